@@ -1,0 +1,13 @@
+"""Runs a bundle with ONNX Runtime: no torch, no gRPC. Only the names in `__all__` are public."""
+
+import os
+
+# Read once, when onnxruntime is imported; its own switch can miss the first event.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+from conceptserve_runtime._answer import Answer
+from conceptserve_runtime._errors import ConceptError
+from conceptserve_runtime._model import ConceptModel
+from conceptserve_runtime._schema import Group, Schema
+
+__all__ = ["Answer", "ConceptError", "ConceptModel", "Group", "Schema"]

@@ -1,0 +1,154 @@
+"""Turns a person's corrections into the head's `mask` and `values`."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptserve_runtime._arrays import Floats
+from conceptserve_runtime._errors import InvalidInputError, quoted, suggestion
+from conceptserve_runtime._schema import GROUP_SEPARATOR, Group, Schema
+
+CorrectionValue = bool | float | str
+Corrections = Mapping[str, CorrectionValue] | Iterable[tuple[str, CorrectionValue]]
+
+TRUTH_WORDS = {
+    **dict.fromkeys(("present", "yes", "true"), 1.0),
+    **dict.fromkeys(("absent", "no", "false"), 0.0),
+}
+# Lets three members of a group be given as 0.33 each.
+_SUM_TOLERANCE = 0.0101
+
+
+@dataclass(frozen=True, slots=True)
+class Resolved:
+    """Corrections as the head takes them."""
+
+    mask: Floats
+    values: Floats
+    # The columns that the person named. `mask` also covers the rest of their exclusive groups.
+    named: tuple[int, ...]
+
+
+def resolve(schema: Schema, corrections: Corrections, predicted: Floats) -> Resolved:
+    """Checks the corrections, and completes each exclusive group that they touch."""
+    pairs = corrections.items() if isinstance(corrections, Mapping) else corrections
+    stated: dict[int, float] = {}
+    touched: dict[int, str] = {}
+    for position, (name, given) in enumerate(pairs):
+        field = f"corrections[{position}]"
+        column, value = _parse(schema, name, given, field)
+        if column in stated:
+            raise InvalidInputError(
+                f"{schema.concepts[column]!r} is corrected twice. Send one value for it.",
+                reason="DUPLICATE_CORRECTION",
+                field=field,
+                metadata={"concept": schema.concepts[column]},
+            )
+        stated[column] = value
+        touched[schema.group_of[column]] = field
+
+    settled = dict(stated)
+    for index, field in touched.items():
+        if schema.groups[index].exclusive:
+            settled.update(_complete_group(schema, index, stated, predicted, field))
+
+    mask, values = np.zeros((2, len(schema.concepts)), dtype=np.float32)
+    if settled:
+        columns = list(settled)
+        mask[columns] = 1
+        values[columns] = list(settled.values())
+    return Resolved(mask, values, tuple(stated))
+
+
+def _parse(schema: Schema, name: str, given: CorrectionValue, field: str) -> tuple[int, float]:
+    if (column := schema.concept_index.get(name)) is not None:
+        return column, _probability(name, given, field)
+    if (index := schema.group_index.get(name)) is not None:
+        return schema.concept_index[_member(schema.groups[index], given, field)], 1.0
+
+    known = [*schema.concepts, *(group.name for group in schema.groups if group.exclusive)]
+    hint = suggestion(str(name), known, "GetModel lists its concepts.")
+    raise InvalidInputError(
+        f"This model has no concept {quoted(name)}. {hint}",
+        reason="UNKNOWN_CONCEPT",
+        field=field,
+        metadata={"concept": str(name)[:200]},
+    )
+
+
+def _probability(name: str, given: CorrectionValue, field: str) -> float:
+    if isinstance(given, str) and (word := given.strip().casefold()) in TRUTH_WORDS:
+        return TRUTH_WORDS[word]
+    try:
+        value = float(given)
+    except (TypeError, ValueError, OverflowError):
+        value = math.nan
+    if not 0 <= value <= 1:
+        raise InvalidInputError(
+            f"{name!r} cannot be {quoted(given)}. "
+            "Give present, absent, yes, no, or a probability between 0 and 1.",
+            reason="INVALID_CORRECTION_VALUE",
+            field=field,
+            metadata={"concept": name},
+        )
+    return value
+
+
+def _member(group: Group, given: CorrectionValue, field: str) -> str:
+    """Finds the concept that `{group: member}` names."""
+    if not group.exclusive:
+        raise InvalidInputError(
+            f"Several members of {group.name!r} can be present at once, so correct each by its "
+            f"own name, such as {group.concepts[0]!r}.",
+            reason="GROUP_NOT_EXCLUSIVE",
+            field=field,
+            metadata={"group": group.name},
+        )
+    members = {c.removeprefix(group.name + GROUP_SEPARATOR): c for c in group.concepts}
+    text = f"{given:g}" if isinstance(given, float) else str(given).strip()
+    text = text.removeprefix(group.name + GROUP_SEPARATOR)
+    if text in members:
+        return members[text]
+    alike = [concept for member, concept in members.items() if member.casefold() == text.casefold()]
+    if len(alike) == 1:
+        return alike[0]
+    listed = quoted(list(members), limit=600)
+    raise InvalidInputError(
+        f"{group.name!r} has no member {quoted(given)}. "
+        + suggestion(text, members, f"Its members are {listed}."),
+        reason="UNKNOWN_GROUP_MEMBER",
+        field=field,
+        metadata={"group": group.name},
+    )
+
+
+def _complete_group(
+    schema: Schema, index: int, stated: Mapping[int, float], predicted: Floats, field: str
+) -> dict[int, float]:
+    """Shares the probability left over among the unnamed members, as the model ranked them."""
+    columns = schema.group_columns[index]
+    rest = [column for column in columns if column not in stated]
+    total = sum(stated.get(column, 0.0) for column in columns)
+
+    if total > 1 + _SUM_TOLERANCE or (not rest and total < 1 - _SUM_TOLERANCE):
+        name = schema.groups[index].name
+        present = [schema.concepts[column] for column in columns if stated.get(column) == 1]
+        if len(present) > 1:
+            problem = f"both {present[0]!r} and {present[1]!r} are marked present"
+        elif total == 0:
+            problem = "all of its members are marked absent"
+        else:
+            problem = f"the probabilities of its members add up to {total:.3g}, not 1"
+        raise InvalidInputError(
+            f"The group {name!r} is exclusive, so exactly one member is present, but {problem}.",
+            reason="EXCLUSIVE_GROUP_CONFLICT",
+            field=field,
+            metadata={"group": name},
+        )
+
+    # The floor makes members that were all predicted as 0 share equally.
+    weights = [float(predicted[column]) + 1e-30 for column in rest]
+    left_over, weight_sum = max(0.0, 1 - total), sum(weights)
+    return {c: left_over * weight / weight_sum for c, weight in zip(rest, weights, strict=True)}

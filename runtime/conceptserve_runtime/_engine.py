@@ -1,0 +1,130 @@
+"""The stages of an answer. The server, the command and the evaluation all run these.
+
+    prepare -> encode -> review -> decide
+
+`prepare` and `review` take one request and raise what is wrong with it. `encode` and `decide`
+take a batch of requests that passed, so one caller's mistake does not reach another's batch.
+"""
+
+import hashlib
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from conceptserve_runtime._answer import Outcome
+from conceptserve_runtime._arrays import Inputs, softmax
+from conceptserve_runtime._bundle import Bundle, read_bundle
+from conceptserve_runtime._corrections import Corrections, Resolved, resolve
+from conceptserve_runtime._errors import InvalidInputError, PreconditionError, quoted
+from conceptserve_runtime._features import FeatureReader, FeatureValue
+from conceptserve_runtime._graphs import Graphs
+from conceptserve_runtime._images import read_image
+from conceptserve_runtime._manifest import SELFTEST_FILE
+from conceptserve_runtime._selftest import replay_selftest
+from conceptserve_runtime._sessions import Device
+from conceptserve_runtime._state import Encoded, damaged_state
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """One input, ready for the encoder."""
+
+    array: Inputs
+    digest: str
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    """One encoded input with its corrections, ready for the head."""
+
+    encoded: Encoded
+    corrections: Resolved
+
+
+class Engine:
+    """A loaded bundle that passed its self-test. Safe to call from several threads."""
+
+    def __init__(
+        self, bundle: Bundle | Path, device: Device = "auto", threads: int | None = None
+    ) -> None:
+        if isinstance(bundle, Path):
+            bundle = read_bundle(bundle)
+        self.manifest = bundle.manifest
+        self.graphs = Graphs(bundle, device, threads)
+        self._output_sizes = replay_selftest(self.graphs, bundle.files[SELFTEST_FILE])
+        self._features = FeatureReader(self.manifest.feature_names)
+
+    def prepare(
+        self, image: bytes | None = None, features: Mapping[str, FeatureValue] | None = None
+    ) -> Prepared:
+        """Decodes an image, or orders a row of features."""
+        preprocessing = self.manifest.preprocessing
+        if preprocessing and image is not None and features is None:
+            return Prepared(read_image(image, preprocessing), hashlib.sha256(image).hexdigest())
+        if not preprocessing and features is not None and image is None:
+            row = self._features.row(features)
+            return Prepared(row, hashlib.sha256(row.tobytes()).hexdigest())
+        wanted, other = ("an image", "features") if preprocessing else ("features", "an image")
+        raise InvalidInputError(
+            f"The model {self.manifest.name!r} takes {wanted}, and not {other}.",
+            reason="WRONG_INPUT_KIND",
+            field=self.manifest.input_name,
+        )
+
+    def encode(self, batch: Sequence[Prepared]) -> list[Encoded]:
+        """Runs the encoder once for the whole batch."""
+        outputs = self.graphs.encode(np.stack([item.array for item in batch]))
+        if not all(np.isfinite(values).all() for values in outputs.values()):
+            raise _overflow(self.manifest.input_name)
+        return [
+            Encoded(
+                model_name=self.manifest.name,
+                model_id=self.manifest.model_id,
+                prediction_id=secrets.token_hex(16),
+                input_digest=item.digest,
+                outputs={name: values[row].reshape(-1) for name, values in outputs.items()},
+            )
+            for row, item in enumerate(batch)
+        ]
+
+    def review(self, encoded: Encoded, corrections: Corrections = ()) -> Review:
+        """Checks that the state is this model's and that the corrections make sense."""
+        if encoded.model_id != self.manifest.model_id:
+            raise PreconditionError(
+                f"The state was made by another model ({quoted(encoded.model_name)}, id "
+                f"{encoded.model_id}), not by {self.manifest.name!r} (id "
+                f"{self.manifest.model_id}). Call Predict again.",
+                reason="STATE_FROM_ANOTHER_MODEL",
+                field="state",
+            )
+        if {name: values.size for name, values in encoded.outputs.items()} != self._output_sizes:
+            raise damaged_state("its values do not fit this model")
+        predicted = encoded.outputs["concept_probs"]
+        return Review(encoded, resolve(self.manifest, corrections, predicted))
+
+    def decide(self, batch: Sequence[Review]) -> list[Outcome]:
+        """Runs the head once for the whole batch, each row with its own corrections."""
+        outputs = self.graphs.head(
+            {
+                "concept_probs": np.array([r.encoded.outputs["concept_probs"] for r in batch]),
+                "context": np.array([r.encoded.outputs["context"] for r in batch]),
+                "mask": np.array([r.corrections.mask for r in batch]),
+                "values": np.array([r.corrections.values for r in batch]),
+            }
+        )
+        if not np.isfinite(outputs["logits"]).all():
+            raise _overflow("state")
+        probabilities = softmax(outputs["logits"])
+        labels = probabilities.argmax(axis=1).tolist()
+        return list(map(Outcome, labels, probabilities, outputs["concepts"]))
+
+
+def _overflow(field: str) -> InvalidInputError:
+    return InvalidInputError(
+        "The input is so far outside the model's range that its outputs are not finite numbers.",
+        reason="INPUT_OUT_OF_RANGE",
+        field=field,
+    )

@@ -1,0 +1,48 @@
+"""Writes files and folders so that a reader, or a crash, finds the old one or the new one."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Puts `content` at `path` in one rename."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = _hidden_sibling(path)
+    try:
+        _write_durably(staged, content)
+        staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def replace_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Makes `folder` hold exactly `files`. An old folder goes only once the new one is in place."""
+    folder = folder.resolve()
+    staged, retired = _hidden_sibling(folder), _hidden_sibling(folder)
+    staged.mkdir(parents=True)
+    try:
+        for name, content in files.items():
+            _write_durably(staged / name, content)
+        if folder.exists():
+            folder.rename(retired)
+        staged.rename(folder)
+    except BaseException:
+        if retired.exists() and not folder.exists():
+            retired.rename(folder)
+        shutil.rmtree(staged, ignore_errors=True)
+        raise
+    shutil.rmtree(retired, ignore_errors=True)
+
+
+def _hidden_sibling(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+
+
+def _write_durably(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())

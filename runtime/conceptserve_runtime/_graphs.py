@@ -1,0 +1,62 @@
+"""Runs a bundle's two graphs on whole arrays."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from conceptserve_runtime._arrays import Floats, Inputs
+from conceptserve_runtime._bundle import Bundle
+from conceptserve_runtime._cpus import usable_cpus
+from conceptserve_runtime._errors import BundleError, DeviceError, InvalidInputError
+from conceptserve_runtime._manifest import ENCODER_FILE, HEAD_FILE
+from conceptserve_runtime._sessions import Device, Session, cpu_session, cuda_session
+
+HEAD_INPUTS = ("concept_probs", "context", "mask", "values")
+HEAD_OUTPUTS = ("logits", "concepts")
+
+
+class Graphs:
+    """The encoder, on the chosen device, and the head, which is too small to gain from a GPU."""
+
+    def __init__(self, bundle: Bundle, device: Device = "auto", threads: int | None = None) -> None:
+        if device not in ("auto", "cpu", "cuda"):
+            raise InvalidInputError(f"The device must be auto, cpu or cuda, not {device!r}.")
+        self.manifest = bundle.manifest
+        self.device: Device = "cpu"
+        # Why "auto" did not take CUDA, for the log.
+        self.device_note = ""
+        self._head = _load(HEAD_FILE, bundle, 1)
+        self._encoder = self._load_encoder(bundle, device, threads or usable_cpus())
+        self._encoder_outputs = [output.name for output in self._encoder.get_outputs()]
+        self.input_shape: list[int] = self._encoder.get_inputs()[0].shape[1:]
+
+    def encode(self, inputs: Inputs) -> dict[str, Floats]:
+        """Every output of the encoder, by name."""
+        feed = {self.manifest.input_name: np.ascontiguousarray(inputs)}
+        return dict(zip(self._encoder_outputs, self._encoder.run(None, feed), strict=True))
+
+    def head(
+        self, feed: Mapping[str, np.ndarray], outputs: Sequence[str] = HEAD_OUTPUTS
+    ) -> dict[str, Floats]:
+        """The named outputs of the head."""
+        return dict(zip(outputs, self._head.run(outputs, feed), strict=True))
+
+    def _load_encoder(self, bundle: Bundle, device: Device, threads: int) -> Session:
+        if device != "cpu":
+            try:
+                session = cuda_session(bundle.files[ENCODER_FILE], threads)
+            except DeviceError as error:
+                if device == "cuda":
+                    raise
+                self.device_note = error.message
+            else:
+                self.device = "cuda"
+                return session
+        return _load(ENCODER_FILE, bundle, threads)
+
+
+def _load(name: str, bundle: Bundle, threads: int) -> Session:
+    try:
+        return cpu_session(bundle.files[name], threads)
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        raise BundleError(f"ONNX Runtime cannot load the bundle's {name}: {error}") from error

@@ -1,0 +1,73 @@
+"""`manifest.json`: everything about a bundle that its graphs do not say."""
+
+import hashlib
+import json
+from functools import cached_property
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from conceptserve_runtime._schema import Schema
+
+FORMAT_VERSION = 1
+MANIFEST_FILE = "manifest.json"
+ENCODER_FILE = "encoder.onnx"
+HEAD_FILE = "head.onnx"
+SELFTEST_FILE = "selftest.npz"
+HASHED_FILES = (ENCODER_FILE, HEAD_FILE, SELFTEST_FILE)
+
+Precision = Literal["fp32", "fp16", "int8"]
+
+
+class Preprocessing(BaseModel):
+    """How a picture of any size becomes the encoder's `height` by `width` input."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    height: int = Field(gt=0, le=4096)
+    width: int = Field(gt=0, le=4096)
+    # "stretch" keeps the whole picture and not its aspect ratio. "shorter_side" scales that side
+    # to `shorter_side` pixels and crops the centre. "none" only crops, padding with black.
+    resize: Literal["stretch", "shorter_side", "none"] = "stretch"
+    shorter_side: int | None = Field(default=None, gt=0, le=8192)
+
+    @model_validator(mode="after")
+    def _check_shorter_side(self) -> Self:
+        if (self.resize == "shorter_side") != (self.shorter_side is not None):
+            raise ValueError("`shorter_side` goes with the resize of that name, and only with it")
+        return self
+
+
+class Manifest(Schema):
+    """A bundle's schema, input, optional graph parts and checksums."""
+
+    format_version: int = FORMAT_VERSION
+    name: str = Field(min_length=1, max_length=200)
+    family: str
+    precision: Precision = "fp32"
+    # Exactly one of the next two is set: the encoder takes an image, or a row of features.
+    preprocessing: Preprocessing | None = None
+    feature_names: tuple[str, ...] = ()
+    # The optional graph inputs and outputs that this bundle has.
+    extras: tuple[str, ...] = ()
+    # How far a probability in the self-test may be from the stored one.
+    selftest_tolerance: float = Field(default=1e-3, gt=0, lt=1)
+    files: dict[str, str] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check_input(self) -> Self:
+        if (self.preprocessing is None) == (not self.feature_names):
+            raise ValueError("a model takes either images (`preprocessing`) or `feature_names`")
+        return self
+
+    @property
+    def input_name(self) -> str:
+        """The name of the encoder's input."""
+        return "features" if self.feature_names else "image"
+
+    @cached_property
+    def model_id(self) -> str:
+        """Hashes the head and the schema, so every precision of one run shares its states."""
+        groups = [[group.name, group.concepts, group.exclusive] for group in self.groups]
+        identity = json.dumps([self.files[HEAD_FILE], self.classes, self.concepts, groups])
+        return hashlib.sha256(identity.encode()).hexdigest()[:32]

@@ -1,0 +1,109 @@
+"""The opaque `state` that carries the encoder's work from Predict to Intervene.
+
+Version 1, little-endian:
+
+    "CSST", version u8, signed u8, model id 16 B, prediction id 16 B, input digest 32 B,
+    name length u16, output count u8, the model's name,
+    per encoder output: name length u8, value count u32, its name, float32 values,
+    32 B over all that precedes: SHA-256, or HMAC-SHA-256 if signed.
+"""
+
+import hashlib
+import hmac
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from conceptserve_runtime._arrays import Floats
+from conceptserve_runtime._errors import InvalidInputError, PreconditionError
+
+STATE_VERSION = 1
+
+_MAGIC = b"CSST"
+_HEADER = struct.Struct("<4sB?16s16s32sHB")
+_OUTPUT = struct.Struct("<BI")
+_SEAL_BYTES = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    """One input after the encoder. As sensitive as the input, so its repr hides the values."""
+
+    model_name: str
+    model_id: str
+    prediction_id: str
+    input_digest: str
+    outputs: Mapping[str, Floats] = field(repr=False)
+
+
+def pack_state(encoded: Encoded, keys: Sequence[bytes] = ()) -> bytes:
+    """Serialises `encoded`, signed with the first key if there is one."""
+    name = encoded.model_name.encode()
+    ids = map(bytes.fromhex, (encoded.model_id, encoded.prediction_id, encoded.input_digest))
+    parts = [_HEADER.pack(_MAGIC, STATE_VERSION, bool(keys), *ids, len(name), len(encoded.outputs))]
+    parts.append(name)
+    for output, values in encoded.outputs.items():
+        label = output.encode()
+        parts += [_OUTPUT.pack(len(label), values.size), label, values.astype("<f4").tobytes()]
+    body = b"".join(parts)
+    return body + _seal(body, keys[0] if keys else None)
+
+
+def unpack_state(state: bytes, keys: Sequence[bytes] = ()) -> Encoded:
+    """Verifies and reads a state. With keys, it must be signed by one of them."""
+    if not state:
+        raise damaged_state("it is empty")
+    if len(state) < _HEADER.size + _SEAL_BYTES or not state.startswith(_MAGIC):
+        raise damaged_state("it is cut short, or is not a state")
+    _, version, signed, *ids, name_length, count = _HEADER.unpack_from(state)
+    body = memoryview(state)[:-_SEAL_BYTES]
+    _verify(body, state[-_SEAL_BYTES:], signed, keys)
+    if version != STATE_VERSION:
+        raise PreconditionError(
+            f"The state has format {version}, and this release reads format {STATE_VERSION}. "
+            "Call Predict again.",
+            reason="STATE_VERSION_UNSUPPORTED",
+            field="state",
+        )
+
+    try:
+        offset = _HEADER.size + name_length
+        name = str(body[_HEADER.size : offset], "utf-8")
+        outputs = {}
+        for _ in range(count):
+            label_length, size = _OUTPUT.unpack_from(body, offset)
+            start = offset + _OUTPUT.size + label_length
+            label = str(body[offset + _OUTPUT.size : start], "utf-8")
+            outputs[label] = np.frombuffer(body, "<f4", size, start)
+            offset = start + 4 * size
+    except (struct.error, ValueError):
+        raise damaged_state("its parts do not fit together") from None
+    return Encoded(name, ids[0].hex(), ids[1].hex(), ids[2].hex(), outputs)
+
+
+def damaged_state(cause: str) -> InvalidInputError:
+    """The error for a state that cannot be read."""
+    return InvalidInputError(
+        f"The state is damaged: {cause}. Send the `state` that Predict returned, unchanged.",
+        reason="STATE_DAMAGED",
+        field="state",
+    )
+
+
+def _seal(body: bytes | memoryview, key: bytes | None) -> bytes:
+    return hashlib.sha256(body).digest() if key is None else hmac.digest(key, body, "sha256")
+
+
+def _verify(body: memoryview, seal: bytes, signed: bool, keys: Sequence[bytes]) -> None:
+    if not keys and not signed:
+        if _seal(body, None) != seal:
+            raise damaged_state("its checksum does not match")
+    elif not any(hmac.compare_digest(_seal(body, key), seal) for key in keys):
+        raise InvalidInputError(
+            "The state is damaged, or was not signed with a key that this server holds. "
+            "Call Predict again.",
+            reason="STATE_SIGNATURE_INVALID",
+            field="state",
+        )
