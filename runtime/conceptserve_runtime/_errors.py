@@ -1,4 +1,4 @@
-"""The errors that a user can act on. Each carries its status, so one place turns it into a reply."""
+"""The errors that a user can act on. Each carries its status, so one place makes the reply."""
 
 import difflib
 from collections.abc import Iterable, Mapping

@@ -30,7 +30,7 @@ def record_selftest(graphs: Graphs, inputs: Inputs) -> bytes:
 
 
 def replay_selftest(graphs: Graphs, selftest: bytes) -> dict[str, int]:
-    """Raises unless both graphs still give the stored answers. Returns each encoder output's size."""
+    """Raises unless both graphs give the stored answers. Returns each encoder output's size."""
     manifest = graphs.manifest
     try:
         with np.load(io.BytesIO(selftest), allow_pickle=False) as archive:
