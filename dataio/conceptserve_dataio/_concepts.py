@@ -1,0 +1,115 @@
+"""The concept columns: which concepts they stand for, and each row's values."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from conceptserve_dataio._cells import (
+    as_number,
+    is_truth,
+    member_names,
+    numbers,
+    one_hot,
+    refuse_id,
+)
+from conceptserve_dataio._table import Column, Table
+from conceptserve_runtime._arrays import Floats
+from conceptserve_runtime._errors import InvalidInputError, quoted, suggestion
+from conceptserve_runtime._schema import GROUP_SEPARATOR, Schema
+
+# Up to this many whole numbers are categories, such as grades 1 to 4.
+_MOST_NUMBERED_MEMBERS = 20
+
+
+def infer_concepts(
+    columns: Sequence[Column], wanted: Sequence[str] | None
+) -> tuple[list[str], list[str]]:
+    """The concepts in the columns' order, and the names of the exclusive groups.
+
+    `wanted` holds names of concepts, columns or groups; None takes them all.
+    """
+    chosen = set(wanted or ())
+    chosen_groups = {_group(name) for name in chosen}
+    concepts: list[str] = []
+    exclusive: list[str] = []
+    offered = {name for column in columns for name in (column.name, _group(column.name))}
+    for column in columns:
+        whole = wanted is None or not chosen.isdisjoint({column.name, _group(column.name)})
+        if not whole and column.name not in chosen_groups:
+            continue
+        names = _concepts_of(column)
+        offered.update(names)
+        kept = [name for name in names if whole or name in chosen]
+        concepts += kept
+        # With some members left out, a row may have none of the rest.
+        if kept == names and names != [column.name]:
+            exclusive.append(column.name)
+
+    for name in wanted or ():
+        if name not in offered:
+            raise InvalidInputError(
+                f"The data has no concept, column or group {quoted(name)}. "
+                + suggestion(name, sorted(offered), "Check the list of concepts."),
+                reason="UNKNOWN_CONCEPT",
+                metadata={"concept": name},
+            )
+    return concepts, exclusive
+
+
+def read_concepts(table: Table, schema: Schema) -> Floats:
+    """[N, K] in the schema's order: NaN where a cell is empty."""
+    values = np.empty((len(table.columns[0].codes), len(schema.concepts)), dtype=np.float32)
+    for group, positions in zip(schema.groups, schema.group_columns, strict=True):
+        prefix = group.name + GROUP_SEPARATOR
+        has_own_columns = table.find(group.concepts[0]) or not group.concepts[0].startswith(prefix)
+        if has_own_columns or not (group.exclusive or table.find(group.name)):
+            for concept, position in zip(group.concepts, positions, strict=True):
+                column = table.require(concept, "is one of the model's concepts")
+                _require_truths(column)
+                values[:, position] = numbers(column)
+        else:
+            column = table.require(group.name, "is one of the model's concept groups")
+            members = [concept.removeprefix(prefix) for concept in group.concepts]
+            if group.exclusive:
+                _require_members(column, members)
+            values[:, positions] = one_hot(column, members)
+    return values
+
+
+def _group(name: str) -> str:
+    return name.partition(GROUP_SEPARATOR)[0]
+
+
+def _concepts_of(column: Column) -> list[str]:
+    advice = f"Leave it out with --ignore {quoted(column.name)}."
+    if not column.known:
+        raise column.error(f"every cell is empty. {advice}", "EMPTY_COLUMN")
+    # A stray value in a `group::member` column is reported, with its row, when it is read.
+    if GROUP_SEPARATOR in column.name or all(map(is_truth, column.known)):
+        return [column.name]
+    amounts = [amount for text in column.known if (amount := as_number(text)) is not None]
+    all_numbers = len(amounts) == len(column.known)
+    if not all_numbers or all(amount.is_integer() for amount in amounts):
+        refuse_id(column, advice)
+        if not all_numbers or len(amounts) <= _MOST_NUMBERED_MEMBERS:
+            return member_names(column)
+    raise column.error(
+        f"it holds measurements, and a concept is 0/1, yes/no or a category. {advice} "
+        "If it is an input of the model, name it in --features.",
+        "GRADED_CONCEPT",
+    )
+
+
+def _require_truths(column: Column) -> None:
+    for value in column.known:
+        if not is_truth(value):
+            problem = f"{quoted(value)} is not 0, 1, yes or no. Leave the cell empty if unknown."
+            raise column.cell_error(value, problem, "INVALID_CONCEPT_VALUE")
+
+
+def _require_members(column: Column, members: Sequence[str]) -> None:
+    for value in column.known:
+        if value not in members:
+            hint = suggestion(value, members, f"Its members are {quoted(members, limit=400)}.")
+            problem = f"the model's group has no member {quoted(value)}. {hint}"
+            raise column.cell_error(value, problem, "UNKNOWN_GROUP_MEMBER")

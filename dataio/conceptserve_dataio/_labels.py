@@ -1,0 +1,78 @@
+"""The `label` column: one class per row."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from conceptserve_dataio._cells import as_number
+from conceptserve_dataio._table import Column, Table
+from conceptserve_runtime._arrays import Indices
+from conceptserve_runtime._errors import InvalidInputError, quoted, suggestion
+
+_ONE_LABEL = "A task has one label per row, out of two or more classes."
+_LABEL_LIKE_NAME = re.compile(r"labels?(::.+|[ _]?\d+|_.+)", re.IGNORECASE)
+# More whole numbers than this, most of them rare, are a measurement and not class codes.
+_MANY_NUMBERS = 20
+
+
+def label_column(table: Table) -> Column:
+    """The column, with every cell filled."""
+    alike = [column.name for column in table.columns if _LABEL_LIKE_NAME.fullmatch(column.name)]
+    if not table.find("label") and len(alike) > 1:
+        raise InvalidInputError(
+            f"{table.source} has the columns {quoted(alike)} and no 'label'. "
+            f"Multi-label targets are not supported. {_ONE_LABEL}",
+            reason="MULTI_LABEL_TARGET",
+        )
+    column = table.require("label", "holds each row's class")
+    column.require_filled("Every row needs a label.")
+    return column
+
+
+def infer_classes(column: Column) -> list[str]:
+    """The sorted classes."""
+    _refuse_graded(column)
+    _refuse_multi_label(column)
+    if len(column.values) < 2:
+        raise column.error(f"every row is {quoted(column.values[0])}. {_ONE_LABEL}", "ONE_CLASS")
+    return sorted(column.values)
+
+
+def read_labels(column: Column, classes: Sequence[str]) -> Indices:
+    """Each row's position in `classes`."""
+    positions = {name: position for position, name in enumerate(classes)}
+    for value in column.values:
+        if value not in positions:
+            hint = suggestion(value, classes, f"Its classes are {quoted(classes, limit=400)}.")
+            problem = f"the model has no class {quoted(value)}. {hint}"
+            raise column.cell_error(value, problem, "UNKNOWN_CLASS")
+    return np.array([positions[value] for value in column.values], dtype=np.int64)[column.codes]
+
+
+def _refuse_graded(column: Column) -> None:
+    amounts = {text: value for text in column.values if (value := as_number(text)) is not None}
+    if len(amounts) < len(column.values):
+        return
+    advice = f"Graded targets are not supported: bin the values into named classes. {_ONE_LABEL}"
+    for text, amount in amounts.items():
+        if not amount.is_integer():
+            raise column.cell_error(text, f"{text} is a graded value. {advice}", "GRADED_TARGET")
+    if len(amounts) > max(_MANY_NUMBERS, len(column.codes) / 3):
+        raise column.error(f"it holds {len(amounts)} different numbers. {advice}", "GRADED_TARGET")
+
+
+def _refuse_multi_label(column: Column) -> None:
+    classes = set(column.values)
+    for value in column.values:
+        listed = [part.strip() for part in re.split(r"[;|]", value)]
+        # A comma or a plus also occurs within one name, as in "Carcinoma, ductal".
+        joined = [part.strip(" '\"") for part in re.split(r"[,+]", value.strip("[]"))]
+        is_list = value.startswith("[") or classes.issuperset(joined)
+        if len(listed) > 1 or (len(joined) > 1 and is_list):
+            raise column.cell_error(
+                value,
+                f"{quoted(value)} names several classes. "
+                f"Multi-label targets are not supported. {_ONE_LABEL}",
+                "MULTI_LABEL_TARGET",
+            )
