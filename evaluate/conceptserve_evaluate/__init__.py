@@ -1,0 +1,7 @@
+"""Measures a bundle on labelled data, with no torch. Only the names in `__all__` are public."""
+
+from conceptserve_evaluate._curve import CurvePoint
+from conceptserve_evaluate._evaluate import evaluate
+from conceptserve_evaluate._figures import Evaluation
+
+__all__ = ["CurvePoint", "Evaluation", "evaluate"]
