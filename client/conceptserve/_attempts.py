@@ -1,0 +1,42 @@
+"""Decides whether, and when, a failed call is tried again."""
+
+import random
+import time
+
+import grpc
+
+from conceptserve._errors import read_failure
+
+# No call changes anything on the server, so a repeat is harmless. A server that is shutting down
+# cancels the calls that it had not yet begun.
+_TRANSIENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+_FIRST_PAUSE_S = 0.1
+_LONGEST_PAUSE_S = 2.0
+
+
+class Attempts:
+    """One call's tries, which share one deadline."""
+
+    def __init__(self, address: str, timeout: float, retries: int) -> None:
+        self._address = address
+        self._timeout = timeout
+        self._deadline = time.monotonic() + timeout
+        self._retries_left = retries
+        self._backoff = _FIRST_PAUSE_S
+
+    def seconds_left(self) -> float:
+        """The time until the deadline."""
+        return self._deadline - time.monotonic()
+
+    def pause_after(self, failure: grpc.RpcError) -> float:
+        """How long to wait before the next try. Raises `ConceptServeError` if there is none."""
+        error, asked = read_failure(failure, self._address, self._timeout)
+        # Overload and an oversized message share a code; only overload comes with a delay.
+        overloaded = error.code is grpc.StatusCode.RESOURCE_EXHAUSTED and asked is not None
+        pause = max(asked or 0, self._backoff) * random.uniform(1, 1.25)
+        can_wait = self._retries_left > 0 and pause < self.seconds_left()
+        if not (can_wait and (overloaded or error.code in _TRANSIENT)):
+            raise error from None
+        self._retries_left -= 1
+        self._backoff = min(2 * self._backoff, _LONGEST_PAUSE_S)
+        return pause

@@ -1,0 +1,73 @@
+"""The one error that the clients raise, and how a failed call becomes it."""
+
+import contextlib
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+from google.rpc import error_details_pb2, status_pb2
+
+_DETAILS_TRAILER = "grpc-status-details-bin"
+
+
+class ConceptServeError(Exception):
+    """A failed call.
+
+    `code` is its gRPC status, `reason` a stable word for programs, `field` the part of the request
+    at fault, and `metadata` the variable parts of `message`.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: grpc.StatusCode,
+        reason: str,
+        field: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code
+        self.reason = reason
+        self.field = field
+        self.metadata = dict(metadata or {})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Lets the error cross a process pool, in spite of its keyword-only arguments.
+        return partial(type(self), code=self.code, reason=self.reason), self.args, vars(self)
+
+
+def invalid(message: str, reason: str, field: str | None = None) -> ConceptServeError:
+    """The error for a request that cannot even be sent."""
+    code = grpc.StatusCode.INVALID_ARGUMENT
+    return ConceptServeError(message, code=code, reason=reason, field=field)
+
+
+def read_failure(
+    failure: grpc.RpcError, address: str, timeout: float
+) -> tuple[ConceptServeError, float | None]:
+    """The error for a failed call, and the seconds that the server asks us to wait, if it does."""
+    info = error_details_pb2.ErrorInfo()
+    bad_request = error_details_pb2.BadRequest()
+    retry = error_details_pb2.RetryInfo()
+    trailers: Any = failure.trailing_metadata() or ()
+    with contextlib.suppress(DecodeError):
+        status = status_pb2.Status.FromString(dict(tuple(trailers)).get(_DETAILS_TRAILER, b""))
+        for detail in status.details:
+            _ = detail.Unpack(info) or detail.Unpack(bad_request) or detail.Unpack(retry)
+
+    code = failure.code()
+    message, reason = failure.details() or code.name, info.reason or code.name
+    if not info.reason and code is grpc.StatusCode.UNAVAILABLE:
+        message = f"No server answers at {address}. Is `conceptserve serve` running? ({message})"
+        reason = "SERVER_UNREACHABLE"
+    elif not info.reason and code is grpc.StatusCode.DEADLINE_EXCEEDED:
+        message = f"The server at {address} did not answer within {timeout:g} s."
+    field = next((violation.field for violation in bad_request.field_violations), None)
+    error = ConceptServeError(
+        message, code=code, reason=reason, field=field, metadata=info.metadata
+    )
+    return error, retry.retry_delay.ToNanoseconds() / 1e9 if retry.HasField("retry_delay") else None
