@@ -11,6 +11,8 @@ from conceptserve_cli._failures import exit_on_failure
 
 # Each verb's module has a `command`: a function, or a `typer.Typer` for a group of verbs.
 VERBS = {
+    "train": "_train",
+    "export": "_export",
     "serve": "_serve",
     "predict": "_predict",
 }

@@ -1,0 +1,7 @@
+"""Turns a run into a bundle that needs no torch. Only the names in `__all__` are public."""
+
+# First, because it switches ONNX Runtime's telemetry off before anything imports ONNX Runtime.
+import conceptserve_runtime as _runtime  # noqa: F401
+from conceptserve_export._export import Exported, export
+
+__all__ = ["Exported", "export"]

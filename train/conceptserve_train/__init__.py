@@ -1,0 +1,13 @@
+"""Trains concept models with PyTorch. Only the names in `__all__` are public."""
+
+import os
+
+# Downloading a backbone is all that the user asked of the hub.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+from conceptserve_train._config import TrainConfig
+from conceptserve_train._datasets import Datasets
+from conceptserve_train._run import Run, load_run
+from conceptserve_train._train import train
+
+__all__ = ["Datasets", "Run", "TrainConfig", "load_run", "train"]

@@ -1,0 +1,85 @@
+"""Turns a torch module into an ONNX graph with a dynamic batch."""
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from conceptserve_runtime._errors import PreconditionError
+
+BATCH_AXIS = "N"
+_OPSET = 20
+_RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
+
+
+def to_onnx(
+    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str]
+) -> onnx.ModelProto:
+    """`module` takes the inputs in order, each with the batch first, and returns a tuple."""
+    for name in ("torch.onnx", "torch.export", "onnxscript", "onnx_ir"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    batch = torch.export.Dim(BATCH_AXIS)
+    try:
+        with warnings.catch_warnings(), torch.no_grad():
+            warnings.simplefilter("ignore")
+            program = torch.onnx.export(
+                _Positional(module).eval(),
+                (tuple(inputs.values()),),
+                input_names=list(inputs),
+                output_names=list(outputs),
+                dynamic_shapes=(tuple({0: batch} for _ in inputs),),
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise _refusal(f"PyTorch cannot export the model to ONNX: {cause}") from error
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    _check(model.graph)
+    _strip(model)
+    return model
+
+
+def give_default(model: onnx.ModelProto, name: str, default: Tensor) -> None:
+    """Makes an input optional: ONNX takes an initializer of the same name as its default."""
+    model.graph.initializer.append(onnx.numpy_helper.from_array(default.numpy(), name))
+
+
+class _Positional(nn.Module):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.m = module
+
+    def forward(self, inputs: tuple[Tensor, ...]) -> object:
+        return self.m(*inputs)
+
+
+def _check(graph: onnx.GraphProto) -> None:
+    for node in graph.node:
+        if node.op_type.startswith(_RANDOM_OPERATORS):
+            raise _refusal(
+                f"The model draws random numbers ({node.op_type}) even in eval mode, "
+                "and a served answer must be repeatable."
+            )
+    for value in graph.input:
+        if value.type.tensor_type.shape.dim[0].dim_value:
+            raise _refusal("The model's code fixes the batch size, and a server varies it.")
+
+
+def _strip(model: onnx.ModelProto) -> None:
+    """Drops stack traces: they name local paths, and would make the model id depend on them."""
+    graph = model.graph
+    del graph.value_info[:]
+    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    model.producer_name, model.producer_version = "conceptserve", ""
+
+
+def _refusal(message: str) -> PreconditionError:
+    return PreconditionError(message, reason="MODEL_NOT_EXPORTABLE")

@@ -1,0 +1,86 @@
+"""Lowers a backbone graph to fp16 or int8. Its input and output keep their types."""
+
+import logging
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import onnx
+from onnxruntime import quantization
+from onnxruntime.transformers.float16 import DEFAULT_OP_BLOCK_LIST, convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+from conceptserve_runtime._arrays import Inputs
+
+_WEIGHTED = ("Conv", "Gemm", "MatMul")
+# With these too, a residual network stays in integers from its first layer to its last.
+_BETWEEN_WEIGHTED = ("Add", "Relu", "Clip", "MaxPool", "Concat")
+
+
+def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Raw features can exceed fp16's range, so their scaling stays in float32."""
+    converted: onnx.ModelProto = convert_float_to_float16(
+        onnx.shape_inference.infer_shapes(model),
+        keep_io_types=True,
+        op_block_list=DEFAULT_OP_BLOCK_LIST,
+        node_block_list=_input_scaling(model.graph),
+    )
+    OnnxModel.graph_topological_sort(converted.graph, is_deterministic=True)
+    return converted
+
+
+def to_int8(model: onnx.ModelProto, batches: Iterable[Inputs]) -> onnx.ModelProto:
+    """Static quantisation, with activation ranges measured on `batches`."""
+    has_convolutions = any(node.op_type == "Conv" for node in model.graph.node)
+    with tempfile.TemporaryDirectory() as folder, _quiet_root_logger():
+        source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
+        onnx.save(model, source)
+        quantization.quantize_static(
+            source,
+            target,
+            _Calibration(model.graph.input[0].name, batches),
+            quant_format=quantization.QuantFormat.QDQ,
+            op_types_to_quantize=[*_WEIGHTED, *(_BETWEEN_WEIGHTED if has_convolutions else ())],
+            nodes_to_exclude=_input_scaling(model.graph),
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+            per_channel=True,
+            # 7-bit weights cannot saturate on a CPU without VNNI, so all CPUs agree closely.
+            reduce_range=True,
+        )
+        quantised = onnx.load(target)
+    del quantised.metadata_props[:]
+    return quantised
+
+
+def _input_scaling(graph: onnx.GraphProto) -> list[str]:
+    """The nodes between the raw input and the first layer with weights."""
+    raw, names = {graph.input[0].name}, []
+    for node in graph.node:
+        if node.op_type not in (*_WEIGHTED, "Shape") and node.input and node.input[0] in raw:
+            raw.update(node.output)
+            names.append(node.name)
+    return names
+
+
+class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, input_name: str, batches: Iterable[Inputs]) -> None:
+        self._feeds = ({input_name: batch} for batch in batches)
+
+    def get_next(self) -> dict[str, Inputs] | None:
+        return next(self._feeds, None)
+
+
+@contextmanager
+def _quiet_root_logger() -> Iterator[None]:
+    """The quantiser gives its advice through the root logger, and configures it in passing."""
+    root, silence = logging.getLogger(), logging.NullHandler()
+    level = root.level
+    root.addHandler(silence)
+    root.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        root.removeHandler(silence)
+        root.setLevel(level)

@@ -1,0 +1,64 @@
+"""Runs a backbone over a whole split, and caches what a frozen one gives."""
+
+import hashlib
+import logging
+import os
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from conceptserve_runtime._folders import replace_file
+from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._progress import track
+from conceptserve_train._samples import Samples
+
+_log = logging.getLogger(__name__)
+# Raise this when decoding changes what a backbone sees.
+_CACHE_VERSION = 1
+_BATCH = 16
+
+
+@torch.no_grad()
+def embed(backbone: nn.Module, samples: Samples, device: torch.device) -> Tensor:
+    """The backbone's output for every sample, on the CPU."""
+    backbone.eval().to(device)
+    batches = track(samples.batches(_BATCH), "Backbone features", -(-len(samples) // _BATCH))
+    embeddings = torch.cat([backbone(batch.to(device)).cpu() for batch in batches])
+    backbone.cpu()
+    return embeddings
+
+
+def embed_cached(
+    backbone: nn.Module, samples: Samples, preprocessing: Preprocessing | None, device: torch.device
+) -> Tensor:
+    """`embed`, remembered for these weights, these files and this preprocessing."""
+    if samples.inputs_key is None:
+        return embed(backbone, samples, device)
+    key = hashlib.sha256(repr((_CACHE_VERSION, samples.inputs_key, preprocessing)).encode())
+    key.update(weights_digest(backbone).encode())
+    path = cache_folder() / "features" / f"{key.hexdigest()}.safetensors"
+    try:
+        return safetensors.torch.load_file(path)["embeddings"]
+    except (OSError, safetensors.SafetensorError):
+        embeddings = embed(backbone, samples, device)
+    try:
+        replace_file(path, safetensors.torch.save({"embeddings": embeddings}))
+    except OSError as error:
+        _log.warning("The features are not cached in %s: %s.", path.parent, error.strerror)
+    return embeddings
+
+
+def weights_digest(module: nn.Module) -> str:
+    """Changes when the module's layers or weights do."""
+    digest = hashlib.sha256(repr(module).encode())
+    for tensor in module.state_dict().values():
+        digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def cache_folder() -> Path:
+    """`CONCEPTSERVE_CACHE`, or the user's cache folder."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("CONCEPTSERVE_CACHE") or home / "conceptserve")

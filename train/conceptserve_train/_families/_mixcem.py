@@ -1,0 +1,83 @@
+"""MixCEM: Espinosa Zarlenga et al., "Avoiding Leakage Poisoning", ICML 2025, section 4.
+
+As in the authors' code, residuals pass through a leaky ReLU and each concept has its own scorer.
+"""
+
+from typing import ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from conceptserve_runtime import Schema
+from conceptserve_train._families._base import Family, FamilyOptions
+from conceptserve_train._families._layers import EmbeddingPairs, Scorer, mix
+from conceptserve_train._objective import Batch, Objective
+
+
+class MixCEMOptions(FamilyOptions):
+    embedding_size: int = Field(default=16, ge=1)
+    #: How often training corrects a group of concepts (p_int).
+    intervention_rate: float = Field(default=0.25, ge=0, le=1)
+    #: The weight of the task loss of the global embeddings alone (lambda_p).
+    prior_weight: float = Field(default=1.0, ge=0)
+    #: How often training drops a concept's residual (p_drop).
+    residual_dropout: float = Field(default=0.5, ge=0, le=1)
+
+
+class MixCEM(Family):
+    """Global embeddings, plus residuals that fade as a concept's prediction grows unsure."""
+
+    Options = MixCEMOptions
+    optional_inputs: ClassVar[dict[str, float]] = {"residual_scale": 1.0}
+    options: MixCEMOptions
+
+    def __init__(self, schema: Schema, width: int, options: MixCEMOptions) -> None:
+        super().__init__(schema, width, options)
+        concepts, size = self.n_concepts, options.embedding_size
+        self.global_embeddings = nn.Parameter(torch.randn(concepts, 2, size))
+        self.residuals = EmbeddingPairs(width, concepts, size)
+        self.scorer = Scorer(concepts, size)
+        self.label_layer = nn.Linear(concepts * size, self.n_classes)
+
+    def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        residuals = self.residuals(h)  # [N, K, 2, m]
+        return self.scorer(self.global_embeddings + residuals), residuals.flatten(1)
+
+    def predict(
+        self,
+        p: Tensor,
+        context: Tensor,
+        mask: Tensor,
+        q: Tensor,
+        residual_scale: Tensor | float = 1.0,
+    ) -> dict[str, Tensor]:
+        # The predicted p, not the corrected one: a correction must not revive a doubtful residual.
+        gate = (1 - entropy_bits(p)) * self._kept(p) * residual_scale  # [N, K]
+        residuals = context.reshape(-1, *self.global_embeddings.shape)
+        c = mix(q, self.global_embeddings + gate[..., None, None] * residuals)  # [N, K, m]
+        return {"logits": self.label_layer(c.flatten(1)), "bottleneck": c}
+
+    def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        z, context = self.score(batch.h)
+        p = z.sigmoid()
+        mask = self.random_corrections(batch, self.options.intervention_rate)
+        logits = self.head(p, context, mask, batch.concepts)["logits"]
+
+        truth = torch.where(batch.known.bool(), batch.concepts, p.detach())
+        prior_logits = self.label_layer(mix(truth, self.global_embeddings).flatten(1))
+        return (
+            objective.task(logits, batch)
+            + self.options.concept_weight * objective.concept(z, batch)
+            + self.options.prior_weight * objective.task(prior_logits, batch)
+        )
+
+    def _kept(self, p: Tensor) -> Tensor | float:
+        """The dropout: sampled in training, then its mean, exact as the label layer is linear."""
+        keep = 1 - self.options.residual_dropout
+        return (torch.rand_like(p) < keep).float() if self.training else keep
+
+
+def entropy_bits(p: Tensor) -> Tensor:
+    """The entropy of a Bernoulli variable, finite at 0 and 1."""
+    return -(p * torch.log2(p + 1e-6) + (1 - p) * torch.log2((1 - p) + 1e-6)).clamp(-1, 0)

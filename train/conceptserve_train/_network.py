@@ -1,0 +1,59 @@
+"""A backbone and a family, together: the model that a run stores."""
+
+import torch
+from torch import Tensor, nn
+
+from conceptserve_runtime import Schema
+from conceptserve_runtime._errors import InvalidInputError
+from conceptserve_train._backbones import (
+    ImageBackbone,
+    Standardise,
+    TableBackbone,
+    mlp,
+    named_backbone,
+)
+from conceptserve_train._config import TrainConfig
+from conceptserve_train._families import family_options, find_family
+from conceptserve_train._families._base import Family
+
+
+class Network(nn.Module):
+    """input -> backbone -> embedding -> neck -> h -> family."""
+
+    def __init__(self, backbone: nn.Module, family: Family, width: int) -> None:
+        super().__init__()
+        self.backbone = backbone
+        # Fitted to a frozen backbone's features, whose scale training cannot adjust.
+        self.neck = Standardise(width)
+        self.family = family
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The encoder's `concept_probs` and `context`."""
+        return self.family.encode(self.neck(self.backbone(inputs)))
+
+
+def build_backbone(
+    config: TrainConfig, features: int, own: nn.Module | None, *, with_weights: bool
+) -> ImageBackbone | TableBackbone:
+    """Wraps the user's `own` module, or builds the one that `config` names."""
+    if features:
+        net = mlp([features, *config.hidden_layers]) if own is None else own
+        return TableBackbone(net, features)
+    return named_backbone(config, with_weights=with_weights) if own is None else ImageBackbone(own)
+
+
+def build_network(
+    config: TrainConfig, schema: Schema, backbone: nn.Module, example: Tensor
+) -> Network:
+    """Runs `example`, a batch of inputs, to learn how wide the backbone's output is."""
+    try:
+        with torch.no_grad():
+            width = backbone.eval()(example).shape[1]
+    except (RuntimeError, AssertionError, ValueError, AttributeError) as error:
+        raise InvalidInputError(
+            f"The backbone does not turn inputs of the shape {list(example.shape[1:])} into one "
+            f"tensor of features: {error}",
+            reason="BACKBONE_MISMATCH",
+        ) from error
+    options = family_options(config.family, config.options)
+    return Network(backbone, find_family(config.family)(schema, width, options), width)

@@ -1,0 +1,83 @@
+"""Settles every open setting of a run, and builds its network and samples."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from lightning import seed_everything
+from torch import nn
+
+from conceptserve_runtime._errors import InvalidInputError
+from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_train._backbones import ImageBackbone, default_image_size
+from conceptserve_train._config import DEFAULT_BACKBONE, TrainConfig
+from conceptserve_train._families import family_options
+from conceptserve_train._network import Network, build_backbone, build_network
+from conceptserve_train._run import RunRecord
+from conceptserve_train._samples import Samples
+from conceptserve_train._source import Data, Source
+
+# The share of the shorter side that ImageNet's usual centre crop keeps.
+_CROP_SHARE = 0.875
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An untrained network with its data."""
+
+    record: RunRecord
+    network: Network
+    source: Source
+    train: Samples
+    val: Samples
+
+
+def plan_run(data: Data, config: TrainConfig, own_backbone: nn.Module | None) -> Plan:
+    """Raises for any setting or label that is wrong, before a minute of training is spent."""
+    options = family_options(config.family, config.options).model_dump(mode="json")
+    config = config.model_copy(update={"options": options})
+    if Path(config.backbone).is_file():
+        update = {"backbone": DEFAULT_BACKBONE, "weights": Path(config.backbone)}
+        config = config.model_copy(update=update)
+
+    source = Source.open(data, config)
+    features = source.feature_names
+    if features and config.freeze_backbone and own_backbone is None:
+        raise InvalidInputError(
+            "A table's MLP starts from random weights, so it cannot be frozen.",
+            reason="INVALID_SETTING",
+        )
+    seed_everything(config.seed, verbose=False)
+    backbone = build_backbone(config, len(features), own_backbone, with_weights=True)
+    preprocessing = None
+    if isinstance(backbone, ImageBackbone):
+        preprocessing = _preprocessing(config, source, backbone)
+    train, val = source.samples("train", preprocessing), source.samples("val", preprocessing)
+    if features:
+        backbone.normalise.fit(train.stack(range(len(train))))
+
+    fine_tunes = not (features or config.freeze_backbone)
+    epochs = config.epochs or _default_epochs(len(train) / config.batch_size, fine_tunes)
+    record = RunRecord(
+        config=config.model_copy(update={"epochs": epochs}),
+        task=source.schema,
+        preprocessing=preprocessing,
+        feature_names=features,
+        own_backbone=own_backbone is not None,
+        data=source.folder,
+        truth_digest=train.truth_digest(),
+    )
+    network = build_network(config, record.task, backbone, record.blank_inputs(2))
+    return Plan(record, network, source, train, val)
+
+
+def _preprocessing(config: TrainConfig, source: Source, backbone: ImageBackbone) -> Preprocessing:
+    side = config.image_size or default_image_size(backbone, frozen=config.freeze_backbone)
+    height, width = (None if config.image_size else source.native_size) or (side, side)
+    shorter = round(max(height, width) / _CROP_SHARE) if config.resize == "shorter_side" else None
+    return Preprocessing(height=height, width=width, resize=config.resize, shorter_side=shorter)
+
+
+def _default_epochs(steps_per_epoch: float, fine_tunes: bool) -> int:
+    least_epochs, least_steps = (5, 300) if fine_tunes else (40, 1500)
+    return min(max(least_epochs, math.ceil(least_steps / steps_per_epoch)), 6 * least_epochs)

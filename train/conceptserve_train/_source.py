@@ -1,0 +1,57 @@
+"""One face for the two kinds of training data: a folder, and a user's Datasets."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from conceptserve_dataio import LabelledData, read_data
+from conceptserve_runtime import Schema
+from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_train._config import TrainConfig
+from conceptserve_train._datasets import Datasets, dataset_samples, feature_names_of, native_size
+from conceptserve_train._samples import Samples, folder_samples
+
+Data = str | os.PathLike[str] | Datasets
+
+
+@dataclass(frozen=True)
+class Source:
+    """Data with a training and a validation split."""
+
+    data: LabelledData | Datasets
+    folder: Path | None = None
+
+    @classmethod
+    def open(cls, data: Data, config: TrainConfig) -> "Source":
+        """Reads a folder's labels; no image yet."""
+        if isinstance(data, Datasets):
+            return cls(data)
+        labelled = read_data(
+            Path(data), concepts=config.concepts, features=config.features, ignore=config.ignore
+        )
+        return cls(labelled, Path(data).resolve())
+
+    @property
+    def schema(self) -> Schema:
+        """The classes and concepts."""
+        return Schema.model_validate(self.data.schema.model_dump(include=set(Schema.model_fields)))
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """Empty for images."""
+        data = self.data
+        return feature_names_of(data) if isinstance(data, Datasets) else data.feature_names
+
+    @property
+    def native_size(self) -> tuple[int, int] | None:
+        """The size of images that come as arrays."""
+        return native_size(self.data) if isinstance(self.data, Datasets) else None
+
+    def samples(
+        self, split: Literal["train", "val"], preprocessing: Preprocessing | None
+    ) -> Samples:
+        """One split, with its images brought to `preprocessing`."""
+        if isinstance(self.data, Datasets):
+            return dataset_samples(getattr(self.data, split), self.schema, preprocessing)
+        return folder_samples(self.data.split(split), preprocessing)
