@@ -54,10 +54,10 @@ def member_names(column: Column) -> list[str]:
 
 def numbers(column: Column) -> Floats:
     """[N]: NaN where a cell holds no number."""
-    return np.array([as_number(value) for value in column.values], dtype=np.float32)[column.codes]
+    return column.per_row([as_number(value) for value in column.values], np.float32)
 
 
 def one_hot(column: Column, members: Sequence[str]) -> Floats:
     """[N, members]: NaN where the cell is empty."""
     by_value = [[value == m if value else np.nan for m in members] for value in column.values]
-    return np.array(by_value, dtype=np.float32)[column.codes]
+    return column.per_row(by_value, np.float32)

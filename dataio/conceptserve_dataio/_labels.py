@@ -47,7 +47,7 @@ def read_labels(column: Column, classes: Sequence[str]) -> Indices:
             hint = suggestion(value, classes, f"Its classes are {quoted(classes, limit=400)}.")
             problem = f"the model has no class {quoted(value)}. {hint}"
             raise column.cell_error(value, problem, "UNKNOWN_CLASS")
-    return np.array([positions[value] for value in column.values], dtype=np.int64)[column.codes]
+    return column.per_row([positions[value] for value in column.values], np.int64)
 
 
 def _refuse_graded(column: Column) -> None:

@@ -50,7 +50,7 @@ def _stated_splits(column: Column) -> Indices:
             problem = f"{quoted(value)} is not train, val or test."
             raise column.cell_error(value, problem, "UNKNOWN_SPLIT")
     by_value = [SPLIT_SPELLINGS[value.casefold()] for value in column.values]
-    return np.array(by_value, dtype=np.int64)[column.codes]
+    return column.per_row(by_value, np.int64)
 
 
 def _units_by_class(table: Table, label: Column, rows: list[int]) -> list[list[list[int]]]:

@@ -4,12 +4,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from conceptserve_runtime._arrays import Indices
 from conceptserve_runtime._errors import InvalidInputError, quoted, suggestion
+
+_Scalar = TypeVar("_Scalar", bound=np.generic)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +31,15 @@ class Column:
         """The distinct values, without the empty one."""
         return [value for value in self.values if value]
 
+    def per_row(self, by_value: Sequence[object], dtype: type[_Scalar]) -> NDArray[_Scalar]:
+        """Spreads one item for each of `values` over the rows that hold that value."""
+        rows: NDArray[_Scalar] = np.array(by_value, dtype=dtype)[self.codes]
+        return rows
+
     def count(self, values: Iterable[str]) -> int:
         """How many rows hold one of `values`."""
         wanted = set(values)
-        return int(np.array([value in wanted for value in self.values])[self.codes].sum())
+        return int(self.per_row([value in wanted for value in self.values], np.bool_).sum())
 
     def require_filled(self, need: str) -> None:
         """Refuses the first empty cell; `need` says why."""
