@@ -4,9 +4,6 @@ import math
 import os
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import track
-
 from conceptserve_dataio import read_data_for
 from conceptserve_evaluate._answering import as_trained
 from conceptserve_evaluate._encoding import encode_batches
@@ -14,6 +11,7 @@ from conceptserve_evaluate._figures import Evaluation, measure
 from conceptserve_runtime._bundle import read_bundle
 from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._errors import InvalidInputError
+from conceptserve_runtime._progress import track
 from conceptserve_runtime._sessions import Device
 
 _BATCH_SIZE = 64
@@ -26,12 +24,10 @@ def evaluate(
     split: str = "test",
     seed: int = 0,
     device: Device = "auto",
-    progress: bool = False,
 ) -> Evaluation:
     """Measures the bundle on one split of a data folder: "train", "val", "test" or "all".
 
-    `seed` sets the order in which each sample's groups are corrected. `progress` shows a bar on
-    stderr, if that is a terminal.
+    `seed` sets the order in which each sample's groups are corrected.
     """
     if seed < 0:
         raise InvalidInputError(f"The seed must be 0 or more, not {seed}.", field="seed")
@@ -40,16 +36,9 @@ def evaluate(
     samples = read_data_for(data, manifest, manifest.feature_names).split(split)
     graphs = Engine(loaded, device).graphs
 
-    console = Console(stderr=True)
-    batches = track(
-        samples.input_batches(manifest.preprocessing, _BATCH_SIZE),
-        description="Encoding",
-        total=math.ceil(len(samples) / _BATCH_SIZE),
-        console=console,
-        transient=True,
-        disable=not (progress and console.is_terminal),
-    )
-    encodings = encode_batches(graphs, batches)
+    batches = samples.input_batches(manifest.preprocessing, _BATCH_SIZE)
+    batch_count = math.ceil(len(samples) / _BATCH_SIZE)
+    encodings = encode_batches(graphs, track(batches, "Encoding", batch_count))
     return measure(
         as_trained(graphs), manifest, encodings, samples.labels, samples.concepts, seed=seed
     )
