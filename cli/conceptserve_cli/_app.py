@@ -11,8 +11,10 @@ from conceptserve_cli._failures import exit_on_failure
 
 # Each verb's module has a `command`: a function, or a `typer.Typer` for a group of verbs.
 VERBS = {
+    "demo": "_demo",
     "train": "_train",
     "export": "_export",
+    "evaluate": "_evaluate",
     "serve": "_serve",
     "predict": "_predict",
 }
