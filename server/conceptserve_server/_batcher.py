@@ -1,0 +1,112 @@
+"""Runs whatever is waiting as one batch, as soon as there is room. Nothing waits for company."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class _Waiting(NamedTuple, Generic[Item, Result]):
+    item: Item
+    future: asyncio.Future[Result]
+    since: float
+
+
+class Batcher(Generic[Item, Result]):
+    """A queue in front of `run`, which takes a batch and returns one result for each item.
+
+    With an `executor`, up to `lanes` batches run on it at once. Without one, a batch runs on the
+    event loop: for work that costs less than handing it to a thread would.
+    `observe` is told how long each item of a batch waited.
+    """
+
+    def __init__(
+        self,
+        run: Callable[[Sequence[Item]], Sequence[Result]],
+        observe: Callable[[Sequence[float]], None],
+        *,
+        max_size: int,
+        executor: Executor | None = None,
+        lanes: int = 1,
+    ) -> None:
+        self._run = run
+        self._observe = observe
+        self._max_size = max_size
+        self._executor = executor
+        self._free_lanes = lanes
+        self._queue: deque[_Waiting[Item, Result]] = deque()
+        self._dispatch_due = False
+
+    def submit(self, item: Item) -> asyncio.Future[Result]:
+        """Queues an item. If its future is cancelled before its turn, it is never run."""
+        future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._queue.append(_Waiting(item, future, time.perf_counter()))
+        self._dispatch_soon()
+        return future
+
+    def _dispatch_soon(self) -> None:
+        # Not at once: requests that arrived in the same turn of the loop get to join.
+        if self._queue and self._free_lanes and not self._dispatch_due:
+            self._dispatch_due = True
+            asyncio.get_running_loop().call_soon(self._dispatch)
+
+    def _dispatch(self) -> None:
+        self._dispatch_due = False
+        if batch := self._take():
+            now = time.perf_counter()
+            self._observe([now - waiting.since for waiting in batch])
+            items = [waiting.item for waiting in batch]
+            if self._executor is None:
+                _deliver(batch, self._run_isolated(items))
+            else:
+                self._free_lanes -= 1
+                loop = asyncio.get_running_loop()
+                running = loop.run_in_executor(self._executor, self._run_isolated, items)
+                running.add_done_callback(partial(self._finish, batch))
+        self._dispatch_soon()
+
+    def _take(self) -> list[_Waiting[Item, Result]]:
+        # Leaves the other free lanes their share, or one core would work while the rest idle.
+        size = min(self._max_size, -(-len(self._queue) // self._free_lanes))
+        batch: list[_Waiting[Item, Result]] = []
+        while self._queue and len(batch) < size:
+            if not (waiting := self._queue.popleft()).future.cancelled():
+                batch.append(waiting)
+        return batch
+
+    def _run_isolated(self, items: Sequence[Item]) -> Sequence[Result | Exception]:
+        """If a batch fails, runs its items one by one, so that only the culprit fails."""
+        try:
+            return self._run(items)
+        except Exception as error:
+            if len(items) == 1:
+                return [error]
+        return [self._run_isolated([item])[0] for item in items]
+
+    def _finish(
+        self,
+        batch: Sequence[_Waiting[Item, Result]],
+        running: asyncio.Future[Sequence[Result | Exception]],
+    ) -> None:
+        self._free_lanes += 1
+        if not running.cancelled():
+            _deliver(batch, running.result())
+            self._dispatch_soon()
+
+
+def _deliver(
+    batch: Sequence[_Waiting[Item, Result]], results: Sequence[Result | Exception]
+) -> None:
+    for waiting, result in zip(batch, results, strict=True):
+        if waiting.future.cancelled():
+            continue
+        if isinstance(result, Exception):
+            waiting.future.set_exception(result)
+        else:
+            waiting.future.set_result(result)

@@ -1,0 +1,65 @@
+"""One model with its queues: decode, encoder, head."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+
+from conceptserve_runtime._answer import Outcome
+from conceptserve_runtime._corrections import Corrections
+from conceptserve_runtime._engine import Engine, Prepared
+from conceptserve_runtime._features import FeatureValue
+from conceptserve_runtime._state import Encoded
+from conceptserve_server._batcher import Batcher
+from conceptserve_server._metrics import Metrics
+from conceptserve_server._pools import Pools
+
+_DEFAULT_ENCODER_BATCH = {"cpu": 8, "cuda": 32}
+# Bounds how long one run of the head holds the event loop.
+_MAX_HEAD_BATCH = 64
+
+
+class ServedModel:
+    """The head has a queue of its own, so a correction never waits behind images."""
+
+    def __init__(
+        self, engine: Engine, pools: Pools, metrics: Metrics, max_batch_size: int | None
+    ) -> None:
+        self.engine = engine
+        self.manifest = engine.manifest
+        self.name = name = engine.manifest.name
+        device = engine.graphs.device
+        self._decoders = pools.decoders
+        self._observe_decode_wait = metrics.wait_observer(name, "decode")
+        self._encoder = Batcher(
+            engine.encode,
+            metrics.batch_observer(name, "encoder"),
+            max_size=max_batch_size or _DEFAULT_ENCODER_BATCH[device],
+            executor=pools.encoders,
+            lanes=pools.encoder_lanes if device == "cpu" else 1,
+        )
+        self._head = Batcher(
+            engine.decide, metrics.batch_observer(name, "head"), max_size=_MAX_HEAD_BATCH
+        )
+        self._corrections = metrics.correction_counter(name, self.manifest.concepts)
+
+    async def encode(
+        self, image: bytes | None, features: Mapping[str, FeatureValue] | None
+    ) -> Encoded:
+        """Decodes one input, then runs the encoder on it and on whatever else is waiting."""
+        prepared = await asyncio.get_running_loop().run_in_executor(
+            self._decoders, self._prepare, image, features, time.perf_counter()
+        )
+        return await self._encoder.submit(prepared)
+
+    async def decide(self, encoded: Encoded, corrections: Corrections = ()) -> Outcome:
+        """Runs the head, with this caller's corrections."""
+        review = self.engine.review(encoded, corrections)
+        outcome = await self._head.submit(review)
+        self._corrections.record(encoded.prediction_id, review.corrections.named)
+        return outcome
+
+    def _prepare(
+        self, image: bytes | None, features: Mapping[str, FeatureValue] | None, queued: float
+    ) -> Prepared:
+        self._observe_decode_wait(time.perf_counter() - queued)
+        return self.engine.prepare(image, features)

@@ -1,0 +1,113 @@
+"""Real servers on loopback: the command in a process, or its gRPC server in the test's own loop."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from conceptserve import AsyncClient
+from conceptserve_server import Settings
+from conceptserve_server._grpc_server import listening
+from conceptserve_server._metrics import Metrics
+from conceptserve_server._ports import Endpoint
+
+COMMAND = [sys.executable, "-m", "conceptserve_cli"]
+# Only a hung test ever waits this long.
+PATIENCE_S = 120
+
+
+@dataclass
+class ServerProcess:
+    process: subprocess.Popen
+    log_file: Path
+    address: str = ""
+    metrics_url: str = ""
+
+    @property
+    def log(self):
+        return self.log_file.read_text()
+
+    @property
+    def port(self):
+        return int(self.address.rpartition(":")[2])
+
+    def wait_for_log(self, pattern):
+        def found():
+            ended = self.process.poll() is not None
+            match = re.search(pattern, self.log)
+            assert match or not ended, f"The server ended:\n{self.log}"
+            return match
+
+        return wait_until(found)
+
+    def samples(self):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(self.metrics_url, timeout=PATIENCE_S) as page:
+            families = text_string_to_metric_families(page.read().decode())
+        return [sample for family in families for sample in family.samples]
+
+    def metric(self, name, **labels):
+        """The sum of the series that have these labels."""
+        return sum(
+            sample.value
+            for sample in self.samples()
+            if sample.name == name and labels.items() <= sample.labels.items()
+        )
+
+
+@contextmanager
+def server_process(*arguments, **settings):
+    """Runs `conceptserve serve` on free ports. `settings` go in its environment."""
+    settings = {"port": 0, "metrics_port": 0} | settings
+    variables = {f"CONCEPTSERVE_SERVE_{key.upper()}": str(value) for key, value in settings.items()}
+    with tempfile.NamedTemporaryFile() as log:
+        process = subprocess.Popen(
+            [*COMMAND, "serve", *map(str, arguments)], stderr=log, env=os.environ | variables
+        )
+        try:
+            server = ServerProcess(process, Path(log.name))
+            server.address = server.wait_for_log(r"Serving gRPC on (\S+)\n")[1]
+            server.metrics_url = server.wait_for_log(r"Metrics on (\S+)\n")[1]
+            yield server
+        finally:
+            process.terminate()
+            try:
+                process.wait(PATIENCE_S)
+            finally:
+                process.kill()
+
+
+@asynccontextmanager
+async def server_in_loop(*engines, **settings):
+    """A client and the server's metrics. For tests that hold or watch the engine's stages."""
+    metrics = Metrics()
+    async with (
+        listening(engines, Endpoint("127.0.0.1", 0), Settings(**settings), metrics) as bound,
+        AsyncClient(str(bound), timeout=PATIENCE_S, retries=0) as client,
+    ):
+        yield client, metrics.registry
+
+
+@contextmanager
+def dead_address():
+    """A port of ours on which nothing listens."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{holder.getsockname()[1]}"
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "The condition never came true."
+        time.sleep(0.02)
+    return result

@@ -1,0 +1,54 @@
+"""Small data sets that a model can learn in a second."""
+
+import csv
+
+import numpy as np
+from PIL import Image
+
+FEATURES = ("x0", "x1", "x2", "x3", "x4")
+SHAPES = ("flat", "round", "tall")
+# A real timm architecture of 0.4 million weights.
+TINY_BACKBONE = {"backbone": "timm/test_resnet", "pretrained": False, "image_size": 32}
+
+
+def _write(folder, rows):
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "labels.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+    return folder
+
+
+def _split(row):
+    return ("train", "train", "train", "val", "test")[row % 5]
+
+
+def table_folder(folder, rows=1000, noise=0.25):
+    """The concepts decide the label, and the features show them through some noise."""
+    random = np.random.default_rng(0)
+    records = []
+    for row in range(rows):
+        big, dark, shape = *random.integers(0, 2, 2), random.integers(0, 3)
+        seen = np.array([big, dark, *np.eye(3)[shape]]) + noise * random.standard_normal(5)
+        seen[0] = 1e5 + 1e4 * seen[0]  # Beyond fp16, as a platelet count is.
+        label = "c" if shape == 2 else "ab"[big]
+        concepts = {"big": big, "dark": dark, "shape": SHAPES[shape]}
+        features = dict(zip(FEATURES, seen.round(4), strict=True))
+        records.append({"label": label, "split": _split(row), **concepts, **features})
+    return _write(folder, records)
+
+
+def image_folder(folder, rows=160):
+    """Noisy squares: red or not, and blue or not. The label counts the colours."""
+    random = np.random.default_rng(0)
+    (folder / "images").mkdir(parents=True)
+    records = []
+    for row in range(rows):
+        red, blue = random.integers(0, 2, 2)
+        pixels = random.integers(0, 60, (40, 36, 3)) + np.array([150 * red, 80, 150 * blue])
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"images/{row}.png")
+        label = ("none", "one", "both")[red + blue]
+        record = {"image": f"images/{row}.png", "label": label, "split": _split(row)}
+        records.append(record | {"red": red, "blue": blue})
+    return _write(folder, records)

@@ -1,0 +1,40 @@
+"""Runs that the tests of training, export and evaluation share."""
+
+import pytest
+
+from tests.support.training import FEATURES, TINY_BACKBONE, image_folder, table_folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CONCEPTSERVE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        # Models this small gain nothing from threads.
+        patch.setenv("OMP_NUM_THREADS", "1")
+        yield
+
+
+@pytest.fixture(scope="session")
+def table_data(tmp_path_factory):
+    return table_folder(tmp_path_factory.mktemp("table"))
+
+
+@pytest.fixture(scope="session")
+def image_data(tmp_path_factory):
+    return image_folder(tmp_path_factory.mktemp("images"))
+
+
+@pytest.fixture(scope="session")
+def table_run(table_data, tmp_path_factory):
+    from conceptserve_train import TrainConfig, train
+
+    config = TrainConfig(features=FEATURES, epochs=8, hidden_layers=(32,), learning_rate=0.01)
+    return train(table_data, tmp_path_factory.mktemp("runs") / "table", config)
+
+
+@pytest.fixture(scope="session")
+def image_run(image_data, tmp_path_factory):
+    from conceptserve_train import TrainConfig, train
+
+    config = TrainConfig(**TINY_BACKBONE, epochs=10, batch_size=16, learning_rate=0.005)
+    return train(image_data, tmp_path_factory.mktemp("runs") / "images", config)
