@@ -74,7 +74,7 @@ def predict_all(
     try:
         concepts, feature_names = predictor.names()
     except ConceptServeError as error:  # No server, or no such model: every file fails alike.
-        yield from ((Case(file), error) for file in files or [None])
+        yield from ((case, error) for case in [*map(Case, files)] or [Case()])
         return
     columns = _with_groups(feature_names)
     settled = _split_pairs(corrections, _with_groups(concepts))

@@ -107,7 +107,7 @@ def _member(group: Group, given: CorrectionValue, field: str) -> str:
             metadata={"group": group.name},
         )
     members = {c.removeprefix(group.name + GROUP_SEPARATOR): c for c in group.concepts}
-    text = f"{given:g}" if isinstance(given, float) else str(given).strip()
+    text = f"{given:.15g}" if isinstance(given, float) else str(given).strip()
     text = text.removeprefix(group.name + GROUP_SEPARATOR)
     if text in members:
         return members[text]

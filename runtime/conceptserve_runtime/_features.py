@@ -56,7 +56,7 @@ class FeatureReader:
 
     def _category(self, column: str, given: FeatureValue) -> int:
         values = self._categories[column]
-        text = f"{given:g}" if isinstance(given, float) else str(given).strip()
+        text = f"{given:.15g}" if isinstance(given, float) else str(given).strip()
         if text in values:
             return values[text]
         alike = [at for value, at in values.items() if value.casefold() == text.casefold()]

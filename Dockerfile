@@ -1,0 +1,34 @@
+# docker build --target cpu -t conceptserve .
+# docker build --target cuda -t conceptserve:cuda .
+FROM python:3.11-slim AS source
+WORKDIR /source
+COPY . .
+RUN python -m venv /opt/conceptserve
+
+FROM source AS cpu-packages
+RUN /opt/conceptserve/bin/pip install --no-cache-dir .
+
+# CUDA and cuDNN come from pip; the host supplies only the driver.
+FROM source AS cuda-packages
+RUN /opt/conceptserve/bin/pip install --no-cache-dir ".[gpu]"
+
+FROM python:3.11-slim AS base
+RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin conceptserve
+USER 10001
+# The container's own interfaces: what the host exposes is decided where ports are published.
+ENV PATH=/opt/conceptserve/bin:$PATH \
+    CONCEPTSERVE_SERVE_HOST=0.0.0.0
+EXPOSE 50051 9464
+HEALTHCHECK --start-period=60s \
+    CMD ["python", "-c", "import conceptserve; conceptserve.Client(timeout=5).list_models()"]
+ENTRYPOINT ["conceptserve"]
+CMD ["serve"]
+
+FROM base AS cuda
+COPY --from=cuda-packages /opt/conceptserve /opt/conceptserve
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    CONCEPTSERVE_SERVE_DEVICE=cuda
+
+# Last, so that it is the default.
+FROM base AS cpu
+COPY --from=cpu-packages /opt/conceptserve /opt/conceptserve

@@ -1,0 +1,57 @@
+PYTHON ?= python3
+DEV_EXTRAS := train,dev
+PROTOS := $(wildcard proto/conceptserve/v1/*.proto)
+# A stamp that is written last, so that an install which was cut short is done again.
+DEV := .venv/.installed
+
+.PHONY: help demo test lint format stubs demo-bundle tools
+
+help: ## List these targets
+	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: .venv-demo/.installed ## Serve the built-in model and correct it; needs no torch
+	@.venv-demo/bin/conceptserve demo
+
+test: lint ## Set up .venv, and run every check and test
+	.venv/bin/pytest
+
+lint: $(DEV) ## Check style, types and imports
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+format: $(DEV) ## Fix what ruff can
+	.venv/bin/ruff check --fix .
+	.venv/bin/ruff format .
+
+stubs: .venv-stubs/.installed ## Generate the Python stubs from proto/
+	.venv-stubs/bin/python -m grpc_tools.protoc -Iproto \
+		--python_out=client --pyi_out=client --grpc_python_out=client $(PROTOS)
+
+demo-bundle: $(DEV) ## Train and export the built-in model again
+	.venv/bin/python -m examples.digit_sum
+
+tools: .tools/.installed ## Install buf, grpcurl and docker-compose for the tests; needs micromamba
+
+# $(call install,ARGUMENTS) makes the target's virtual environment and runs pip in it.
+define install
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("conceptserve needs Python 3.11 or newer. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check $(1)
+	@touch $@
+endef
+
+$(DEV): pyproject.toml
+	$(call install,--editable '.[$(DEV_EXTRAS)]')
+
+.venv-demo/.installed: pyproject.toml
+	$(call install,--editable .)
+
+.venv-stubs/.installed: proto/requirements.txt
+	$(call install,--requirement $<)
+
+.tools/.installed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge \
+		buf grpcurl docker-compose
+	@touch $@

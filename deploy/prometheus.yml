@@ -1,0 +1,10 @@
+global:
+  scrape_interval: 15s
+
+scrape_configs:
+  - job_name: conceptserve
+    # By DNS, so that only the services which are running become targets.
+    dns_sd_configs:
+      - names: [server, server-gpu]
+        type: A
+        port: 9464

@@ -1,0 +1,45 @@
+# docker compose up                                     the built-in demo model
+# MODELS=./bundles docker compose up                    a bundle, or a folder of bundles
+# docker compose --profile gpu up server-gpu prometheus
+name: conceptserve
+
+x-server: &server
+  command: ["serve", "/models"]
+  volumes:
+    - type: bind
+      source: ${MODELS:-./cli/conceptserve_cli/digit_sum}
+      target: /models
+      read_only: true
+  environment:
+    # Passed through if it is set.
+    CONCEPTSERVE_SERVE_STATE_KEY:
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  restart: unless-stopped
+  # Longer than the server's 20 seconds of draining.
+  stop_grace_period: 30s
+
+services:
+  server:
+    <<: *server
+    build: {context: ., target: cpu}
+    ports: ["127.0.0.1:50051:50051"]
+
+  server-gpu:
+    <<: *server
+    profiles: [gpu]
+    build: {context: ., target: cuda}
+    ports: ["127.0.0.1:50052:50051"]
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - {driver: nvidia, count: 1, capabilities: [gpu]}
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    volumes: ["./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro"]
+    ports: ["127.0.0.1:9090:9090"]
+    restart: unless-stopped

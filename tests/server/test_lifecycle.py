@@ -1,0 +1,95 @@
+import os
+import signal
+import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from conceptserve import Client, ConceptServeError
+from tests.support.bundles import picture
+from tests.support.servers import PATIENCE_S, server_process, wait_until
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="--workers needs Linux")
+
+# Loaded by every Python process of the server: holds the encoder until a file appears.
+HOLD_THE_ENCODER = """
+import pathlib, time
+from conceptserve_runtime._engine import Engine
+
+def held(self, batch, encode=Engine.encode, folder=pathlib.Path(__file__).parent):
+    (folder / "entered").touch()
+    for _ in range(6000):
+        if (folder / "released").exists():
+            break
+        time.sleep(0.02)
+    return encode(self, batch)
+
+Engine.encode = held
+"""
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_it_binds_loopback_and_says_which_device_it_took(server):
+    assert server.address.startswith("127.0.0.1:")
+    assert server.metrics_url.startswith("http://127.0.0.1:")
+    with Client(server.address) as client:
+        assert f"on {client.get_model().device}." in server.log
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=linux_only)])
+def test_sigterm_finishes_the_calls_in_flight(image_bundle, tmp_path, monkeypatch, workers):
+    (tmp_path / "sitecustomize.py").write_text(HOLD_THE_ENCODER)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with (
+        server_process(image_bundle, "--workers", workers) as server,
+        Client(server.address, retries=0, timeout=PATIENCE_S) as client,
+        ThreadPoolExecutor() as pool,
+    ):
+        in_flight = pool.submit(client.predict, picture())
+        wait_until((tmp_path / "entered").exists)
+        server.process.terminate()
+        wait_until(lambda: not is_listening(server.port))
+        with pytest.raises(ConceptServeError, match="No server answers"):
+            Client(server.address, retries=0).list_models()
+        (tmp_path / "released").touch()
+
+        assert in_flight.result().label
+        assert server.process.wait(PATIENCE_S) == 0
+        assert "Traceback" not in server.log
+
+
+@linux_only
+def test_workers_share_the_port_sum_their_metrics_and_end_with_their_parent(
+    image_bundle, run_command
+):
+    with server_process(image_bundle, "--workers", 2) as server:
+        with Client(server.address) as client:
+            first = client.predict(picture())
+        # Each connection goes to either worker, so 24 reach both.
+        for _ in range(24):
+            with Client(server.address) as client:
+                assert client.intervene(first, {}) == first
+        assert server.metric("conceptserve_requests_total", rpc="Intervene", status="OK") == 24
+        assert server.metric("conceptserve_corrections_total", concept="granularity") == 0
+
+        second = run_command("serve", image_bundle, "--port", server.port, "--workers", 2)
+        assert "Address already in use" in second.err
+
+        server.process.kill()
+        wait_until(lambda: not is_listening(server.port))
+
+
+@linux_only
+def test_a_dead_worker_stops_the_server_with_the_cause(image_bundle):
+    with server_process(image_bundle, "--workers", 2) as server:
+        parent = server.process.pid
+        worker = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()[-1]
+        os.kill(int(worker), signal.SIGKILL)
+        assert server.process.wait(PATIENCE_S) == 1
+        assert f"Error: Worker {worker} ended with exit code -9" in server.log
