@@ -11,6 +11,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -76,7 +77,8 @@ class Engine:
 
     def encode(self, batch: Sequence[Prepared]) -> list[Encoded]:
         """Runs the encoder once for the whole batch."""
-        outputs = self.graphs.encode(np.stack([item.array for item in batch]))
+        inputs = cast(Inputs, np.stack([item.array for item in batch]))
+        outputs = self.graphs.encode(inputs)
         if not all(np.isfinite(values).all() for values in outputs.values()):
             raise _overflow(self.manifest.input_name)
         return [
