@@ -86,8 +86,8 @@ def require_parity(parity: Parity, precision: Precision) -> None:
         if round(before - after, 9) > SCORE_TOLERANCE:
             raise _refusal(
                 f"{precision} loses {100 * (before - after):.2f} points of {name} "
-                f"({100 * before:.2f} to {100 * after:.2f} on {parity.samples} validation samples), "
-                f"and {100 * SCORE_TOLERANCE:g} is allowed. Export it in a higher precision"
+                f"({100 * before:.2f} to {100 * after:.2f} on {parity.samples} validation "
+                f"samples), and {100 * SCORE_TOLERANCE:g} is allowed. Export in a higher precision"
             )
 
 

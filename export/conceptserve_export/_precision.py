@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 from onnxruntime import quantization
-from onnxruntime.transformers.float16 import DEFAULT_OP_BLOCK_LIST, convert_float_to_float16
+from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 from conceptserve_runtime._arrays import Inputs
@@ -20,14 +20,20 @@ _BETWEEN_WEIGHTED = ("Add", "Relu", "Clip", "MaxPool", "Concat")
 
 def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
     """Raw features can exceed fp16's range, so their scaling stays in float32."""
-    converted: onnx.ModelProto = convert_float_to_float16(
-        onnx.shape_inference.infer_shapes(model),
-        keep_io_types=True,
-        op_block_list=DEFAULT_OP_BLOCK_LIST,
-        node_block_list=_input_scaling(model.graph),
+    graph = model.graph
+    raw = graph.input[0].name
+    scaled = next(node.output[0] for node in graph.node if node.op_type == "Div")
+    parts = onnx.utils.Extractor(onnx.shape_inference.infer_shapes(model))
+    scaling = parts.extract_model([raw], [scaled])
+    for node in parts.graph.node:
+        if node.op_type == "Shape" and node.input[0] == raw:
+            node.input[0] = scaled  # The same shape, and inside the part that is converted.
+    layers = convert_float_to_float16(
+        parts.extract_model([scaled], [graph.output[0].name]), keep_io_types=True
     )
-    OnnxModel.graph_topological_sort(converted.graph, is_deterministic=True)
-    return converted
+    OnnxModel.graph_topological_sort(layers.graph, is_deterministic=True)
+    del scaling.graph.value_info[:], layers.graph.value_info[:]
+    return onnx.compose.merge_models(scaling, layers, [(scaled, scaled)])
 
 
 def to_int8(model: onnx.ModelProto, batches: Iterable[Inputs]) -> onnx.ModelProto:

@@ -14,10 +14,7 @@ def augment(pixels: Pixels, kind: Augment, size: tuple[int, int]) -> Pixels:
     """An [H, W, 3] image, changed. Only "paper" takes one that is not yet of `size`."""
     if kind == "none":
         return pixels
-    if kind == "paper":
-        pixels = _jitter_and_crop(pixels, size)
-    else:
-        pixels = _shift(pixels)
+    pixels = _jitter_and_crop(pixels, size) if kind == "paper" else _shift(pixels)
     if kind == "rotations":
         pixels = np.rot90(pixels, _below(4) if size[0] == size[1] else 2 * _below(2))
     return pixels[:, ::-1] if _below(2) else pixels

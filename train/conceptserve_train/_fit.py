@@ -1,6 +1,7 @@
 """Runs Lightning's loop on the chosen devices, from the checkpoint if there is one."""
 
 import logging
+import re
 import signal
 import threading
 import warnings
@@ -11,19 +12,21 @@ from typing import Any
 
 import torch
 from lightning import Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
+from torch.multiprocessing.spawn import ProcessRaisedException
 from torch.utils.data import DataLoader, DistributedSampler
 
 from conceptserve_runtime._cpus import usable_cpus
-from conceptserve_runtime._errors import DeviceError, PreconditionError
+from conceptserve_runtime._errors import ConceptError, DeviceError, PreconditionError
 from conceptserve_train._callbacks import Report, SaveCheckpoint
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._module import Learner
 from conceptserve_train._samples import Item, Samples
 
 _log = logging.getLogger(__name__)
+_REMOTE_ERROR = re.compile(r"conceptserve_runtime\._errors\.\w+: (.+)\s*\Z")
 
 
 def choose_device(config: TrainConfig) -> torch.device:
@@ -39,7 +42,7 @@ def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
     if config.precision != "auto":
         return config.precision == "bf16"
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
 
 
@@ -60,12 +63,17 @@ def fit(
 
 
 class _Loop(Trainer):
-    """Lightning's Trainer, less its habit of exiting the caller's program with status 0 or 1."""
+    """Lightning's Trainer, ending with the exception that a caller expects."""
 
     def fit_or_raise(self, *args: Any, **kwargs: Any) -> None:
         on_interrupt = signal.getsignal(signal.SIGINT)
         try:
             self.fit(*args, **kwargs)
+        except (ConceptError, ProcessRaisedException) as error:
+            # From another process, an error arrives as the text of its traceback.
+            if remote := _REMOTE_ERROR.search(str(error)):
+                raise PreconditionError(remote[1], reason="TRAINING_FAILED") from error
+            raise
         except SIGTERMException:
             raise SystemExit(128 + signal.SIGTERM) from None
         except SystemExit:
@@ -115,7 +123,6 @@ def _run_trainer(
             num_workers=workers,
             # Batch norm cannot train on a last batch of one.
             drop_last=True,
-            generator=torch.Generator().manual_seed(config.seed),
         ),
         DataLoader(val, config.batch_size, num_workers=workers),
         ckpt_path=checkpoint if checkpoint.exists() else None,

@@ -89,7 +89,7 @@ def _learn_end_to_end(
 ) -> tuple[list[dict[str, float]], Fitted]:
     config, network, samples = plan.record.config, plan.network, plan.train
     if size := plan.record.preprocessing:
-        network.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.backbone.to(memory_format=torch.channels_last)
         if config.augment == "paper":
             side = round(max(size.height, size.width) * _PAPER_CROP_MARGIN)
             samples = plan.source.samples("train", Preprocessing(height=side, width=side))
