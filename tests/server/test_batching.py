@@ -1,12 +1,14 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import pytest
 
 from conceptserve import ConceptServeError
 from conceptserve_runtime._engine import Engine
 from conceptserve_server._batcher import Batcher
+from conceptserve_server._served_model import ServedModel
 from tests.support.bundles import ROW, SCHEMA, picture
 from tests.support.servers import PATIENCE_S, server_in_loop, wait_until
 
@@ -21,11 +23,7 @@ class HeldEngine(Engine):
         super().__init__(bundle, "cpu", 1)
         self.gate = threading.Event()
         self.gate.set()
-        self.prepared, self.encoder_batches, self.head_batches = [], [], []
-
-    def prepare(self, image=None, features=None):
-        self.prepared.append(prepared := super().prepare(image, features))
-        return prepared
+        self.encoder_batches, self.head_batches = [], []
 
     def encode(self, batch):
         self.encoder_batches.append(len(batch))
@@ -37,15 +35,23 @@ class HeldEngine(Engine):
         return super().decide(batch)
 
     async def queue_up(self, calls):
-        """Starts the calls, and returns once all are decoded and the encoder is held."""
+        """Shuts the gate, starts the calls, and returns once all are queued for the encoder."""
         self.gate.clear()
-        self.prepared.clear()
-        self.encoder_batches.clear()
-        running = asyncio.gather(*calls, return_exceptions=True)
-        await asyncio.to_thread(
-            wait_until, lambda: len(self.prepared) == len(calls) and self.encoder_batches
-        )
+        with patch.object(Batcher, "submit", autospec=True, side_effect=Batcher.submit) as submit:
+            running = asyncio.gather(*calls, return_exceptions=True)
+            await asyncio.to_thread(wait_until, lambda: submit.call_count == len(calls))
         return running
+
+
+def arriving_together(count):
+    """Makes `count` calls reach the head's queue at once, however gRPC spaces them."""
+    barrier, decide = asyncio.Barrier(count), ServedModel.decide
+
+    async def decide_together(*arguments):
+        await barrier.wait()
+        return await decide(*arguments)
+
+    return patch.object(ServedModel, "decide", decide_together)
 
 
 def test_batched_and_single_answers_agree_when_callers_send_different_corrections(image_bundle):
@@ -66,7 +72,8 @@ def test_batched_and_single_answers_agree_when_callers_send_different_correction
             together = await running
             assert max(engine.encoder_batches) == 8
             engine.head_batches.clear()
-            together += await asyncio.gather(*map(client.intervene, together, corrections))
+            with arriving_together(len(images)):
+                together += await asyncio.gather(*map(client.intervene, together, corrections))
             assert max(engine.head_batches) > 1
             return alone, together
 
@@ -98,11 +105,7 @@ def test_an_input_that_breaks_the_encoder_fails_alone(table_bundle):
     async def scenario():
         async with server_in_loop(engine, **ONE_LANE) as (client, _):
             blocker = await engine.queue_up([client.predict(features=ROW)])
-            running = asyncio.gather(
-                *(client.predict(features=row) for row in rows), return_exceptions=True
-            )
-            await asyncio.to_thread(wait_until, lambda: len(engine.prepared) == 1 + len(rows))
-            await client.list_models()  # Lets the loop move the last one into the queue.
+            running = await engine.queue_up([client.predict(features=row) for row in rows])
             engine.gate.set()
             await blocker
             return await running
