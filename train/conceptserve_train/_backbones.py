@@ -48,7 +48,11 @@ class ImageBackbone(nn.Module):
         self.normalise.std = 255 * torch.tensor(std, dtype=torch.float32)
 
     def forward(self, image: Tensor) -> Tensor:
-        h: Tensor = self.net(self.normalise(image.float()).permute(0, 3, 1, 2))
+        # By whole rows: ONNX Runtime is ten times slower at broadcasting over three channels.
+        _, height, width, _ = image.shape
+        mean, std = self.normalise.mean.repeat(width), self.normalise.std.repeat(width)
+        rows = (image.flatten(2).float() - mean) / std
+        h: Tensor = self.net(rows.reshape(-1, height, width, 3).permute(0, 3, 1, 2))
         return h.flatten(1)
 
 
