@@ -17,7 +17,7 @@ def fit_platt(logits: Tensor, concepts: Tensor, known: Tensor) -> tuple[Tensor, 
 
     # A positive scale keeps each concept's ranking, and so its AUC.
     log_scale, bias = (torch.zeros_like(positives, requires_grad=True) for _ in range(2))
-    _minimise(
+    minimise(
         lambda: functional.binary_cross_entropy_with_logits(
             log_scale.exp() * logits + bias, targets, weight=weights, reduction="sum"
         ),
@@ -31,7 +31,7 @@ def fit_temperature(logits: Tensor, labels: Tensor) -> float:
     log_temperature = torch.zeros((), dtype=torch.float64, requires_grad=True)
     # As above: without a little doubt, a perfect validation score would drive it to zero.
     doubt = 1 / (len(labels) + 2)
-    _minimise(
+    minimise(
         lambda: functional.cross_entropy(
             logits.double() / log_temperature.exp(), labels, label_smoothing=doubt
         ),
@@ -40,7 +40,8 @@ def fit_temperature(logits: Tensor, labels: Tensor) -> float:
     return float(log_temperature.detach().exp().clamp(0.05, 20))
 
 
-def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
+def minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
+    """L-BFGS, for a smooth loss of a few parameters."""
     optimizer = torch.optim.LBFGS(parameters, max_iter=200, line_search_fn="strong_wolfe")
 
     def step() -> Tensor:

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import safetensors.torch
@@ -36,13 +37,18 @@ def embed_cached(
     """`embed`, remembered for these weights, these files and this preprocessing."""
     if samples.inputs_key is None:
         return embed(backbone, samples, device)
-    key = hashlib.sha256(repr((_CACHE_VERSION, samples.inputs_key, preprocessing)).encode())
-    key.update(weights_digest(backbone).encode())
-    path = cache_folder() / "features" / f"{key.hexdigest()}.safetensors"
+    key = repr((samples.inputs_key, preprocessing, weights_digest(backbone)))
+    return cached(key, lambda: embed(backbone, samples, device))
+
+
+def cached(key: str, compute: Callable[[], Tensor]) -> Tensor:
+    """The features stored under `key`; computed and stored if there are none."""
+    name = hashlib.sha256(f"{_CACHE_VERSION}:{key}".encode()).hexdigest()
+    path = cache_folder() / "features" / f"{name}.safetensors"
     try:
         return safetensors.torch.load_file(path)["embeddings"]
     except (OSError, safetensors.SafetensorError):
-        embeddings = embed(backbone, samples, device)
+        embeddings = compute()
     try:
         replace_file(path, safetensors.torch.save({"embeddings": embeddings}))
     except OSError as error:

@@ -10,10 +10,12 @@ from torch import Tensor, nn
 
 from conceptserve_runtime._errors import PreconditionError
 from conceptserve_train._config import TrainConfig
+from conceptserve_train._families._base import Family
 from conceptserve_train._objective import Batch, Objective
 from conceptserve_train._samples import Item
 
 _GRADIENT_NORM_LIMIT = 100.0
+_FAST_FACTOR = 20
 
 
 class Learner(LightningModule):
@@ -22,7 +24,7 @@ class Learner(LightningModule):
     def __init__(
         self,
         backbone: nn.Module,
-        family: nn.Module,
+        family: Family,
         objective: Objective,
         config: TrainConfig,
         bf16: bool,
@@ -42,7 +44,7 @@ class Learner(LightningModule):
 
     def training_step(self, item: Item) -> Tensor:
         batch = self._batch(item)
-        loss: Tensor = self.family.loss(batch, self.objective)  # type: ignore[operator]
+        loss = self.family.loss(batch, self.objective)
         self._add("train_loss", loss, batch)
         return loss
 
@@ -51,9 +53,8 @@ class Learner(LightningModule):
 
     def validation_step(self, item: Item) -> None:
         batch = self._batch(item)
-        family: Any = self.family
-        self._add("val_loss", family.loss(batch, self.objective), batch)
-        right = family.uncorrected_logits(batch.h).argmax(dim=1) == batch.labels
+        self._add("val_loss", self.family.loss(batch, self.objective), batch)
+        right = self.family.uncorrected_logits(batch.h).argmax(dim=1) == batch.labels
         self._add("val_accuracy", right.float().mean(), batch)
 
     def on_validation_epoch_end(self) -> None:
@@ -88,10 +89,17 @@ class Learner(LightningModule):
                 "optimizer": sgd,
                 "lr_scheduler": {"scheduler": plateau, "monitor": "train_loss"},
             }
-        adamw = torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
+        fast = [
+            p for name in self.family.fast_learners for p in getattr(self.family, name).parameters()
+        ]
+        rest = [p for p in parameters if not any(p is other for other in fast)]
+        groups = [{"params": rest}, {"params": fast, "weight_decay": decay / _FAST_FACTOR}]
+        adamw = torch.optim.AdamW(groups, rate, weight_decay=decay, fused=True)
         # OneCycleLR divides by zero when its warm-up is exactly one step long.
         steps = max(int(self.trainer.estimated_stepping_batches), 5)
-        cycle = schedules.OneCycleLR(adamw, rate, total_steps=steps, pct_start=0.25)
+        cycle = schedules.OneCycleLR(
+            adamw, [rate, _FAST_FACTOR * rate], total_steps=steps, pct_start=0.25
+        )
         return {"optimizer": adamw, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -22,7 +22,7 @@ class Network(nn.Module):
 
     def __init__(self, backbone: nn.Module, family: Family, width: int) -> None:
         super().__init__()
-        self.backbone = backbone
+        self.backbone, self.width = backbone, width
         # Fitted to a frozen backbone's features, whose scale training cannot adjust.
         self.neck = Standardise(width)
         self.family = family

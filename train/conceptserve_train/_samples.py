@@ -48,6 +48,12 @@ class Samples(Dataset[Item]):
         """These inputs, as one batch."""
         return torch.from_numpy(np.stack([self.read(index) for index in indices]))
 
+    def sample(self, count: int) -> "Samples":
+        """A fixed random draw: the first rows of a sorted file would all be of one class."""
+        rows = np.random.default_rng(0).permutation(len(self))[:count].tolist()
+        key = self.inputs_key and f"{self.inputs_key}:{count}"
+        return Samples(lambda i: self.read(rows[i]), self.concepts[rows], self.labels[rows], key)
+
     def with_inputs(self, inputs: Tensor) -> "Samples":
         """The same truth, for inputs that are already in memory."""
         return replace(self, read=inputs.numpy().__getitem__)

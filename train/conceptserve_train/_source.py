@@ -35,7 +35,7 @@ class Source:
     @property
     def schema(self) -> Schema:
         """The classes and concepts."""
-        return Schema.model_validate(self.data.schema.model_dump(include=set(Schema.model_fields)))
+        return self.data.schema._task()
 
     @property
     def feature_names(self) -> tuple[str, ...]:

@@ -8,10 +8,23 @@ from pydantic import ValidationError
 from conceptserve_runtime._bundle import describe_invalid
 from conceptserve_runtime._errors import InvalidInputError, quoted, suggestion
 from conceptserve_train._families._base import Family, FamilyOptions
+from conceptserve_train._families._cbm import CBM
+from conceptserve_train._families._cem import CEM
+from conceptserve_train._families._hybrid_cbm import HybridCBM
+from conceptserve_train._families._intcem import IntCEM
 from conceptserve_train._families._mixcem import MixCEM
+from conceptserve_train._families._pcbm import PCBM, ResidualPCBM
+from conceptserve_train._families._probcbm import ProbCBM
 
 FAMILIES: dict[str, type[Family]] = {
     "mixcem": MixCEM,
+    "cbm": CBM,
+    "hybrid-cbm": HybridCBM,
+    "cem": CEM,
+    "intcem": IntCEM,
+    "probcbm": ProbCBM,
+    "pcbm": PCBM,
+    "pcbm-residual": ResidualPCBM,
 }
 
 

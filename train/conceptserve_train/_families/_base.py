@@ -20,7 +20,7 @@ class FamilyOptions(BaseModel):
 
     #: The weight of the concept loss (lambda_c).
     concept_weight: float = Field(default=5.0, ge=0)
-    #: Fits Platt scaling and the label's temperature on validation data.
+    #: Fits the label's temperature, and Platt scaling where the family has it, on validation data.
     calibrate: bool = True
 
 
@@ -39,6 +39,10 @@ class Family(nn.Module):
     Options: ClassVar[type[FamilyOptions]] = FamilyOptions
     #: The optional head inputs that `head` takes by keyword, with their defaults, each [N, K].
     optional_inputs: ClassVar[dict[str, float]] = {}
+    #: Whether calibration rescales the concepts. If the label was learned from them, it must not.
+    platt_scaled: ClassVar[bool] = False
+    #: Submodules that AdamW trains faster: a layer that reads probabilities needs large weights.
+    fast_learners: ClassVar[tuple[str, ...]] = ()
 
     membership: Tensor
     platt_scale: Tensor
@@ -59,7 +63,12 @@ class Family(nn.Module):
         raise NotImplementedError
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
-        """`logits` [N, L], and any optional outputs, from predicted `p` and corrected `q`."""
+        """`logits` [N, L], and any optional outputs, from predicted `p` and corrected `q`.
+
+        `bottleneck` [N, K, m] is each concept's representation, and `side_channel` [N, S] is
+        whatever else the label reads. `concepts` replaces `q`, for a family in which
+        one correction moves other concepts.
+        """
         raise NotImplementedError
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
@@ -68,6 +77,13 @@ class Family(nn.Module):
 
     def finish(self, fitted: Fitted) -> None:
         """Any stage that follows the main training, before calibration."""
+
+    def bottleneck_weights(self) -> Tensor | None:
+        """[L, K * m], if the logits are linear in the bottleneck and no concept moves another.
+
+        Such a family gets exact contributions.
+        """
+        return None
 
     def encode(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """The encoder's `concept_probs` and `context`."""
@@ -90,11 +106,14 @@ class Family(nn.Module):
     @torch.no_grad()
     def calibrate(self, val: Batch) -> None:
         """Concepts first: the label's logits depend on them."""
-        self.platt_scale, self.platt_bias = fit_platt(self.score(val.h)[0], val.concepts, val.known)
+        if self.platt_scaled:
+            z = self.score(val.h)[0]
+            self.platt_scale, self.platt_bias = fit_platt(z, val.concepts, val.known)
         self.temperature *= fit_temperature(self.uncorrected_logits(val.h), val.labels)
 
-    def random_corrections(self, batch: Batch, rate: float) -> Tensor:
-        """A mask that corrects each known group with probability `rate`, in training only."""
-        shape = (len(batch.known), len(self.membership))
-        groups = torch.rand(shape, device=batch.known.device) < rate * self.training
-        return (groups.float() @ self.membership) * batch.known
+    def random_corrections(self, batch: Batch, rate: float, *, by_group: bool = True) -> Tensor:
+        """In training, a mask of each known group, or concept, with probability `rate`."""
+        units = len(self.membership) if by_group else self.n_concepts
+        draws = torch.rand(len(batch.known), units, device=batch.known.device)
+        chosen = (draws < rate * self.training).float()
+        return (chosen @ self.membership if by_group else chosen) * batch.known

@@ -10,19 +10,19 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from conceptserve_runtime import Schema
-from conceptserve_train._families._base import Family, FamilyOptions
+from conceptserve_train._families._base import Family
+from conceptserve_train._families._cem import EmbeddingOptions
 from conceptserve_train._families._layers import EmbeddingPairs, Scorer, mix
 from conceptserve_train._objective import Batch, Objective
 
 
-class MixCEMOptions(FamilyOptions):
-    embedding_size: int = Field(default=16, ge=1)
-    #: How often training corrects a group of concepts (p_int).
-    intervention_rate: float = Field(default=0.25, ge=0, le=1)
+class MixCEMOptions(EmbeddingOptions):
     #: The weight of the task loss of the global embeddings alone (lambda_p).
     prior_weight: float = Field(default=1.0, ge=0)
     #: How often training drops a concept's residual (p_drop).
     residual_dropout: float = Field(default=0.5, ge=0, le=1)
+    #: Multiplies the gate. The authors' code calls it `temperature`.
+    gate_scale: float = Field(default=1.0, ge=0)
 
 
 class MixCEM(Family):
@@ -30,14 +30,15 @@ class MixCEM(Family):
 
     Options = MixCEMOptions
     optional_inputs: ClassVar[dict[str, float]] = {"residual_scale": 1.0}
+    platt_scaled = True
     options: MixCEMOptions
 
     def __init__(self, schema: Schema, width: int, options: MixCEMOptions) -> None:
         super().__init__(schema, width, options)
         concepts, size = self.n_concepts, options.embedding_size
         self.global_embeddings = nn.Parameter(torch.randn(concepts, 2, size))
-        self.residuals = EmbeddingPairs(width, concepts, size)
-        self.scorer = Scorer(concepts, size)
+        self.residuals = EmbeddingPairs(width, concepts, size, options.embedding_activation)
+        self.scorer = Scorer(1 if options.shared_scorer else concepts, size)
         self.label_layer = nn.Linear(concepts * size, self.n_classes)
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
@@ -53,10 +54,13 @@ class MixCEM(Family):
         residual_scale: Tensor | float = 1.0,
     ) -> dict[str, Tensor]:
         # The predicted p, not the corrected one: a correction must not revive a doubtful residual.
-        gate = (1 - entropy_bits(p)) * self._kept(p) * residual_scale  # [N, K]
+        gate = (1 - entropy_bits(p)) * (self.options.gate_scale * self._kept(p)) * residual_scale
         residuals = context.reshape(-1, *self.global_embeddings.shape)
         c = mix(q, self.global_embeddings + gate[..., None, None] * residuals)  # [N, K, m]
         return {"logits": self.label_layer(c.flatten(1)), "bottleneck": c}
+
+    def bottleneck_weights(self) -> Tensor:
+        return self.label_layer.weight
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
         z, context = self.score(batch.h)
