@@ -34,6 +34,7 @@ class LabelledData:
     #: [N, K], in the order of `schema.concepts`. NaN is unknown.
     concepts: Floats
     _splits: Indices = field(kw_only=True)
+    _has_split_column: bool = field(kw_only=True)
 
     def __len__(self) -> int:
         return len(self.labels)

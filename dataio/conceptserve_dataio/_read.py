@@ -83,6 +83,7 @@ def _read_rows(table: Table, schema: Schema, feature_names: Sequence[str]) -> La
         labels=read_labels(label, schema.classes),
         concepts=read_concepts(table, schema),
         _splits=assign_splits(table, label),
+        _has_split_column=table.find("split") is not None,
     )
 
 

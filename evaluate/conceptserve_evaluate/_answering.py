@@ -1,20 +1,43 @@
-"""The ways of turning encodings and corrections into class scores."""
+"""Answers for many samples at once, through the runtime's own code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+
+import numpy as np
 
 from conceptserve_evaluate._encoding import Encodings
 from conceptserve_runtime._arrays import Floats
-from conceptserve_runtime._graphs import Graphs
+from conceptserve_runtime._modes import Decider, Mode
 
-# (encodings, mask, values) -> [N, classes]
+# (encodings, mask, values) -> class probabilities [N, classes]
 Answerer = Callable[[Encodings, Floats, Floats], Floats]
 
+# The head's working arrays grow with rows times concepts times the embedding size.
+_ROWS_PER_CALL = 128
 
-def as_trained(graphs: Graphs) -> Answerer:
-    """Answers with the head's logits."""
+
+def answerer(decider: Decider, mode: Mode) -> Answerer:
+    """Answers in that mode, for any number of rows."""
 
     def answer(encodings: Encodings, mask: Floats, values: Floats) -> Floats:
-        feed = {name: encodings[name] for name in ("concept_probs", "context")}
-        return graphs.head({**feed, "mask": mask, "values": values}, ["logits"])["logits"]
+        return np.concatenate(
+            [
+                decider.decide(part, mask[rows], values[rows], mode).class_probs
+                for rows, part in chunks(encodings)
+            ]
+        )
 
     return answer
+
+
+def chunks(encodings: Encodings) -> Iterator[tuple[slice, Encodings]]:
+    """The encodings, in as many rows as one run of the head should take."""
+    for start in range(0, len(encodings["concept_probs"]), _ROWS_PER_CALL):
+        rows = slice(start, start + _ROWS_PER_CALL)
+        yield rows, {name: values[rows] for name, values in encodings.items()}
+
+
+def completed(decider: Decider, encodings: Encodings) -> Encodings:
+    """The encoder's outputs, with what the guard adds to them."""
+    parts = [decider.complete(part) for _, part in chunks(encodings)]
+    added = parts[0].keys() - encodings.keys()
+    return {**encodings, **{name: np.concatenate([p[name] for p in parts]) for name in added}}

@@ -10,9 +10,6 @@ from conceptserve_evaluate._encoding import Encodings
 from conceptserve_runtime._arrays import Floats, Indices
 from conceptserve_runtime._schema import Schema
 
-# The head's working arrays grow with rows times concepts times the embedding size.
-_ROWS_PER_CALL = 512
-
 
 @dataclass(frozen=True)
 class CurvePoint:
@@ -35,15 +32,12 @@ def corrected_labels(
     A concept that is NaN in `stated` keeps the model's own prediction.
     """
     predicted = np.empty((len(schema.groups) + 1, len(stated)), dtype=np.int64)
-    for start in range(0, len(stated), _ROWS_PER_CALL):
-        rows = slice(start, start + _ROWS_PER_CALL)
-        chunk = {name: values[rows] for name, values in encodings.items()}
-        known, concept_turns = ~np.isnan(stated[rows]), turns[rows][:, schema.group_of]
-        for step in range(len(predicted)):
-            corrected = known & (concept_turns < step)
-            values = np.where(corrected, stated[rows], 0).astype(np.float32, order="C")
-            scores = answer(chunk, corrected.astype(np.float32, order="C"), values)
-            predicted[step, rows] = scores.argmax(axis=1)
+    known, concept_turns = ~np.isnan(stated), turns[:, schema.group_of]
+    for step in range(len(predicted)):
+        corrected = known & (concept_turns < step)
+        values = np.where(corrected, stated, 0).astype(np.float32, order="C")
+        scores = answer(encodings, corrected.astype(np.float32, order="C"), values)
+        predicted[step] = scores.argmax(axis=1)
     return predicted
 
 

@@ -1,15 +1,25 @@
 """Runs the encoder over a data set, once, so that any number of corrections can follow."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from conceptserve_runtime._arrays import Floats, Inputs
+from conceptserve_runtime._arrays import Floats, Indices, Inputs
 from conceptserve_runtime._errors import InvalidInputError
 from conceptserve_runtime._graphs import Graphs
 
 # Each output of the encoder by name, with one row per sample.
 Encodings = Mapping[str, Floats]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Samples after the encoder, with their truth."""
+
+    encodings: Encodings
+    labels: Indices
+    concepts: Floats
 
 
 def encode_batches(graphs: Graphs, batches: Iterable[Inputs]) -> Encodings:

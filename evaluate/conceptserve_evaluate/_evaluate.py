@@ -1,20 +1,19 @@
 """Reads a bundle and a data folder, encodes each input once, and measures."""
 
-import math
 import os
+from dataclasses import replace
 from pathlib import Path
 
-from conceptserve_dataio import read_data_for
-from conceptserve_evaluate._answering import as_trained
-from conceptserve_evaluate._encoding import encode_batches
+from conceptserve_evaluate._answering import completed
+from conceptserve_evaluate._conditions import Condition
+from conceptserve_evaluate._encoding import Encoded, encode_batches
+from conceptserve_evaluate._experts import Expert
 from conceptserve_evaluate._figures import Evaluation, measure
-from conceptserve_runtime._bundle import read_bundle
+from conceptserve_evaluate._leakage import measure_leakage
 from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._errors import InvalidInputError
 from conceptserve_runtime._progress import track
 from conceptserve_runtime._sessions import Device
-
-_BATCH_SIZE = 64
 
 
 def evaluate(
@@ -22,23 +21,41 @@ def evaluate(
     data: str | os.PathLike[str],
     *,
     split: str = "test",
+    shift: str | os.PathLike[str] | None = None,
+    mode: str | None = None,
+    expert: str = "right",
+    leakage: bool = False,
+    limit: int | None = None,
     seed: int = 0,
     device: Device = "auto",
 ) -> Evaluation:
     """Measures the bundle on one split of a data folder: "train", "val", "test" or "all".
 
+    `shift` is `salt-pepper`, `blur`, `downsample` or `affine`, each with an optional `:STRENGTH`,
+    or a second data folder. `mode` defaults to the one that a server would use. `expert` is
+    `right`, `noisy:RATE` or `fixes-mistakes`. `limit` measures that many samples, drawn at random.
     `seed` sets the order in which each sample's groups are corrected.
     """
     if seed < 0:
         raise InvalidInputError(f"The seed must be 0 or more, not {seed}.", field="seed")
-    loaded = read_bundle(Path(bundle))
-    manifest = loaded.manifest
-    samples = read_data_for(data, manifest, manifest.feature_names).split(split)
-    graphs = Engine(loaded, device).graphs
+    simulated, engine = Expert.parse(expert), Engine(Path(bundle), device)
+    manifest, chosen_mode = engine.manifest, engine.decider.mode(mode)
+    clean = Condition.clean(Path(data), manifest, manifest.feature_names, split, limit)
+    condition = clean.shifted(shift, split, limit) if shift else clean
 
-    batches = samples.input_batches(manifest.preprocessing, _BATCH_SIZE)
-    batch_count = math.ceil(len(samples) / _BATCH_SIZE)
-    encodings = encode_batches(graphs, track(batches, "Encoding", batch_count))
-    return measure(
-        as_trained(graphs), manifest, encodings, samples.labels, samples.concepts, seed=seed
-    )
+    encoded = encode(engine, condition)
+    result = measure(engine.decider, manifest, encoded, chosen_mode, simulated, seed)
+    if shift:
+        result = replace(result, shift=condition.name)
+    if leakage:
+        before, after = (encode(engine, clean), encoded) if shift else (encoded, None)
+        result = replace(result, leakage=measure_leakage(engine.graphs, before, after, seed))
+    return result
+
+
+def encode(engine: Engine, condition: Condition) -> Encoded:
+    """The one pass of the encoder that a condition costs."""
+    batches = condition.batches(engine.manifest.preprocessing)
+    encodings = encode_batches(engine.graphs, track(batches, "Encoding", condition.batch_count))
+    samples = condition.samples
+    return Encoded(completed(engine.decider, encodings), samples.labels, samples.concepts)

@@ -3,7 +3,18 @@
 import math
 from dataclasses import dataclass
 
-from conceptserve_evaluate._answering import Answerer
+import numpy as np
+
+from conceptserve_evaluate._answering import answerer
+from conceptserve_evaluate._bootstrap import Interval, intervals
+from conceptserve_evaluate._classes import (
+    ClassFigures,
+    ReliabilityBin,
+    calibration_error,
+    class_figures,
+    confusion_matrix,
+    reliability,
+)
 from conceptserve_evaluate._curve import (
     CurvePoint,
     accuracy_curve,
@@ -11,9 +22,13 @@ from conceptserve_evaluate._curve import (
     curve_area,
     random_turns,
 )
-from conceptserve_evaluate._encoding import Encodings
-from conceptserve_evaluate._metrics import concept_auc
-from conceptserve_runtime._arrays import Floats, Indices
+from conceptserve_evaluate._encoding import Encoded
+from conceptserve_evaluate._experts import Expert
+from conceptserve_evaluate._leakage import Leakage
+from conceptserve_evaluate._metrics import concept_aucs
+from conceptserve_runtime._arrays import Indices
+from conceptserve_runtime._guard import SHIFTED_ABOVE
+from conceptserve_runtime._modes import Decider, Mode
 from conceptserve_runtime._schema import Schema
 
 
@@ -30,25 +45,67 @@ class Evaluation:
     curve: tuple[CurvePoint, ...]
     #: The area under `curve`.
     curve_auc: float
+    #: 95% bootstrap intervals of `task_accuracy`, `concept_auc`, `curve_auc` and `all_corrected`.
+    intervals: dict[str, Interval]
+    #: The label's expected calibration error, with nothing corrected, and the bins behind it.
+    calibration_error: float
+    reliability: tuple[ReliabilityBin, ...]
+    classes: tuple[ClassFigures, ...]
+    #: Rows are the true class and columns the predicted one, in the order of `classes`.
+    confusion: list[list[int]]
+    #: Each concept's ROC AUC.
+    concepts: dict[str, float | None]
+    #: The share of the inputs that the guard flags as shifted; None without a guard.
+    flagged: float | None
+    mode: str
+    expert: str
+    shift: str | None = None
+    leakage: Leakage | None = None
+
+
+def labels_along_curve(
+    decider: Decider, schema: Schema, data: Encoded, mode: Mode, expert: Expert, seed: int
+) -> Indices:
+    """[groups + 1, N]: the answer after each step, with the groups in a random order."""
+    turns = random_turns(len(data.labels), len(schema.groups), seed)
+    stated = expert.statements(schema, data.concepts, data.encodings["concept_probs"], seed)
+    return corrected_labels(answerer(decider, mode), schema, data.encodings, stated, turns)
 
 
 def measure(
-    answer: Answerer,
-    schema: Schema,
-    encodings: Encodings,
-    labels: Indices,
-    concepts: Floats,
-    *,
-    seed: int,
+    decider: Decider, schema: Schema, data: Encoded, mode: Mode, expert: Expert, seed: int
 ) -> Evaluation:
-    """The figures for an expert who is always right, and takes the groups in a random order."""
-    turns = random_turns(len(labels), len(schema.groups), seed)
-    curve = accuracy_curve(labels, corrected_labels(answer, schema, encodings, concepts, turns))
-    auc = concept_auc(concepts, encodings["concept_probs"])
+    """Every figure but the leakage."""
+    encodings, labels, concepts = data.encodings, data.labels, data.concepts
+    predicted = labels_along_curve(decider, schema, data, mode, expert, seed)
+    curve, right = accuracy_curve(labels, predicted), (predicted == labels).astype(np.float64)
+    per_sample = {
+        "task_accuracy": right[0],
+        "all_corrected": right[-1],
+        "curve_auc": np.trapezoid(right, dx=1 / len(schema.groups), axis=0),
+    }
+    nothing = np.zeros_like(concepts)
+    confidence = answerer(decider, mode)(encodings, nothing, nothing).max(axis=1)
+    bins = reliability(confidence, predicted[0] == labels)
+    confusion = confusion_matrix(labels, predicted[0], len(schema.classes))
+    aucs = [
+        None if math.isnan(a) else a for a in concept_aucs(concepts, encodings["concept_probs"])
+    ]
+    defined = [auc for auc in aucs if auc is not None]
+    scores = encodings.get("shift_score")
     return Evaluation(
         samples=len(labels),
         task_accuracy=curve[0].accuracy,
-        concept_auc=None if math.isnan(auc) else auc,
+        concept_auc=sum(defined) / len(defined) if defined else None,
         curve=curve,
         curve_auc=curve_area(curve),
+        intervals=intervals(per_sample, concepts, encodings["concept_probs"], seed),
+        calibration_error=calibration_error(bins),
+        reliability=bins,
+        classes=class_figures(schema.classes, confusion),
+        confusion=confusion.tolist(),
+        concepts=dict(zip(schema.concepts, aucs, strict=True)),
+        flagged=None if scores is None else float(np.mean(scores > SHIFTED_ABOVE)),
+        mode=mode.value,
+        expert=str(expert),
     )

@@ -2,29 +2,22 @@
 
 import logging
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
-
 from conceptserve_dataio import read_data_for
-from conceptserve_export._assemble import assemble, model_name, synthetic_inputs
-from conceptserve_export._graphs import backbone_graph, encoder_graph, head_graph
-from conceptserve_export._parity import Parity, measure_parity, require_parity
-from conceptserve_export._precision import to_fp16, to_int8
-from conceptserve_runtime._arrays import Inputs
+from conceptserve_export._assemble import model_name
+from conceptserve_export._backbone import Backbone
+from conceptserve_export._build import Splits, build
+from conceptserve_export._parity import Parity
 from conceptserve_runtime._bundle import check_destination, write_bundle
 from conceptserve_runtime._errors import InvalidInputError, NotFoundError, quoted
 from conceptserve_runtime._manifest import Manifest, Precision
 from conceptserve_train import Datasets, Run, load_run
-from conceptserve_train._samples import Samples
 from conceptserve_train._source import Data, Source
 
 _log = logging.getLogger(__name__)
-_CALIBRATION_SAMPLES = 256
-_CALIBRATION_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -51,31 +44,34 @@ def export(
         raise InvalidInputError(f"The precision is fp32, fp16 or int8, not {quoted(precision)}.")
     check_destination(folder := Path(out))
     run = run if isinstance(run, Run) else load_run(run)
-    record, network = run._record, run._network.eval()
-    source = _source(run, data)
-    manifest = Manifest(
+    _log.info("Exporting %s in %s.", run.path, precision)
+    manifest = manifest_of(run, model_name(name, folder), precision)
+    splits = splits_of(run, data)
+    frozen = run._record.config.freeze_backbone
+    backbone = Backbone(run._network.backbone, manifest, splits.train, frozen=frozen)
+    built = build(run._network, manifest, backbone, splits)
+    write_bundle(built.bundle, folder)
+    assert built.parity
+    return Exported(folder, built.parity)
+
+
+def manifest_of(run: Run, name: str, precision: Precision) -> Manifest:
+    """What the run says of its bundle."""
+    record = run._record
+    return Manifest(
         **record.task.model_dump(),
-        name=model_name(name, folder),
+        name=name,
         family=record.config.family,
         precision=precision,
         preprocessing=record.preprocessing,
         feature_names=record.feature_names,
     )
-    val = source.samples("val", record.preprocessing)
 
-    _log.info("Exporting %s in %s.", run.path, precision)
-    backbone = backbone_graph(network, manifest.input_name, record.blank_inputs(2))
-    if precision == "fp16":
-        backbone = to_fp16(backbone)
-    elif precision == "int8":
-        backbone = to_int8(backbone, _calibration(source.samples("train", record.preprocessing)))
-    encoder, head = encoder_graph(network, backbone), head_graph(network)
-    bundle, graphs = assemble(manifest, encoder, head, synthetic_inputs(manifest, network))
 
-    parity = measure_parity(network, graphs, val)
-    require_parity(parity, precision)
-    write_bundle(bundle, folder)
-    return Exported(folder, parity)
+def splits_of(run: Run, data: Data | None) -> Splits:
+    """The training and validation splits of `data`, or of the run's own."""
+    source, preprocessing = _source(run, data), run._record.preprocessing
+    return Splits(source.samples("train", preprocessing), source.samples("val", preprocessing))
 
 
 def _source(run: Run, data: Data | None) -> Source:
@@ -96,10 +92,3 @@ def _source(run: Run, data: Data | None) -> Source:
             raise InvalidInputError("The Datasets' classes or concepts differ from the run's.")
         return Source(data)
     return Source(read_data_for(Path(data), record.task, record.feature_names))
-
-
-def _calibration(train: Samples) -> Iterator[Inputs]:
-    """A random draw: the first rows of a sorted file would all be of one class."""
-    chosen = np.random.default_rng(0).permutation(len(train))[:_CALIBRATION_SAMPLES].tolist()
-    for start in range(0, len(chosen), _CALIBRATION_BATCH):
-        yield train.stack(chosen[start : start + _CALIBRATION_BATCH]).numpy()

@@ -1,6 +1,7 @@
 """Compares a bundle with the PyTorch model that it came from."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +12,13 @@ from conceptserve_runtime._arrays import Floats
 from conceptserve_runtime._errors import PreconditionError
 from conceptserve_runtime._graphs import Graphs
 from conceptserve_runtime._manifest import Precision
-from conceptserve_runtime._progress import track
 from conceptserve_train._network import Network
 from conceptserve_train._samples import Samples
 
 LOGIT_TOLERANCE = 1e-3
 SCORE_TOLERANCE = 0.01
 
-_BATCH = 16
+_BATCH = 64
 _CORRECTED_SHARES = {"no": 0.0, "half of the": 0.5, "all": 1.0}
 
 
@@ -42,20 +42,24 @@ class Parity:
 
 
 @torch.no_grad()
-def measure_parity(network: Network, graphs: Graphs, samples: Samples) -> Parity:
-    """Runs both on the same inputs, with the same corrections."""
+def measure_parity(
+    network: Network,
+    h: torch.Tensor,
+    graphs: Graphs,
+    encodings: Mapping[str, Floats],
+    samples: Samples,
+) -> Parity:
+    """Gives the same corrections to PyTorch, from its features `h`, and to the bundle's head."""
     masks = _masks(graphs.manifest.membership(), samples.concepts.numpy())
     truth = samples.concepts.nan_to_num(0)
     pairs: dict[str, list[tuple[Floats, Floats]]] = defaultdict(list)
-    batches = track(samples.batches(_BATCH), "Comparing with PyTorch", -(-len(samples) // _BATCH))
-    for number, inputs in enumerate(batches):
-        rows = slice(number * _BATCH, (number + 1) * _BATCH)
-        p, context = network(inputs)
-        encoded = graphs.encode(inputs.numpy())
-        pairs["concepts"].append((p.numpy(), encoded["concept_probs"]))
+    for start in range(0, len(samples), _BATCH):
+        rows = slice(start, start + _BATCH)
+        p, context = network.family.encode(network.neck(h[rows]))
+        feed = {name: encodings[name][rows] for name in ("concept_probs", "context")}
+        pairs["concepts"].append((p.numpy(), feed["concept_probs"]))
         for share, mask in masks.items():
             expected = network.family.head(p, context, torch.from_numpy(mask[rows]), truth[rows])
-            feed = {name: encoded[name] for name in ("concept_probs", "context")}
             actual = graphs.head({**feed, "mask": mask[rows], "values": truth[rows].numpy()})
             pairs[share].append((expected["logits"].numpy(), actual["logits"]))
 

@@ -16,7 +16,7 @@ from typing import cast
 import numpy as np
 
 from conceptserve_runtime._answer import Outcome
-from conceptserve_runtime._arrays import Inputs, softmax
+from conceptserve_runtime._arrays import Inputs
 from conceptserve_runtime._bundle import Bundle, read_bundle
 from conceptserve_runtime._corrections import Corrections, Resolved, resolve
 from conceptserve_runtime._errors import InvalidInputError, PreconditionError, quoted
@@ -24,6 +24,7 @@ from conceptserve_runtime._features import FeatureReader, FeatureValue
 from conceptserve_runtime._graphs import Graphs
 from conceptserve_runtime._images import read_image
 from conceptserve_runtime._manifest import SELFTEST_FILE
+from conceptserve_runtime._modes import UNCORRECTED, Decider
 from conceptserve_runtime._selftest import replay_selftest
 from conceptserve_runtime._sessions import Device
 from conceptserve_runtime._state import Encoded, damaged_state
@@ -56,6 +57,9 @@ class Engine:
         self.manifest = bundle.manifest
         self.graphs = Graphs(bundle, device, threads)
         self._output_sizes = replay_selftest(self.graphs, bundle.files[SELFTEST_FILE])
+        self.decider = Decider(self.graphs)
+        if self.decider.has_guard:
+            self._output_sizes[UNCORRECTED] = len(self.manifest.classes)
         self._features = FeatureReader(self.manifest.feature_names)
 
     def prepare(
@@ -81,6 +85,7 @@ class Engine:
         outputs = self.graphs.encode(inputs)
         if not all(np.isfinite(values).all() for values in outputs.values()):
             raise _overflow(self.manifest.input_name)
+        outputs = self.decider.complete(outputs)
         return [
             Encoded(
                 model_name=self.manifest.name,
@@ -109,19 +114,16 @@ class Engine:
 
     def decide(self, batch: Sequence[Review]) -> list[Outcome]:
         """Runs the head once for the whole batch, each row with its own corrections."""
-        outputs = self.graphs.head(
-            {
-                "concept_probs": np.array([r.encoded.outputs["concept_probs"] for r in batch]),
-                "context": np.array([r.encoded.outputs["context"] for r in batch]),
-                "mask": np.array([r.corrections.mask for r in batch]),
-                "values": np.array([r.corrections.values for r in batch]),
-            }
-        )
-        if not np.isfinite(outputs["logits"]).all():
+        names = batch[0].encoded.outputs.keys() - {"embedding"}
+        encodings = {name: np.array([r.encoded.outputs[name] for r in batch]) for name in names}
+        mask = np.array([review.corrections.mask for review in batch])
+        values = np.array([review.corrections.values for review in batch])
+        with np.errstate(all="ignore"):
+            decisions = self.decider.decide(encodings, mask, values, self.decider.mode(None))
+        if not np.isfinite(decisions.class_probs).all():
             raise _overflow("state")
-        probabilities = softmax(outputs["logits"])
-        labels = probabilities.argmax(axis=1).tolist()
-        return list(map(Outcome, labels, probabilities, outputs["concepts"]))
+        labels = decisions.class_probs.argmax(axis=1).tolist()
+        return list(map(Outcome, labels, decisions.class_probs, decisions.concept_probs))
 
 
 def _overflow(field: str) -> InvalidInputError:

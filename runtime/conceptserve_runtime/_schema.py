@@ -84,6 +84,10 @@ class Schema(BaseModel):
         owners = {c: group for group, columns in enumerate(self.group_columns) for c in columns}
         return tuple(owners[column] for column in range(len(self.concepts)))
 
+    def _task(self) -> "Schema":
+        """The schema alone, without the fields of a subclass."""
+        return Schema(classes=self.classes, concepts=self.concepts, groups=self.groups)
+
     def membership(self) -> Floats:
         """[groups, concepts]: 1 where the concept is in the group."""
         return np.eye(len(self.groups), dtype=np.float32)[:, list(self.group_of)]

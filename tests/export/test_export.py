@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 import torch
 
-from conceptserve_export import _export, export
+from conceptserve_export import _backbone, export
 from conceptserve_export._parity import Parity, require_parity
 from conceptserve_runtime import ConceptError, ConceptModel, Schema
 from conceptserve_train import Datasets, TrainConfig, load_run, train
@@ -86,7 +86,7 @@ def test_a_graph_that_differs_from_pytorch_is_refused_and_the_old_bundle_kept(
 ):
     export(table_run, tmp_path / "bundle")
     before = (tmp_path / "bundle/manifest.json").read_text()
-    faithful = _export.backbone_graph
+    faithful = _backbone.to_onnx
 
     def slightly_wrong(*arguments):
         model = faithful(*arguments)
@@ -95,7 +95,7 @@ def test_a_graph_that_differs_from_pytorch_is_refused_and_the_old_bundle_kept(
         weight.CopyFrom(onnx.numpy_helper.from_array(changed, weight.name))
         return model
 
-    monkeypatch.setattr(_export, "backbone_graph", slightly_wrong)
+    monkeypatch.setattr(_backbone, "to_onnx", slightly_wrong)
     with pytest.raises(ConceptError, match="logits differ from PyTorch's"):
         export(table_run, tmp_path / "bundle")
     assert (tmp_path / "bundle/manifest.json").read_text() == before

@@ -1,0 +1,92 @@
+"""A backbone as an ONNX graph in the chosen precision, and the features that it gives."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from conceptserve_export._onnx import to_onnx
+from conceptserve_export._precision import to_fp16, to_int8
+from conceptserve_runtime._arrays import Inputs
+from conceptserve_runtime._cpus import usable_cpus
+from conceptserve_runtime._manifest import Manifest
+from conceptserve_runtime._progress import track
+from conceptserve_runtime._sessions import cpu_session
+from conceptserve_train._embeddings import cached, embed, embed_cached, weights_digest
+from conceptserve_train._samples import Samples
+
+FEATURES = "h"
+
+_BATCH = 16
+_CALIBRATION_SAMPLES = 256
+_CALIBRATION_BATCH = 8
+
+
+class Backbone:
+    """The costly part of the encoder, and the only part that changes precision.
+
+    A `frozen` one is shared by many runs, so its features are cached on disk.
+    """
+
+    def __init__(
+        self, module: nn.Module, manifest: Manifest, train: Samples | None, *, frozen: bool = False
+    ) -> None:
+        self._module, self._manifest, self.frozen = module.eval(), manifest, frozen
+        self.graph = to_onnx(module, {manifest.input_name: blank_inputs(manifest)}, [FEATURES])
+        if manifest.precision == "fp16":
+            self.graph = to_fp16(self.graph)
+        elif manifest.precision == "int8":
+            assert train is not None, "int8 is calibrated on training inputs."
+            self.graph = to_int8(self.graph, _calibration(train))
+        content = self.graph.SerializeToString()
+        self._session = cpu_session(content, usable_cpus())
+        self._graph_digest = hashlib.sha256(content).hexdigest()
+        self.weights_digest = weights_digest(module)
+
+    def in_pytorch(self, samples: Samples) -> Tensor:
+        """The features that training saw."""
+        cpu = torch.device("cpu")
+        if self.frozen:
+            return embed_cached(self._module, samples, self._manifest.preprocessing, cpu)
+        return embed(self._module, samples, cpu)
+
+    def as_exported(self, samples: Samples) -> Tensor:
+        """The features that a server will see."""
+        return self.of_batches(
+            lambda: (batch.numpy() for batch in samples.batches(_BATCH)),
+            -(-len(samples) // _BATCH),
+            samples.inputs_key,
+        )
+
+    def for_statistics(self, samples: Samples) -> Tensor:
+        """As exported. In fp32, the cached features of a frozen backbone are the same."""
+        is_cached = self.frozen and self._manifest.precision == "fp32"
+        return self.in_pytorch(samples) if is_cached else self.as_exported(samples)
+
+    def of_batches(
+        self, batches: Callable[[], Iterable[Inputs]], count: int, key: str | None
+    ) -> Tensor:
+        """The exported graph's features for any inputs; `key` identifies them for the cache."""
+
+        def run() -> Tensor:
+            name = self._manifest.input_name
+            tracked = track(batches(), "Exported backbone", count)
+            return torch.cat([torch.tensor(self._session.run(None, {name: b})[0]) for b in tracked])
+
+        if not self.frozen or key is None:
+            return run()
+        return cached(repr((key, self._manifest.preprocessing, self._graph_digest)), run)
+
+
+def blank_inputs(manifest: Manifest) -> Tensor:
+    """A batch of two, in the shape of the encoder's input."""
+    if size := manifest.preprocessing:
+        return torch.zeros(2, size.height, size.width, 3, dtype=torch.uint8)
+    return torch.zeros(2, len(manifest.feature_names))
+
+
+def _calibration(train: Samples) -> Iterator[Inputs]:
+    for batch in train.sample(_CALIBRATION_SAMPLES).batches(_CALIBRATION_BATCH):
+        yield np.asarray(batch)

@@ -1,0 +1,111 @@
+"""The evidence classifier: the label from the corrections alone. The paper's Bayes classifier."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from conceptserve_runtime import Schema
+
+_HIDDEN = 64
+_STEPS = 1000
+_BATCH = 256
+# How often training misstates a concept: one slip of an expert must not rule a class out.
+_SLIP_RATE = 0.02
+
+_last_fitted: dict[str, "EvidenceClassifier"] = {}
+
+
+class EvidenceClassifier(nn.Module):
+    """A linear layer that starts as naive Bayes, and an MLP for the concepts that go together."""
+
+    def __init__(self, concepts: int, classes: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(2 * concepts, classes)
+        self.hidden = nn.Linear(2 * concepts, _HIDDEN)
+        self.output = nn.Linear(_HIDDEN, classes, bias=False)
+
+    def forward(self, mask: Tensor, values: Tensor) -> Tensor:
+        # A probability of one half says as little as no correction at all.
+        lean = torch.where(mask > 0.5, 2 * values - 1, 0)
+        said = torch.cat([lean, -lean], dim=1).relu()
+        logits: Tensor = self.linear(said) + self.output(functional.leaky_relu(self.hidden(said)))
+        return logits
+
+
+def fit_evidence(schema: Schema, concepts: Tensor, labels: Tensor) -> EvidenceClassifier:
+    """Trains at every masking rate. The same truth gives the same weights, and so the same head."""
+    truth = concepts.nan_to_num(-1).numpy().tobytes() + labels.numpy().tobytes()
+    key = hashlib.sha256(schema.model_dump_json().encode() + truth).hexdigest()
+    if key not in _last_fitted:
+        _last_fitted.clear()
+        with _repeatable(), torch.enable_grad():
+            _last_fitted[key] = _fit(schema, concepts, labels)
+    return _last_fitted[key]
+
+
+def _fit(schema: Schema, concepts: Tensor, labels: Tensor) -> EvidenceClassifier:
+    known, values = (~concepts.isnan()).float(), concepts.nan_to_num(0)
+    model = _naive_bayes(known, values, labels, len(schema.classes))
+    membership = torch.from_numpy(schema.membership())
+    exclusive = torch.tensor([group.exclusive for group in schema.groups]).float()
+
+    optimizer = torch.optim.AdamW(model.parameters(), 0.005, weight_decay=0, fused=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _STEPS)
+    for _ in range(_STEPS):
+        rows = torch.randint(len(labels), (_BATCH,))
+        mask = known[rows] * _random_mask(membership)
+        logits = model(mask, _with_slips(values[rows], membership, exclusive))
+        optimizer.zero_grad()
+        functional.cross_entropy(logits, labels[rows]).backward()
+        optimizer.step()
+        schedule.step()
+    return model.eval().requires_grad_(False)
+
+
+@torch.no_grad()
+def _naive_bayes(known: Tensor, values: Tensor, labels: Tensor, classes: int) -> EvidenceClassifier:
+    model = EvidenceClassifier(known.shape[1], classes)
+    members = functional.one_hot(labels, classes).float().T  # [L, samples]
+    rate = (members @ (known * values) + 0.05) / (members @ known + 0.1)
+    rate = _SLIP_RATE + (1 - 2 * _SLIP_RATE) * rate
+    model.linear.weight.copy_(torch.cat([rate, 1 - rate], dim=1).log())
+    model.linear.bias.copy_((members.sum(dim=1) + 1).log())
+    model.output.weight.zero_()
+    return model
+
+
+def _random_mask(membership: Tensor) -> Tensor:
+    """Experts answer for whole groups, or for single concepts; for none of them, up to all."""
+    rate = 1.1 * torch.rand(_BATCH, 1) - 0.05
+    groups = (torch.rand(_BATCH, len(membership)) < rate).float() @ membership
+    singles = (torch.rand(_BATCH, membership.shape[1]) < rate).float()
+    return torch.where(torch.rand(_BATCH, 1) < 0.7, groups, singles)
+
+
+def _with_slips(values: Tensor, membership: Tensor, exclusive: Tensor) -> Tensor:
+    """Flips a concept now and then; in an exclusive group, names a member at random."""
+    flipped = torch.where(torch.rand_like(values) < _SLIP_RATE, 1 - values, values)
+    if not exclusive.any():
+        return flipped
+    draws = torch.rand_like(values)
+    highest = (draws[:, None] * membership).amax(dim=2) @ membership
+    redrawn = (torch.rand(_BATCH, len(membership)) < 2 * _SLIP_RATE).float() @ membership
+    swapped = torch.where(redrawn.bool(), (draws == highest).float(), values)
+    return torch.where((exclusive @ membership).bool(), swapped, flipped)
+
+
+@contextmanager
+def _repeatable() -> Iterator[None]:
+    """A fixed seed, and one thread: the order of a sum depends on the number of threads."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            yield
+    finally:
+        torch.set_num_threads(threads)
