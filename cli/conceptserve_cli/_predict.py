@@ -40,6 +40,10 @@ def command(
             "--feature", metavar="NAME=VALUE", help="One row for a table model, in place of FILE."
         ),
     ] = None,
+    frame: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="Which frame or page of each file, counted from 0."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """Print each input's label and concepts. Exits with 1 if any input failed."""
@@ -54,7 +58,7 @@ def command(
     from conceptserve_cli._predicting import open_predictor, predict_all, print_json, print_text
 
     failed = False
-    with open_predictor(address, bundle, model) as predictor:
+    with open_predictor(address, bundle, model, frame) as predictor:
         for case, result in predict_all(predictor, files or [], features or [], corrections or []):
             (print_json if as_json else print_text)(case, result)
             failed |= isinstance(result, Exception)

@@ -26,7 +26,8 @@ _CLASSES_SHOWN = 3
 
 
 class _Server:
-    def __init__(self, client: Client, model: str | None) -> None:
+    def __init__(self, client: Client, model: str | None, frame: int | None) -> None:
+        self._frame = frame
         self._client = client
         self._model = model
 
@@ -35,12 +36,15 @@ class _Server:
         return info.concepts, info.feature_names
 
     def answer(self, case: Case, corrections: dict[str, str]) -> Prediction:
-        first = self._client.predict(case.image, features=case.features, model=self._model)
+        first = self._client.predict(
+            case.image, features=case.features, frame=self._frame, model=self._model
+        )
         return self._client.intervene(first, corrections) if corrections else first
 
 
 class _Bundle:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, frame: int | None) -> None:
+        self._frame = frame
         self._model = ConceptModel(folder, threads=1)
         self._manifest = read_manifest(folder)
 
@@ -48,7 +52,7 @@ class _Bundle:
         return self._manifest.concepts, self._manifest.feature_names
 
     def answer(self, case: Case, corrections: dict[str, str]) -> Answer:
-        first = self._model.predict(case.image, features=case.features)
+        first = self._model.predict(case.image, features=case.features, frame=self._frame)
         return self._model.intervene(first, corrections) if corrections else first
 
 
@@ -57,14 +61,14 @@ Predictor = _Server | _Bundle
 
 @contextmanager
 def open_predictor(
-    address: str | None, bundle: Path | None, model: str | None
+    address: str | None, bundle: Path | None, model: str | None, frame: int | None
 ) -> Iterator[Predictor]:
     """The bundle if there is one, else the server."""
     if bundle:
-        yield _Bundle(bundle)
+        yield _Bundle(bundle, frame)
     else:
         with Client(address or DEFAULT_ADDRESS) as client:
-            yield _Server(client, model)
+            yield _Server(client, model, frame)
 
 
 def predict_all(

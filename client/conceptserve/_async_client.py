@@ -32,15 +32,16 @@ class AsyncClient:
         self,
         image: Image | None = None,
         *,
+        frame: int | None = None,
         features: Values | None = None,
         model: str | None = None,
         timeout: float | None = None,
     ) -> Prediction:
-        """Answers for an image, as a path or bytes, or for a row of named features."""
+        """Answers for an image, as a path, bytes or an array, or for a row of named features."""
         if isinstance(image, str | os.PathLike):  # A slow disk must not stall the caller's loop.
-            request = await asyncio.to_thread(predict_request, image, features, model)
+            request = await asyncio.to_thread(predict_request, image, features, model, frame)
         else:
-            request = predict_request(image, features, model)
+            request = predict_request(image, features, model, frame)
         names = self._reader.known(model)
         request.known_model_id = names.model_id
         reply = await self._call(self._stub.Predict, request, timeout)

@@ -3,7 +3,8 @@
 import ipaddress
 
 DEFAULT_ADDRESS = "localhost:50051"
-MAX_MESSAGE_BYTES = 64 * 1024 * 1024
+# The most that a server can be set to take. Its own limit is usually lower, and it says so.
+MAX_MESSAGE_BYTES = 1 << 30
 
 
 def channel_options(address: str) -> list[tuple[str, int]]:

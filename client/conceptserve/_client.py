@@ -35,12 +35,13 @@ class Client:
         self,
         image: Image | None = None,
         *,
+        frame: int | None = None,
         features: Values | None = None,
         model: str | None = None,
         timeout: float | None = None,
     ) -> Prediction:
-        """Answers for an image, as a path or bytes, or for a row of named features."""
-        request = predict_request(image, features, model)
+        """Answers for an image, as a path, bytes or an array, or for a row of named features."""
+        request = predict_request(image, features, model, frame)
         names = self._reader.known(model)
         request.known_model_id = names.model_id
         reply = self._call(self._stub.Predict, request, timeout)

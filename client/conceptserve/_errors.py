@@ -1,6 +1,7 @@
 """The one error that the clients raise, and how a failed call becomes it."""
 
 import contextlib
+import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2
 
 _DETAILS_TRAILER = "grpc-status-details-bin"
+_TOO_LARGE = re.compile(r"larger than max \((\d+) vs")
 
 
 class ConceptServeError(Exception):
@@ -66,6 +68,12 @@ def read_failure(
         reason = "SERVER_UNREACHABLE"
     elif not info.reason and code is grpc.StatusCode.DEADLINE_EXCEEDED:
         message = f"The server at {address} did not answer within {timeout:g} s."
+    elif not info.reason and (too_large := _TOO_LARGE.search(message)):
+        message = (
+            f"The request has {int(too_large[1]):,} bytes, more than the server takes "
+            f"(its setting `max_request_bytes`). ({message})"
+        )
+        reason = "REQUEST_TOO_LARGE"
     field = next((violation.field for violation in bad_request.field_violations), None)
     error = ConceptServeError(
         message, code=code, reason=reason, field=field, metadata=info.metadata

@@ -9,22 +9,32 @@ import grpc
 
 from conceptserve._channel import MAX_MESSAGE_BYTES
 from conceptserve._errors import ConceptServeError, invalid
+from conceptserve._pixels import Array, write_pixels
 from conceptserve._results import Prediction
 from conceptserve.v1 import concept_service_pb2 as pb
 
-Image = str | os.PathLike[str] | bytes | bytearray | memoryview
+Image = str | os.PathLike[str] | bytes | bytearray | memoryview | Array
 Value = bool | SupportsFloat | str
 Values = Mapping[str, Value]
 
 
 def predict_request(
-    image: Image | None, features: Values | None, model: str | None
+    image: Image | None, features: Values | None, model: str | None, frame: int | None
 ) -> pb.PredictRequest:
     """The request for one input. Reads the file, if `image` is a path."""
     if (image is None) == (features is None):
         raise invalid("Give either an image or `features`.", "WRONG_INPUT_KIND")
     request = pb.PredictRequest(model=model)
-    if image is not None:
+    if frame is not None:
+        try:
+            request.frame = frame
+        except (TypeError, ValueError):
+            raise invalid(
+                f"{frame!r:.80} is no frame's number.", "INVALID_ARGUMENT", "frame"
+            ) from None
+    if isinstance(image, Array):
+        write_pixels(request.pixels, image)
+    elif image is not None:
         request.image = _image_bytes(image)
     elif features is not None:
         request.features.SetInParent()
@@ -80,7 +90,7 @@ def _image_bytes(image: Image) -> bytes:
         content = bytes(image)
     else:
         raise invalid(
-            f"An image is a path or the bytes of an image file, not {type(image).__name__}. "
+            f"An image is a path, bytes or a NumPy array, not {type(image).__name__}. "
             "For a table model, use `features=`.",
             "WRONG_INPUT_KIND",
             "image",
@@ -98,7 +108,9 @@ def _image_bytes(image: Image) -> bytes:
 def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(MAX_MESSAGE_BYTES + 1)
+            # `read(n)` reserves n bytes first, so ask for the most only where the size is unknown.
+            size = os.fstat(file.fileno()).st_size or MAX_MESSAGE_BYTES
+            return file.read(min(size, MAX_MESSAGE_BYTES) + 1)
     except FileNotFoundError:
         raise ConceptServeError(
             f"There is no file {path}.",

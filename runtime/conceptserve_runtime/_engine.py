@@ -22,7 +22,7 @@ from conceptserve_runtime._corrections import Corrections, Resolved, resolve
 from conceptserve_runtime._errors import InvalidInputError, PreconditionError, quoted
 from conceptserve_runtime._features import FeatureReader, FeatureValue
 from conceptserve_runtime._graphs import Graphs
-from conceptserve_runtime._images import read_image
+from conceptserve_runtime._images import MAX_PIXELS, read_image, read_pixels
 from conceptserve_runtime._manifest import SELFTEST_FILE
 from conceptserve_runtime._modes import UNCORRECTED, Decider
 from conceptserve_runtime._selftest import replay_selftest
@@ -63,12 +63,31 @@ class Engine:
         self._features = FeatureReader(self.manifest.feature_names)
 
     def prepare(
-        self, image: bytes | None = None, features: Mapping[str, FeatureValue] | None = None
+        self,
+        image: bytes | np.ndarray | None = None,
+        features: Mapping[str, FeatureValue] | None = None,
+        *,
+        frame: int | None = None,
+        max_pixels: int = MAX_PIXELS,
     ) -> Prepared:
-        """Decodes an image, or orders a row of features."""
+        """Decodes an image file, fits an array of pixels, or orders a row of features."""
         preprocessing = self.manifest.preprocessing
+        if frame is not None and (image is None or isinstance(image, np.ndarray)):
+            raise InvalidInputError(
+                "`frame` chooses within an image file, and this input is not one.",
+                reason="WRONG_INPUT_KIND",
+                field="frame",
+            )
         if preprocessing and image is not None and features is None:
-            return Prepared(read_image(image, preprocessing), hashlib.sha256(image).hexdigest())
+            if isinstance(image, np.ndarray):
+                array = read_pixels(image, preprocessing, max_pixels=max_pixels)
+                digest = hashlib.sha256(f"{image.shape}{image.dtype}".encode())
+                digest.update(np.ascontiguousarray(image).data)
+            else:
+                array = read_image(image, preprocessing, frame=frame, max_pixels=max_pixels)
+                digest = hashlib.sha256(image)
+                digest.update(f"frame {frame}".encode() if frame else b"")
+            return Prepared(array, digest.hexdigest())
         if not preprocessing and features is not None and image is None:
             row = self._features.row(features)
             return Prepared(row, hashlib.sha256(row.tobytes()).hexdigest())

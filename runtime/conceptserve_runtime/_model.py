@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 from conceptserve_runtime._answer import Answer
 from conceptserve_runtime._corrections import Corrections
 from conceptserve_runtime._engine import Engine
@@ -39,14 +41,15 @@ class ConceptModel:
 
     def predict(
         self,
-        image: str | os.PathLike[str] | bytes | None = None,
+        image: str | os.PathLike[str] | bytes | np.ndarray | None = None,
         *,
+        frame: int | None = None,
         features: Mapping[str, FeatureValue] | None = None,
     ) -> Answer:
-        """Answers for an image, as a path or bytes, or for a row of named features."""
+        """Answers for an image, as a path, bytes or an array, or for a row of named features."""
         engine = self._engine
         content = read_file(Path(image)) if isinstance(image, str | os.PathLike) else image
-        (encoded,) = engine.encode([engine.prepare(content, features)])
+        (encoded,) = engine.encode([engine.prepare(content, features, frame=frame)])
         (outcome,) = engine.decide([engine.review(encoded)])
         return outcome.named(engine.manifest, pack_state(encoded))
 

@@ -12,6 +12,7 @@ from grpc_reflection.v1alpha import reflection
 
 from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._errors import PreconditionError
+from conceptserve_server._limits import ENVELOPE_BYTES
 from conceptserve_server._metrics import Metrics
 from conceptserve_server._pools import Pools
 from conceptserve_server._ports import Endpoint
@@ -19,9 +20,6 @@ from conceptserve_server._registry import Registry
 from conceptserve_server._served_model import ServedModel
 from conceptserve_server._service import SERVICE_NAME, ConceptService
 from conceptserve_server._settings import Settings
-
-# 64 MiB of image, and room for the rest of the request.
-MAX_REQUEST_BYTES = (64 << 20) + (64 << 10)
 
 
 @asynccontextmanager
@@ -31,15 +29,15 @@ async def listening(
     """Answers calls inside the block. Leaving it refuses new calls and finishes the rest."""
     server = grpc.aio.server(
         options=[
-            ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
+            ("grpc.max_receive_message_length", settings.max_request_bytes + ENVELOPE_BYTES),
             # On by default, which lets a second server silently take half of the calls.
             ("grpc.so_reuseport", int(settings.workers > 1)),
         ]
     )
     with closing(Pools(settings)) as pools:
-        models = (ServedModel(each, pools, metrics, settings.max_batch_size) for each in engines)
-        keys = [settings.state_key.get_secret_value().encode()] if settings.state_key else []
-        server.add_generic_rpc_handlers([ConceptService(Registry(models), keys).handler(metrics)])
+        models = (ServedModel(each, pools, metrics, settings) for each in engines)
+        service = ConceptService(Registry(models), settings)
+        server.add_generic_rpc_handlers([service.handler(metrics)])
 
         checks = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)

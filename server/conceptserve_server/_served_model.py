@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections.abc import Mapping
 
+import numpy as np
+
 from conceptserve_runtime._answer import Outcome
 from conceptserve_runtime._corrections import Corrections
 from conceptserve_runtime._engine import Engine, Prepared
@@ -12,6 +14,7 @@ from conceptserve_runtime._state import Encoded
 from conceptserve_server._batcher import Batcher
 from conceptserve_server._metrics import Metrics
 from conceptserve_server._pools import Pools
+from conceptserve_server._settings import Settings
 
 _DEFAULT_ENCODER_BATCH = {"cpu": 8, "cuda": 32}
 # Bounds how long one run of the head holds the event loop.
@@ -21,19 +24,18 @@ _MAX_HEAD_BATCH = 64
 class ServedModel:
     """The head has a queue of its own, so a correction never waits behind images."""
 
-    def __init__(
-        self, engine: Engine, pools: Pools, metrics: Metrics, max_batch_size: int | None
-    ) -> None:
+    def __init__(self, engine: Engine, pools: Pools, metrics: Metrics, settings: Settings) -> None:
         self.engine = engine
         self.manifest = engine.manifest
         self.name = name = engine.manifest.name
         device = engine.graphs.device
+        self._max_pixels = settings.max_pixels
         self._decoders = pools.decoders
         self._observe_decode_wait = metrics.wait_observer(name, "decode")
         self._encoder = Batcher(
             engine.encode,
             metrics.batch_observer(name, "encoder"),
-            max_size=max_batch_size or _DEFAULT_ENCODER_BATCH[device],
+            max_size=settings.max_batch_size or _DEFAULT_ENCODER_BATCH[device],
             executor=pools.encoders,
             lanes=pools.encoder_lanes if device == "cpu" else 1,
         )
@@ -43,11 +45,14 @@ class ServedModel:
         self._corrections = metrics.correction_counter(name, self.manifest.concepts)
 
     async def encode(
-        self, image: bytes | None, features: Mapping[str, FeatureValue] | None
+        self,
+        image: bytes | np.ndarray | None,
+        features: Mapping[str, FeatureValue] | None,
+        frame: int | None,
     ) -> Encoded:
         """Decodes one input, then runs the encoder on it and on whatever else is waiting."""
         prepared = await asyncio.get_running_loop().run_in_executor(
-            self._decoders, self._prepare, image, features, time.perf_counter()
+            self._decoders, self._prepare, image, features, frame, time.perf_counter()
         )
         return await self._encoder.submit(prepared)
 
@@ -59,7 +64,11 @@ class ServedModel:
         return outcome
 
     def _prepare(
-        self, image: bytes | None, features: Mapping[str, FeatureValue] | None, queued: float
+        self,
+        image: bytes | np.ndarray | None,
+        features: Mapping[str, FeatureValue] | None,
+        frame: int | None,
+        queued: float,
     ) -> Prepared:
         self._observe_decode_wait(time.perf_counter() - queued)
-        return self.engine.prepare(image, features)
+        return self.engine.prepare(image, features, frame=frame, max_pixels=self._max_pixels)

@@ -35,6 +35,14 @@ class Settings(BaseSettings):
     #: The most inputs in one encoder run. Unset: 8 on a CPU, where a larger batch only adds
     #: latency, and 32 on a GPU.
     max_batch_size: int | None = Field(default=None, ge=1)
+    #: The largest request: one file, or a whole batch.
+    max_request_bytes: int = Field(default=64 << 20, ge=1, le=1 << 30)
+    #: The largest picture, judged from its header.
+    max_pixels: int = Field(default=100_000_000, ge=1)
+    #: The most corrections in one request.
+    max_corrections: int = Field(default=10_000, ge=1)
+    #: The most inputs in one BatchPredict.
+    max_batch_items: int = Field(default=256, ge=1)
     #: How long the calls in flight get to finish after SIGTERM.
     drain_seconds: float = Field(default=20, ge=0, le=3600)
     #: Signs states, so that a caller cannot make or alter one. Give all replicas the same key.

@@ -37,7 +37,10 @@ def test_other_values_are_refused_by_name(client, value):
         ("no/such/cell.png", "FILE_NOT_FOUND"),
         (".", "FILE_UNREADABLE"),
         (None, "WRONG_INPUT_KIND"),
-        (np.zeros((8, 8, 3), np.uint8), "WRONG_INPUT_KIND"),
+        ([[0, 0]], "WRONG_INPUT_KIND"),
+        (np.zeros((3, 8, 8), np.uint8), "PIXELS_INVALID"),
+        (np.zeros((8, 8), np.int64), "PIXELS_INVALID"),
+        (np.zeros(8, np.uint8), "PIXELS_INVALID"),
     ],
 )
 def test_what_is_not_an_image_is_refused(client, image, reason):
@@ -46,11 +49,20 @@ def test_what_is_not_an_image_is_refused(client, image, reason):
     assert raised.value.reason == reason
 
 
-def test_the_size_limit_is_the_same_on_both_sides(client):
+def test_an_array_is_an_image_in_any_memory_or_byte_order(client):
+    pixels = np.random.default_rng(0).integers(0, 256, (8, 8, 3), dtype=np.uint8)
+    assert client.predict(np.asfortranarray(pixels)).concepts == client.predict(picture()).concepts
+    deep = pixels[..., 0].astype(np.uint16) * 200
+    assert client.predict(deep.astype(">u2")).concepts == client.predict(deep).concepts
+
+
+def test_the_size_limit_is_named(client):
     with pytest.raises(ConceptServeError) as largest:
         client.predict(bytes(64 << 20))
-    with pytest.raises(ConceptServeError, match="larger than the 64 MiB"):
-        client.predict(bytes((64 << 20) + 1))
+    for excess in (1, 1 << 20):  # Refused by the server's own check, and by gRPC's.
+        with pytest.raises(ConceptServeError, match="`max_request_bytes`") as raised:
+            client.predict(bytes((64 << 20) + excess))
+        assert raised.value.reason == "REQUEST_TOO_LARGE"
     assert largest.value.code.name == "INVALID_ARGUMENT"  # It reached the decoder.
 
 

@@ -25,45 +25,47 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%conceptserve/v1/concept_service.proto\x12\x0f\x63onceptserve.v1\x1a\x1cgoogle/protobuf/struct.proto\"~\n\x0ePredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x05image\x18\x02 \x01(\x0cH\x00\x12+\n\x08\x66\x65\x61tures\x18\x03 \x01(\x0b\x32\x17.google.protobuf.StructH\x00\x12\x16\n\x0eknown_model_id\x18\x04 \x01(\tB\x07\n\x05input\"Q\n\x0fPredictResponse\x12/\n\nprediction\x18\x01 \x01(\x0b\x32\x1b.conceptserve.v1.Prediction\x12\r\n\x05state\x18\x02 \x01(\x0c\"k\n\x10InterveneRequest\x12\r\n\x05state\x18\x01 \x01(\x0c\x12\x30\n\x0b\x63orrections\x18\x02 \x03(\x0b\x32\x1b.conceptserve.v1.Correction\x12\x16\n\x0eknown_model_id\x18\x03 \x01(\t\"D\n\x11InterveneResponse\x12/\n\nprediction\x18\x01 \x01(\x0b\x32\x1b.conceptserve.v1.Prediction\"]\n\nCorrection\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\x07present\x18\x02 \x01(\x08H\x00\x12\x15\n\x0bprobability\x18\x03 \x01(\x01H\x00\x12\x0e\n\x04text\x18\x04 \x01(\tH\x00\x42\x07\n\x05value\"\xf2\x01\n\nPrediction\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x15\n\rprediction_id\x18\x03 \x01(\t\x12\r\n\x05label\x18\x04 \x01(\t\x12\x32\n\x07\x63lasses\x18\x05 \x03(\x0b\x32!.conceptserve.v1.NamedProbability\x12\x33\n\x08\x63oncepts\x18\x06 \x03(\x0b\x32!.conceptserve.v1.NamedProbability\x12\x34\n\x06packed\x18\x07 \x01(\x0b\x32$.conceptserve.v1.PackedProbabilities\"J\n\x10NamedProbability\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x0bprobability\x18\x02 \x01(\x02H\x00\x88\x01\x01\x42\x0e\n\x0c_probability\"8\n\x13PackedProbabilities\x12\x0f\n\x07\x63lasses\x18\x01 \x03(\x02\x12\x10\n\x08\x63oncepts\x18\x02 \x03(\x02\"\x1f\n\x0fGetModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"9\n\x10GetModelResponse\x12%\n\x05model\x18\x01 \x01(\x0b\x32\x16.conceptserve.v1.Model\":\n\x11ListModelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"U\n\x12ListModelsResponse\x12&\n\x06models\x18\x01 \x03(\x0b\x32\x16.conceptserve.v1.Model\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xac\x02\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x0e\n\x06\x66\x61mily\x18\x03 \x01(\t\x12\x11\n\tprecision\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x05 \x01(\t\x12,\n\x05image\x18\x06 \x01(\x0b\x32\x1b.conceptserve.v1.ImageInputH\x00\x12\x31\n\x08\x66\x65\x61tures\x18\x07 \x01(\x0b\x32\x1d.conceptserve.v1.FeatureInputH\x00\x12\x0f\n\x07\x63lasses\x18\x08 \x03(\t\x12\x10\n\x08\x63oncepts\x18\t \x03(\t\x12-\n\x06groups\x18\n \x03(\x0b\x32\x1d.conceptserve.v1.ConceptGroup\x12\x14\n\x0c\x63\x61pabilities\x18\x0b \x03(\tB\x07\n\x05input\"+\n\nImageInput\x12\x0e\n\x06height\x18\x01 \x01(\x05\x12\r\n\x05width\x18\x02 \x01(\x05\"\x1d\n\x0c\x46\x65\x61tureInput\x12\r\n\x05names\x18\x01 \x03(\t\"A\n\x0c\x43onceptGroup\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x63oncepts\x18\x02 \x03(\t\x12\x11\n\texclusive\x18\x03 \x01(\x08\x32\xda\x02\n\x0e\x43onceptService\x12L\n\x07Predict\x12\x1f.conceptserve.v1.PredictRequest\x1a .conceptserve.v1.PredictResponse\x12R\n\tIntervene\x12!.conceptserve.v1.InterveneRequest\x1a\".conceptserve.v1.InterveneResponse\x12O\n\x08GetModel\x12 .conceptserve.v1.GetModelRequest\x1a!.conceptserve.v1.GetModelResponse\x12U\n\nListModels\x12\".conceptserve.v1.ListModelsRequest\x1a#.conceptserve.v1.ListModelsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%conceptserve/v1/concept_service.proto\x12\x0f\x63onceptserve.v1\x1a\x1cgoogle/protobuf/struct.proto\"\xc7\x01\n\x0ePredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x05image\x18\x02 \x01(\x0cH\x00\x12+\n\x08\x66\x65\x61tures\x18\x03 \x01(\x0b\x32\x17.google.protobuf.StructH\x00\x12)\n\x06pixels\x18\x05 \x01(\x0b\x32\x17.conceptserve.v1.PixelsH\x00\x12\x16\n\x0eknown_model_id\x18\x04 \x01(\t\x12\x12\n\x05\x66rame\x18\x06 \x01(\x05H\x01\x88\x01\x01\x42\x07\n\x05inputB\x08\n\x06_frame\"V\n\x06Pixels\x12\x0e\n\x06height\x18\x01 \x01(\x05\x12\r\n\x05width\x18\x02 \x01(\x05\x12\x10\n\x08\x63hannels\x18\x03 \x01(\x05\x12\r\n\x05\x64type\x18\x04 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\"Q\n\x0fPredictResponse\x12/\n\nprediction\x18\x01 \x01(\x0b\x32\x1b.conceptserve.v1.Prediction\x12\r\n\x05state\x18\x02 \x01(\x0c\"k\n\x10InterveneRequest\x12\r\n\x05state\x18\x01 \x01(\x0c\x12\x30\n\x0b\x63orrections\x18\x02 \x03(\x0b\x32\x1b.conceptserve.v1.Correction\x12\x16\n\x0eknown_model_id\x18\x03 \x01(\t\"D\n\x11InterveneResponse\x12/\n\nprediction\x18\x01 \x01(\x0b\x32\x1b.conceptserve.v1.Prediction\"]\n\nCorrection\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\x07present\x18\x02 \x01(\x08H\x00\x12\x15\n\x0bprobability\x18\x03 \x01(\x01H\x00\x12\x0e\n\x04text\x18\x04 \x01(\tH\x00\x42\x07\n\x05value\"\xf2\x01\n\nPrediction\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x15\n\rprediction_id\x18\x03 \x01(\t\x12\r\n\x05label\x18\x04 \x01(\t\x12\x32\n\x07\x63lasses\x18\x05 \x03(\x0b\x32!.conceptserve.v1.NamedProbability\x12\x33\n\x08\x63oncepts\x18\x06 \x03(\x0b\x32!.conceptserve.v1.NamedProbability\x12\x34\n\x06packed\x18\x07 \x01(\x0b\x32$.conceptserve.v1.PackedProbabilities\"J\n\x10NamedProbability\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x0bprobability\x18\x02 \x01(\x02H\x00\x88\x01\x01\x42\x0e\n\x0c_probability\"8\n\x13PackedProbabilities\x12\x0f\n\x07\x63lasses\x18\x01 \x03(\x02\x12\x10\n\x08\x63oncepts\x18\x02 \x03(\x02\"\x1f\n\x0fGetModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"9\n\x10GetModelResponse\x12%\n\x05model\x18\x01 \x01(\x0b\x32\x16.conceptserve.v1.Model\":\n\x11ListModelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"U\n\x12ListModelsResponse\x12&\n\x06models\x18\x01 \x03(\x0b\x32\x16.conceptserve.v1.Model\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xac\x02\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x0e\n\x06\x66\x61mily\x18\x03 \x01(\t\x12\x11\n\tprecision\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x05 \x01(\t\x12,\n\x05image\x18\x06 \x01(\x0b\x32\x1b.conceptserve.v1.ImageInputH\x00\x12\x31\n\x08\x66\x65\x61tures\x18\x07 \x01(\x0b\x32\x1d.conceptserve.v1.FeatureInputH\x00\x12\x0f\n\x07\x63lasses\x18\x08 \x03(\t\x12\x10\n\x08\x63oncepts\x18\t \x03(\t\x12-\n\x06groups\x18\n \x03(\x0b\x32\x1d.conceptserve.v1.ConceptGroup\x12\x14\n\x0c\x63\x61pabilities\x18\x0b \x03(\tB\x07\n\x05input\"+\n\nImageInput\x12\x0e\n\x06height\x18\x01 \x01(\x05\x12\r\n\x05width\x18\x02 \x01(\x05\"\x1d\n\x0c\x46\x65\x61tureInput\x12\r\n\x05names\x18\x01 \x03(\t\"A\n\x0c\x43onceptGroup\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x63oncepts\x18\x02 \x03(\t\x12\x11\n\texclusive\x18\x03 \x01(\x08\x32\xda\x02\n\x0e\x43onceptService\x12L\n\x07Predict\x12\x1f.conceptserve.v1.PredictRequest\x1a .conceptserve.v1.PredictResponse\x12R\n\tIntervene\x12!.conceptserve.v1.InterveneRequest\x1a\".conceptserve.v1.InterveneResponse\x12O\n\x08GetModel\x12 .conceptserve.v1.GetModelRequest\x1a!.conceptserve.v1.GetModelResponse\x12U\n\nListModels\x12\".conceptserve.v1.ListModelsRequest\x1a#.conceptserve.v1.ListModelsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'conceptserve.v1.concept_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PREDICTREQUEST']._serialized_start=88
-  _globals['_PREDICTREQUEST']._serialized_end=214
-  _globals['_PREDICTRESPONSE']._serialized_start=216
-  _globals['_PREDICTRESPONSE']._serialized_end=297
-  _globals['_INTERVENEREQUEST']._serialized_start=299
-  _globals['_INTERVENEREQUEST']._serialized_end=406
-  _globals['_INTERVENERESPONSE']._serialized_start=408
-  _globals['_INTERVENERESPONSE']._serialized_end=476
-  _globals['_CORRECTION']._serialized_start=478
-  _globals['_CORRECTION']._serialized_end=571
-  _globals['_PREDICTION']._serialized_start=574
-  _globals['_PREDICTION']._serialized_end=816
-  _globals['_NAMEDPROBABILITY']._serialized_start=818
-  _globals['_NAMEDPROBABILITY']._serialized_end=892
-  _globals['_PACKEDPROBABILITIES']._serialized_start=894
-  _globals['_PACKEDPROBABILITIES']._serialized_end=950
-  _globals['_GETMODELREQUEST']._serialized_start=952
-  _globals['_GETMODELREQUEST']._serialized_end=983
-  _globals['_GETMODELRESPONSE']._serialized_start=985
-  _globals['_GETMODELRESPONSE']._serialized_end=1042
-  _globals['_LISTMODELSREQUEST']._serialized_start=1044
-  _globals['_LISTMODELSREQUEST']._serialized_end=1102
-  _globals['_LISTMODELSRESPONSE']._serialized_start=1104
-  _globals['_LISTMODELSRESPONSE']._serialized_end=1189
-  _globals['_MODEL']._serialized_start=1192
-  _globals['_MODEL']._serialized_end=1492
-  _globals['_IMAGEINPUT']._serialized_start=1494
-  _globals['_IMAGEINPUT']._serialized_end=1537
-  _globals['_FEATUREINPUT']._serialized_start=1539
-  _globals['_FEATUREINPUT']._serialized_end=1568
-  _globals['_CONCEPTGROUP']._serialized_start=1570
-  _globals['_CONCEPTGROUP']._serialized_end=1635
-  _globals['_CONCEPTSERVICE']._serialized_start=1638
-  _globals['_CONCEPTSERVICE']._serialized_end=1984
+  _globals['_PREDICTREQUEST']._serialized_start=89
+  _globals['_PREDICTREQUEST']._serialized_end=288
+  _globals['_PIXELS']._serialized_start=290
+  _globals['_PIXELS']._serialized_end=376
+  _globals['_PREDICTRESPONSE']._serialized_start=378
+  _globals['_PREDICTRESPONSE']._serialized_end=459
+  _globals['_INTERVENEREQUEST']._serialized_start=461
+  _globals['_INTERVENEREQUEST']._serialized_end=568
+  _globals['_INTERVENERESPONSE']._serialized_start=570
+  _globals['_INTERVENERESPONSE']._serialized_end=638
+  _globals['_CORRECTION']._serialized_start=640
+  _globals['_CORRECTION']._serialized_end=733
+  _globals['_PREDICTION']._serialized_start=736
+  _globals['_PREDICTION']._serialized_end=978
+  _globals['_NAMEDPROBABILITY']._serialized_start=980
+  _globals['_NAMEDPROBABILITY']._serialized_end=1054
+  _globals['_PACKEDPROBABILITIES']._serialized_start=1056
+  _globals['_PACKEDPROBABILITIES']._serialized_end=1112
+  _globals['_GETMODELREQUEST']._serialized_start=1114
+  _globals['_GETMODELREQUEST']._serialized_end=1145
+  _globals['_GETMODELRESPONSE']._serialized_start=1147
+  _globals['_GETMODELRESPONSE']._serialized_end=1204
+  _globals['_LISTMODELSREQUEST']._serialized_start=1206
+  _globals['_LISTMODELSREQUEST']._serialized_end=1264
+  _globals['_LISTMODELSRESPONSE']._serialized_start=1266
+  _globals['_LISTMODELSRESPONSE']._serialized_end=1351
+  _globals['_MODEL']._serialized_start=1354
+  _globals['_MODEL']._serialized_end=1654
+  _globals['_IMAGEINPUT']._serialized_start=1656
+  _globals['_IMAGEINPUT']._serialized_end=1699
+  _globals['_FEATUREINPUT']._serialized_start=1701
+  _globals['_FEATUREINPUT']._serialized_end=1730
+  _globals['_CONCEPTGROUP']._serialized_start=1732
+  _globals['_CONCEPTGROUP']._serialized_end=1797
+  _globals['_CONCEPTSERVICE']._serialized_start=1800
+  _globals['_CONCEPTSERVICE']._serialized_end=2146
 # @@protoc_insertion_point(module_scope)
