@@ -15,6 +15,7 @@ VERBS = {
     "train": "_train",
     "export": "_export",
     "evaluate": "_evaluate",
+    "compare": "_compare",
     "serve": "_serve",
     "predict": "_predict",
 }

@@ -3,14 +3,9 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import Annotated, cast
 
 import typer
-
-if TYPE_CHECKING:
-    from conceptserve_evaluate import Evaluation
-
-_BAR_WIDTH = 40
 
 
 def command(
@@ -19,6 +14,30 @@ def command(
     split: Annotated[
         str, typer.Option(metavar="train|val|test|all", help="Which rows to measure.")
     ] = "test",
+    shift: Annotated[
+        str | None,
+        typer.Option(
+            "--shift",
+            metavar="SHIFT",
+            help="salt-pepper, blur, downsample or affine, with an optional :STRENGTH; "
+            "or a second data folder.",
+        ),
+    ] = None,
+    mode: Annotated[
+        str | None,
+        typer.Option(
+            metavar="guarded|as-trained|corrections-only", help="Default: what a server would use."
+        ),
+    ] = None,
+    expert: Annotated[
+        str, typer.Option(metavar="right|noisy:RATE|fixes-mistakes", help="Who corrects.")
+    ] = "right",
+    leakage: Annotated[
+        bool, typer.Option("--leakage", help="Also measure impurity and the bottleneck's shift.")
+    ] = False,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Measure N random samples.")
+    ] = None,
     seed: Annotated[
         int, typer.Option(metavar="N", min=0, help="Sets the order of the corrections.")
     ] = 0,
@@ -29,23 +48,19 @@ def command(
 ) -> None:
     """Measure a bundle's accuracy, its concepts, and how much corrections help."""
     from conceptserve_evaluate import evaluate
+    from conceptserve_evaluate._text import as_text
     from conceptserve_runtime._sessions import Device
 
-    result = evaluate(bundle, data, split=split, seed=seed, device=cast(Device, device))
-    print(json.dumps(asdict(result), allow_nan=False) if as_json else _as_text(result))
-
-
-def _as_text(result: "Evaluation") -> str:
-    auc = "none: no concept varies" if result.concept_auc is None else f"{result.concept_auc:.4f}"
-    lines = [
-        f"Samples        {result.samples}",
-        f"Task accuracy  {result.task_accuracy:.2%}",
-        f"Concept AUC    {auc}",
-        f"Curve area     {result.curve_auc:.2%}",
-        "",
-        "Groups corrected  Accuracy",
-    ]
-    for groups, point in enumerate(result.curve):
-        bar = "#" * round(point.accuracy * _BAR_WIDTH)
-        lines.append(f"{groups:>16}  {point.accuracy:>8.2%}  {bar}")
-    return "\n".join(lines)
+    result = evaluate(
+        bundle,
+        data,
+        split=split,
+        shift=shift,
+        mode=mode,
+        expert=expert,
+        leakage=leakage,
+        limit=limit,
+        seed=seed,
+        device=cast(Device, device),
+    )
+    print(json.dumps(asdict(result), allow_nan=False) if as_json else as_text(result))

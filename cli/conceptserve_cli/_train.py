@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from conceptserve_cli._train_settings import assignments, names, train_config
+from conceptserve_cli._train_settings import assignments, names, read_settings_file, train_config
 
 Text = str | None
 Count = int | None
@@ -108,7 +108,7 @@ def command(
         options["residual_dropout"] = 0
     if no_calibration:
         options["calibrate"] = False
-    settings = train_config(config, flags, options)
+    settings = train_config(read_settings_file(config) if config else {}, flags, options)
 
     from conceptserve_train import train
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def train_config(
-    file: Path | None, flags: Mapping[str, Any], options: Mapping[str, Any]
+    from_file: Mapping[str, Any], flags: Mapping[str, Any], options: Mapping[str, Any]
 ) -> "TrainConfig":
     """A flag that is None was not given."""
     from pydantic import ValidationError
@@ -21,7 +21,7 @@ def train_config(
     from conceptserve_runtime._bundle import describe_invalid
     from conceptserve_train import TrainConfig
 
-    settings = read_settings_file(file) if file else {}
+    settings = dict(from_file)
     settings.update({name: value for name, value in flags.items() if value is not None})
     try:
         config = TrainConfig.model_validate(settings)

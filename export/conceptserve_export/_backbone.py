@@ -1,7 +1,7 @@
 """A backbone as an ONNX graph in the chosen precision, and the features that it gives."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from conceptserve_runtime._arrays import Inputs
 from conceptserve_runtime._cpus import usable_cpus
 from conceptserve_runtime._manifest import Manifest
 from conceptserve_runtime._progress import track
-from conceptserve_runtime._sessions import cpu_session
+from conceptserve_runtime._sessions import Session, cpu_session
 from conceptserve_train._embeddings import cached, embed, embed_cached, weights_digest
 from conceptserve_train._samples import Samples
 
@@ -43,7 +43,14 @@ class Backbone:
         content = self.graph.SerializeToString()
         self._session = cpu_session(content, usable_cpus())
         self._graph_digest = hashlib.sha256(content).hexdigest()
-        self.weights_digest = weights_digest(module)
+        self._weights_digest = weights_digest(module)
+
+    def is_of(self, digest: str, manifest: Manifest) -> bool:
+        """Whether another run has this very backbone, and so needs no export of its own."""
+        return (digest, manifest.preprocessing) == (
+            self._weights_digest,
+            self._manifest.preprocessing,
+        )
 
     def in_pytorch(self, samples: Samples) -> Tensor:
         """The features that training saw."""
@@ -54,30 +61,27 @@ class Backbone:
 
     def as_exported(self, samples: Samples) -> Tensor:
         """The features that a server will see."""
-        return self.of_batches(
-            lambda: (batch.numpy() for batch in samples.batches(_BATCH)),
-            -(-len(samples) // _BATCH),
-            samples.inputs_key,
-        )
+
+        def run() -> Tensor:
+            batches = (batch.numpy() for batch in samples.batches(_BATCH))
+            return run_backbone(self._session, batches, -(-len(samples) // _BATCH))
+
+        if not self.frozen or samples.inputs_key is None:
+            return run()
+        key = (samples.inputs_key, self._manifest.preprocessing, self._graph_digest)
+        return cached(repr(key), run)
 
     def for_statistics(self, samples: Samples) -> Tensor:
         """As exported. In fp32, the cached features of a frozen backbone are the same."""
         is_cached = self.frozen and self._manifest.precision == "fp32"
         return self.in_pytorch(samples) if is_cached else self.as_exported(samples)
 
-    def of_batches(
-        self, batches: Callable[[], Iterable[Inputs]], count: int, key: str | None
-    ) -> Tensor:
-        """The exported graph's features for any inputs; `key` identifies them for the cache."""
 
-        def run() -> Tensor:
-            name = self._manifest.input_name
-            tracked = track(batches(), "Exported backbone", count)
-            return torch.cat([torch.tensor(self._session.run(None, {name: b})[0]) for b in tracked])
-
-        if not self.frozen or key is None:
-            return run()
-        return cached(repr((key, self._manifest.preprocessing, self._graph_digest)), run)
+def run_backbone(session: Session, batches: Iterable[Inputs], count: int) -> Tensor:
+    """A backbone graph's features for `count` batches."""
+    name = session.get_inputs()[0].name
+    tracked = track(batches, "Exported backbone", count)
+    return torch.cat([torch.tensor(session.run(None, {name: batch})[0]) for batch in tracked])
 
 
 def blank_inputs(manifest: Manifest) -> Tensor:

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from torch import Tensor
 
 from conceptserve_export._assemble import assemble, synthetic_inputs
-from conceptserve_export._backbone import FEATURES, Backbone
-from conceptserve_export._encoder import encoder_graph, top_graph
+from conceptserve_export._backbone import Backbone
+from conceptserve_export._encoder import encoder_graph, run_top, top_graph
 from conceptserve_export._evidence import fit_evidence
 from conceptserve_export._head import head_graph
 from conceptserve_export._parity import Parity, measure_parity, require_parity
@@ -17,7 +16,7 @@ from conceptserve_runtime._bundle import Bundle
 from conceptserve_runtime._errors import PreconditionError
 from conceptserve_runtime._graphs import Graphs
 from conceptserve_runtime._manifest import Manifest
-from conceptserve_runtime._sessions import Session, cpu_session
+from conceptserve_runtime._sessions import cpu_session
 from conceptserve_train._network import Network
 from conceptserve_train._samples import Samples
 
@@ -41,11 +40,6 @@ class Built:
     graphs: Graphs
     #: None without data.
     parity: Parity | None
-    _top: Session
-
-    def encode_features(self, h: Tensor) -> dict[str, Floats]:
-        """The encoder's outputs, from its backbone's features."""
-        return _encode(self._top, h)
 
 
 def build(network: Network, manifest: Manifest, backbone: Backbone, data: Splits | None) -> Built:
@@ -61,21 +55,14 @@ def build(network: Network, manifest: Manifest, backbone: Backbone, data: Splits
     top = top_graph(network, shift)
     encoder, head = encoder_graph(backbone.graph, top), head_graph(network, evidence)
     bundle, graphs = assemble(manifest, encoder, head, synthetic_inputs(manifest, network))
-    top_session = cpu_session(top.SerializeToString(), 1)
     if data is None or val_h is None:
-        return Built(bundle, graphs, None, top_session)
+        return Built(bundle, graphs, None)
 
-    encodings = _encode(top_session, val_h)
+    encodings = run_top(cpu_session(top.SerializeToString(), 1), val_h)
     _require_same_encoder(graphs, data.val, encodings)
     parity = measure_parity(network, backbone.in_pytorch(data.val), graphs, encodings, data.val)
     require_parity(parity, manifest.precision)
-    return Built(bundle, graphs, parity, top_session)
-
-
-def _encode(top: Session, h: Tensor) -> dict[str, Floats]:
-    names = [output.name for output in top.get_outputs()]
-    parts = [top.run(None, {FEATURES: rows.numpy()}) for rows in h.split(64)]
-    return dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+    return Built(bundle, graphs, parity)
 
 
 def _require_same_encoder(graphs: Graphs, val: Samples, encodings: dict[str, Floats]) -> None:

@@ -1,5 +1,6 @@
 """The encoder graph: the backbone, then the concept layers and the shift score in float32."""
 
+import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
@@ -7,6 +8,8 @@ from torch import Tensor, nn
 from conceptserve_export._backbone import FEATURES
 from conceptserve_export._onnx import to_onnx
 from conceptserve_export._shift_score import ShiftScore
+from conceptserve_runtime._arrays import Floats
+from conceptserve_runtime._sessions import Session
 from conceptserve_train._network import Network
 
 
@@ -34,6 +37,27 @@ def encoder_graph(backbone: onnx.ModelProto, top: onnx.ModelProto) -> onnx.Model
         doc_string="",
         producer_name="conceptserve",
     )
+
+
+def split_encoder(content: bytes) -> tuple[bytes, bytes]:
+    """The backbone and the top of an encoder that `encoder_graph` joined."""
+    model = onnx.load_from_string(content)
+    graph = model.graph
+    graph.value_info.append(
+        onnx.helper.make_tensor_value_info(FEATURES, onnx.TensorProto.FLOAT, None)
+    )
+    parts, outputs = onnx.utils.Extractor(model), [output.name for output in graph.output]
+    backbone = parts.extract_model([graph.input[0].name], [FEATURES])
+    return backbone.SerializeToString(), parts.extract_model(
+        [FEATURES], outputs
+    ).SerializeToString()
+
+
+def run_top(top: Session, h: Tensor) -> dict[str, Floats]:
+    """The encoder's outputs, from its backbone's features."""
+    names = [output.name for output in top.get_outputs()]
+    parts = [top.run(None, {FEATURES: rows.numpy()}) for rows in h.split(64)]
+    return dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
 
 
 class _Top(nn.Module):

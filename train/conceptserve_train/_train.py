@@ -1,7 +1,6 @@
 """From labelled data to a finished run."""
 
 import logging
-import math
 import os
 import time
 from dataclasses import replace
@@ -16,7 +15,7 @@ from conceptserve_runtime._manifest import Preprocessing
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._datasets import Datasets
 from conceptserve_train._embeddings import embed, embed_cached
-from conceptserve_train._families._base import Family, Fitted
+from conceptserve_train._families._base import Fitted
 from conceptserve_train._fit import choose_device, fit, uses_bf16
 from conceptserve_train._module import Learner
 from conceptserve_train._objective import Batch, Objective
@@ -31,6 +30,7 @@ from conceptserve_train._run import (
 )
 from conceptserve_train._samples import Samples
 from conceptserve_train._source import Data
+from conceptserve_train._validation import validation_figures
 
 _log = logging.getLogger(__name__)
 # The paper's random crop is cut from a picture larger than the network's input.
@@ -76,7 +76,7 @@ def train(
     if family.eval().options.calibrate:
         family.calibrate(fitted.val)
     metrics: dict[str, Any] = {
-        "validation": _validation_figures(family, fitted.val),
+        "validation": validation_figures(family, fitted.val),
         "seconds": round(time.monotonic() - started, 1),
         "epochs": history,
     }
@@ -122,24 +122,3 @@ def _learn_frozen(
 
 def _batch(h: Tensor, samples: Samples) -> Batch:
     return Batch.of(h, samples.concepts, samples.labels)
-
-
-@torch.no_grad()
-def _validation_figures(family: Family, val: Batch) -> dict[str, float | None]:
-    from sklearn.metrics import roc_auc_score
-
-    p, context = family.encode(val.h)
-    aucs = []
-    for truth, known, scores in zip(val.concepts.T > 0.5, val.known.T.bool(), p.T, strict=True):
-        if truth[known].any() and not truth[known].all():
-            aucs.append(roc_auc_score(truth[known], scores[known]))
-
-    def accuracy(mask: Tensor) -> float:
-        answers = family.head(p, context, mask, val.concepts)["logits"].argmax(dim=1)
-        return float((answers == val.labels).double().mean())
-
-    return {
-        "task_accuracy": accuracy(torch.zeros_like(p)),
-        "task_accuracy_all_corrected": accuracy(val.known),
-        "concept_auc": math.fsum(aucs) / len(aucs) if aucs else None,
-    }

@@ -1,0 +1,74 @@
+"""Encodes data for many bundles, running each distinct backbone once."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torch import Tensor
+
+from conceptserve_evaluate._answering import completed
+from conceptserve_evaluate._conditions import Condition
+from conceptserve_evaluate._encoding import Encoded
+from conceptserve_export._backbone import run_backbone
+from conceptserve_export._encoder import run_top, split_encoder
+from conceptserve_runtime._bundle import read_bundle
+from conceptserve_runtime._cpus import usable_cpus
+from conceptserve_runtime._engine import Engine
+from conceptserve_runtime._errors import DeviceError
+from conceptserve_runtime._manifest import ENCODER_FILE
+from conceptserve_runtime._sessions import Session, cpu_session, cuda_session
+from conceptserve_train._embeddings import cached
+from conceptserve_train._samples import folder_samples
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A bundle, with its encoder also in two halves."""
+
+    engine: Engine
+    backbone: bytes = field(repr=False)
+    top: Session
+
+
+class Bench:
+    """Bundles with the same frozen backbone share its features, through the disk cache.
+
+    bench = Bench(data_folder, limit=1000)
+    model = bench.load(bundle_folder)
+    encoded = bench.encode(model, bench.condition(model, "test", "blur"))
+    """
+
+    def __init__(self, data: Path, limit: int | None = None) -> None:
+        self._data, self._limit = data, limit
+
+    def load(self, folder: Path) -> Loaded:
+        """Opens a bundle that `export` wrote."""
+        bundle = read_bundle(folder)
+        backbone, top = split_encoder(bundle.files[ENCODER_FILE])
+        return Loaded(Engine(bundle, "cpu"), backbone, cpu_session(top, 1))
+
+    def condition(self, model: Loaded, split: str, shift: str | None = None) -> Condition:
+        """A split of the data, in the model's names, shifted or not."""
+        manifest = model.engine.manifest
+        clean = Condition.clean(self._data, manifest, manifest.feature_names, split, self._limit)
+        return clean.shifted(shift, split, self._limit) if shift else clean
+
+    def encode(self, model: Loaded, condition: Condition) -> Encoded:
+        """What the bundle's encoder gives for the condition's inputs."""
+        samples, preprocessing = condition.samples, model.engine.manifest.preprocessing
+
+        def run() -> Tensor:
+            session = _fastest_session(model.backbone)
+            return run_backbone(session, condition.batches(preprocessing), condition.batch_count)
+
+        inputs = folder_samples(samples, preprocessing).inputs_key
+        key = (inputs, str(condition.shift), preprocessing, hashlib.sha256(model.backbone).digest())
+        encodings = completed(model.engine.decider, run_top(model.top, cached(repr(key), run)))
+        return Encoded(encodings, samples.labels, samples.concepts)
+
+
+def _fastest_session(graph: bytes) -> Session:
+    try:
+        return cuda_session(graph, usable_cpus())
+    except DeviceError:
+        return cpu_session(graph, usable_cpus())
