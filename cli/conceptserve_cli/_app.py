@@ -14,6 +14,7 @@ VERBS = {
     "demo": "_demo",
     "train": "_train",
     "export": "_export",
+    "import": "_import",
     "evaluate": "_evaluate",
     "compare": "_compare",
     "serve": "_serve",

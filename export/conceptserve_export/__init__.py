@@ -3,5 +3,6 @@
 # First, because it switches ONNX Runtime's telemetry off before anything imports ONNX Runtime.
 import conceptserve_runtime as _runtime  # noqa: F401
 from conceptserve_export._export import Exported, export
+from conceptserve_export._import import import_checkpoint
 
-__all__ = ["Exported", "export"]
+__all__ = ["Exported", "export", "import_checkpoint"]

@@ -13,8 +13,11 @@ PUBLIC = {
     "conceptserve_cli": "main",
     "conceptserve_dataio": "LabelledData read_data read_data_for",
     "conceptserve_evaluate": "CurvePoint Evaluation evaluate",
-    "conceptserve_export": "Exported export",
-    "conceptserve_runtime": "Answer ConceptError ConceptModel Group Schema",
+    "conceptserve_export": "Exported export import_checkpoint",
+    "conceptserve_runtime": (
+        "Answer CANNOT_JUDGE ClassExplanation ConceptError ConceptModel Counterfactual "
+        "Explanation Group Schema Suggestion"
+    ),
     "conceptserve_server": "Settings serve",
     "conceptserve_train": "Datasets Run TrainConfig load_run train",
 }

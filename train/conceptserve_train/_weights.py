@@ -1,6 +1,7 @@
 """Reads weights from a user's file without running any of its code."""
 
-from collections.abc import Mapping
+import pickle
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import safetensors.torch
@@ -8,6 +9,11 @@ import torch
 from torch import Tensor
 
 from conceptserve_runtime._errors import InvalidInputError, NotFoundError
+from conceptserve_train._inert_pickle import load_inert
+
+# Where trainers put the weights, outermost first.
+_CONTAINERS = ("state_dict", "model_state_dict", "model")
+_ADVICE = "Python objects are never loaded: save the model's `state_dict()`, or use safetensors."
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
@@ -17,40 +23,56 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     with path.open("rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"
     try:
-        if is_safetensors:
-            return safetensors.torch.load_file(path)
-        stored = torch.load(path, map_location="cpu", weights_only=True)
+        stored = safetensors.torch.load_file(path) if is_safetensors else _unpickle(path)
     except Exception as error:  # pickle's, zip's and safetensors' errors share no base class.
         raise InvalidInputError(
-            f"{path} cannot be read as weights: it is damaged, or it holds Python objects, which "
-            "are never loaded. Save the model's `state_dict()` alone, or use safetensors.",
+            f"{path} cannot be read as weights: it is damaged, or no checkpoint. {_ADVICE}",
             reason="WEIGHTS_UNREADABLE",
         ) from error
 
-    for key in ("state_dict", "model"):
+    for key in _CONTAINERS:
         if isinstance(stored, Mapping) and isinstance(stored.get(key), Mapping):
             stored = stored[key]
     items = stored.items() if isinstance(stored, Mapping) else ()
-    # DataParallel puts "module." before every name.
-    tensors = {str(k).removeprefix("module."): v for k, v in items if isinstance(v, Tensor)}
+    tensors = {_unwrapped(str(k)): v for k, v in items if isinstance(v, Tensor)}
     if not tensors:
-        raise InvalidInputError(f"{path} holds no named tensors.", reason="WEIGHTS_UNREADABLE")
+        raise InvalidInputError(
+            f"{path} holds no named tensors. {_ADVICE}", reason="WEIGHTS_UNREADABLE"
+        )
     return tensors
+
+
+def _unpickle(path: Path) -> object:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:  # A trainer's callbacks and settings lie beside the weights.
+        return load_inert(path, _CONTAINERS)
+
+
+def _unwrapped(name: str) -> str:
+    """Without what DataParallel and `torch.compile` put in every name."""
+    return name.replace("_orig_mod.", "").removeprefix("module.")
 
 
 def load_weights(module: torch.nn.Module, tensors: Mapping[str, Tensor], source: str) -> None:
     """Fills every tensor of `module`, or names the first that is missing or misshapen."""
-    wanted = module.state_dict()
-    for name, tensor in wanted.items():
-        if name not in tensors:
-            if not name.endswith("num_batches_tracked"):
-                raise InvalidInputError(
-                    f"{source} has no tensor {name!r}.", reason="TENSOR_MISSING"
-                )
-        elif tensors[name].shape != tensor.shape:
-            raise InvalidInputError(
-                f"In {source}, {name!r} has the shape {list(tensors[name].shape)}, "
-                f"and the model needs {list(tensor.shape)}.",
-                reason="TENSOR_MISSHAPEN",
-            )
-    module.load_state_dict({name: tensors.get(name, own) for name, own in wanted.items()})
+    filled = module.state_dict()
+    for name, own in filled.items():
+        if not name.endswith("num_batches_tracked") or name in tensors:
+            filled[name] = require_tensor(tensors, name, own.shape, source)
+    module.load_state_dict(filled)
+
+
+def require_tensor(
+    tensors: Mapping[str, Tensor], name: str, shape: Sequence[int], source: str
+) -> Tensor:
+    """The tensor of that name, if it has that shape."""
+    if name not in tensors:
+        raise InvalidInputError(f"{source} has no tensor {name!r}.", reason="TENSOR_MISSING")
+    if list(tensors[name].shape) != list(shape):
+        raise InvalidInputError(
+            f"In {source}, {name!r} has the shape {list(tensors[name].shape)}, "
+            f"and the model needs {list(shape)}.",
+            reason="TENSOR_MISSHAPEN",
+        )
+    return tensors[name]
