@@ -5,9 +5,22 @@ import os
 # Read once, when onnxruntime is imported; its own switch can miss the first event.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-from conceptserve_runtime._answer import Answer
+from conceptserve_runtime._answer import Answer, Counterfactual, Suggestion
+from conceptserve_runtime._corrections import CANNOT_JUDGE
 from conceptserve_runtime._errors import ConceptError
+from conceptserve_runtime._explanations import ClassExplanation, Explanation
 from conceptserve_runtime._model import ConceptModel
 from conceptserve_runtime._schema import Group, Schema
 
-__all__ = ["Answer", "ConceptError", "ConceptModel", "Group", "Schema"]
+__all__ = [
+    "CANNOT_JUDGE",
+    "Answer",
+    "ClassExplanation",
+    "ConceptError",
+    "ConceptModel",
+    "Counterfactual",
+    "Explanation",
+    "Group",
+    "Schema",
+    "Suggestion",
+]

@@ -17,6 +17,8 @@ TRUTH_WORDS = {
     **dict.fromkeys(("present", "yes", "true"), 1.0),
     **dict.fromkeys(("absent", "no", "false"), 0.0),
 }
+CANNOT_JUDGE = "cannot-judge"
+_CANNOT_JUDGE_WORDS = {CANNOT_JUDGE, "cannot judge", "cannot_judge"}
 # Lets three members of a group be given as 0.33 each.
 _SUM_TOLERANCE = 0.0101
 
@@ -29,6 +31,9 @@ class Resolved:
     values: Floats
     # The columns that the person named. `mask` also covers the rest of their exclusive groups.
     named: tuple[int, ...]
+    # As in `Situation`; None if all ones.
+    stated: Floats | None = None
+    judgeable: Floats | None = None
 
 
 def resolve(schema: Schema, corrections: Corrections, predicted: Floats) -> Resolved:
@@ -36,30 +41,70 @@ def resolve(schema: Schema, corrections: Corrections, predicted: Floats) -> Reso
     pairs = corrections.items() if isinstance(corrections, Mapping) else corrections
     stated: dict[int, float] = {}
     touched: dict[int, str] = {}
+    unjudged: set[int] = set()
     for position, (name, given) in enumerate(pairs):
         field = f"corrections[{position}]"
+        if isinstance(given, str) and (columns := _not_judged(schema, name, given)):
+            for column in columns:
+                if column in stated or column in unjudged:
+                    raise _duplicate(schema.concepts[column], field)
+            unjudged.update(columns)
+            continue
         column, value = _parse(schema, name, given, field)
-        if column in stated:
-            raise InvalidInputError(
-                f"{schema.concepts[column]!r} is corrected twice. Send one value for it.",
-                reason="DUPLICATE_CORRECTION",
-                field=field,
-                metadata={"concept": schema.concepts[column]},
-            )
+        if column in stated or column in unjudged:
+            raise _duplicate(schema.concepts[column], field)
         stated[column] = value
         touched[schema.group_of[column]] = field
 
     settled = dict(stated)
+    guessed: list[int] = []
     for index, field in touched.items():
         if schema.groups[index].exclusive:
-            settled.update(_complete_group(schema, index, stated, predicted, field))
+            rest = _complete_group(schema, index, stated, predicted, field)
+            settled.update(rest)
+            # One member left, or nothing left to share, follows from what the person said.
+            if len(rest) > 1 and sum(rest.values()) > _SUM_TOLERANCE:
+                guessed += rest
 
     mask, values = np.zeros((2, len(schema.concepts)), dtype=np.float32)
     if settled:
-        columns = list(settled)
-        mask[columns] = 1
-        values[columns] = list(settled.values())
-    return Resolved(mask, values, tuple(stated))
+        settled_columns = list(settled)
+        mask[settled_columns] = 1
+        values[settled_columns] = list(settled.values())
+    return Resolved(
+        mask,
+        values,
+        tuple(stated),
+        _ones_except(guessed, len(mask)) if guessed else None,
+        _ones_except(list(unjudged), len(mask)) if unjudged else None,
+    )
+
+
+def _ones_except(columns: list[int], size: int) -> Floats:
+    ones = np.ones(size, np.float32)
+    ones[columns] = 0
+    return ones
+
+
+def _not_judged(schema: Schema, name: str, given: str) -> tuple[int, ...]:
+    """The columns of the concept or the whole group, if `given` says "cannot judge"."""
+    if given.strip().casefold() not in _CANNOT_JUDGE_WORDS:
+        return ()
+    if name in schema.concept_index:
+        return (schema.concept_index[name],)
+    # A group may have a member that is really called so.
+    if name in schema.group_index and name + GROUP_SEPARATOR + given not in schema.concept_index:
+        return schema.group_columns[schema.group_index[name]]
+    return ()
+
+
+def _duplicate(concept: str, field: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"{concept!r} is corrected twice. Send one value for it.",
+        reason="DUPLICATE_CORRECTION",
+        field=field,
+        metadata={"concept": concept},
+    )
 
 
 def _parse(schema: Schema, name: str, given: CorrectionValue, field: str) -> tuple[int, float]:
@@ -88,7 +133,7 @@ def _probability(name: str, given: CorrectionValue, field: str) -> float:
     if not 0 <= value <= 1:
         raise InvalidInputError(
             f"{name!r} cannot be {quoted(given)}. "
-            "Give present, absent, yes, no, or a probability between 0 and 1.",
+            "Give present, absent, yes, no, cannot-judge, or a probability between 0 and 1.",
             reason="INVALID_CORRECTION_VALUE",
             field=field,
             metadata={"concept": name},

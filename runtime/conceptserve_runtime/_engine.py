@@ -10,13 +10,14 @@ import hashlib
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 
 from conceptserve_runtime._answer import Outcome
-from conceptserve_runtime._arrays import Inputs
+from conceptserve_runtime._arrays import Floats, Inputs
 from conceptserve_runtime._bundle import Bundle, read_bundle
 from conceptserve_runtime._corrections import Corrections, Resolved, resolve
 from conceptserve_runtime._errors import InvalidInputError, PreconditionError, quoted
@@ -24,9 +25,10 @@ from conceptserve_runtime._features import FeatureReader, FeatureValue
 from conceptserve_runtime._graphs import Graphs
 from conceptserve_runtime._images import MAX_PIXELS, read_image, read_pixels
 from conceptserve_runtime._manifest import SELFTEST_FILE
-from conceptserve_runtime._modes import UNCORRECTED, Decider
+from conceptserve_runtime._modes import UNCORRECTED, Decider, Mode
 from conceptserve_runtime._selftest import replay_selftest
 from conceptserve_runtime._sessions import Device
+from conceptserve_runtime._situation import Situation
 from conceptserve_runtime._state import Encoded, damaged_state
 
 
@@ -44,6 +46,7 @@ class Review:
 
     encoded: Encoded
     corrections: Resolved
+    mode: Mode
 
 
 class Engine:
@@ -116,7 +119,9 @@ class Engine:
             for row, item in enumerate(batch)
         ]
 
-    def review(self, encoded: Encoded, corrections: Corrections = ()) -> Review:
+    def review(
+        self, encoded: Encoded, corrections: Corrections = (), mode: str | None = None
+    ) -> Review:
         """Checks that the state is this model's and that the corrections make sense."""
         if encoded.model_id != self.manifest.model_id:
             raise PreconditionError(
@@ -129,20 +134,58 @@ class Engine:
         if {name: values.size for name, values in encoded.outputs.items()} != self._output_sizes:
             raise damaged_state("its values do not fit this model")
         predicted = encoded.outputs["concept_probs"]
-        return Review(encoded, resolve(self.manifest, corrections, predicted))
+        return Review(
+            encoded, resolve(self.manifest, corrections, predicted), self.decider.mode(mode)
+        )
 
     def decide(self, batch: Sequence[Review]) -> list[Outcome]:
-        """Runs the head once for the whole batch, each row with its own corrections."""
-        names = batch[0].encoded.outputs.keys() - {"embedding"}
-        encodings = {name: np.array([r.encoded.outputs[name] for r in batch]) for name in names}
-        mask = np.array([review.corrections.mask for review in batch])
-        values = np.array([review.corrections.values for review in batch])
+        """Runs the head once for each mode in the batch, each row with its own corrections."""
+        modes = {review.mode for review in batch}
+        if len(modes) > 1:
+            by_mode = {m: iter(self.decide([r for r in batch if r.mode is m])) for m in modes}
+            return [next(by_mode[review.mode]) for review in batch]
+        (mode,) = modes
         with np.errstate(all="ignore"):
-            decisions = self.decider.decide(encodings, mask, values, self.decider.mode(None))
+            situation = self.situation(batch)
+            decisions = self.decider.answer(situation, mode)
         if not np.isfinite(decisions.class_probs).all():
             raise _overflow("state")
         labels = decisions.class_probs.argmax(axis=1).tolist()
-        return list(map(Outcome, labels, decisions.class_probs, decisions.concept_probs))
+        head_labels = decisions.head_probs.argmax(axis=1).tolist()
+        scores = situation.encodings.get("shift_score")
+        return list(
+            map(
+                Outcome,
+                labels,
+                decisions.class_probs,
+                decisions.concept_probs,
+                decisions.trust.tolist(),
+                head_labels,
+                repeat(mode),
+                repeat(None) if scores is None else scores.ravel().tolist(),
+            )
+        )
+
+    def situation(self, batch: Sequence[Review]) -> Situation:
+        """The reviews as arrays."""
+        names = batch[0].encoded.outputs.keys() - {"embedding"}
+        encodings = {name: np.array([r.encoded.outputs[name] for r in batch]) for name in names}
+        resolved = [review.corrections for review in batch]
+        mask, values = np.array([r.mask for r in resolved]), np.array([r.values for r in resolved])
+        stated = _stacked([each.stated for each in resolved])
+        judgeable = _stacked([each.judgeable for each in resolved])
+        if judgeable is not None and "residual_scale" in self.decider.extras:
+            # The state's uncorrected answer rests on the residuals that are now shut off.
+            encodings = self.decider.complete(encodings, residual_scale=judgeable)
+        return Situation(encodings, mask, values, stated, judgeable)
+
+
+def _stacked(rows: Sequence[Floats | None]) -> Floats | None:
+    """None stands for all ones, in a row and in the result."""
+    for given in rows:
+        if given is not None:
+            return np.array([np.ones_like(given) if row is None else row for row in rows])
+    return None
 
 
 def _overflow(field: str) -> InvalidInputError:

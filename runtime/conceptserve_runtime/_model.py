@@ -1,28 +1,52 @@
 """A bundle that answers in the caller's own process."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 import numpy as np
 
-from conceptserve_runtime._answer import Answer
+from conceptserve_runtime._adviser import Adviser
+from conceptserve_runtime._answer import Answer, Counterfactual
 from conceptserve_runtime._corrections import Corrections
 from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._errors import InvalidInputError, NotFoundError
 from conceptserve_runtime._features import FeatureValue
 from conceptserve_runtime._schema import Schema
 from conceptserve_runtime._sessions import Device
-from conceptserve_runtime._state import pack_state, unpack_state
+from conceptserve_runtime._state import Encoded, pack_state, unpack_state
+
+
+class Options(TypedDict, total=False):
+    """The keywords that `predict` and `intervene` share."""
+
+    #: "guarded", "as-trained" or "corrections-only". Unset: guarded, where there is a guard.
+    mode: str | None
+    #: A policy's name, or True for the recommended one.
+    suggest: bool | str | None
+    #: For the policy "coop": each group's cost, and what the dearest takes off its score.
+    costs: Mapping[str, float] | None
+    cost_weight: float | None
+    #: The classes to explain, or True for the label.
+    explain: bool | str | Iterable[str] | None
 
 
 class ConceptModel:
     """Loads a bundle, and gives the answers that a server would, with states that one accepts."""
 
     def __init__(
-        self, bundle: str | os.PathLike[str], *, device: Device = "auto", threads: int | None = None
+        self,
+        bundle: str | os.PathLike[str],
+        *,
+        device: Device = "auto",
+        threads: int | None = None,
+        min_confidence: float = 0.0,
     ) -> None:
         self._engine = Engine(Path(bundle), device, threads)
+        self._adviser = Adviser(self._engine)
+        self._min_confidence = min_confidence
 
     @property
     def name(self) -> str:
@@ -45,20 +69,69 @@ class ConceptModel:
         *,
         frame: int | None = None,
         features: Mapping[str, FeatureValue] | None = None,
+        corrections: Corrections = (),
+        **options: Unpack[Options],
     ) -> Answer:
-        """Answers for an image, as a path, bytes or an array, or for a row of named features."""
+        """Answers for an image, as a path, bytes or an array, or for a row of named features.
+
+        `corrections` are concepts known in advance. The state does not keep them.
+        """
         engine = self._engine
         content = read_file(Path(image)) if isinstance(image, str | os.PathLike) else image
         (encoded,) = engine.encode([engine.prepare(content, features, frame=frame)])
-        (outcome,) = engine.decide([engine.review(encoded)])
-        return outcome.named(engine.manifest, pack_state(encoded))
+        return self._answer(encoded, pack_state(encoded), corrections, options)
 
-    def intervene(self, previous: Answer | bytes, corrections: Corrections) -> Answer:
+    def intervene(
+        self, previous: Answer | bytes, corrections: Corrections, **options: Unpack[Options]
+    ) -> Answer:
         """Answers again, without the encoder. `corrections` is the whole set so far."""
-        engine = self._engine
-        state = previous.state if isinstance(previous, Answer) else bytes(previous)
-        (outcome,) = engine.decide([engine.review(unpack_state(state), corrections)])
-        return outcome.named(engine.manifest, state)
+        state = _state_of(previous)
+        return self._answer(unpack_state(state), state, corrections, options)
+
+    def counterfactual(
+        self,
+        previous: Answer | bytes,
+        target: str,
+        corrections: Corrections = (),
+        *,
+        mode: str | None = None,
+        max_size: int | None = None,
+    ) -> Counterfactual | None:
+        """The fewest further corrections found that make `target` the label, or None."""
+        state = _state_of(previous)
+        given = list(corrections.items() if isinstance(corrections, Mapping) else corrections)
+        found = self._adviser.counterfactual(unpack_state(state), given, mode, target, max_size)
+        if found is None:
+            return None
+        answer = found.outcome.named(self.schema, state, self._min_confidence)
+        return Counterfactual(found.corrections, answer)
+
+    def _answer(
+        self, encoded: Encoded, state: bytes, corrections: Corrections, options: Options
+    ) -> Answer:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        adviser, review = (
+            self._adviser,
+            self._engine.review(encoded, corrections, options.get("mode")),
+        )
+        (outcome,) = self._engine.decide([review])
+        answer = outcome.named(self.schema, state, self._min_confidence)
+        suggest, costs = options.get("suggest"), options.get("costs")
+        if suggest or costs:
+            name = suggest if isinstance(suggest, str) else None
+            strategy = adviser.ranker.strategy(name, costs, options.get("cost_weight"))
+            suggestions = tuple(adviser.suggest(review, outcome, strategy))
+            answer = replace(answer, policy=strategy.policy.value, suggestions=suggestions)
+        if explain := options.get("explain"):
+            names = [] if explain is True else [explain] if isinstance(explain, str) else explain
+            classes = adviser.classes_to_explain(names)
+            answer = replace(answer, explanation=adviser.explain(review, outcome, classes))
+        return answer
+
+
+def _state_of(previous: Answer | bytes) -> bytes:
+    return previous.state if isinstance(previous, Answer) else bytes(previous)
 
 
 def read_file(path: Path) -> bytes:

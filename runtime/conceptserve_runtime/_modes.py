@@ -1,6 +1,6 @@
 """Turns encodings and corrections into class probabilities, in each of the three modes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -10,6 +10,7 @@ from conceptserve_runtime._arrays import Floats, softmax
 from conceptserve_runtime._errors import InvalidInputError, PreconditionError, quoted
 from conceptserve_runtime._graphs import Graphs
 from conceptserve_runtime._guard import guard
+from conceptserve_runtime._situation import Situation
 
 # Kept beside the encoder's outputs, so that a guarded correction costs one row of the head.
 UNCORRECTED = "uncorrected_probs"
@@ -43,7 +44,9 @@ class Decider:
 
     def __init__(self, graphs: Graphs) -> None:
         self._graphs = graphs
-        self.has_guard = {"evidence_logits", "shift_score"} <= set(graphs.manifest.extras)
+        self.extras = frozenset(graphs.manifest.extras)
+        self.classes = len(graphs.manifest.classes)
+        self.has_guard = {"evidence_logits", "shift_score"} <= self.extras
         self._prior: Floats | None = None
 
     def mode(self, asked: str | None) -> Mode:
@@ -67,12 +70,14 @@ class Decider:
             )
         return mode
 
-    def complete(self, encodings: Mapping[str, Floats]) -> dict[str, Floats]:
+    def complete(self, encodings: Mapping[str, Floats], **optional: Floats) -> dict[str, Floats]:
         """The encoder's outputs, plus what the guard needs to know before any correction."""
         if not self.has_guard:
             return dict(encodings)
         nothing = np.zeros_like(encodings["concept_probs"])
-        logits = self._graphs.head(_feed(encodings, nothing, nothing), ["logits"])["logits"]
+        logits = self._graphs.head(_feed(encodings, nothing, nothing) | optional, ["logits"])[
+            "logits"
+        ]
         return {**encodings, UNCORRECTED: softmax(logits)}
 
     def decide(
@@ -96,9 +101,34 @@ class Decider:
         evidence = softmax(outputs["evidence_logits"])
         if mode is Mode.CORRECTIONS_ONLY:
             return Decisions(evidence, concepts, np.zeros(len(mask), np.float32), head_probs)
-        before, shift_score = encodings[UNCORRECTED], encodings["shift_score"].reshape(-1, 1)
-        answer, trust = guard(before, head_probs, evidence, self.prior(encodings), shift_score)
+        answer, trust = self.guarded(encodings, head_probs, evidence)
         return Decisions(answer, concepts, trust, head_probs)
+
+    def answer(self, situation: Situation, mode: Mode) -> Decisions:
+        """`decide`, with the optional inputs that this head has."""
+        optional = self._optional(situation)
+        return self.decide(situation.encodings, situation.mask, situation.values, mode, **optional)
+
+    def run(
+        self, situation: Situation, outputs: Sequence[str], **more: np.ndarray
+    ) -> dict[str, Floats]:
+        """The head's own outputs."""
+        feed = _feed(situation.encodings, situation.mask, situation.values)
+        return self._graphs.head(feed | self._optional(situation) | more, outputs)
+
+    def explain(self, situation: Situation, outputs: Sequence[str]) -> dict[str, Floats]:
+        """`run`, with `contributions` and `bypass` switched on."""
+        switch = {"explain": np.array(True)} if "explain" in self.extras else {}
+        return self.run(situation, outputs, **switch)
+
+    def guarded(
+        self, encodings: Mapping[str, Floats], after: Floats, evidence: Floats
+    ) -> tuple[Floats, Floats]:
+        """The guard's answers and trust. Each input may have several rows, one after another."""
+        before, shift_score = encodings[UNCORRECTED], encodings["shift_score"].reshape(-1, 1)
+        if (each := len(after) // len(before)) > 1:
+            before, shift_score = before.repeat(each, axis=0), shift_score.repeat(each, axis=0)
+        return guard(before, after, evidence, self.prior(encodings), shift_score)
 
     def prior(self, encodings: Mapping[str, Floats]) -> Floats:
         """[1, L]: the evidence classifier with no evidence. Any encodings give the same."""
@@ -108,6 +138,14 @@ class Decider:
             outputs = self._graphs.head(_feed(first, nothing, nothing), ["evidence_logits"])
             self._prior = np.maximum(softmax(outputs["evidence_logits"]), 1e-12)
         return self._prior
+
+    def _optional(self, situation: Situation) -> dict[str, Floats]:
+        optional = {}
+        if situation.stated is not None and "stated" in self.extras:
+            optional["stated"] = situation.stated
+        if situation.judgeable is not None and "residual_scale" in self.extras:
+            optional["residual_scale"] = situation.judgeable
+        return optional
 
 
 def _feed(encodings: Mapping[str, Floats], mask: Floats, values: Floats) -> dict[str, Floats]:
