@@ -30,6 +30,13 @@ def command(
     workers: Annotated[
         int | None, typer.Option(metavar="N", help="Processes that share the port. Default: 1.")
     ] = None,
+    min_confidence: Annotated[
+        float | None, typer.Option(metavar="P", help="Flag labels less probable than this.")
+    ] = None,
+    memory: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Keep confirmed corrections in this SQLite file."),
+    ] = None,
 ) -> None:
     """Serve models over gRPC, until SIGTERM or Ctrl-C.
 
@@ -41,7 +48,13 @@ def command(
 
     try:
         settings = read_settings(
-            host=host, port=port, metrics_port=metrics_port, device=device, workers=workers
+            host=host,
+            port=port,
+            metrics_port=metrics_port,
+            device=device,
+            workers=workers,
+            min_confidence=min_confidence,
+            memory=memory,
         )
     except ConceptError as error:
         raise typer.BadParameter(error.message) from None

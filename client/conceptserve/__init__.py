@@ -3,6 +3,29 @@
 from conceptserve._async_client import AsyncClient
 from conceptserve._client import Client
 from conceptserve._errors import ConceptServeError
-from conceptserve._results import ConceptGroup, ModelInfo, Prediction
+from conceptserve._results import (
+    CANNOT_JUDGE,
+    ClassExplanation,
+    ConceptGroup,
+    Counterfactual,
+    Explanation,
+    MemoryEntry,
+    ModelInfo,
+    Prediction,
+    Suggestion,
+)
 
-__all__ = ["AsyncClient", "Client", "ConceptGroup", "ConceptServeError", "ModelInfo", "Prediction"]
+__all__ = [
+    "CANNOT_JUDGE",
+    "AsyncClient",
+    "ClassExplanation",
+    "Client",
+    "ConceptGroup",
+    "ConceptServeError",
+    "Counterfactual",
+    "Explanation",
+    "MemoryEntry",
+    "ModelInfo",
+    "Prediction",
+    "Suggestion",
+]

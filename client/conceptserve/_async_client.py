@@ -1,16 +1,19 @@
 """The asyncio client."""
 
 import asyncio
-import os
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any, Self, Unpack
 
 import grpc
 
 from conceptserve._attempts import Attempts
 from conceptserve._channel import DEFAULT_ADDRESS, channel_options
-from conceptserve._replies import PredictionReader, read_model
-from conceptserve._requests import Image, Values, intervene_request, predict_request
-from conceptserve._results import ModelInfo, Prediction
+from conceptserve._exchanges import BatchResults, Exchange, Exchanges, Previous, Result
+from conceptserve._options import Options
+from conceptserve._replies import read_entry, read_model
+from conceptserve._requests import Image, Values
+from conceptserve._results import Counterfactual, MemoryEntry, ModelInfo, Prediction
+from conceptserve._streams import AsyncReviewStream, predict_exchange
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve.v1.concept_service_pb2_grpc import ConceptServiceStub
 
@@ -26,7 +29,7 @@ class AsyncClient:
         self._retries = retries
         self._channel = grpc.aio.insecure_channel(address, channel_options(address))
         self._stub = ConceptServiceStub(self._channel)
-        self._reader = PredictionReader()
+        self._exchanges = Exchanges()
 
     async def predict(
         self,
@@ -35,27 +38,76 @@ class AsyncClient:
         frame: int | None = None,
         features: Values | None = None,
         model: str | None = None,
+        corrections: Values | None = None,
         timeout: float | None = None,
+        **options: Unpack[Options],
     ) -> Prediction:
-        """Answers for an image, as a path, bytes or an array, or for a row of named features."""
-        if isinstance(image, str | os.PathLike):  # A slow disk must not stall the caller's loop.
-            request = await asyncio.to_thread(predict_request, image, features, model, frame)
-        else:
-            request = predict_request(image, features, model, frame)
-        names = self._reader.known(model)
-        request.known_model_id = names.model_id
-        reply = await self._call(self._stub.Predict, request, timeout)
-        return self._reader.read(reply.prediction, reply.state, names)
+        """Answers for an image, as a path, bytes or an array, or for a row of named features.
+
+        `corrections` are concepts known in advance. Send them to `intervene` too.
+        """
+        arguments = (image, frame, features, model, corrections, options)
+        return await self._run(await predict_exchange(self._exchanges, *arguments), timeout)
 
     async def intervene(
-        self, previous: Prediction | bytes, corrections: Values, *, timeout: float | None = None
+        self,
+        previous: Previous,
+        corrections: Values,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[Options],
     ) -> Prediction:
         """Answers again. `corrections` is the whole set so far: leave one out to undo it."""
-        request = intervene_request(previous, corrections)
-        names = self._reader.known(getattr(previous, "model", None))
-        request.known_model_id = names.model_id
-        reply = await self._call(self._stub.Intervene, request, timeout)
-        return self._reader.read(reply.prediction, request.state, names)
+        return await self._run(self._exchanges.intervene(previous, corrections, options), timeout)
+
+    async def counterfactual(
+        self,
+        previous: Previous,
+        target: str,
+        corrections: Values | None = None,
+        *,
+        mode: str | None = None,
+        max_size: int | None = None,
+        timeout: float | None = None,
+    ) -> Counterfactual | None:
+        """The fewest further corrections found that make `target` the label, or None."""
+        exchange = self._exchanges.counterfactual(previous, target, corrections, mode, max_size)
+        return await self._run(exchange, timeout)
+
+    async def predict_batch(
+        self,
+        inputs: Iterable[Image | Values],
+        *,
+        model: str | None = None,
+        timeout: float | None = None,
+        **options: Unpack[Options],
+    ) -> BatchResults:
+        """For each image or row of features, in order, its prediction or its error."""
+        exchange = await asyncio.to_thread(self._exchanges.predict_batch, inputs, model, options)
+        return await self._run(exchange, timeout)
+
+    def stream(self) -> AsyncReviewStream:
+        """Opens one stream for many reviews. Use it in `async with`."""
+        return AsyncReviewStream(self._stub.Review, self._exchanges, self._address, self._timeout)
+
+    async def remember(
+        self, previous: Previous, corrections: Values, *, timeout: float | None = None
+    ) -> MemoryEntry:
+        """Has the server keep confirmed corrections, to suggest them for similar inputs."""
+        return await self._run(self._exchanges.remember(previous, corrections), timeout)
+
+    async def list_memory(
+        self, model: str | None = None, *, timeout: float | None = None
+    ) -> list[MemoryEntry]:
+        """What the server remembers, oldest first: for one model, or for all."""
+        request = pb.ListMemoryEntriesRequest(model=model)
+        pages = await self._pages(self._stub.ListMemoryEntries, request, timeout)
+        return [read_entry(entry) for page in pages for entry in page.entries]
+
+    async def forget(self, entry_id: int, *, timeout: float | None = None) -> None:
+        """Deletes one entry of the server's memory."""
+        request = pb.DeleteMemoryEntryRequest(id=entry_id)
+        await self._call(self._stub.DeleteMemoryEntry, request, timeout)
 
     async def get_model(
         self, model: str | None = None, *, timeout: float | None = None
@@ -66,14 +118,8 @@ class AsyncClient:
 
     async def list_models(self, *, timeout: float | None = None) -> list[ModelInfo]:
         """Describes every served model, ordered by name."""
-        models: list[ModelInfo] = []
-        request = pb.ListModelsRequest()
-        while True:
-            page = await self._call(self._stub.ListModels, request, timeout)
-            models += map(read_model, page.models)
-            if not page.next_page_token:
-                return models
-            request.page_token = page.next_page_token
+        pages = await self._pages(self._stub.ListModels, pb.ListModelsRequest(), timeout)
+        return [read_model(model) for page in pages for model in page.models]
 
     async def close(self) -> None:
         """Closes the connection."""
@@ -84,6 +130,17 @@ class AsyncClient:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+    async def _run(self, exchange: Exchange[Result], timeout: float | None) -> Result:
+        method = getattr(self._stub, exchange.rpc)
+        return exchange.read(await self._call(method, exchange.request, timeout))
+
+    async def _pages(self, method: Any, request: Any, timeout: float | None) -> list[Any]:
+        pages = [await self._call(method, request, timeout)]
+        while token := pages[-1].next_page_token:
+            request.page_token = token
+            pages.append(await self._call(method, request, timeout))
+        return pages
 
     async def _call(self, method: Any, request: object, timeout: float | None) -> Any:
         timeout = self._timeout if timeout is None else timeout

@@ -7,8 +7,8 @@ import grpc
 
 from conceptserve._errors import read_failure
 
-# No call changes anything on the server, so a repeat is harmless. A server that is shutting down
-# cancels the calls that it had not yet begun.
+# A repeated call leaves the server as one call would. A server that is shutting down cancels the
+# calls that it had not yet begun.
 _TRANSIENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _FIRST_PAUSE_S = 0.1
 _LONGEST_PAUSE_S = 2.0

@@ -1,15 +1,19 @@
 """The blocking client."""
 
 import time
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any, Self, Unpack
 
 import grpc
 
 from conceptserve._attempts import Attempts
 from conceptserve._channel import DEFAULT_ADDRESS, channel_options
-from conceptserve._replies import PredictionReader, read_model
-from conceptserve._requests import Image, Values, intervene_request, predict_request
-from conceptserve._results import ModelInfo, Prediction
+from conceptserve._exchanges import BatchResults, Exchange, Exchanges, Previous, Result
+from conceptserve._options import Options
+from conceptserve._replies import read_entry, read_model
+from conceptserve._requests import Image, Values
+from conceptserve._results import Counterfactual, MemoryEntry, ModelInfo, Prediction
+from conceptserve._streams import ReviewStream
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve.v1.concept_service_pb2_grpc import ConceptServiceStub
 
@@ -29,7 +33,7 @@ class Client:
         self._retries = retries
         self._channel = grpc.insecure_channel(address, channel_options(address))
         self._stub = ConceptServiceStub(self._channel)
-        self._reader = PredictionReader()
+        self._exchanges = Exchanges()
 
     def predict(
         self,
@@ -38,24 +42,76 @@ class Client:
         frame: int | None = None,
         features: Values | None = None,
         model: str | None = None,
+        corrections: Values | None = None,
         timeout: float | None = None,
+        **options: Unpack[Options],
     ) -> Prediction:
-        """Answers for an image, as a path, bytes or an array, or for a row of named features."""
-        request = predict_request(image, features, model, frame)
-        names = self._reader.known(model)
-        request.known_model_id = names.model_id
-        reply = self._call(self._stub.Predict, request, timeout)
-        return self._reader.read(reply.prediction, reply.state, names)
+        """Answers for an image, as a path, bytes or an array, or for a row of named features.
+
+        `corrections` are concepts known in advance. Send them to `intervene` too.
+        """
+        arguments = (image, frame, features, model, corrections, options)
+        return self._run(self._exchanges.predict(*arguments), timeout)
 
     def intervene(
-        self, previous: Prediction | bytes, corrections: Values, *, timeout: float | None = None
+        self,
+        previous: Previous,
+        corrections: Values,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[Options],
     ) -> Prediction:
         """Answers again. `corrections` is the whole set so far: leave one out to undo it."""
-        request = intervene_request(previous, corrections)
-        names = self._reader.known(getattr(previous, "model", None))
-        request.known_model_id = names.model_id
-        reply = self._call(self._stub.Intervene, request, timeout)
-        return self._reader.read(reply.prediction, request.state, names)
+        return self._run(self._exchanges.intervene(previous, corrections, options), timeout)
+
+    def counterfactual(
+        self,
+        previous: Previous,
+        target: str,
+        corrections: Values | None = None,
+        *,
+        mode: str | None = None,
+        max_size: int | None = None,
+        timeout: float | None = None,
+    ) -> Counterfactual | None:
+        """The fewest further corrections found that make `target` the label, or None."""
+        exchange = self._exchanges.counterfactual(previous, target, corrections, mode, max_size)
+        return self._run(exchange, timeout)
+
+    def predict_batch(
+        self,
+        inputs: Iterable[Image | Values],
+        *,
+        model: str | None = None,
+        timeout: float | None = None,
+        **options: Unpack[Options],
+    ) -> BatchResults:
+        """For each image or row of features, in order, its prediction or its error."""
+        exchange = self._exchanges.predict_batch(inputs, model, options)
+        return self._run(exchange, timeout)
+
+    def stream(self) -> ReviewStream:
+        """Opens one stream for many reviews. Use it in `with`."""
+        return ReviewStream(self._stub.Review, self._exchanges, self._address, self._timeout)
+
+    def remember(
+        self, previous: Previous, corrections: Values, *, timeout: float | None = None
+    ) -> MemoryEntry:
+        """Has the server keep confirmed corrections, to suggest them for similar inputs."""
+        return self._run(self._exchanges.remember(previous, corrections), timeout)
+
+    def list_memory(
+        self, model: str | None = None, *, timeout: float | None = None
+    ) -> list[MemoryEntry]:
+        """What the server remembers, oldest first: for one model, or for all."""
+        request = pb.ListMemoryEntriesRequest(model=model)
+        pages = self._pages(self._stub.ListMemoryEntries, request, timeout)
+        return [read_entry(entry) for page in pages for entry in page.entries]
+
+    def forget(self, entry_id: int, *, timeout: float | None = None) -> None:
+        """Deletes one entry of the server's memory."""
+        request = pb.DeleteMemoryEntryRequest(id=entry_id)
+        self._call(self._stub.DeleteMemoryEntry, request, timeout)
 
     def get_model(self, model: str | None = None, *, timeout: float | None = None) -> ModelInfo:
         """Describes a model. Its name is needed only where several are served."""
@@ -64,14 +120,8 @@ class Client:
 
     def list_models(self, *, timeout: float | None = None) -> list[ModelInfo]:
         """Describes every served model, ordered by name."""
-        models: list[ModelInfo] = []
-        request = pb.ListModelsRequest()
-        while True:
-            page = self._call(self._stub.ListModels, request, timeout)
-            models += map(read_model, page.models)
-            if not page.next_page_token:
-                return models
-            request.page_token = page.next_page_token
+        pages = self._pages(self._stub.ListModels, pb.ListModelsRequest(), timeout)
+        return [read_model(model) for page in pages for model in page.models]
 
     def close(self) -> None:
         """Closes the connection."""
@@ -82,6 +132,17 @@ class Client:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _run(self, exchange: Exchange[Result], timeout: float | None) -> Result:
+        method = getattr(self._stub, exchange.rpc)
+        return exchange.read(self._call(method, exchange.request, timeout))
+
+    def _pages(self, method: Any, request: Any, timeout: float | None) -> list[Any]:
+        pages = [self._call(method, request, timeout)]
+        while token := pages[-1].next_page_token:
+            request.page_token = token
+            pages.append(self._call(method, request, timeout))
+        return pages
 
     def _call(self, method: Any, request: object, timeout: float | None) -> Any:
         timeout = self._timeout if timeout is None else timeout

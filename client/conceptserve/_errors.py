@@ -10,7 +10,10 @@ import grpc
 from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2
 
+from conceptserve.v1 import concept_service_pb2 as pb
+
 _DETAILS_TRAILER = "grpc-status-details-bin"
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
 _TOO_LARGE = re.compile(r"larger than max \((\d+) vs")
 
 
@@ -46,6 +49,17 @@ def invalid(message: str, reason: str, field: str | None = None) -> ConceptServe
     """The error for a request that cannot even be sent."""
     code = grpc.StatusCode.INVALID_ARGUMENT
     return ConceptServeError(message, code=code, reason=reason, field=field)
+
+
+def read_error(error: pb.Error) -> ConceptServeError:
+    """The error of one item of a batch or a stream."""
+    return ConceptServeError(
+        error.message,
+        code=_CODES.get(error.code, grpc.StatusCode.UNKNOWN),
+        reason=error.reason,
+        field=error.field or None,
+        metadata=error.metadata,
+    )
 
 
 def read_failure(

@@ -1,8 +1,20 @@
 """Reads the replies of both clients."""
 
-from typing import NamedTuple
+from collections.abc import Collection
+from datetime import UTC
+from typing import Any, NamedTuple
 
-from conceptserve._results import ConceptGroup, ModelInfo, Prediction
+from conceptserve._options import MODES, POLICIES
+from conceptserve._results import (
+    CANNOT_JUDGE,
+    ClassExplanation,
+    ConceptGroup,
+    Explanation,
+    MemoryEntry,
+    ModelInfo,
+    Prediction,
+    Suggestion,
+)
 from conceptserve.v1 import concept_service_pb2 as pb
 
 
@@ -39,6 +51,15 @@ class PredictionReader:
             concepts = {entry.name: entry.probability for entry in reply.concepts}
             learned = Names(reply.model_id, tuple(classes), tuple(concepts))
             self._names[reply.model] = self._names[None] = learned
+        advice: dict[str, Any] = {}
+        if reply.HasField("ranking"):
+            ranking = reply.ranking
+            advice["policy"] = POLICIES.get(ranking.policy, str(ranking.policy))
+            advice["suggestions"] = tuple(map(Suggestion, ranking.groups, ranking.scores))
+        if reply.HasField("explanation"):
+            advice["explanation"] = _read_explanation(reply.explanation, concepts)
+        if reply.recalled:
+            advice["recalled"] = tuple(map(read_entry, reply.recalled))
         return Prediction(
             label=reply.label,
             probabilities=classes,
@@ -47,7 +68,50 @@ class PredictionReader:
             model=reply.model,
             model_id=reply.model_id,
             prediction_id=reply.prediction_id,
+            mode=MODES.get(reply.mode, str(reply.mode)),
+            trust=reply.trust,
+            shift_score=reply.shift_score if reply.HasField("shift_score") else None,
+            shifted=reply.shifted,
+            low_confidence=reply.low_confidence,
+            overruled=reply.overruled,
+            **advice,
         )
+
+
+def _read_explanation(reply: pb.Explanation, concepts: Collection[str]) -> Explanation:
+    classes = {
+        each.name: ClassExplanation(
+            contributions=dict(zip(concepts, each.contributions, strict=True)),
+            changes={name: by for name, by in zip(concepts, each.changes, strict=True) if by},
+            bypass=each.bypass,
+            bypass_share=each.bypass_share,
+            baseline=each.baseline,
+            uncorrected_probability=each.uncorrected_probability,
+        )
+        for each in reply.classes
+    }
+    return Explanation(
+        classes=classes, head_label=reply.head_label, uncorrected_label=reply.uncorrected_label
+    )
+
+
+def read_entry(entry: pb.MemoryEntry) -> MemoryEntry:
+    """A remembered entry."""
+    corrections = {
+        each.name: CANNOT_JUDGE
+        if each.cannot_judge
+        else getattr(each, each.WhichOneof("value") or "text")
+        for each in entry.corrections
+    }
+    return MemoryEntry(
+        id=entry.id,
+        model=entry.model,
+        model_id=entry.model_id,
+        input_digest=entry.input_digest,
+        corrections=corrections,
+        created=entry.create_time.ToDatetime(UTC),
+        similarity=entry.similarity if entry.HasField("similarity") else None,
+    )
 
 
 def read_model(model: pb.Model) -> ModelInfo:

@@ -9,6 +9,7 @@ import grpc
 
 from conceptserve._channel import MAX_MESSAGE_BYTES
 from conceptserve._errors import ConceptServeError, invalid
+from conceptserve._options import text
 from conceptserve._pixels import Array, write_pixels
 from conceptserve._results import Prediction
 from conceptserve.v1 import concept_service_pb2 as pb
@@ -16,6 +17,9 @@ from conceptserve.v1 import concept_service_pb2 as pb
 Image = str | os.PathLike[str] | bytes | bytearray | memoryview | Array
 Value = bool | SupportsFloat | str
 Values = Mapping[str, Value]
+Correctable = (
+    pb.PredictRequest | pb.InterveneRequest | pb.CounterfactualRequest | pb.RememberRequest
+)
 
 
 def predict_request(
@@ -40,12 +44,12 @@ def predict_request(
         request.features.SetInParent()
         for name, value in features.items():
             plain = _plain(name, value, "INVALID_FEATURE_VALUE", "features")
-            request.features[_text(name)] = plain
+            request.features[text(name)] = plain
     return request
 
 
-def intervene_request(previous: Prediction | bytes, corrections: Values) -> pb.InterveneRequest:
-    """The request for a whole set of corrections."""
+def state_of(previous: Prediction | bytes) -> bytes:
+    """The state of an earlier answer."""
     state = getattr(previous, "state", previous)
     if not isinstance(state, bytes | bytearray | memoryview):
         raise invalid(
@@ -53,16 +57,19 @@ def intervene_request(previous: Prediction | bytes, corrections: Values) -> pb.I
             "STATE_DAMAGED",
             "state",
         )
-    request = pb.InterveneRequest(state=bytes(state))
+    return bytes(state)
+
+
+def add_corrections(request: Correctable, corrections: Values) -> None:
+    """Fills `request` in place."""
     for position, (name, given) in enumerate(corrections.items()):
         value = _plain(name, given, "INVALID_CORRECTION_VALUE", f"corrections[{position}]")
         if isinstance(value, bool):
-            request.corrections.add(name=_text(name), present=value)
+            request.corrections.add(name=text(name), present=value)
         elif isinstance(value, str):
-            request.corrections.add(name=_text(name), text=value)
+            request.corrections.add(name=text(name), text=value)
         else:
-            request.corrections.add(name=_text(name), probability=value)
-    return request
+            request.corrections.add(name=text(name), probability=value)
 
 
 def _plain(name: str, value: Value, reason: str, field: str) -> bool | float | str:
@@ -70,17 +77,12 @@ def _plain(name: str, value: Value, reason: str, field: str) -> bool | float | s
     try:
         value = value.item() if hasattr(value, "item") else value
         if isinstance(value, str):
-            return _text(value)
+            return text(value)
         return value if isinstance(value, bool) else float(value)
     except (TypeError, ValueError, OverflowError, RuntimeError):
         raise invalid(
             f"{name!r} cannot be {value!r:.80}. Give a boolean, a number or text.", reason, field
         ) from None
-
-
-def _text(name: object) -> str:
-    # Protobuf refuses the lone surrogates that undecodable arguments and file names leave behind.
-    return str(name).encode(errors="replace").decode()
 
 
 def _image_bytes(image: Image) -> bytes:

@@ -1,6 +1,59 @@
 """What the clients return."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+#: As a correction's value: the person cannot judge this concept, or this whole group.
+CANNOT_JUDGE = "cannot-judge"
+
+
+class Suggestion(NamedTuple):
+    """A group to ask about. Scores compare only within one prediction."""
+
+    group: str
+    score: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassExplanation:
+    """A class's logit, less the mean logit, is `baseline + bypass + sum(contributions)`."""
+
+    #: What each concept's value adds, against an undecided 0.5.
+    contributions: dict[str, float]
+    #: How far the corrections moved each contribution; only those that moved.
+    changes: dict[str, float]
+    #: What the input adds without going through any concept's value.
+    bypass: float
+    #: The size of `bypass`, over that plus the sizes of the contributions.
+    bypass_share: float
+    baseline: float
+    #: The class's probability with nothing corrected, in the same mode.
+    uncorrected_probability: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """Explains the head, whose label is not the prediction's if that is `overruled`."""
+
+    classes: dict[str, ClassExplanation]
+    head_label: str
+    uncorrected_label: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryEntry:
+    """What a person confirmed for one input."""
+
+    id: int
+    model: str
+    model_id: str
+    input_digest: str
+    #: Ready for `intervene`.
+    corrections: dict[str, bool | float | str]
+    created: datetime
+    #: When recalled: the cosine between the two inputs' embeddings.
+    similarity: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +72,32 @@ class Prediction:
     model_id: str
     #: The same for a prediction and all its corrections.
     prediction_id: str
+    #: "guarded", "as-trained" or "corrections-only".
+    mode: str = "as-trained"
+    #: 1 when the model decided alone, 0 when the corrections did.
+    trust: float = 1.0
+    #: How unlike the training data the input is; None without a guard.
+    shift_score: float | None = None
+    shifted: bool = False
+    #: Whether the label's probability is below the server's `min_confidence`.
+    low_confidence: bool = False
+    #: Whether the model's head alone would give another label.
+    overruled: bool = False
+    #: For `suggest=`: the policy, and the open groups in its order.
+    policy: str | None = None
+    suggestions: tuple[Suggestion, ...] = ()
+    #: For `explain=`.
+    explanation: Explanation | None = None
+    #: For `recall=`: entries for similar inputs, the closest first. None has been applied.
+    recalled: tuple[MemoryEntry, ...] = ()
+
+
+@dataclass(frozen=True)
+class Counterfactual:
+    """Corrections to add to the caller's own, and the answer with them all."""
+
+    corrections: dict[str, bool]
+    prediction: Prediction
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import AsyncIterator, Coroutine, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing
 from typing import Any
 
 import grpc
@@ -12,13 +12,14 @@ from grpc_reflection.v1alpha import reflection
 
 from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._errors import PreconditionError
+from conceptserve_runtime._memory import Memory
 from conceptserve_server._limits import ENVELOPE_BYTES
 from conceptserve_server._metrics import Metrics
 from conceptserve_server._pools import Pools
 from conceptserve_server._ports import Endpoint
 from conceptserve_server._registry import Registry
+from conceptserve_server._routes import SERVICE_NAME, routes
 from conceptserve_server._served_model import ServedModel
-from conceptserve_server._service import SERVICE_NAME, ConceptService
 from conceptserve_server._settings import Settings
 
 
@@ -34,10 +35,13 @@ async def listening(
             ("grpc.so_reuseport", int(settings.workers > 1)),
         ]
     )
-    with closing(Pools(settings)) as pools:
+    with ExitStack() as stack:
+        memory = stack.enter_context(closing(Memory(settings.memory))) if settings.memory else None
+        pools = stack.enter_context(closing(Pools(settings)))
         models = (ServedModel(each, pools, metrics, settings) for each in engines)
-        service = ConceptService(Registry(models), settings)
-        server.add_generic_rpc_handlers([service.handler(metrics)])
+        server.add_generic_rpc_handlers(
+            [routes(Registry(models), memory, pools, settings, metrics)]
+        )
 
         checks = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)

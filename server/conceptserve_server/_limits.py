@@ -1,10 +1,18 @@
 """The refusal for a request that is past one of the operator's limits."""
 
 from conceptserve_runtime._errors import ConceptError
+from conceptserve_server._settings import Settings
 
 # gRPC refuses a larger message from its header, in its own words. This much over the limit still
 # reaches us: a file of exactly the limit fits, with the rest of its request.
 ENVELOPE_BYTES = 64 << 10
+
+# By setting: what it counts, and the reason of its refusal.
+_LIMITS = {
+    "max_request_bytes": ("bytes", "REQUEST_TOO_LARGE"),
+    "max_corrections": ("corrections", "TOO_MANY_CORRECTIONS"),
+    "max_batch_items": ("inputs", "TOO_MANY_ITEMS"),
+}
 
 
 class LimitError(ConceptError):
@@ -12,10 +20,12 @@ class LimitError(ConceptError):
 
     code = "RESOURCE_EXHAUSTED"
 
-    def __init__(
-        self, size: int, unit: str, setting: str, limit: int, *, reason: str, field: str
-    ) -> None:
-        super().__init__(
+
+def require_within(settings: Settings, setting: str, size: int, field: str) -> None:
+    """Raises if `size` is more than the setting allows."""
+    if size > (limit := getattr(settings, setting)):
+        unit, reason = _LIMITS[setting]
+        raise LimitError(
             f"The request has {size:,} {unit}, and this server takes at most {limit:,} "
             f"(its setting `{setting}`).",
             reason=reason,

@@ -1,18 +1,37 @@
 """Translates between the API's messages and the runtime's types."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from google.protobuf.struct_pb2 import Struct
 
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._answer import Outcome
-from conceptserve_runtime._corrections import CorrectionValue
+from conceptserve_runtime._corrections import CANNOT_JUDGE, CorrectionValue
 from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._errors import InvalidInputError, quoted
 from conceptserve_runtime._features import FeatureValue
 from conceptserve_runtime._manifest import Manifest
+from conceptserve_runtime._modes import Mode
 
 _SCALAR_KINDS = ("number_value", "string_value", "bool_value")
+_MODE_NUMBERS = {mode: getattr(pb, f"MODE_{mode.name}") for mode in Mode}
+_MODES = {pb.MODE_UNSPECIFIED: None} | {number: mode for mode, number in _MODE_NUMBERS.items()}
+_DEFAULT_PAGE_SIZE = 100
+_MAX_PAGE_SIZE = 1000
+
+
+def read_mode(number: pb.Mode) -> str | None:
+    """The mode's name. A number that this release does not know is passed on, to be refused."""
+    return _MODES[number] if number in _MODES else str(number)
+
+
+def read_page_size(asked: int) -> int:
+    """How many items a page of a list gets."""
+    if asked < 0:
+        raise InvalidInputError(
+            "`page_size` cannot be negative.", reason="INVALID_PAGE_SIZE", field="page_size"
+        )
+    return min(asked or _DEFAULT_PAGE_SIZE, _MAX_PAGE_SIZE)
 
 
 def read_features(features: Struct, manifest: Manifest) -> dict[str, FeatureValue]:
@@ -37,14 +56,28 @@ def read_features(features: Struct, manifest: Manifest) -> dict[str, FeatureValu
 def read_corrections(corrections: Iterable[pb.Correction]) -> Iterator[tuple[str, CorrectionValue]]:
     """Each correction's name and value. Lazy, so that an endless list stops at its first fault."""
     for position, correction in enumerate(corrections):
-        if (kind := correction.WhichOneof("value")) is None:
+        kind = correction.WhichOneof("value")
+        if kind is None or (kind == "cannot_judge" and not correction.cannot_judge):
             raise InvalidInputError(
                 f"The correction of {quoted(correction.name)} has no value. "
-                "Set `present`, `probability` or `text`.",
+                "Set `present`, `probability`, `text` or `cannot_judge`.",
                 reason="INVALID_CORRECTION_VALUE",
                 field=f"corrections[{position}]",
             )
-        yield correction.name, getattr(correction, kind)
+        yield correction.name, CANNOT_JUDGE if kind == "cannot_judge" else getattr(correction, kind)
+
+
+def correction_messages(corrections: Mapping[str, CorrectionValue]) -> Iterator[pb.Correction]:
+    """The reverse of `read_corrections`."""
+    for name, value in corrections.items():
+        if isinstance(value, bool):
+            yield pb.Correction(name=name, present=value)
+        elif value == CANNOT_JUDGE:
+            yield pb.Correction(name=name, cannot_judge=True)
+        elif isinstance(value, str):
+            yield pb.Correction(name=name, text=value)
+        else:
+            yield pb.Correction(name=name, probability=value)
 
 
 def write_prediction(
@@ -53,12 +86,20 @@ def write_prediction(
     prediction_id: str,
     outcome: Outcome,
     known_model_id: str,
+    min_confidence: float,
 ) -> None:
     """Fills `reply` in place, which saves copying it into its parent."""
     reply.model = manifest.name
     reply.model_id = manifest.model_id
     reply.prediction_id = prediction_id
     reply.label = manifest.classes[outcome.label_index]
+    reply.mode = _MODE_NUMBERS[outcome.mode]
+    reply.trust = outcome.trust
+    if outcome.shift_score is not None:
+        reply.shift_score = outcome.shift_score
+        reply.shifted = outcome.shifted
+        reply.overruled = outcome.overruled
+    reply.low_confidence = outcome.is_below(min_confidence)
     classes, concepts = outcome.class_probs.tolist(), outcome.concept_probs.tolist()
     if known_model_id == manifest.model_id:
         reply.packed.classes.extend(classes)
@@ -70,7 +111,7 @@ def write_prediction(
         reply.concepts.add(name=name, probability=probability)
 
 
-def describe_model(engine: Engine) -> pb.Model:
+def describe_model(engine: Engine, has_memory: bool) -> pb.Model:
     """What GetModel says."""
     manifest = engine.manifest
     model = pb.Model(
@@ -87,6 +128,10 @@ def describe_model(engine: Engine) -> pb.Model:
         ],
         capabilities=manifest.extras,
     )
+    if engine.decider.has_guard:
+        model.capabilities.append("guard")
+    if has_memory and "embedding" in manifest.extras:
+        model.capabilities.append("memory")
     if manifest.preprocessing:
         model.image.height = manifest.preprocessing.height
         model.image.width = manifest.preprocessing.width

@@ -1,4 +1,4 @@
-"""The threads that keep decoding and the encoder off the event loop."""
+"""The threads that keep decoding, the encoder and advice off the event loop."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,8 +16,11 @@ class Pools:
         self.encoders = ThreadPoolExecutor(self.encoder_lanes, "encoder")
         # At least two, so that one huge picture does not hold up every other.
         self.decoders = ThreadPoolExecutor(max(2, cores), "decoder")
+        # Rankings, explanations and the memory; apart from searches, which can take a second.
+        self.advisers = ThreadPoolExecutor(max(2, cores), "adviser")
+        self.searchers = ThreadPoolExecutor(cores, "searcher")
 
     def close(self) -> None:
         """Drops the queued work, and waits for what is running."""
-        for pool in (self.decoders, self.encoders):
+        for pool in (self.decoders, self.encoders, self.advisers, self.searchers):
             pool.shutdown(cancel_futures=True)

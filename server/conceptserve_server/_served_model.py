@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from conceptserve_runtime._adviser import Adviser
 from conceptserve_runtime._answer import Outcome
-from conceptserve_runtime._corrections import Corrections
-from conceptserve_runtime._engine import Engine, Prepared
+from conceptserve_runtime._engine import Engine, Prepared, Review
 from conceptserve_runtime._features import FeatureValue
 from conceptserve_runtime._state import Encoded
 from conceptserve_server._batcher import Batcher
@@ -26,6 +26,7 @@ class ServedModel:
 
     def __init__(self, engine: Engine, pools: Pools, metrics: Metrics, settings: Settings) -> None:
         self.engine = engine
+        self.adviser = Adviser(engine)
         self.manifest = engine.manifest
         self.name = name = engine.manifest.name
         device = engine.graphs.device
@@ -56,11 +57,10 @@ class ServedModel:
         )
         return await self._encoder.submit(prepared)
 
-    async def decide(self, encoded: Encoded, corrections: Corrections = ()) -> Outcome:
+    async def decide(self, review: Review) -> Outcome:
         """Runs the head, with this caller's corrections."""
-        review = self.engine.review(encoded, corrections)
         outcome = await self._head.submit(review)
-        self._corrections.record(encoded.prediction_id, review.corrections.named)
+        self._corrections.record(review.encoded.prediction_id, review.corrections.named)
         return outcome
 
     def _prepare(

@@ -1,6 +1,7 @@
 """Every setting of the server, from flags or the environment."""
 
 import os
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, SecretStr, ValidationError
@@ -43,6 +44,14 @@ class Settings(BaseSettings):
     max_corrections: int = Field(default=10_000, ge=1)
     #: The most inputs in one BatchPredict.
     max_batch_items: int = Field(default=256, ge=1)
+    #: The most messages of one Review stream that are worked on at once; the rest wait unread.
+    max_stream_in_flight: int = Field(default=64, ge=1)
+    #: A reply whose label is less probable than this is flagged `low_confidence`.
+    min_confidence: float = Field(default=0, ge=0, le=1)
+    #: A SQLite file for confirmed corrections, made if it is missing. Unset: nothing is kept.
+    memory: Path | None = None
+    #: How close, as a cosine, an input must be to a remembered one for it to be suggested.
+    memory_similarity: float = Field(default=0.8, ge=-1, le=1)
     #: How long the calls in flight get to finish after SIGTERM.
     drain_seconds: float = Field(default=20, ge=0, le=3600)
     #: Signs states, so that a caller cannot make or alter one. Give all replicas the same key.

@@ -9,7 +9,10 @@ import pytest
 from tests.support.tools import ROOT
 
 PUBLIC = {
-    "conceptserve": "AsyncClient Client ConceptGroup ConceptServeError ModelInfo Prediction",
+    "conceptserve": (
+        "AsyncClient CANNOT_JUDGE ClassExplanation Client ConceptGroup ConceptServeError "
+        "Counterfactual Explanation MemoryEntry ModelInfo Prediction Suggestion"
+    ),
     "conceptserve_cli": "main",
     "conceptserve_dataio": "LabelledData read_data read_data_for",
     "conceptserve_evaluate": "CurvePoint Evaluation evaluate",

@@ -1,26 +1,62 @@
 from google.protobuf import struct_pb2 as _struct_pb2
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    MODE_UNSPECIFIED: _ClassVar[Mode]
+    MODE_GUARDED: _ClassVar[Mode]
+    MODE_AS_TRAINED: _ClassVar[Mode]
+    MODE_CORRECTIONS_ONLY: _ClassVar[Mode]
+
+class Policy(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    POLICY_UNSPECIFIED: _ClassVar[Policy]
+    POLICY_RANDOM: _ClassVar[Policy]
+    POLICY_UCP: _ClassVar[Policy]
+    POLICY_CCTP: _ClassVar[Policy]
+    POLICY_ECTP: _ClassVar[Policy]
+    POLICY_COOP: _ClassVar[Policy]
+    POLICY_LEARNED: _ClassVar[Policy]
+MODE_UNSPECIFIED: Mode
+MODE_GUARDED: Mode
+MODE_AS_TRAINED: Mode
+MODE_CORRECTIONS_ONLY: Mode
+POLICY_UNSPECIFIED: Policy
+POLICY_RANDOM: Policy
+POLICY_UCP: Policy
+POLICY_CCTP: Policy
+POLICY_ECTP: Policy
+POLICY_COOP: Policy
+POLICY_LEARNED: Policy
+
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "image", "features", "pixels", "known_model_id", "frame")
+    __slots__ = ("model", "image", "features", "pixels", "known_model_id", "frame", "corrections", "mode", "advice")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     IMAGE_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     PIXELS_FIELD_NUMBER: _ClassVar[int]
     KNOWN_MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
+    CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    ADVICE_FIELD_NUMBER: _ClassVar[int]
     model: str
     image: bytes
     features: _struct_pb2.Struct
     pixels: Pixels
     known_model_id: str
     frame: int
-    def __init__(self, model: _Optional[str] = ..., image: _Optional[bytes] = ..., features: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., known_model_id: _Optional[str] = ..., frame: _Optional[int] = ...) -> None: ...
+    corrections: _containers.RepeatedCompositeFieldContainer[Correction]
+    mode: Mode
+    advice: Advice
+    def __init__(self, model: _Optional[str] = ..., image: _Optional[bytes] = ..., features: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., known_model_id: _Optional[str] = ..., frame: _Optional[int] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., mode: _Optional[_Union[Mode, str]] = ..., advice: _Optional[_Union[Advice, _Mapping]] = ...) -> None: ...
 
 class Pixels(_message.Message):
     __slots__ = ("height", "width", "channels", "dtype", "data")
@@ -45,14 +81,18 @@ class PredictResponse(_message.Message):
     def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., state: _Optional[bytes] = ...) -> None: ...
 
 class InterveneRequest(_message.Message):
-    __slots__ = ("state", "corrections", "known_model_id")
+    __slots__ = ("state", "corrections", "known_model_id", "mode", "advice")
     STATE_FIELD_NUMBER: _ClassVar[int]
     CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
     KNOWN_MODEL_ID_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    ADVICE_FIELD_NUMBER: _ClassVar[int]
     state: bytes
     corrections: _containers.RepeatedCompositeFieldContainer[Correction]
     known_model_id: str
-    def __init__(self, state: _Optional[bytes] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., known_model_id: _Optional[str] = ...) -> None: ...
+    mode: Mode
+    advice: Advice
+    def __init__(self, state: _Optional[bytes] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., known_model_id: _Optional[str] = ..., mode: _Optional[_Union[Mode, str]] = ..., advice: _Optional[_Union[Advice, _Mapping]] = ...) -> None: ...
 
 class InterveneResponse(_message.Message):
     __slots__ = ("prediction",)
@@ -61,19 +101,21 @@ class InterveneResponse(_message.Message):
     def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ...) -> None: ...
 
 class Correction(_message.Message):
-    __slots__ = ("name", "present", "probability", "text")
+    __slots__ = ("name", "present", "probability", "text", "cannot_judge")
     NAME_FIELD_NUMBER: _ClassVar[int]
     PRESENT_FIELD_NUMBER: _ClassVar[int]
     PROBABILITY_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
+    CANNOT_JUDGE_FIELD_NUMBER: _ClassVar[int]
     name: str
     present: bool
     probability: float
     text: str
-    def __init__(self, name: _Optional[str] = ..., present: bool = ..., probability: _Optional[float] = ..., text: _Optional[str] = ...) -> None: ...
+    cannot_judge: bool
+    def __init__(self, name: _Optional[str] = ..., present: bool = ..., probability: _Optional[float] = ..., text: _Optional[str] = ..., cannot_judge: bool = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("model", "model_id", "prediction_id", "label", "classes", "concepts", "packed")
+    __slots__ = ("model", "model_id", "prediction_id", "label", "classes", "concepts", "packed", "mode", "trust", "shift_score", "shifted", "low_confidence", "overruled", "ranking", "explanation", "recalled")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     PREDICTION_ID_FIELD_NUMBER: _ClassVar[int]
@@ -81,6 +123,15 @@ class Prediction(_message.Message):
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     CONCEPTS_FIELD_NUMBER: _ClassVar[int]
     PACKED_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    TRUST_FIELD_NUMBER: _ClassVar[int]
+    SHIFT_SCORE_FIELD_NUMBER: _ClassVar[int]
+    SHIFTED_FIELD_NUMBER: _ClassVar[int]
+    LOW_CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
+    OVERRULED_FIELD_NUMBER: _ClassVar[int]
+    RANKING_FIELD_NUMBER: _ClassVar[int]
+    EXPLANATION_FIELD_NUMBER: _ClassVar[int]
+    RECALLED_FIELD_NUMBER: _ClassVar[int]
     model: str
     model_id: str
     prediction_id: str
@@ -88,7 +139,240 @@ class Prediction(_message.Message):
     classes: _containers.RepeatedCompositeFieldContainer[NamedProbability]
     concepts: _containers.RepeatedCompositeFieldContainer[NamedProbability]
     packed: PackedProbabilities
-    def __init__(self, model: _Optional[str] = ..., model_id: _Optional[str] = ..., prediction_id: _Optional[str] = ..., label: _Optional[str] = ..., classes: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., concepts: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., packed: _Optional[_Union[PackedProbabilities, _Mapping]] = ...) -> None: ...
+    mode: Mode
+    trust: float
+    shift_score: float
+    shifted: bool
+    low_confidence: bool
+    overruled: bool
+    ranking: Ranking
+    explanation: Explanation
+    recalled: _containers.RepeatedCompositeFieldContainer[MemoryEntry]
+    def __init__(self, model: _Optional[str] = ..., model_id: _Optional[str] = ..., prediction_id: _Optional[str] = ..., label: _Optional[str] = ..., classes: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., concepts: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., packed: _Optional[_Union[PackedProbabilities, _Mapping]] = ..., mode: _Optional[_Union[Mode, str]] = ..., trust: _Optional[float] = ..., shift_score: _Optional[float] = ..., shifted: bool = ..., low_confidence: bool = ..., overruled: bool = ..., ranking: _Optional[_Union[Ranking, _Mapping]] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., recalled: _Optional[_Iterable[_Union[MemoryEntry, _Mapping]]] = ...) -> None: ...
+
+class Advice(_message.Message):
+    __slots__ = ("suggest", "explain", "recall")
+    SUGGEST_FIELD_NUMBER: _ClassVar[int]
+    EXPLAIN_FIELD_NUMBER: _ClassVar[int]
+    RECALL_FIELD_NUMBER: _ClassVar[int]
+    suggest: SuggestOptions
+    explain: ExplainOptions
+    recall: bool
+    def __init__(self, suggest: _Optional[_Union[SuggestOptions, _Mapping]] = ..., explain: _Optional[_Union[ExplainOptions, _Mapping]] = ..., recall: bool = ...) -> None: ...
+
+class SuggestOptions(_message.Message):
+    __slots__ = ("policy", "costs", "cost_weight")
+    class CostsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    POLICY_FIELD_NUMBER: _ClassVar[int]
+    COSTS_FIELD_NUMBER: _ClassVar[int]
+    COST_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    policy: Policy
+    costs: _containers.ScalarMap[str, float]
+    cost_weight: float
+    def __init__(self, policy: _Optional[_Union[Policy, str]] = ..., costs: _Optional[_Mapping[str, float]] = ..., cost_weight: _Optional[float] = ...) -> None: ...
+
+class Ranking(_message.Message):
+    __slots__ = ("policy", "groups", "scores")
+    POLICY_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    policy: Policy
+    groups: _containers.RepeatedScalarFieldContainer[str]
+    scores: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, policy: _Optional[_Union[Policy, str]] = ..., groups: _Optional[_Iterable[str]] = ..., scores: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class ExplainOptions(_message.Message):
+    __slots__ = ("classes",)
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    classes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, classes: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Explanation(_message.Message):
+    __slots__ = ("classes", "head_label", "uncorrected_label")
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    HEAD_LABEL_FIELD_NUMBER: _ClassVar[int]
+    UNCORRECTED_LABEL_FIELD_NUMBER: _ClassVar[int]
+    classes: _containers.RepeatedCompositeFieldContainer[ClassExplanation]
+    head_label: str
+    uncorrected_label: str
+    def __init__(self, classes: _Optional[_Iterable[_Union[ClassExplanation, _Mapping]]] = ..., head_label: _Optional[str] = ..., uncorrected_label: _Optional[str] = ...) -> None: ...
+
+class ClassExplanation(_message.Message):
+    __slots__ = ("name", "contributions", "changes", "bypass", "bypass_share", "baseline", "uncorrected_probability")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    CONTRIBUTIONS_FIELD_NUMBER: _ClassVar[int]
+    CHANGES_FIELD_NUMBER: _ClassVar[int]
+    BYPASS_FIELD_NUMBER: _ClassVar[int]
+    BYPASS_SHARE_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_FIELD_NUMBER: _ClassVar[int]
+    UNCORRECTED_PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    contributions: _containers.RepeatedScalarFieldContainer[float]
+    changes: _containers.RepeatedScalarFieldContainer[float]
+    bypass: float
+    bypass_share: float
+    baseline: float
+    uncorrected_probability: float
+    def __init__(self, name: _Optional[str] = ..., contributions: _Optional[_Iterable[float]] = ..., changes: _Optional[_Iterable[float]] = ..., bypass: _Optional[float] = ..., bypass_share: _Optional[float] = ..., baseline: _Optional[float] = ..., uncorrected_probability: _Optional[float] = ...) -> None: ...
+
+class CounterfactualRequest(_message.Message):
+    __slots__ = ("state", "target", "corrections", "mode", "max_size", "known_model_id")
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    MAX_SIZE_FIELD_NUMBER: _ClassVar[int]
+    KNOWN_MODEL_ID_FIELD_NUMBER: _ClassVar[int]
+    state: bytes
+    target: str
+    corrections: _containers.RepeatedCompositeFieldContainer[Correction]
+    mode: Mode
+    max_size: int
+    known_model_id: str
+    def __init__(self, state: _Optional[bytes] = ..., target: _Optional[str] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., mode: _Optional[_Union[Mode, str]] = ..., max_size: _Optional[int] = ..., known_model_id: _Optional[str] = ...) -> None: ...
+
+class CounterfactualResponse(_message.Message):
+    __slots__ = ("found", "corrections", "prediction")
+    FOUND_FIELD_NUMBER: _ClassVar[int]
+    CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
+    PREDICTION_FIELD_NUMBER: _ClassVar[int]
+    found: bool
+    corrections: _containers.RepeatedCompositeFieldContainer[Correction]
+    prediction: Prediction
+    def __init__(self, found: bool = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., prediction: _Optional[_Union[Prediction, _Mapping]] = ...) -> None: ...
+
+class BatchPredictRequest(_message.Message):
+    __slots__ = ("requests",)
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    requests: _containers.RepeatedCompositeFieldContainer[PredictRequest]
+    def __init__(self, requests: _Optional[_Iterable[_Union[PredictRequest, _Mapping]]] = ...) -> None: ...
+
+class BatchPredictResponse(_message.Message):
+    __slots__ = ("results",)
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[PredictResult]
+    def __init__(self, results: _Optional[_Iterable[_Union[PredictResult, _Mapping]]] = ...) -> None: ...
+
+class PredictResult(_message.Message):
+    __slots__ = ("predict", "error")
+    PREDICT_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    predict: PredictResponse
+    error: Error
+    def __init__(self, predict: _Optional[_Union[PredictResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
+
+class ReviewRequest(_message.Message):
+    __slots__ = ("id", "predict", "intervene", "counterfactual")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    PREDICT_FIELD_NUMBER: _ClassVar[int]
+    INTERVENE_FIELD_NUMBER: _ClassVar[int]
+    COUNTERFACTUAL_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    predict: PredictRequest
+    intervene: InterveneRequest
+    counterfactual: CounterfactualRequest
+    def __init__(self, id: _Optional[str] = ..., predict: _Optional[_Union[PredictRequest, _Mapping]] = ..., intervene: _Optional[_Union[InterveneRequest, _Mapping]] = ..., counterfactual: _Optional[_Union[CounterfactualRequest, _Mapping]] = ...) -> None: ...
+
+class ReviewResponse(_message.Message):
+    __slots__ = ("id", "predict", "intervene", "counterfactual", "error")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    PREDICT_FIELD_NUMBER: _ClassVar[int]
+    INTERVENE_FIELD_NUMBER: _ClassVar[int]
+    COUNTERFACTUAL_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    predict: PredictResponse
+    intervene: InterveneResponse
+    counterfactual: CounterfactualResponse
+    error: Error
+    def __init__(self, id: _Optional[str] = ..., predict: _Optional[_Union[PredictResponse, _Mapping]] = ..., intervene: _Optional[_Union[InterveneResponse, _Mapping]] = ..., counterfactual: _Optional[_Union[CounterfactualResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
+
+class Error(_message.Message):
+    __slots__ = ("code", "reason", "message", "field", "metadata")
+    class MetadataEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    FIELD_FIELD_NUMBER: _ClassVar[int]
+    METADATA_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    reason: str
+    message: str
+    field: str
+    metadata: _containers.ScalarMap[str, str]
+    def __init__(self, code: _Optional[int] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., field: _Optional[str] = ..., metadata: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class RememberRequest(_message.Message):
+    __slots__ = ("state", "corrections")
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
+    state: bytes
+    corrections: _containers.RepeatedCompositeFieldContainer[Correction]
+    def __init__(self, state: _Optional[bytes] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ...) -> None: ...
+
+class RememberResponse(_message.Message):
+    __slots__ = ("entry",)
+    ENTRY_FIELD_NUMBER: _ClassVar[int]
+    entry: MemoryEntry
+    def __init__(self, entry: _Optional[_Union[MemoryEntry, _Mapping]] = ...) -> None: ...
+
+class MemoryEntry(_message.Message):
+    __slots__ = ("id", "model", "model_id", "input_digest", "corrections", "create_time", "similarity")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    MODEL_ID_FIELD_NUMBER: _ClassVar[int]
+    INPUT_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
+    CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
+    SIMILARITY_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    model: str
+    model_id: str
+    input_digest: str
+    corrections: _containers.RepeatedCompositeFieldContainer[Correction]
+    create_time: _timestamp_pb2.Timestamp
+    similarity: float
+    def __init__(self, id: _Optional[int] = ..., model: _Optional[str] = ..., model_id: _Optional[str] = ..., input_digest: _Optional[str] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., similarity: _Optional[float] = ...) -> None: ...
+
+class ListMemoryEntriesRequest(_message.Message):
+    __slots__ = ("model", "page_size", "page_token")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    page_size: int
+    page_token: str
+    def __init__(self, model: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListMemoryEntriesResponse(_message.Message):
+    __slots__ = ("entries", "next_page_token")
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    entries: _containers.RepeatedCompositeFieldContainer[MemoryEntry]
+    next_page_token: str
+    def __init__(self, entries: _Optional[_Iterable[_Union[MemoryEntry, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class DeleteMemoryEntryRequest(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    def __init__(self, id: _Optional[int] = ...) -> None: ...
+
+class DeleteMemoryEntryResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class NamedProbability(_message.Message):
     __slots__ = ("name", "probability")

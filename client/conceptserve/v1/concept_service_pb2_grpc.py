@@ -28,7 +28,8 @@ if _version_not_supported:
 class ConceptServiceStub(object):
     """Answers with a label and the concepts behind it, and answers again when a person corrects them.
 
-    The server keeps nothing between calls, so every call is safe to retry, on any replica.
+    The server keeps nothing between calls but its optional memory, so every call is safe to retry,
+    on any replica.
     A failure carries a `google.rpc.ErrorInfo` with a stable reason and, where one field is at
     fault, a `google.rpc.BadRequest` that names it.
     """
@@ -49,6 +50,36 @@ class ConceptServiceStub(object):
                 request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.InterveneRequest.SerializeToString,
                 response_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.InterveneResponse.FromString,
                 _registered_method=True)
+        self.Counterfactual = channel.unary_unary(
+                '/conceptserve.v1.ConceptService/Counterfactual',
+                request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.CounterfactualRequest.SerializeToString,
+                response_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.CounterfactualResponse.FromString,
+                _registered_method=True)
+        self.BatchPredict = channel.unary_unary(
+                '/conceptserve.v1.ConceptService/BatchPredict',
+                request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.BatchPredictRequest.SerializeToString,
+                response_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.BatchPredictResponse.FromString,
+                _registered_method=True)
+        self.Review = channel.stream_stream(
+                '/conceptserve.v1.ConceptService/Review',
+                request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.ReviewRequest.SerializeToString,
+                response_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.ReviewResponse.FromString,
+                _registered_method=True)
+        self.Remember = channel.unary_unary(
+                '/conceptserve.v1.ConceptService/Remember',
+                request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.RememberRequest.SerializeToString,
+                response_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.RememberResponse.FromString,
+                _registered_method=True)
+        self.ListMemoryEntries = channel.unary_unary(
+                '/conceptserve.v1.ConceptService/ListMemoryEntries',
+                request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.ListMemoryEntriesRequest.SerializeToString,
+                response_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.ListMemoryEntriesResponse.FromString,
+                _registered_method=True)
+        self.DeleteMemoryEntry = channel.unary_unary(
+                '/conceptserve.v1.ConceptService/DeleteMemoryEntry',
+                request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.DeleteMemoryEntryRequest.SerializeToString,
+                response_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.DeleteMemoryEntryResponse.FromString,
+                _registered_method=True)
         self.GetModel = channel.unary_unary(
                 '/conceptserve.v1.ConceptService/GetModel',
                 request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.GetModelRequest.SerializeToString,
@@ -64,7 +95,8 @@ class ConceptServiceStub(object):
 class ConceptServiceServicer(object):
     """Answers with a label and the concepts behind it, and answers again when a person corrects them.
 
-    The server keeps nothing between calls, so every call is safe to retry, on any replica.
+    The server keeps nothing between calls but its optional memory, so every call is safe to retry,
+    on any replica.
     A failure carries a `google.rpc.ErrorInfo` with a stable reason and, where one field is at
     fault, a `google.rpc.BadRequest` that names it.
     """
@@ -78,6 +110,50 @@ class ConceptServiceServicer(object):
 
     def Intervene(self, request, context):
         """Answers again with corrections applied. Runs only the model's small head, never its encoder.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Counterfactual(self, request, context):
+        """Searches for few corrections that give a chosen class.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def BatchPredict(self, request, context):
+        """Predicts for several inputs. Each gets its own result or error.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Review(self, request_iterator, context):
+        """Carries many reviews at once. Each message gets one reply, as soon as it is ready, so replies
+        can overtake each other. A message that fails does not end the stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Remember(self, request, context):
+        """Keeps confirmed corrections, to suggest them for similar inputs. It replaces what the model
+        had for the same input. Fails with `FAILED_PRECONDITION` if the server has no memory.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListMemoryEntries(self, request, context):
+        """Lists what is remembered, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteMemoryEntry(self, request, context):
+        """Deletes one remembered entry. Fails with `NOT_FOUND` if it is not there.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -110,6 +186,36 @@ def add_ConceptServiceServicer_to_server(servicer, server):
                     request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.InterveneRequest.FromString,
                     response_serializer=conceptserve_dot_v1_dot_concept__service__pb2.InterveneResponse.SerializeToString,
             ),
+            'Counterfactual': grpc.unary_unary_rpc_method_handler(
+                    servicer.Counterfactual,
+                    request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.CounterfactualRequest.FromString,
+                    response_serializer=conceptserve_dot_v1_dot_concept__service__pb2.CounterfactualResponse.SerializeToString,
+            ),
+            'BatchPredict': grpc.unary_unary_rpc_method_handler(
+                    servicer.BatchPredict,
+                    request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.BatchPredictRequest.FromString,
+                    response_serializer=conceptserve_dot_v1_dot_concept__service__pb2.BatchPredictResponse.SerializeToString,
+            ),
+            'Review': grpc.stream_stream_rpc_method_handler(
+                    servicer.Review,
+                    request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.ReviewRequest.FromString,
+                    response_serializer=conceptserve_dot_v1_dot_concept__service__pb2.ReviewResponse.SerializeToString,
+            ),
+            'Remember': grpc.unary_unary_rpc_method_handler(
+                    servicer.Remember,
+                    request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.RememberRequest.FromString,
+                    response_serializer=conceptserve_dot_v1_dot_concept__service__pb2.RememberResponse.SerializeToString,
+            ),
+            'ListMemoryEntries': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListMemoryEntries,
+                    request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.ListMemoryEntriesRequest.FromString,
+                    response_serializer=conceptserve_dot_v1_dot_concept__service__pb2.ListMemoryEntriesResponse.SerializeToString,
+            ),
+            'DeleteMemoryEntry': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteMemoryEntry,
+                    request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.DeleteMemoryEntryRequest.FromString,
+                    response_serializer=conceptserve_dot_v1_dot_concept__service__pb2.DeleteMemoryEntryResponse.SerializeToString,
+            ),
             'GetModel': grpc.unary_unary_rpc_method_handler(
                     servicer.GetModel,
                     request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.GetModelRequest.FromString,
@@ -131,7 +237,8 @@ def add_ConceptServiceServicer_to_server(servicer, server):
 class ConceptService(object):
     """Answers with a label and the concepts behind it, and answers again when a person corrects them.
 
-    The server keeps nothing between calls, so every call is safe to retry, on any replica.
+    The server keeps nothing between calls but its optional memory, so every call is safe to retry,
+    on any replica.
     A failure carries a `google.rpc.ErrorInfo` with a stable reason and, where one field is at
     fault, a `google.rpc.BadRequest` that names it.
     """
@@ -180,6 +287,168 @@ class ConceptService(object):
             '/conceptserve.v1.ConceptService/Intervene',
             conceptserve_dot_v1_dot_concept__service__pb2.InterveneRequest.SerializeToString,
             conceptserve_dot_v1_dot_concept__service__pb2.InterveneResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Counterfactual(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/conceptserve.v1.ConceptService/Counterfactual',
+            conceptserve_dot_v1_dot_concept__service__pb2.CounterfactualRequest.SerializeToString,
+            conceptserve_dot_v1_dot_concept__service__pb2.CounterfactualResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BatchPredict(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/conceptserve.v1.ConceptService/BatchPredict',
+            conceptserve_dot_v1_dot_concept__service__pb2.BatchPredictRequest.SerializeToString,
+            conceptserve_dot_v1_dot_concept__service__pb2.BatchPredictResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Review(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/conceptserve.v1.ConceptService/Review',
+            conceptserve_dot_v1_dot_concept__service__pb2.ReviewRequest.SerializeToString,
+            conceptserve_dot_v1_dot_concept__service__pb2.ReviewResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Remember(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/conceptserve.v1.ConceptService/Remember',
+            conceptserve_dot_v1_dot_concept__service__pb2.RememberRequest.SerializeToString,
+            conceptserve_dot_v1_dot_concept__service__pb2.RememberResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListMemoryEntries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/conceptserve.v1.ConceptService/ListMemoryEntries',
+            conceptserve_dot_v1_dot_concept__service__pb2.ListMemoryEntriesRequest.SerializeToString,
+            conceptserve_dot_v1_dot_concept__service__pb2.ListMemoryEntriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteMemoryEntry(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/conceptserve.v1.ConceptService/DeleteMemoryEntry',
+            conceptserve_dot_v1_dot_concept__service__pb2.DeleteMemoryEntryRequest.SerializeToString,
+            conceptserve_dot_v1_dot_concept__service__pb2.DeleteMemoryEntryResponse.FromString,
             options,
             channel_credentials,
             insecure,

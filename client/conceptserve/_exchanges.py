@@ -1,0 +1,130 @@
+"""Each call as a request and a way to read its reply, for both clients and their streams."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from conceptserve._errors import ConceptServeError, invalid, read_error
+from conceptserve._options import Options, mode_number, text, write_options
+from conceptserve._replies import PredictionReader, read_entry
+from conceptserve._requests import Image, Values, add_corrections, predict_request, state_of
+from conceptserve._results import Counterfactual, MemoryEntry, Prediction
+from conceptserve.v1 import concept_service_pb2 as pb
+
+Result = TypeVar("Result")
+Previous = Prediction | bytes
+BatchResults = list[Prediction | ConceptServeError]
+
+
+class Exchange(NamedTuple, Generic[Result]):
+    """One call, not yet made."""
+
+    rpc: str
+    request: Any
+    read: Callable[[Any], Result]
+
+
+class Exchanges:
+    """Makes one client's exchanges."""
+
+    def __init__(self) -> None:
+        self._reader = PredictionReader()
+
+    def predict(
+        self,
+        image: Image | None,
+        frame: int | None,
+        features: Values | None,
+        model: str | None,
+        corrections: Values | None,
+        options: Options,
+    ) -> Exchange[Prediction]:
+        """Reads the file, if `image` is a path."""
+        request, names = predict_request(image, features, model, frame), self._reader.known(model)
+        request.known_model_id = names.model_id
+        add_corrections(request, corrections or {})
+        if options:
+            write_options(request, options)
+        read = self._reader.read
+        return Exchange(
+            "Predict", request, lambda reply: read(reply.prediction, reply.state, names)
+        )
+
+    def intervene(
+        self, previous: Previous, corrections: Values, options: Options
+    ) -> Exchange[Prediction]:
+        state, names = state_of(previous), self._reader.known(getattr(previous, "model", None))
+        request = pb.InterveneRequest(state=state, known_model_id=names.model_id)
+        add_corrections(request, corrections)
+        if options:
+            write_options(request, options)
+        read = self._reader.read
+        return Exchange("Intervene", request, lambda reply: read(reply.prediction, state, names))
+
+    def counterfactual(
+        self,
+        previous: Previous,
+        target: str,
+        corrections: Values | None,
+        mode: str | None,
+        max_size: int | None,
+    ) -> Exchange[Counterfactual | None]:
+        state, names = state_of(previous), self._reader.known(getattr(previous, "model", None))
+        request = pb.CounterfactualRequest(
+            state=state,
+            target=text(target),
+            mode=mode_number(mode),
+            max_size=max_size,
+            known_model_id=names.model_id,
+        )
+        add_corrections(request, corrections or {})
+
+        def read(reply: pb.CounterfactualResponse) -> Counterfactual | None:
+            if not reply.found:
+                return None
+            added = {each.name: each.present for each in reply.corrections}
+            return Counterfactual(added, self._reader.read(reply.prediction, state, names))
+
+        return Exchange("Counterfactual", request, read)
+
+    def predict_batch(
+        self, inputs: Iterable[Image | Values], model: str | None, options: Options
+    ) -> Exchange[BatchResults]:
+        """An input that cannot be sent, such as a missing file, keeps its place with its error."""
+        if isinstance(inputs, str | bytes | Mapping):
+            raise invalid("Give a list of inputs, or use `predict`.", "WRONG_INPUT_KIND")
+        shared = pb.PredictRequest()
+        write_options(shared, options)
+        request = pb.BatchPredictRequest()
+        readers: list[Callable[[Any], Prediction] | ConceptServeError] = []
+        for each in inputs:
+            image, features = (None, each) if isinstance(each, Mapping) else (each, None)
+            try:
+                item = self.predict(image, None, features, model, None, {})
+            except ConceptServeError as error:
+                readers.append(error)
+            else:
+                item.request.MergeFrom(shared)
+                request.requests.append(item.request)
+                readers.append(item.read)
+
+        def read(reply: pb.BatchPredictResponse) -> BatchResults:
+            results = iter(reply.results)
+            return [
+                each if isinstance(each, ConceptServeError) else read_item(next(results), each)
+                for each in readers
+            ]
+
+        return Exchange("BatchPredict", request, read)
+
+    def remember(self, previous: Previous, corrections: Values) -> Exchange[MemoryEntry]:
+        request = pb.RememberRequest(state=state_of(previous))
+        add_corrections(request, corrections)
+        return Exchange("Remember", request, lambda reply: read_entry(reply.entry))
+
+
+def read_item(
+    item: pb.PredictResult | pb.ReviewResponse, read: Callable[[Any], Result]
+) -> Result | ConceptServeError:
+    """One item of a batch or a stream."""
+    kind = item.WhichOneof("result") or "error"
+    return read_error(item.error) if kind == "error" else read(getattr(item, kind))

@@ -1,0 +1,219 @@
+"""Many reviews over one Review stream: cheaper for each correction than a call of its own."""
+
+import asyncio
+import itertools
+import os
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Self, Unpack
+
+import grpc
+
+from conceptserve._errors import ConceptServeError, read_failure
+from conceptserve._exchanges import Exchange, Exchanges, Previous, Result, read_item
+from conceptserve._options import Options
+from conceptserve._requests import Image, Values
+from conceptserve._results import Prediction
+from conceptserve.v1 import concept_service_pb2 as pb
+
+# A sender that is this far ahead of the replies waits, so that its requests do not pile up here.
+_IN_FLIGHT = 128
+
+
+class _Pending:
+    """The messages that await a reply, and the error that ended the stream, once one has."""
+
+    def __init__(self, address: str, on_settled: Callable[[], None]) -> None:
+        self._address = address
+        self._on_settled = on_settled
+        self._ids = map(str, itertools.count())
+        self._lock = threading.Lock()
+        self._waiting: dict[str, tuple[Callable[[Any], Any], Any]] = {}
+        self._ending: ConceptServeError | None = None
+
+    def add(self, exchange: Exchange[Any], future: Any) -> pb.ReviewRequest:
+        with self._lock:
+            if self._ending:
+                self._on_settled()
+                raise self._ending
+            message_id = next(self._ids)
+            self._waiting[message_id] = exchange.read, future
+        return pb.ReviewRequest(id=message_id, **{exchange.rpc.lower(): exchange.request})
+
+    def settle(self, reply: pb.ReviewResponse) -> None:
+        read, future = self._waiting[reply.id]
+        self._resolve(future, read_item(reply, read))
+        del self._waiting[reply.id]
+
+    def end(self, failure: grpc.RpcError | None) -> None:
+        code = grpc.StatusCode.CANCELLED
+        ending = ConceptServeError("The stream is closed.", code=code, reason="STREAM_CLOSED")
+        with self._lock:
+            self._ending = read_failure(failure, self._address, 0)[0] if failure else ending
+        while self._waiting:
+            self._resolve(self._waiting.popitem()[1][1], self._ending)
+
+    def _resolve(self, future: Any, result: object) -> None:
+        self._on_settled()
+        if not future.done():
+            (future.set_exception if isinstance(result, Exception) else future.set_result)(result)
+
+
+class ReviewStream:
+    """From `Client.stream()`. Its methods return futures at once; threads can share it.
+
+    A message that fails, fails alone. Nothing is retried: if the stream breaks, every future
+    that is still open gets the error, and states stay valid for a new stream.
+    """
+
+    def __init__(self, method: Any, exchanges: Exchanges, address: str, timeout: float) -> None:
+        self._exchanges = exchanges
+        self._timeout = timeout
+        self._room = threading.Semaphore(_IN_FLIGHT)
+        self._pending = _Pending(address, self._room.release)
+        self._outbox: queue.SimpleQueue[pb.ReviewRequest | None] = queue.SimpleQueue()
+        self._call = method(iter(self._outbox.get, None))
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def predict(
+        self,
+        image: Image | None = None,
+        *,
+        frame: int | None = None,
+        features: Values | None = None,
+        model: str | None = None,
+        corrections: Values | None = None,
+        **options: Unpack[Options],
+    ) -> Future[Prediction]:
+        """As `Client.predict`."""
+        return self._send(
+            self._exchanges.predict(image, frame, features, model, corrections, options)
+        )
+
+    def intervene(
+        self, previous: Previous, corrections: Values, **options: Unpack[Options]
+    ) -> Future[Prediction]:
+        """As `Client.intervene`."""
+        return self._send(self._exchanges.intervene(previous, corrections, options))
+
+    def close(self) -> None:
+        """Waits, for as long as the client's timeout, for the replies that are still due."""
+        self._outbox.put(None)
+        self._reader.join(self._timeout)
+        self._call.cancel()
+        self._reader.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *exception: object) -> None:
+        if kind:
+            self._call.cancel()
+        self.close()
+
+    def _send(self, exchange: Exchange[Result]) -> Future[Result]:
+        future: Future[Result] = Future()
+        future.set_running_or_notify_cancel()  # A message cannot be called back.
+        if not self._room.acquire(timeout=self._timeout):
+            raise _too_slow(self._timeout)
+        self._outbox.put(self._pending.add(exchange, future))
+        return future
+
+    def _read(self) -> None:
+        failure = None
+        try:
+            for reply in self._call:
+                self._pending.settle(reply)
+        except grpc.RpcError as error:
+            failure = error
+        finally:
+            self._pending.end(failure)
+
+
+class AsyncReviewStream:
+    """From `AsyncClient.stream()`. As `ReviewStream`; await its methods from many tasks."""
+
+    def __init__(self, method: Any, exchanges: Exchanges, address: str, timeout: float) -> None:
+        self._exchanges = exchanges
+        self._timeout = timeout
+        self._room = asyncio.Semaphore(_IN_FLIGHT)
+        self._pending = _Pending(address, self._room.release)
+        self._outbox: asyncio.Queue[pb.ReviewRequest | None] = asyncio.Queue()
+        self._call = method(self._messages())
+        self._reader = asyncio.create_task(self._read())
+
+    async def predict(
+        self,
+        image: Image | None = None,
+        *,
+        frame: int | None = None,
+        features: Values | None = None,
+        model: str | None = None,
+        corrections: Values | None = None,
+        **options: Unpack[Options],
+    ) -> Prediction:
+        """As `AsyncClient.predict`."""
+        arguments = (image, frame, features, model, corrections, options)
+        return await self._send(await predict_exchange(self._exchanges, *arguments))
+
+    async def intervene(
+        self, previous: Previous, corrections: Values, **options: Unpack[Options]
+    ) -> Prediction:
+        """As `AsyncClient.intervene`."""
+        return await self._send(self._exchanges.intervene(previous, corrections, options))
+
+    async def close(self) -> None:
+        """Waits, for as long as the client's timeout, for the replies that are still due."""
+        self._outbox.put_nowait(None)
+        try:
+            await asyncio.wait([self._reader], timeout=self._timeout)
+        finally:
+            self._call.cancel()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, *exception: object) -> None:
+        if kind:
+            self._call.cancel()
+        await self.close()
+
+    async def _send(self, exchange: Exchange[Result]) -> Result:
+        future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        try:
+            async with asyncio.timeout(self._timeout):
+                await self._room.acquire()
+                self._outbox.put_nowait(self._pending.add(exchange, future))
+                return await future
+        except TimeoutError:
+            raise _too_slow(self._timeout) from None
+
+    async def _messages(self) -> Any:
+        while (message := await self._outbox.get()) is not None:
+            yield message
+
+    async def _read(self) -> None:
+        failure = None
+        try:
+            async for reply in self._call:
+                self._pending.settle(reply)
+        except grpc.RpcError as error:
+            failure = error
+        finally:
+            self._pending.end(failure)
+
+
+async def predict_exchange(exchanges: Exchanges, image: Any, *rest: Any) -> Exchange[Prediction]:
+    """`Exchanges.predict`, such that a slow disk does not stall the caller's loop."""
+    if isinstance(image, str | os.PathLike):
+        return await asyncio.to_thread(exchanges.predict, image, *rest)
+    return exchanges.predict(image, *rest)
+
+
+def _too_slow(timeout: float) -> ConceptServeError:
+    code = grpc.StatusCode.DEADLINE_EXCEEDED
+    message = f"The server did not answer within {timeout:g} s."
+    return ConceptServeError(message, code=code, reason=code.name)
