@@ -53,6 +53,8 @@ class TrainConfig(BaseModel):
     optimizer: Literal["adamw", "sgd"] = "adamw"
     learning_rate: float = Field(default=2e-3, gt=0)
     weight_decay: float = Field(default=0.01, ge=0)
+    #: Dropout on the backbone's features. 0.4 if it is frozen, in place of augmentation; else 0.
+    feature_dropout: float | None = Field(default=None, ge=0, lt=1)
     #: Stops after this many epochs without a better validation loss. None never stops early.
     patience: int | None = Field(default=15, ge=1)
     #: Keeps the weights with the best validation loss, or the last ones.

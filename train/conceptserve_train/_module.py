@@ -113,7 +113,8 @@ class Learner(LightningModule):
         # Only the backbone: the gate and the losses need float32's precision.
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
             h = self.backbone(inputs)
-        return Batch.of(h.float(), concepts, labels)
+        h = nn.functional.dropout(h.float(), self.config.feature_dropout or 0, self.training)
+        return Batch.of(h, concepts, labels)
 
     def _add(self, name: str, mean: Tensor, batch: Batch) -> None:
         self._sums[name][0] += mean.detach() * len(batch.labels)

@@ -19,6 +19,8 @@ from conceptserve_train._source import Data, Source
 
 # The share of the shorter side that ImageNet's usual centre crop keeps.
 _CROP_SHARE = 0.875
+# Without it, cached features fit the training concepts perfectly, and MixCEM's residuals idle.
+_FROZEN_FEATURE_DROPOUT = 0.4
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,10 @@ class Plan:
 def plan_run(data: Data, config: TrainConfig, own_backbone: nn.Module | None) -> Plan:
     """Raises for any setting or label that is wrong, before a minute of training is spent."""
     options = family_options(config.family, config.options).model_dump(mode="json")
-    config = config.model_copy(update={"options": options})
+    dropout = config.feature_dropout
+    if dropout is None:
+        dropout = _FROZEN_FEATURE_DROPOUT if config.freeze_backbone else 0.0
+    config = config.model_copy(update={"options": options, "feature_dropout": dropout})
     if Path(config.backbone).is_file():
         update = {"backbone": DEFAULT_BACKBONE, "weights": Path(config.backbone)}
         config = config.model_copy(update=update)

@@ -1,0 +1,117 @@
+"""How `benchmarks.paper` trains each family on each task."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from conceptserve_train import TrainConfig
+
+Recipe = Literal["frozen", "full"]
+Families = dict[str, dict[str, Any]]
+
+TASKS = ("cub-incomplete", "cub", "wbcatt")
+# CUB-Incomplete: the seven groups that the paper's authors drew.
+INCOMPLETE_GROUPS = (
+    "has_bill_shape",
+    "has_head_pattern",
+    "has_breast_color",
+    "has_bill_length",
+    "has_wing_shape",
+    "has_tail_pattern",
+    "has_bill_color",
+)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    data: Path
+    config: TrainConfig
+    families: Families
+    #: How many test samples are measured; None is all.
+    limit: int | None
+
+
+def experiment(task: str, recipe: Recipe, data_root: Path) -> Experiment:
+    """`data_root` holds the data folders `cub` and `wbcatt`."""
+    settings = _frozen(task) if recipe == "frozen" else _full()
+    if task == "cub-incomplete":
+        settings["concepts"] = INCOMPLETE_GROUPS
+    families = _families(task)
+    if recipe == "frozen":
+        _adapt_to_frozen(families)
+    else:
+        families["probcbm"] |= {"optimizer": "adamw", "learning_rate": 1e-3}
+    # The paper's claims are about CUB-Incomplete, so that task gets the search and every sample.
+    is_thorough = recipe == "full" or task == "cub-incomplete"
+    for name, search in _SEARCH.items() if is_thorough else ():
+        families[name]["search"] = search
+    data = data_root / task.partition("-")[0]
+    return Experiment(data, TrainConfig(**settings), families, None if is_thorough else 1000)
+
+
+def _full() -> dict[str, Any]:
+    """The authors' settings: hours a run on a GPU."""
+    return {
+        "backbone": "torchvision/resnet18",
+        "image_size": 299,
+        "resize": "none",
+        "augment": "paper",
+        "epochs": 150,
+        "batch_size": 64,
+        "optimizer": "sgd",
+        "learning_rate": 0.01,
+        "weight_decay": 4e-6,
+        "patience": 75,
+        "keep": "last",
+        "concept_weights": "paper",
+        "seed": 42,
+    }
+
+
+def _frozen(task: str) -> dict[str, Any]:
+    """Seconds a run on one core, once the features are cached."""
+    return {
+        "freeze_backbone": True,
+        "image_size": 128 if task == "wbcatt" else 224,
+        "epochs": {"cub-incomplete": 30, "cub": 20, "wbcatt": 10}[task],
+        "batch_size": 128,
+        "feature_dropout": 0.1 if task == "wbcatt" else 0.5,
+        "keep": "last",
+        "patience": None,
+    }
+
+
+def _families(task: str) -> Families:
+    """The values that the paper chose for CUB and CUB-Incomplete; WBCAtt takes CUB's."""
+    complete = task != "cub-incomplete"
+    options: Families = {
+        "mixcem": {"concept_weight": 1, "residual_dropout": 0.5 if complete else 0.1},
+        "cem": {"concept_weight": 1},
+        "cbm": {"concept_weight": 10 if complete else 1},
+        "intcem": {"concept_weight": 1, "task_discount": 1.5 if complete else 1.1},
+        "hybrid-cbm": {"concept_weight": 5 if complete else 1},
+        "probcbm": {"concept_weight": 1},
+        "pcbm": {},
+        "pcbm-residual": {},
+        "black-box": {},
+    }
+    return {name: {"options": values} for name, values in options.items()}
+
+
+def _adapt_to_frozen(families: Families) -> None:
+    for name in ("cbm", "hybrid-cbm", "black-box"):
+        families[name]["learning_rate"] = 0.005
+    for name in ("cbm", "probcbm"):
+        families[name]["feature_dropout"] = 0.1
+    families["probcbm"]["options"]["samples"] = 4
+    # Their first stage only trains the backbone.
+    for name in ("pcbm", "pcbm-residual"):
+        families[name]["epochs"] = 1
+
+
+# The paper's grids, for the families that its claims compare.
+_SEARCH = {
+    "mixcem": {"residual_dropout": [0.1, 0.5, 0.9], "prior_weight": [0.1, 1]},
+    "cem": {"concept_weight": [1, 5, 10]},
+    "cbm": {"concept_weight": [1, 5, 10]},
+}
