@@ -32,6 +32,13 @@ def command(
     expert: Annotated[
         str, typer.Option(metavar="right|noisy:RATE|fixes-mistakes", help="Who corrects.")
     ] = "right",
+    policy: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="What to ask next: random, ucp, cctp, ectp, coop, learned or oracle.",
+        ),
+    ] = "random",
     leakage: Annotated[
         bool, typer.Option("--leakage", help="Also measure impurity and the bottleneck's shift.")
     ] = False,
@@ -58,6 +65,7 @@ def command(
         shift=shift,
         mode=mode,
         expert=expert,
+        policy=policy,
         leakage=leakage,
         limit=limit,
         seed=seed,

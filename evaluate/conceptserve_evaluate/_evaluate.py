@@ -10,6 +10,7 @@ from conceptserve_evaluate._encoding import Encoded, encode_batches
 from conceptserve_evaluate._experts import Expert
 from conceptserve_evaluate._figures import Evaluation, measure
 from conceptserve_evaluate._leakage import measure_leakage
+from conceptserve_evaluate._policies import Interviewer
 from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._errors import InvalidInputError
 from conceptserve_runtime._progress import track
@@ -24,6 +25,7 @@ def evaluate(
     shift: str | os.PathLike[str] | None = None,
     mode: str | None = None,
     expert: str = "right",
+    policy: str = "random",
     leakage: bool = False,
     limit: int | None = None,
     seed: int = 0,
@@ -34,17 +36,19 @@ def evaluate(
     `shift` is `salt-pepper`, `blur`, `downsample` or `affine`, each with an optional `:STRENGTH`,
     or a second data folder. `mode` defaults to the one that a server would use. `expert` is
     `right`, `noisy:RATE` or `fixes-mistakes`. `limit` measures that many samples, drawn at random.
-    `seed` sets the order in which each sample's groups are corrected.
+    `policy` orders each sample's groups: `random`, which follows `seed`, `ucp`, `cctp`, `ectp`,
+    `coop`, `learned`, or the `oracle`, which knows the label.
     """
     if seed < 0:
         raise InvalidInputError(f"The seed must be 0 or more, not {seed}.", field="seed")
     simulated, engine = Expert.parse(expert), Engine(Path(bundle), device)
     manifest, chosen_mode = engine.manifest, engine.decider.mode(mode)
+    Interviewer(engine.decider, manifest, policy)  # Refuses a wrong name before the encoding.
     clean = Condition.clean(Path(data), manifest, manifest.feature_names, split, limit)
     condition = clean.shifted(shift, split, limit) if shift else clean
 
     encoded = encode(engine, condition)
-    result = measure(engine.decider, manifest, encoded, chosen_mode, simulated, seed)
+    result = measure(engine.decider, manifest, encoded, chosen_mode, simulated, seed, policy)
     if shift:
         result = replace(result, shift=condition.name)
     if leakage:

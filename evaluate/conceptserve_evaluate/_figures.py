@@ -20,12 +20,12 @@ from conceptserve_evaluate._curve import (
     accuracy_curve,
     corrected_labels,
     curve_area,
-    random_turns,
 )
 from conceptserve_evaluate._encoding import Encoded
 from conceptserve_evaluate._experts import Expert
 from conceptserve_evaluate._leakage import Leakage
 from conceptserve_evaluate._metrics import concept_aucs
+from conceptserve_evaluate._policies import Interviewer
 from conceptserve_runtime._arrays import Indices
 from conceptserve_runtime._guard import SHIFTED_ABOVE
 from conceptserve_runtime._modes import Decider, Mode
@@ -59,25 +59,38 @@ class Evaluation:
     flagged: float | None
     mode: str
     expert: str
+    policy: str = "random"
     shift: str | None = None
     leakage: Leakage | None = None
 
 
 def labels_along_curve(
-    decider: Decider, schema: Schema, data: Encoded, mode: Mode, expert: Expert, seed: int
+    decider: Decider,
+    schema: Schema,
+    data: Encoded,
+    mode: Mode,
+    expert: Expert,
+    seed: int,
+    policy: str = "random",
 ) -> Indices:
-    """[groups + 1, N]: the answer after each step, with the groups in a random order."""
-    turns = random_turns(len(data.labels), len(schema.groups), seed)
+    """[groups + 1, N]: the answer after each step, with the groups in the policy's order."""
     stated = expert.statements(schema, data.concepts, data.encodings["concept_probs"], seed)
+    turns = Interviewer(decider, schema, policy).turns(data, stated, mode, seed)
     return corrected_labels(answerer(decider, mode), schema, data.encodings, stated, turns)
 
 
 def measure(
-    decider: Decider, schema: Schema, data: Encoded, mode: Mode, expert: Expert, seed: int
+    decider: Decider,
+    schema: Schema,
+    data: Encoded,
+    mode: Mode,
+    expert: Expert,
+    seed: int,
+    policy: str = "random",
 ) -> Evaluation:
     """Every figure but the leakage."""
     encodings, labels, concepts = data.encodings, data.labels, data.concepts
-    predicted = labels_along_curve(decider, schema, data, mode, expert, seed)
+    predicted = labels_along_curve(decider, schema, data, mode, expert, seed, policy)
     curve, right = accuracy_curve(labels, predicted), (predicted == labels).astype(np.float64)
     per_sample = {
         "task_accuracy": right[0],
@@ -108,4 +121,5 @@ def measure(
         flagged=None if scores is None else float(np.mean(scores > SHIFTED_ABOVE)),
         mode=mode.value,
         expert=str(expert),
+        policy=policy.lower(),
     )

@@ -12,7 +12,7 @@ from conceptserve_runtime._engine import Engine, Review
 from conceptserve_runtime._errors import InvalidInputError, PreconditionError, quoted, suggestion
 from conceptserve_runtime._explanations import Explanation, explain
 from conceptserve_runtime._modes import Decisions
-from conceptserve_runtime._policies import Policy, Ranker, Strategy
+from conceptserve_runtime._policies import Ranker, Strategy
 from conceptserve_runtime._state import Encoded
 from conceptserve_runtime._what_if import WhatIf
 
@@ -43,14 +43,10 @@ class Adviser:
         self, review: Review, outcome: Outcome, strategy: Strategy
     ) -> tuple[list[str], list[float]]:
         """The groups that are still open, the best question first, and their scores."""
-        draws = np.zeros((1, len(self._group_names)), np.float32)
-        if strategy.policy is Policy.RANDOM:
-            # One order for a whole review, on any replica.
-            random = np.random.default_rng(int(review.encoded.prediction_id, 16))
-            draws = random.random(draws.shape, np.float32)
+        seed = int(review.encoded.prediction_id, 16)  # One random order for a whole review.
         situation, probs = self._engine.situation([review]), outcome.class_probs[None]
         now = Decisions(probs, outcome.concept_probs[None], np.ones(1, np.float32), probs)
-        (scores,) = self.ranker.scores(strategy, situation, review.mode, now, draws)
+        (scores,) = self.ranker.scores(strategy, situation, review.mode, now, seed)
         order = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
         return [self._group_names[index] for index in order.tolist()], scores[order].tolist()
 

@@ -87,18 +87,19 @@ class Ranker:
         return Strategy(policy, self._penalties(costs, cost_weight) if costs else 0.0)
 
     def scores(
-        self, strategy: Strategy, situation: Situation, mode: Mode, now: Decisions, draws: Floats
+        self, strategy: Strategy, situation: Situation, mode: Mode, now: Decisions, seed: int = 0
     ) -> Floats:
         """[N, groups]: higher is sooner, and -inf where nothing is left to ask.
 
-        `now` is the situation's answer. `draws` are the random policy's scores.
+        `now` is the situation's answer. `seed` is the random policy's.
         """
         questions = self._questions
         still_open = questions.open(situation)
         chances = questions.chances(now.concept_probs, still_open)
         match strategy.policy:
             case Policy.RANDOM:
-                scores = draws
+                shape = (len(situation), len(self._schema.groups))
+                scores = np.random.default_rng(seed).random(shape, np.float32)
             case Policy.LEARNED:
                 scores = self._what_if.decider.run(situation, ["policy_scores"])["policy_scores"]
             case Policy.UCP:
