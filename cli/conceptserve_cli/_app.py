@@ -12,6 +12,7 @@ from conceptserve_cli._failures import exit_on_failure
 # Each verb's module has a `command`: a function, or a `typer.Typer` for a group of verbs.
 VERBS = {
     "demo": "_demo",
+    "data": "_data",
     "train": "_train",
     "export": "_export",
     "import": "_import",
@@ -19,6 +20,8 @@ VERBS = {
     "compare": "_compare",
     "serve": "_serve",
     "predict": "_predict",
+    "review": "_review",
+    "memory": "_memory",
 }
 
 # The packages whose progress a user wants to read; other libraries show warnings only.

@@ -1,4 +1,4 @@
-"""Runs `conceptserve serve` as a child process, for as long as the demo needs it."""
+"""Runs `conceptserve serve` as a child process, for as long as the demo or a review needs it."""
 
 import os
 import re
@@ -20,11 +20,11 @@ _STOP_SECONDS = 10
 
 
 @contextmanager
-def child_server(bundle: Path) -> Iterator[str]:
+def child_server(bundle: Path, device: str = "cpu") -> Iterator[str]:
     """Gives the address of a server on a free loopback port. However the block ends, so does it."""
     # -P keeps the current folder's files from shadowing modules.
     command = [sys.executable, "-P", "-m", "conceptserve_cli", "serve", str(bundle)]
-    command += ["--host", "127.0.0.1", "--port", "0", "--metrics-port", "0", "--device", "cpu"]
+    command += ["--host", "127.0.0.1", "--port", "0", "--metrics-port", "0", "--device", device]
     # Settings meant for the user's own server do not apply to this one.
     environment = {k: v for k, v in os.environ.items() if not k.upper().startswith(ENV_PREFIX)}
     with ExitStack() as stack:
@@ -46,7 +46,7 @@ def _wait_for_address(server: subprocess.Popen[bytes], log: Path) -> str:
         time.sleep(0.05)
     last_lines = log.read_text(errors="replace").splitlines()[-1:] or ["It gave no reason."]
     raise PreconditionError(
-        f"The demo's server did not start. {last_lines[0].removeprefix('Error: ')}",
+        f"The server did not start. {last_lines[0].removeprefix('Error: ')}",
         reason="DEMO_SERVER_FAILED",
     )
 

@@ -61,6 +61,10 @@ def walk_through(client: Client) -> None:
     for stage, title in (("clean", "clean"), ("noisy", "noisy"), ("corrected", "noisy, corrected")):
         right = sum(getattr(each, stage).label == each.row.label for each in trials)
         print(f"   {title:<18}{right / len(trials):.0%}")
+    clean, noisy = (np.mean([getattr(t, s).shifted for t in trials]) for s in ("clean", "noisy"))
+    print(
+        f"Flagged as unlike the training data: {clean:.0%} of the clean, {noisy:.0%} of the noisy."
+    )
     print("The fourth digit is no concept, so noise on it cannot be corrected.")
 
 
@@ -71,7 +75,7 @@ def _try(client: Client, row: DigitRow, noisy_row: DigitRow) -> Trial:
 
 
 def _clearest_rescue(trials: Sequence[Trial]) -> Trial:
-    """Of the right, wrong, right trials, the one whose least certain answer is most certain."""
+    """A right, wrong, right trial: one that was flagged, with its least certain answer surest."""
     rescues = [
         trial
         for trial in trials
@@ -83,7 +87,10 @@ def _clearest_rescue(trials: Sequence[Trial]) -> Trial:
             f"Corrections rescued none of {len(trials)} noisy pictures, so there is none to show.",
             reason="DEMO_HAS_NO_EXAMPLE",
         )
-    return max(rescues, key=lambda t: min(map(_certainty, (t.clean, t.noisy, t.corrected))))
+    return max(
+        rescues,
+        key=lambda t: (t.noisy.shifted, min(map(_certainty, (t.clean, t.noisy, t.corrected)))),
+    )
 
 
 def _certainty(answer: Prediction) -> float:
@@ -113,3 +120,5 @@ def _show_picture(row: DigitRow, answer: Prediction) -> None:
 def _show_answer(call: str, answer: Prediction, row: DigitRow) -> None:
     verdict = "right" if answer.label == row.label else "WRONG"
     print(f"\n   >>> {call}\n   {answer.label} ({_certainty(answer):.1%} sure): {verdict}")
+    if answer.shifted:
+        print(f"   flagged as unlike the training data; trust in the model: {answer.trust:.0%}")

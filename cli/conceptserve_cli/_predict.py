@@ -31,7 +31,8 @@ def command(
         typer.Option(
             "--set",
             metavar="NAME=VALUE",
-            help="Correct a concept (yes, no, a probability) or a group (its member). Repeatable.",
+            help="Correct a concept (yes, no, a probability) or a group (its member); "
+            "either can be cannot-judge. Repeatable.",
         ),
     ] = None,
     features: Annotated[
@@ -44,6 +45,29 @@ def command(
         int | None,
         typer.Option(metavar="N", min=0, help="Which frame or page of each file, counted from 0."),
     ] = None,
+    mode: Annotated[
+        str | None,
+        typer.Option(
+            metavar="guarded|as-trained|corrections-only",
+            help="Default: guarded, if the model has a guard.",
+        ),
+    ] = None,
+    suggest: Annotated[
+        bool, typer.Option("--suggest", help="Say which groups to check next.")
+    ] = False,
+    policy: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Suggest by random, ucp, cctp, ectp, coop or learned."),
+    ] = None,
+    costs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--cost", metavar="GROUP=COST", help="Suggest by coop, with this cost. Repeatable."
+        ),
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Give each concept's contribution to the label.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """Print each input's label and concepts. Exits with 1 if any input failed."""
@@ -55,12 +79,29 @@ def command(
         if "=" not in pair:
             raise typer.BadParameter(f"{pair!r} is not of the form NAME=VALUE.")
 
-    from conceptserve_cli._predicting import open_predictor, predict_all, print_json, print_text
+    options = {
+        "frame": frame,
+        "mode": mode,
+        "suggest": policy or suggest,
+        "explain": explain,
+        "costs": dict(map(_cost, costs or ())),
+    }
+
+    from conceptserve_cli._predict_output import print_json, print_text
+    from conceptserve_cli._predicting import open_predictor, predict_all
 
     failed = False
-    with open_predictor(address, bundle, model, frame) as predictor:
+    with open_predictor(address, bundle, model, options) as predictor:
         for case, result in predict_all(predictor, files or [], features or [], corrections or []):
             (print_json if as_json else print_text)(case, result)
             failed |= isinstance(result, Exception)
     if failed:
         raise typer.Exit(FAILED)
+
+
+def _cost(pair: str) -> tuple[str, float]:
+    group, _, cost = pair.rpartition("=")
+    try:
+        return group.strip(), float(cost)
+    except ValueError:
+        raise typer.BadParameter(f"{pair!r} is not of the form GROUP=NUMBER.") from None

@@ -1,59 +1,45 @@
-"""The work behind `conceptserve predict`: asks a server or a bundle, and prints the answers."""
+"""The work behind `conceptserve predict`: asks a server or a bundle."""
 
-import json
-import sys
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import typer
 
-from conceptserve import Client, ConceptServeError, Prediction
+from conceptserve import Client, ConceptServeError
 from conceptserve._channel import DEFAULT_ADDRESS
 from conceptserve_cli._cases import Case, read_cases
-from conceptserve_runtime import Answer, ConceptError, ConceptModel
+from conceptserve_cli._predict_output import Result
+from conceptserve_runtime import ConceptError, ConceptModel
 from conceptserve_runtime._bundle import read_manifest
 from conceptserve_runtime._schema import GROUP_SEPARATOR
 
-Failure = ConceptError | ConceptServeError
-Result = Answer | Prediction | Failure
-
 # Enough to keep a server's cores busy, and few enough to keep big images out of memory.
 _IN_FLIGHT = 8
-_CLASSES_SHOWN = 3
 
 
 class _Server:
-    def __init__(self, client: Client, model: str | None, frame: int | None) -> None:
-        self._frame = frame
+    def __init__(self, client: Client, model: str | None, options: Mapping[str, Any]) -> None:
         self._client = client
         self._model = model
+        self.predict = partial(client.predict, model=model, **options)
 
     def names(self) -> tuple[Sequence[str], Sequence[str]]:
         info = self._client.get_model(self._model)
         return info.concepts, info.feature_names
 
-    def answer(self, case: Case, corrections: dict[str, str]) -> Prediction:
-        first = self._client.predict(
-            case.image, features=case.features, frame=self._frame, model=self._model
-        )
-        return self._client.intervene(first, corrections) if corrections else first
-
 
 class _Bundle:
-    def __init__(self, folder: Path, frame: int | None) -> None:
-        self._frame = frame
-        self._model = ConceptModel(folder, threads=1)
+    def __init__(self, folder: Path, options: Mapping[str, Any]) -> None:
+        self.predict = partial(ConceptModel(folder, threads=1).predict, **options)
         self._manifest = read_manifest(folder)
 
     def names(self) -> tuple[Sequence[str], Sequence[str]]:
         return self._manifest.concepts, self._manifest.feature_names
-
-    def answer(self, case: Case, corrections: dict[str, str]) -> Answer:
-        first = self._model.predict(case.image, features=case.features, frame=self._frame)
-        return self._model.intervene(first, corrections) if corrections else first
 
 
 Predictor = _Server | _Bundle
@@ -61,14 +47,14 @@ Predictor = _Server | _Bundle
 
 @contextmanager
 def open_predictor(
-    address: str | None, bundle: Path | None, model: str | None, frame: int | None
+    address: str | None, bundle: Path | None, model: str | None, options: Mapping[str, Any]
 ) -> Iterator[Predictor]:
-    """The bundle if there is one, else the server."""
+    """The bundle if there is one, else the server. `options` are keywords of `predict`."""
     if bundle:
-        yield _Bundle(bundle, frame)
+        yield _Bundle(bundle, options)
     else:
         with Client(address or DEFAULT_ADDRESS) as client:
-            yield _Server(client, model, frame)
+            yield _Server(client, model, options)
 
 
 def predict_all(
@@ -88,7 +74,9 @@ def predict_all(
 
     def attempt(case: Case) -> tuple[Case, Result]:
         try:
-            return case, case.error or predictor.answer(case, settled)
+            return case, case.error or predictor.predict(
+                case.image, features=case.features, corrections=settled
+            )
         except (ConceptError, ConceptServeError) as error:
             return case, error
 
@@ -99,33 +87,6 @@ def predict_all(
             if len(pending) == _IN_FLIGHT:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
-
-
-def print_json(case: Case, result: Result) -> None:
-    """One object on one line of stdout."""
-    line: dict[str, object] = {"file": case.file}
-    if case.row is not None:
-        line["row"] = case.row
-    if isinstance(result, Exception):
-        code = result.code if isinstance(result, ConceptError) else result.code.name
-        line["error"] = {"code": code, "reason": result.reason, "message": result.message}
-    else:
-        line.update(
-            label=result.label, probabilities=result.probabilities, concepts=result.concepts
-        )
-    print(json.dumps(line), flush=True)
-
-
-def print_text(case: Case, result: Result) -> None:
-    """The likeliest classes and every concept on stdout, or the error on stderr."""
-    if isinstance(result, Exception):
-        print(f"Error: {case}: {result.message}", file=sys.stderr)
-        return
-    ranked = sorted(result.probabilities.items(), key=lambda entry: -entry[1])[:_CLASSES_SHOWN]
-    best, *others = (f"{name} ({probability:.1%})" for name, probability in ranked)
-    print(f"{case}: {best}, then {', '.join(others)}")
-    for name, probability in result.concepts.items():
-        print(f"  {probability:.2f}  {name}")
 
 
 def _with_groups(names: Sequence[str]) -> set[str]:

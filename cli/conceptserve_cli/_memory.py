@@ -1,0 +1,51 @@
+"""`conceptserve memory`."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+command = typer.Typer(
+    help="List and delete the corrections that a server remembers.", no_args_is_help=True
+)
+
+Address = Annotated[str, typer.Option(metavar="HOST:PORT", help="The server to ask.")]
+
+
+@command.command("list")
+def list_entries(
+    address: Address = "localhost:50051",
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Only this model's.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+) -> None:
+    """Print each entry, oldest first."""
+    from conceptserve import Client
+
+    with Client(address) as client:
+        entries = client.list_memory(model)
+    for entry in entries:
+        created = entry.created.isoformat(timespec="seconds")
+        if as_json:
+            fields = asdict(entry) | {"created": created}
+            del fields["similarity"]
+            print(json.dumps(fields))
+        else:
+            said = ", ".join(f"{name}={value}" for name, value in entry.corrections.items())
+            print(f"{entry.id}  {created}  {entry.model}  {entry.input_digest[:12]}  {said}")
+    if not entries:
+        typer.echo("Nothing is remembered.", err=True)
+
+
+@command.command("delete")
+def delete_entries(
+    ids: Annotated[list[int], typer.Argument(metavar="ID...", min=1, max=2**63 - 1)],
+    address: Address = "localhost:50051",
+) -> None:
+    """Delete entries, by the ids that `list` prints."""
+    from conceptserve import Client
+
+    with Client(address) as client:
+        for entry_id in dict.fromkeys(ids):
+            client.forget(entry_id)
+            print(f"Deleted entry {entry_id}.")
