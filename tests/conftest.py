@@ -52,6 +52,24 @@ def folder_server(tmp_path_factory):
         yield running
 
 
+@pytest.fixture(scope="session")
+def guarded_server(tmp_path_factory):
+    """`conceptserve serve` on the demo's MixCEM, which has a guard, with a memory."""
+    memory = tmp_path_factory.mktemp("memory") / "memory.db"
+    limits = {"max_corrections": 40, "max_batch_items": 8, "max_pixels": 10_000}
+    with server_process("--memory", memory, "--min-confidence", 0.9, **limits) as running:
+        yield running
+
+
+@pytest.fixture
+def guarded_client(guarded_server):
+    """Leaves the memory empty for the next test."""
+    with Client(guarded_server.address) as connected:
+        yield connected
+        for entry in connected.list_memory():
+            connected.forget(entry.id)
+
+
 @pytest.fixture
 def client(server):
     with Client(server.address) as connected:

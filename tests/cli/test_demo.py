@@ -54,6 +54,7 @@ def test_the_demo_is_right_then_wrong_then_put_right(tmp_path):
     assert (verdicts[0], verdicts[1], verdicts[-1]) == ("right", "WRONG", "right")
     clean, noisy, corrected = map(int, re.findall(r"(\d+)%$", finished.stdout, re.MULTILINE))
     assert noisy < corrected < clean
+    assert "flagged as unlike the training data" in finished.stdout
 
 
 def test_ending_the_demo_ends_its_server(children):

@@ -2,8 +2,10 @@ import json
 
 import pytest
 
+from conceptserve_cli._demo_bundle import DEMO_BUNDLE
 from conceptserve_runtime import ConceptModel, Schema
 from tests.support.bundles import ROW, make_bundle, picture
+from tests.support.digits import NOISY
 from tests.support.servers import dead_address
 
 
@@ -39,6 +41,12 @@ def test_json_has_the_corrected_answer(run_command, source, image, image_bundle)
             "label": expected.label,
             "probabilities": pytest.approx(expected.probabilities),
             "concepts": pytest.approx(expected.concepts),
+            "mode": "as-trained",
+            "trust": 1,
+            "shift_score": None,
+            "shifted": False,
+            "low_confidence": False,
+            "overruled": False,
         }
     ]
 
@@ -104,3 +112,18 @@ def test_names_and_members_may_hold_an_equals_sign(run_command, image, tmp_path)
 )
 def test_wrong_usage(run_command, image, image_bundle, flags):
     assert run_command("predict", image, "--bundle", image_bundle, *flags).code == 2
+
+
+def test_mode_suggest_and_explain(run_command, guarded_server, tmp_path):
+    (image := tmp_path / "digits.png").write_bytes(NOISY[0])
+    flags = (image, "--mode", "as-trained", "--suggest", "--explain", "--set", "first=cannot-judge")
+    for source in (("--address", guarded_server.address), ("--bundle", DEMO_BUNDLE)):
+        (line,) = lines(run_command("predict", *flags, *source, "--json"))
+        assert (line["mode"], line["shifted"]) == ("as-trained", True)
+        assert {each["group"] for each in line["suggestions"]} == {"second", "third"}
+        assert list(line["explanation"]["classes"]) == [line["label"]]
+
+    text = run_command("predict", *flags, *source, "--cost", "second=1").out
+    assert "unlike the training data" in text
+    assert "bypassed" in text
+    assert "Check next (coop): third, second" in text
