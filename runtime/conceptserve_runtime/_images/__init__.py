@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from conceptserve_runtime._arrays import Pixels
-from conceptserve_runtime._images._colour import flatten
-from conceptserve_runtime._images._decode import MAX_PIXELS, decode
-from conceptserve_runtime._images._resize import fit, least_useful_side
+from conceptserve_runtime._images._formats import is_everyday, recognise
+from conceptserve_runtime._images._isolation import decode_apart
+from conceptserve_runtime._images._pipeline import decode, finish
+from conceptserve_runtime._images._raw import from_array
+from conceptserve_runtime._images._request import MAX_PIXELS, Request
 from conceptserve_runtime._manifest import Preprocessing
 
 __all__ = ["MAX_PIXELS", "read_image", "read_pixels"]
@@ -16,20 +17,23 @@ __all__ = ["MAX_PIXELS", "read_image", "read_pixels"]
 
 def read_image(
     content: bytes,
-    preprocessing: Preprocessing,
+    preprocessing: Preprocessing | None,
     *,
     frame: int | None = None,
     max_pixels: int = MAX_PIXELS,
 ) -> Pixels:
-    """The uint8 [height, width, 3] array that the encoder sees."""
-    upright = decode(content, max_pixels=max_pixels, least_side=least_useful_side(preprocessing))
-    return fit(flatten(upright), preprocessing)
+    """The uint8 [height, width, 3] array that the encoder sees; with no preprocessing, all of it.
+
+    `frame`, counted from 0, is needed for a file with several frames or pages.
+    """
+    content = bytes(content)
+    kind = recognise(content)
+    request = Request(kind, preprocessing, frame, max_pixels)
+    return (decode if is_everyday(kind, content) else decode_apart)(content, request)
 
 
 def read_pixels(
     array: np.ndarray[Any, Any], preprocessing: Preprocessing, *, max_pixels: int = MAX_PIXELS
 ) -> Pixels:
     """The same for a decoded picture: [height, width], or with 1, 3 or 4 channels last."""
-    if array.ndim == 3 and array.shape[2] == 1:
-        array = array[..., 0]
-    return fit(flatten(Image.fromarray(array)), preprocessing)
+    return finish(from_array(array, max_pixels), preprocessing)

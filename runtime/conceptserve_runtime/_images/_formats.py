@@ -1,0 +1,69 @@
+"""Knows a file's format by its content."""
+
+import re
+import struct
+from typing import Literal
+
+from conceptserve_runtime._images._refusals import refusal, undecodable
+
+Format = Literal["DICOM", "JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "HEIC"]
+
+_SIGNATURES: dict[Format, re.Pattern[bytes]] = {
+    kind: re.compile(pattern, re.DOTALL)
+    for kind, pattern in (
+        ("JPEG", rb"\xff\xd8\xff"),
+        ("PNG", rb"\x89PNG\r\n\x1a\n"),
+        ("TIFF", rb"II[*+]\0|MM\0[*+]"),
+        ("GIF", rb"GIF8[79]a"),
+        ("WEBP", rb"RIFF....WEBP"),
+        ("BMP", rb"BM.{12}.\0\0\0"),
+        # With no preamble, a data set starts at an early element of group 0, 2 or 8.
+        ("DICOM", rb"[\x02\x08]\0.\0(?:[A-Z]{2}|..\0\0)|\0[\x02\x08]\0.[A-Z]{2}|\0{4}\x04\0{3}"),
+    )
+}
+_BRANDS: dict[Format, tuple[bytes, ...]] = {
+    "AVIF": (b"avif", b"avis"),
+    "HEIC": (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"),
+}
+_MOST_PNG_CHUNKS = 20_000
+
+
+def recognise(content: bytes) -> Format:
+    """Raises if it is none that is read."""
+    if not content:
+        raise refusal("The image is empty: it has 0 bytes.", "IMAGE_EMPTY")
+    # First, as the preamble before it may make the file a TIFF too.
+    if content[128:132] == b"DICM" or content.startswith(b"DICM"):
+        return "DICOM"
+    if content[4:8] == b"ftyp":
+        box = content[8 : min(int.from_bytes(content[:4]), 256)]
+        for kind, brands in _BRANDS.items():
+            if any(box[at : at + 4] in brands for at in range(0, len(box), 4)):
+                return kind
+    for kind, signature in _SIGNATURES.items():
+        if signature.match(content):
+            return kind
+    raise undecodable(
+        "it is not a JPEG, PNG, TIFF, BMP, GIF, WebP, AVIF, HEIC or DICOM file, or its header is "
+        "damaged"
+    )
+
+
+def is_everyday(kind: Format, content: bytes) -> bool:
+    """A JPEG, or a still PNG of 8 bits at most: those are decoded in the caller's process."""
+    if kind != "PNG" or is_deep_png(content):
+        return kind == "JPEG"
+    position = 8
+    for _ in range(_MOST_PNG_CHUNKS):
+        if position + 8 > len(content):
+            return True
+        length, name = struct.unpack_from(">I4s", content, position)
+        if name in (b"IEND", b"acTL"):
+            return bool(name == b"IEND")
+        position += length + 12
+    return False
+
+
+def is_deep_png(content: bytes) -> bool:
+    """Whether a PNG has 16 bits a sample."""
+    return content[24:25] == b"\x10"

@@ -1,0 +1,39 @@
+"""JPEG: decoded no larger than is useful, and never padded.
+
+Where the data stops early at a marker, libjpeg invents the rest, and Pillow hides its warning. So
+the marker is withheld, which makes the decoder ask for more data if it needs any.
+"""
+
+from PIL import Image
+
+from conceptserve_runtime._images._jpeg_layout import END, read_layout
+from conceptserve_runtime._images._pillow import load_upright, open_checked
+from conceptserve_runtime._images._refusals import truncated
+from conceptserve_runtime._images._request import Request
+from conceptserve_runtime._images._resize import least_useful_side
+
+# The decoder reads up to eight bytes ahead. All ones is no valid code, so it fills little.
+_READ_AHEAD = b"\xff\x00" * 8
+#: A whole scan ends before it gets to this. One that was cut off takes it for data.
+BAIT = bytes(range(1, 255))
+
+
+def decode(content: bytes, request: Request) -> Image.Image:
+    """What a camera appends to a JPEG is a preview or a depth map, and no second frame."""
+    layout = read_layout(content)
+    request.choose_frame(1)
+    picture = content[: layout.end]
+    if layout.is_one_pass:
+        return _load(picture + _READ_AHEAD, request)
+    # With several scans the decoder needs the marker before it gives a single row.
+    image = _load(picture + END, request)
+    if layout.is_huffman and image.tobytes() != _load(picture + BAIT + END, request).tobytes():
+        raise truncated()
+    return image
+
+
+def _load(content: bytes, request: Request) -> Image.Image:
+    image = open_checked(content, request)
+    if request.preprocessing and (side := least_useful_side(request.preprocessing)):
+        image.draft(None, (side, side))
+    return load_upright(image)

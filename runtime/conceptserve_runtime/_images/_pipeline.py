@@ -1,0 +1,38 @@
+"""From a file to the encoder's pixels, in this process."""
+
+import importlib
+
+import numpy as np
+from PIL import Image
+
+from conceptserve_runtime._arrays import Pixels
+from conceptserve_runtime._errors import InvalidInputError
+from conceptserve_runtime._images._colour import flatten
+from conceptserve_runtime._images._refusals import truncated, undecodable
+from conceptserve_runtime._images._request import Request, too_large
+from conceptserve_runtime._images._resize import fit
+from conceptserve_runtime._manifest import Preprocessing
+
+# Each module has `decode(content, request)`, which gives an upright Pillow image. They are loaded
+# on demand, as some bring large libraries.
+_MODULES = {"JPEG": "_jpeg", "PNG": "_png", "TIFF": "_tiff", "HEIC": "_heic", "DICOM": "_dicom"}
+
+
+def decode(content: bytes, request: Request) -> Pixels:
+    """Raises only errors that say what is wrong with the file."""
+    decoder = importlib.import_module(f"{__package__}.{_MODULES.get(request.kind, '_pillow')}")
+    try:
+        return finish(decoder.decode(content, request), request.preprocessing)
+    except (InvalidInputError, MemoryError, ImportError):
+        raise
+    except Image.DecompressionBombError:
+        raise too_large(request.max_pixels) from None
+    except Exception as error:  # On damaged data, decoders raise all kinds of errors.
+        is_cut_off = isinstance(error, EOFError) or "truncated" in str(error).casefold()
+        raise truncated() if is_cut_off else undecodable() from None
+
+
+def finish(image: Image.Image, preprocessing: Preprocessing | None) -> Pixels:
+    """Opaque sRGB, at the encoder's size."""
+    flat = flatten(image)
+    return fit(flat, preprocessing) if preprocessing else np.asarray(flat.convert("RGB"))
