@@ -20,6 +20,7 @@ VERBS = {
     "compare": "_compare",
     "serve": "_serve",
     "predict": "_predict",
+    "preview": "_preview",
     "review": "_review",
     "memory": "_memory",
 }

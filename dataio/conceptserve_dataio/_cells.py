@@ -1,33 +1,20 @@
 """What the text in a cell, or in a whole column, stands for."""
 
-import math
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from conceptserve_dataio._table import Column
+from conceptserve_dataio._numbers import as_number
+from conceptserve_dataio._table import Column, name_key
 from conceptserve_runtime._arrays import Floats
-from conceptserve_runtime._corrections import TRUTH_WORDS
+from conceptserve_runtime._errors import quoted
 from conceptserve_runtime._schema import GROUP_SEPARATOR
 
-_LARGEST = float(np.finfo(np.float32).max)
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uid|uuid|mrn)$|[a-z]I[dD]$")
 # Below this many values, a column of distinct ones may just belong to a very small table.
 _FEW_VALUES = 6
-_MOST_CATEGORIES = 256
-
-
-def as_number(text: str) -> float | None:
-    """The finite number in `text`; yes and no count as 1 and 0."""
-    if (truth := TRUTH_WORDS.get(text.casefold())) is not None:
-        return truth
-    try:
-        # float() reads "1_2" as 12.
-        value = math.nan if "_" in text else float(text)
-    except ValueError:
-        return None
-    return value if abs(value) <= _LARGEST else None
+MOST_CATEGORIES = 256
 
 
 def is_truth(text: str) -> bool:
@@ -40,15 +27,26 @@ def refuse_id(column: Column, advice: str) -> None:
     distinct, rows = len(column.known), column.count(column.known)
     mostly_distinct = distinct > _FEW_VALUES and distinct > rows / 2
     named_as_id = distinct > 2 and _ID_NAME.search(column.name)
-    if mostly_distinct or named_as_id or distinct > _MOST_CATEGORIES:
+    if mostly_distinct or named_as_id or distinct > MOST_CATEGORIES:
         raise column.error(
             f"it looks like an id, with {distinct} different values in {rows} rows. {advice}",
             "ID_LIKE_COLUMN",
         )
 
 
+def refuse_respelling(column: Column) -> None:
+    """Refuses "Big" beside "big", which would silently be two. Single letters may well be."""
+    first_spelling: dict[str, str] = {}
+    for value in column.known:
+        if len(value) > 2 and (first := first_spelling.setdefault(name_key(value), value)) != value:
+            rarer, other = sorted((value, first), key=lambda text: column.count([text]))
+            problem = f"{quoted(rarer)} is {quoted(other)} in other rows. Use one spelling."
+            raise column.cell_error(rarer, problem, "SPELLING_DIFFERS")
+
+
 def member_names(column: Column) -> list[str]:
     """`column::value` for each value of a text column, sorted."""
+    refuse_respelling(column)
     return [column.name + GROUP_SEPARATOR + value for value in sorted(column.known)]
 
 

@@ -1,64 +1,86 @@
 """The concept columns: which concepts they stand for, and each row's values."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from conceptserve_dataio._cells import (
-    as_number,
+    MOST_CATEGORIES,
     is_truth,
     member_names,
     numbers,
     one_hot,
     refuse_id,
 )
+from conceptserve_dataio._concept_list import chosen_names
+from conceptserve_dataio._numbers import as_number
 from conceptserve_dataio._table import Column, Table
 from conceptserve_runtime._arrays import Floats
-from conceptserve_runtime._errors import InvalidInputError, quoted, suggestion
+from conceptserve_runtime._errors import quoted, suggestion
 from conceptserve_runtime._schema import GROUP_SEPARATOR, Schema
 
 # Up to this many whole numbers are categories, such as grades 1 to 4.
 _MOST_NUMBERED_MEMBERS = 20
+# Beside yes and no these stand for a gap, or for a third answer: only the author knows which.
+_GAP_WORDS = {
+    "na",
+    "n/a",
+    "n.a.",
+    "nan",
+    "null",
+    "none",
+    "?",
+    "-",
+    "--",
+    ".",
+    "\N{EN DASH}",
+    "\N{EM DASH}",
+}
+
+Choice = Path | Sequence[str] | None
 
 
-def infer_concepts(
-    columns: Sequence[Column], wanted: Sequence[str] | None
-) -> tuple[list[str], list[str]]:
-    """The concepts in the columns' order, and the names of the exclusive groups.
+def choose_columns(columns: Sequence[Column], choice: Choice) -> dict[Column, set[str] | None]:
+    """The columns that `choice` names, each with the concepts to keep of it, or None for all.
 
-    `wanted` holds names of concepts, columns or groups; None takes them all.
+    `choice` holds names of concepts, columns or groups; None takes them all.
     """
-    chosen = set(wanted or ())
-    chosen_groups = {_group(name) for name in chosen}
+    if choice is None:
+        return dict.fromkeys(columns)
+    members = {
+        column: {column.name + GROUP_SEPARATOR + value for value in column.known}
+        for column in columns
+        if len(column.known) <= MOST_CATEGORIES and not all(map(is_truth, column.known))
+    }
+    offered = {name for column in columns for name in (column.name, _group(column.name))}
+    chosen = set(chosen_names(choice, offered.union(*members.values())))
+    kept: dict[Column, set[str] | None] = {}
+    for column in columns:
+        if not chosen.isdisjoint({column.name, _group(column.name)}):
+            kept[column] = None
+        elif some := chosen.intersection(members.get(column, ())):
+            kept[column] = some
+    return kept
+
+
+def infer_concepts(columns: Sequence[Column], choice: Choice) -> tuple[list[str], list[str]]:
+    """The concepts in the columns' order, and the names of the exclusive groups."""
     concepts: list[str] = []
     exclusive: list[str] = []
-    offered = {name for column in columns for name in (column.name, _group(column.name))}
-    for column in columns:
-        whole = wanted is None or not chosen.isdisjoint({column.name, _group(column.name)})
-        if not whole and column.name not in chosen_groups:
-            continue
-        names = _concepts_of(column)
-        offered.update(names)
-        kept = [name for name in names if whole or name in chosen]
+    for column, some in choose_columns(columns, choice).items():
+        names = concepts_of(column)
+        kept = [name for name in names if some is None or name in some]
         concepts += kept
         # With some members left out, a row may have none of the rest.
         if kept == names and names != [column.name]:
             exclusive.append(column.name)
-
-    for name in wanted or ():
-        if name not in offered:
-            raise InvalidInputError(
-                f"The data has no concept, column or group {quoted(name)}. "
-                + suggestion(name, sorted(offered), "Check the list of concepts."),
-                reason="UNKNOWN_CONCEPT",
-                metadata={"concept": name},
-            )
     return concepts, exclusive
 
 
 def read_concepts(table: Table, schema: Schema) -> Floats:
     """[N, K] in the schema's order: NaN where a cell is empty."""
-    values = np.empty((len(table.columns[0].codes), len(schema.concepts)), dtype=np.float32)
+    values = np.empty((len(table), len(schema.concepts)), dtype=np.float32)
     for group, positions in zip(schema.groups, schema.group_columns, strict=True):
         prefix = group.name + GROUP_SEPARATOR
         has_own_columns = table.find(group.concepts[0]) or not group.concepts[0].startswith(prefix)
@@ -80,12 +102,15 @@ def _group(name: str) -> str:
     return name.partition(GROUP_SEPARATOR)[0]
 
 
-def _concepts_of(column: Column) -> list[str]:
+def concepts_of(column: Column) -> list[str]:
+    """The one concept that a column is, or the members of its exclusive group."""
     advice = f"Leave it out with --ignore {quoted(column.name)}."
     if not column.known:
         raise column.error(f"every cell is empty. {advice}", "EMPTY_COLUMN")
-    # A stray value in a `group::member` column is reported, with its row, when it is read.
-    if GROUP_SEPARATOR in column.name or all(map(is_truth, column.known)):
+    answers = [v for v in column.known if v.casefold() not in _GAP_WORDS and v[0] != "#"]
+    is_binary = all(map(is_truth, answers)) and len({*map(as_number, answers)}) == 2
+    if is_binary or GROUP_SEPARATOR in column.name or all(map(is_truth, column.known)):
+        _require_truths(column)
         return [column.name]
     amounts = [amount for text in column.known if (amount := as_number(text)) is not None]
     all_numbers = len(amounts) == len(column.known)

@@ -1,99 +1,52 @@
-"""Reads a CSV file into a `Table`."""
+"""The rows of a CSV file, whatever separates its cells; and writing one."""
 
-import codecs
 import csv
 import io
-from array import array
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from itertools import count, islice
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
-import numpy as np
+from conceptserve_dataio._header import LOOKAHEAD, Row, find_header, is_filled
+from conceptserve_dataio._numbers import as_number
+from conceptserve_dataio._table import FORMULA_STARTS, malformed
+from conceptserve_dataio._text import open_text
 
-from conceptserve_dataio._table import Column, Table
-from conceptserve_runtime._errors import InvalidInputError, quoted
-from conceptserve_runtime._model import read_file
-
-_DELIMITERS = ",;\t"
-_ROWS_PER_CHUNK = 2048
-
-_NumberedRow = tuple[int, list[str]]
+DELIMITERS = ",;\t|"
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
-def open_text(path: Path) -> io.TextIOWrapper:
-    """A file's text: UTF-8, or UTF-16 where a byte-order mark says so."""
-    content = read_file(path)
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = "utf-16" if is_utf16 else "utf-8-sig"
-    try:
-        content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise _malformed(path, f"line {line} is not UTF-8 text. Save it as UTF-8.") from None
-    return io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
-
-
-def read_csv(path: Path) -> Table:
-    """The first row that is not empty is the header."""
-    rows = _filled_rows(path)
-    _, header = next(rows, (0, []))
-    builders = [_ColumnBuilder() for _ in header]
-    numbers = array("q")
-    while chunk := list(islice(rows, _ROWS_PER_CHUNK)):
-        for number, cells in chunk:
-            if len(cells) != len(header):
-                raise _malformed(
-                    path, f"row {number} has {len(cells)} cells, and the header {len(header)}."
-                )
-            numbers.append(number)
-        by_column = zip(*(cells for _, cells in chunk), strict=True)
-        for builder, column_cells in zip(builders, by_column, strict=True):
-            builder.extend(column_cells)
-    if not numbers:
-        raise _malformed(path, "it needs a header and at least one row below it.")
-
-    row_numbers = np.array(numbers, dtype=np.int64)
-    columns = []
-    for position, (name, builder) in enumerate(zip(header, builders, strict=True), start=1):
-        values, codes = builder.finish()
-        if name.strip():
-            columns.append(Column(name.strip(), values, codes, path, row_numbers))
-        elif any(values):
-            raise _malformed(path, f"column {position} has values but no name. Name or delete it.")
-    for name, times in Counter(column.name.casefold() for column in columns).items():
-        if times > 1:
-            raise _malformed(path, f"{times} columns are named {quoted(name)}.")
-    return Table(path, columns)
-
-
-def _filled_rows(path: Path) -> Iterator[_NumberedRow]:
-    text = open_text(path)
-    header_line = next((line for line in text if line.strip()), "")
+def csv_rows(path: Path, content: bytes, expected: Collection[str]) -> Iterator[Row]:
+    """The rows that are not empty, split by the delimiter that gives the best header."""
+    text = open_text(path, content)
+    start = list(islice((line for line in text if line.strip()), LOOKAHEAD))
+    hint = _EXCEL_HINT.fullmatch(start[0]) if start else None
+    delimiter = hint[1] if hint else max(DELIMITERS, key=lambda d: _fit(start, d, expected))
     text.seek(0)
-    reader = csv.reader(text, delimiter=max(_DELIMITERS, key=header_line.count), strict=True)
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for number, cells in enumerate(reader, start=1):
-            if any(map(str.strip, cells)):
+            if is_filled(cells):
                 yield number, cells
     except csv.Error as error:
-        raise _malformed(path, f"line {reader.line_num} is not valid CSV ({error}).") from None
+        raise malformed(path, f"line {reader.line_num} is not valid CSV ({error}).") from None
 
 
-class _ColumnBuilder:
-    """Numbers each distinct text as it first appears."""
-
-    def __init__(self) -> None:
-        self._code_of: dict[str, int] = defaultdict(count().__next__)
-        self._chunks: list[np.ndarray] = []
-
-    def extend(self, cells: tuple[str, ...]) -> None:
-        codes = list(map(self._code_of.__getitem__, map(str.strip, cells)))
-        self._chunks.append(np.array(codes, dtype=np.min_scalar_type(len(self._code_of))))
-
-    def finish(self) -> tuple[list[str], np.ndarray]:
-        return list(self._code_of), np.concatenate(self._chunks)
+def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
+    """A CSV file in which no text runs as a formula when a spreadsheet opens it."""
+    text = io.StringIO()
+    csv.writer(text).writerows([_as_text(str(cell)) for cell in row] for row in rows)
+    return text.getvalue().encode()
 
 
-def _malformed(path: Path, problem: str) -> InvalidInputError:
-    return InvalidInputError(f"{path} cannot be read: {problem}", reason="TABLE_MALFORMED")
+def _as_text(cell: str) -> str:
+    is_formula = cell.lstrip().startswith(FORMULA_STARTS) and as_number(cell) is None
+    return f"'{cell}" if is_formula else cell
+
+
+def _fit(lines: list[str], delimiter: str, expected: Collection[str]) -> tuple[int, int]:
+    try:
+        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return 0, 0
+    return find_header(rows, expected)[1]

@@ -7,16 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from conceptserve_dataio._images import read_picture
 from conceptserve_dataio._splits import SPLIT_SPELLINGS, SPLITS
 from conceptserve_runtime._arrays import Floats, Indices, Inputs, Pixels
 from conceptserve_runtime._cpus import usable_cpus
 from conceptserve_runtime._errors import InvalidInputError, quoted
-from conceptserve_runtime._images import read_image
 from conceptserve_runtime._manifest import Preprocessing
-from conceptserve_runtime._model import read_file
 from conceptserve_runtime._schema import Schema
 
-_MOST_THREADS = 8
+MOST_THREADS = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +32,8 @@ class LabelledData:
     labels: Indices
     #: [N, K], in the order of `schema.concepts`. NaN is unknown.
     concepts: Floats
+    #: The frame of each image, or None for a file with only one. Empty for a table of features.
+    frames: Sequence[int | None] = field(kw_only=True)
     _splits: Indices = field(kw_only=True)
     _has_split_column: bool = field(kw_only=True)
 
@@ -64,6 +65,7 @@ class LabelledData:
         return replace(
             self,
             images=tuple(self.images[row] for row in rows.tolist()) if self.images else (),
+            frames=tuple(self.frames[row] for row in rows.tolist()) if self.frames else (),
             features=None if self.features is None else self.features[rows],
             labels=self.labels[rows],
             concepts=self.concepts[rows],
@@ -85,23 +87,21 @@ class LabelledData:
         if self.features is not None and preprocessing is None:
             return self.features[rows]
         if self.features is None and preprocessing is not None:
-            return _read_images(self.images[rows], preprocessing)
+            return _read_images(self.images[rows], self.frames[rows], preprocessing)
         has, takes = ("features", "images") if preprocessing else ("images", "features")
         raise InvalidInputError(
             f"The data has {has}, and the model takes {takes}.", reason="WRONG_INPUT_KIND"
         )
 
 
-def _read_images(paths: Sequence[Path], preprocessing: Preprocessing) -> Pixels:
+def _read_images(
+    paths: Sequence[Path], frames: Sequence[int | None], preprocessing: Preprocessing
+) -> Pixels:
     pixels = np.empty((len(paths), preprocessing.height, preprocessing.width, 3), dtype=np.uint8)
 
     def read_one(row: int) -> None:
-        content = read_file(paths[row])
-        try:
-            pixels[row] = read_image(content, preprocessing)
-        except InvalidInputError as error:
-            raise InvalidInputError(f"{paths[row]}: {error}", reason=error.reason) from None
+        pixels[row] = read_picture(paths[row], frames[row], preprocessing)
 
-    with ThreadPoolExecutor(min(usable_cpus(), _MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(min(usable_cpus(), MOST_THREADS)) as pool:
         list(pool.map(read_one, range(len(paths))))
     return pixels

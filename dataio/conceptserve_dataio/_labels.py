@@ -5,19 +5,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from conceptserve_dataio._cells import as_number
+from conceptserve_dataio._cells import refuse_respelling
+from conceptserve_dataio._numbers import as_number
 from conceptserve_dataio._table import Column, Table
 from conceptserve_runtime._arrays import Indices
 from conceptserve_runtime._errors import InvalidInputError, quoted, suggestion
 
 _ONE_LABEL = "A task has one label per row, out of two or more classes."
+_NO_GAPS = "Every row needs a label."
 _LABEL_LIKE_NAME = re.compile(r"labels?(::.+|[ _]?\d+|_.+)", re.IGNORECASE)
 # More whole numbers than this, most of them rare, are a measurement and not class codes.
 _MANY_NUMBERS = 20
 
 
 def label_column(table: Table) -> Column:
-    """The column, with every cell filled."""
+    """The column, whatever its cells hold."""
     alike = [column.name for column in table.columns if _LABEL_LIKE_NAME.fullmatch(column.name)]
     if not table.find("label") and len(alike) > 1:
         raise InvalidInputError(
@@ -25,15 +27,15 @@ def label_column(table: Table) -> Column:
             f"Multi-label targets are not supported. {_ONE_LABEL}",
             reason="MULTI_LABEL_TARGET",
         )
-    column = table.require("label", "holds each row's class")
-    column.require_filled("Every row needs a label.")
-    return column
+    return table.require("label", "holds each row's class")
 
 
 def infer_classes(column: Column) -> list[str]:
     """The sorted classes."""
-    _refuse_graded(column)
+    column.require_filled(_NO_GAPS)
     _refuse_multi_label(column)
+    _refuse_graded(column)
+    refuse_respelling(column)
     if len(column.values) < 2:
         raise column.error(f"every row is {quoted(column.values[0])}. {_ONE_LABEL}", "ONE_CLASS")
     return sorted(column.values)
@@ -41,6 +43,7 @@ def infer_classes(column: Column) -> list[str]:
 
 def read_labels(column: Column, classes: Sequence[str]) -> Indices:
     """Each row's position in `classes`."""
+    column.require_filled(_NO_GAPS)
     positions = {name: position for position, name in enumerate(classes)}
     for value in column.values:
         if value not in positions:

@@ -17,7 +17,7 @@ SPLITS = ("train", "val", "test")
 TRAIN, VAL, TEST = range(3)
 SPLIT_SPELLINGS = {
     **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation"), VAL),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), VAL),
     **dict.fromkeys(("test", "testing"), TEST),
 }
 _HELD_OUT_SHARE = 0.15
@@ -26,7 +26,7 @@ _HELD_OUT_SHARE = 0.15
 def assign_splits(table: Table, label: Column) -> Indices:
     """Each row's position in `SPLITS`."""
     if column := table.find("split"):
-        splits = _stated_splits(column)
+        splits = stated_splits(column)
         to_draw = [] if (splits == VAL).any() else [VAL]
     else:
         splits = np.full(len(label.codes), TRAIN, dtype=np.int64)
@@ -43,7 +43,8 @@ def assign_splits(table: Table, label: Column) -> Indices:
     return splits
 
 
-def _stated_splits(column: Column) -> Indices:
+def stated_splits(column: Column) -> Indices:
+    """From the `split` column alone."""
     column.require_filled("Give every row a split, or delete the column to have them drawn.")
     for value in column.values:
         if value.casefold() not in SPLIT_SPELLINGS:
@@ -55,7 +56,7 @@ def _stated_splits(column: Column) -> Indices:
 
 def _units_by_class(table: Table, label: Column, rows: list[int]) -> list[list[list[int]]]:
     """Shuffled units, which are rows that stay together, listed under their commonest class."""
-    subjects, images, labels = map(_texts, (table.find("subject"), table.find("image"), label))
+    subjects, images, labels = map(texts_of, (table.find("subject"), table.find("image"), label))
     units: dict[str, list[int]] = defaultdict(list)
     for row in rows:
         if subjects and subjects[row]:
@@ -72,5 +73,6 @@ def _units_by_class(table: Table, label: Column, rows: list[int]) -> list[list[l
     return list(by_class.values())
 
 
-def _texts(column: Column | None) -> list[str]:
+def texts_of(column: Column | None) -> list[str]:
+    """Each row's text; nothing for no column."""
     return [column.values[code] for code in column.codes.tolist()] if column else []

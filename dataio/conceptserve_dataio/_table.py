@@ -1,5 +1,7 @@
 """A table held by column, each distinct text once, so that a large file stays small in memory."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +11,40 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from conceptserve_dataio._numbers import decimal_marks
 from conceptserve_runtime._arrays import Indices
 from conceptserve_runtime._errors import InvalidInputError, quoted, suggestion
 
 _Scalar = TypeVar("_Scalar", bound=np.generic)
+
+#: A spreadsheet runs a cell that starts so, unless an apostrophe comes first.
+FORMULA_STARTS = ("=", "+", "-", "@")
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c"))
+
+
+def tidy_cell(text: str) -> str:
+    """Without the spaces around it, invisible marks, and a spreadsheet's ways to say "text"."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+    text = text.strip()
+    if text.startswith("'") and text[1:].lstrip().startswith(FORMULA_STARTS):
+        return text[1:].lstrip()
+    return text[2:-1] if text.startswith('="') and text.find('"', 2) == len(text) - 1 else text
+
+
+def tidy_name(text: str) -> str:
+    """A column's name, with no line break or stray space within."""
+    return re.sub(" ?:: ?", "::", " ".join(tidy_cell(text).split()))
+
+
+def name_key(text: str) -> str:
+    """The same for two spellings of one name."""
+    return tidy_name(text).casefold()
+
+
+def malformed(path: Path, problem: str) -> InvalidInputError:
+    """An error about a whole file."""
+    return InvalidInputError(f"{path} cannot be read: {problem}", reason="TABLE_MALFORMED")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +63,26 @@ class Column:
         """The distinct values, without the empty one."""
         return [value for value in self.values if value]
 
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """Those that its numbers show beyond doubt."""
+        return decimal_marks(self.values)
+
+    def without(self, value: str) -> "Column":
+        """The rows that hold anything else."""
+        code = self.values.index(value)
+        kept = self.codes != code
+        codes = self.codes[kept]
+        values = [*self.values[:code], *self.values[code + 1 :]]
+        return Column(
+            self.name, values, codes - (codes > code), self.source, self.row_numbers[kept]
+        )
+
+    def rows_with(self, value: str) -> Indices:
+        """The numbers of the rows that hold `value`."""
+        rows: Indices = self.row_numbers[self.codes == self.values.index(value)]
+        return rows
+
     def per_row(self, by_value: Sequence[object], dtype: type[_Scalar]) -> NDArray[_Scalar]:
         """Spreads one item for each of `values` over the rows that hold that value."""
         rows: NDArray[_Scalar] = np.array(by_value, dtype=dtype)[self.codes]
@@ -48,7 +100,7 @@ class Column:
 
     def cell_error(self, value: str, problem: str, reason: str) -> InvalidInputError:
         """An error about the first cell that holds `value`."""
-        row = self.row_numbers[np.argmax(self.codes == self.values.index(value))]
+        row = self.rows_with(value)[0]
         return InvalidInputError(
             f"{self.source}, row {row}, column {quoted(self.name)}: {problem}",
             reason=reason,
@@ -71,13 +123,16 @@ class Table:
     source: Path
     columns: Sequence[Column]
 
+    def __len__(self) -> int:
+        return len(self.columns[0].codes)
+
     @cached_property
     def _by_name(self) -> dict[str, Column]:
-        return {column.name.casefold(): column for column in self.columns}
+        return {name_key(column.name): column for column in self.columns}
 
     def find(self, name: str) -> Column | None:
         """The column of that name, if there is one."""
-        return self._by_name.get(name.strip().casefold())
+        return self._by_name.get(name_key(name))
 
     def require(self, name: str, need: str) -> Column:
         """The column of that name; `need` completes "..., which ..." in the error."""

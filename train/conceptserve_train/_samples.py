@@ -1,7 +1,7 @@
 """Labelled samples as training and export read them, from a data folder or a user's Dataset."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,11 +12,9 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from conceptserve_dataio import LabelledData
+from conceptserve_dataio._images import read_picture
 from conceptserve_runtime._arrays import Inputs
-from conceptserve_runtime._errors import InvalidInputError
-from conceptserve_runtime._images import read_image
 from conceptserve_runtime._manifest import Preprocessing
-from conceptserve_runtime._model import read_file
 from conceptserve_train._augment import augment
 from conceptserve_train._config import Augment
 
@@ -75,8 +73,12 @@ def folder_samples(data: LabelledData, preprocessing: Preprocessing | None) -> S
     if preprocessing is None or data.features is not None:
         rows = data.load_inputs(preprocessing)
         return Samples(rows.__getitem__, concepts, labels, hashlib.sha256(rows.data).hexdigest())
-    key = hashlib.sha256(repr([_stamp(path) for path in data.images]).encode()).hexdigest()
-    return Samples(partial(_read_image, data.images, preprocessing), concepts, labels, key)
+    stamps = [
+        _stamp(path) if frame is None else (*_stamp(path), frame)
+        for path, frame in zip(data.images, data.frames, strict=True)
+    ]
+    key = hashlib.sha256(repr(stamps).encode()).hexdigest()
+    return Samples(partial(_read_image, data, preprocessing), concepts, labels, key)
 
 
 def _stamp(path: Path) -> tuple[str, int, int]:
@@ -86,12 +88,8 @@ def _stamp(path: Path) -> tuple[str, int, int]:
     return str(path.resolve()), status.st_size, status.st_mtime_ns
 
 
-def _read_image(paths: Sequence[Path], preprocessing: Preprocessing, index: int) -> Inputs:
-    content = read_file(paths[index])
-    try:
-        return read_image(content, preprocessing)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{paths[index]}: {error}", reason=error.reason) from None
+def _read_image(data: LabelledData, preprocessing: Preprocessing, index: int) -> Inputs:
+    return read_picture(data.images[index], data.frames[index], preprocessing)
 
 
 def _read_augmented(

@@ -46,7 +46,8 @@ def load_backbone(config: ImportConfig, checkpoint: Checkpoint) -> Trunk:
     last = checkpoint.linear([last_name], outputs, inputs)
 
     width, concept_layer = inputs, last if is_cbm else None
-    if not is_cbm or stated.activation != "none":
+    # A lone linear layer stays in the backbone, which would otherwise be an empty graph.
+    if not is_cbm or stated.activation != "none" or stated.type == "linear":
         body, width = nn.Sequential(body, _Layer(last, stated.activation)), outputs
         if is_cbm:
             concept_layer = {"weight": torch.eye(width), "bias": torch.zeros(width)}

@@ -1,0 +1,43 @@
+"""Lists every problem of a data folder at once."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from conceptserve_dataio._check._columns import check_columns
+from conceptserve_dataio._check._pictures import check_pictures
+from conceptserve_dataio._check._problem import Problem
+from conceptserve_dataio._check._splits import check_splits, splits_by_row
+from conceptserve_dataio._concepts import Choice
+from conceptserve_dataio._read import read_data, read_labels_table
+from conceptserve_dataio._table import Table
+from conceptserve_runtime._errors import InvalidInputError
+
+
+def check_data(
+    folder: Path,
+    *,
+    concepts: Choice = None,
+    features: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+) -> tuple[int, list[Problem]]:
+    """The number of rows, and the problems. The options are those of `read_data`."""
+    problems: list[Problem] = []
+    try:
+        table = read_labels_table(folder, lambda error: problems.append(Problem.of(error)))
+    except InvalidInputError as error:
+        return 0, [*problems, Problem.of(error)]
+    problems += check_columns(table, concepts, features, ignore)
+    problems += _check_rows(table, has_pictures=not features)
+    if not problems:
+        try:  # Whatever passes here must train.
+            read_data(folder, concepts=concepts, features=features, ignore=ignore)
+        except InvalidInputError as error:
+            problems.append(Problem.of(error))
+    return len(table), list(dict.fromkeys(problems))
+
+
+def _check_rows(table: Table, *, has_pictures: bool) -> Iterator[Problem]:
+    splits = splits_by_row(table)
+    yield from check_splits(table, splits)
+    if has_pictures and (images := table.find("image")):
+        yield from check_pictures(table, images, splits)

@@ -1,0 +1,111 @@
+"""Problems within one column, found with the code that reads it."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
+
+from conceptserve_dataio._cells import MOST_CATEGORIES, is_truth
+from conceptserve_dataio._check._problem import Problem, list_rows
+from conceptserve_dataio._concepts import Choice, choose_columns, concepts_of
+from conceptserve_dataio._features import infer_feature_names, measurements
+from conceptserve_dataio._images import frames, image_paths
+from conceptserve_dataio._labels import infer_classes, label_column
+from conceptserve_dataio._numbers import as_number
+from conceptserve_dataio._read import sort_columns
+from conceptserve_dataio._splits import stated_splits
+from conceptserve_dataio._table import Column, Table, name_key
+from conceptserve_runtime._errors import InvalidInputError, quoted
+
+# Past this many different faults in a column, the column itself is the problem.
+_MOST_FAULTS = 100
+# A slip of the keyboard is this much rarer than the word that was meant.
+_RARER = 3
+
+
+def check_columns(
+    table: Table, concepts: Choice, features: Sequence[str], ignore: Sequence[str]
+) -> Iterator[Problem]:
+    """Every cell that reading would refuse, constant concepts, and spellings that look alike."""
+    try:
+        label = label_column(table)
+        yield from _every_fault(label, infer_classes)
+        yield from _near_duplicates(label)
+    except InvalidInputError as error:
+        yield Problem.of(error)
+    of_pictures = {} if features else {"image": image_paths, "frame": frames}
+    for name, read in {"split": stated_splits, **of_pictures}.items():
+        if column := table.find(name):
+            yield from _every_fault(column, read)
+
+    try:
+        inputs, candidates = sort_columns(table, features, ignore)
+        chosen = choose_columns(candidates, concepts)
+    except InvalidInputError as error:
+        yield Problem.of(error)
+        return
+
+    def read_input(column: Column) -> None:
+        if infer_feature_names([column]) == [column.name]:
+            measurements(column, inputs)
+
+    for column in inputs:
+        yield from _every_fault(column, read_input)
+    for column in chosen:
+        yield from _every_fault(column, concepts_of)
+        yield from _constant(column)
+        if len(column.known) <= MOST_CATEGORIES and not all(map(is_truth, column.known)):
+            yield from _near_duplicates(column)
+
+
+def _every_fault(column: Column, read: Callable[[Column], object]) -> Iterator[Problem]:
+    """Reads again without the value that was refused, until nothing is."""
+    for attempt in range(_MOST_FAULTS):
+        try:
+            read(column)
+        except InvalidInputError as error:
+            if "row" not in error.metadata:
+                yield from [] if attempt else [Problem.of(error)]
+                return
+            at = column.row_numbers.searchsorted(int(error.metadata["row"]))
+            value = column.values[column.codes[at]]
+            yield Problem.of(error, column.rows_with(value))
+            column = column.without(value)
+            if column.values and error.reason not in ("GRADED_TARGET", "MULTI_LABEL_TARGET"):
+                continue
+        return
+
+
+def _constant(column: Column) -> Iterator[Problem]:
+    if len({as_number(value) if is_truth(value) else value for value in column.known}) == 1:
+        problem = (
+            f"the concept is constant: always {quoted(column.known[0])}. Nothing can learn it."
+        )
+        yield Problem.of(column.error(problem, "CONSTANT_CONCEPT"))
+
+
+def _near_duplicates(column: Column) -> Iterator[Problem]:
+    if len(column.known) > 4 * MOST_CATEGORIES:
+        return
+    letters = {value: re.sub(r"[\s_.'-]+", "", value.casefold()) for value in column.known}
+    counts = {value: column.count([value]) for value in column.known}
+    for rarer, other in combinations(sorted(column.known, key=counts.__getitem__), 2):
+        same = letters[rarer] == letters[other] and as_number(rarer) is None
+        is_rare = counts[rarer] * _RARER <= counts[other] or counts[rarer] == 1
+        if not (same or (is_rare and _is_slip(letters[rarer], letters[other]))):
+            continue
+        if len(rarer) > 2 and name_key(rarer) != name_key(other):  # Reading refuses the rest.
+            rows = tuple(column.rows_with(rarer).tolist())
+            problem = (
+                f"{quoted(rarer)} ({list_rows(rows)}) looks like a spelling of {quoted(other)}."
+            )
+            error = column.error(problem, "SIMILAR_SPELLING")
+            yield Problem(error.reason, error.message, column.name, rows)
+
+
+def _is_slip(one: str, other: str) -> bool:
+    """About one letter apart. Another number, as in "grade 1" and "grade 2", is no slip."""
+    if abs(len(one) - len(other)) > 1 or re.findall(r"\d", one) != re.findall(r"\d", other):
+        return False
+    common = sum(m.size for m in difflib.SequenceMatcher(None, one, other).get_matching_blocks())
+    return common >= max(3, len(one) - 1, len(other) - 1)
