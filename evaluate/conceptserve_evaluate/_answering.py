@@ -6,6 +6,7 @@ import numpy as np
 
 from conceptserve_evaluate._encoding import Encodings
 from conceptserve_runtime._arrays import Floats
+from conceptserve_runtime._graphs import Graphs
 from conceptserve_runtime._modes import Decider, Mode
 
 # (encodings, mask, values) -> class probabilities [N, classes]
@@ -27,6 +28,19 @@ def answerer(decider: Decider, mode: Mode) -> Answerer:
         )
 
     return answer
+
+
+def head_outputs(
+    graphs: Graphs, encodings: Encodings, stated: Floats, names: list[str]
+) -> list[Floats]:
+    """Those outputs of the head, with the corrections in `stated`, where NaN is none."""
+    mask = (~np.isnan(stated)).astype(np.float32, order="C")
+    values = np.nan_to_num(stated).astype(np.float32, order="C")
+    parts = []
+    for rows, part in chunks(encodings):
+        feed = {name: part[name] for name in ("concept_probs", "context")}
+        parts.append(graphs.head({**feed, "mask": mask[rows], "values": values[rows]}, names))
+    return [np.concatenate([part[name] for part in parts]) for name in names]
 
 
 def chunks(encodings: Encodings) -> Iterator[tuple[slice, Encodings]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conceptserve_evaluate._answering import chunks
+from conceptserve_evaluate._answering import head_outputs
 from conceptserve_evaluate._encoding import Encoded, Encodings
 from conceptserve_evaluate._impurity import oracle_impurity
 from conceptserve_runtime._arrays import Floats
@@ -31,7 +31,7 @@ def measure_leakage(
 ) -> Leakage:
     """The impurity is of the clean data."""
     encodings, truth = clean.encodings, clean.concepts
-    by_concept = _head_outputs(graphs, encodings, np.full_like(truth, np.nan))[0]
+    by_concept = _representations(graphs, encodings, np.full_like(truth, np.nan))[0]
     impurity = oracle_impurity(by_concept.reshape(*truth.shape, -1), truth, seed)
     if shifted is None:
         return Leakage(impurity)
@@ -53,17 +53,12 @@ def bottleneck_shift(
 def bottlenecks(graphs: Graphs, data: Encoded, corrected: bool) -> Floats:
     """[N, size]: all that the label is read from, with every concept corrected or with none."""
     stated = data.concepts if corrected else np.full_like(data.concepts, np.nan)
-    parts = _head_outputs(graphs, data.encodings, stated)
+    parts = _representations(graphs, data.encodings, stated)
     return np.concatenate([part.reshape(len(stated), -1) for part in parts], axis=1)
 
 
-def _head_outputs(graphs: Graphs, encodings: Encodings, stated: Floats) -> list[Floats]:
+def _representations(graphs: Graphs, encodings: Encodings, stated: Floats) -> list[Floats]:
     extras = graphs.manifest.extras
     names = ["bottleneck" if "bottleneck" in extras else "concepts"]
     names += ["side_channel"] if "side_channel" in extras else []
-    mask, values = (~np.isnan(stated)).astype(np.float32), np.nan_to_num(stated)
-    parts = []
-    for rows, part in chunks(encodings):
-        feed = {name: part[name] for name in ("concept_probs", "context")}
-        parts.append(graphs.head({**feed, "mask": mask[rows], "values": values[rows]}, names))
-    return [np.concatenate([part[name] for part in parts]) for name in names]
+    return head_outputs(graphs, encodings, stated, names)

@@ -9,6 +9,7 @@ from conceptserve_export._backbone import Backbone
 from conceptserve_export._encoder import encoder_graph, run_top, top_graph
 from conceptserve_export._evidence import fit_evidence
 from conceptserve_export._head import head_graph
+from conceptserve_export._head_weight import choose_head_weight
 from conceptserve_export._parity import Parity, measure_parity, require_parity
 from conceptserve_export._shift_score import ShiftScore
 from conceptserve_runtime._arrays import Floats
@@ -62,6 +63,11 @@ def build(network: Network, manifest: Manifest, backbone: Backbone, data: Splits
     _require_same_encoder(graphs, data.val, encodings)
     parity = measure_parity(network, backbone.in_pytorch(data.val), graphs, encodings, data.val)
     require_parity(parity, manifest.precision)
+    weight = choose_head_weight(graphs, encodings, data.val)
+    bundle = Bundle.seal(
+        bundle.manifest.model_copy(update={"guard_head_weight": weight}), bundle.files
+    )
+    graphs.manifest = bundle.manifest
     return Built(bundle, graphs, parity)
 
 

@@ -1,33 +1,70 @@
 """The shift score: how far an input's features are from those of the training data."""
 
+import warnings
+
 import numpy as np
 import torch
+from sklearn.cluster import KMeans
 from sklearn.covariance import ledoit_wolf
 from torch import Tensor, nn
 from torch.nn import functional
 
 # The score is 0 at the first of these quantiles of the validation data, and 1 at the second.
 _QUANTILES = (0.95, 0.995)
+_CLUSTERS = 64
+# Mahalanobis distance only backs up the angle, so it starts this many deviations behind.
+_HANDICAP = 1.0
 
 
 class ShiftScore(nn.Module):
-    """Features h to `shift_score` [N, 1], and to an `embedding` of unit length."""
+    """Features h to `shift_score` [N, 1], and to an `embedding` of unit length.
+
+    It takes the larger of two standardised distances. The angle to the nearest cluster sees inputs
+    that have lost their detail, which Mahalanobis distance finds typical; that distance sees
+    features that are merely too large, which no angle can.
+    """
 
     centre: Tensor
     whiten: Tensor
+    clusters: Tensor
+    typical: Tensor
+    spread: Tensor
 
     def __init__(self, train: Tensor, val: Tensor) -> None:
         super().__init__()
         self.register_buffer("centre", train.mean(dim=0))
-        covariance, _ = ledoit_wolf(train.double().numpy())
-        variances, axes = np.linalg.eigh(covariance)
-        floor = max(1e-6 * variances.max(), 1e-12)
-        self.register_buffer("whiten", torch.tensor(axes / np.sqrt(variances.clip(floor))).float())
-        low, high = np.quantile(self._distance(val).numpy(), _QUANTILES).tolist()
-        self.low, self.span = low, max(high - low, 0.05)
+        self.register_buffer("whiten", _whitening(train))
+        self.register_buffer("clusters", _cluster_directions(train))
+        distances = self._distances(val)
+        self.register_buffer("spread", distances.std(dim=0, correction=0).clamp(min=0.01))
+        handicap = torch.tensor([0, _HANDICAP]) * self.spread
+        self.register_buffer("typical", distances.mean(dim=0) + handicap)
+        low, high = np.quantile(self._larger_distance(val).numpy(), _QUANTILES).tolist()
+        # In a small validation set the two quantiles can all but coincide.
+        self.low, self.span = low, max(high - low, 0.5)
 
     def forward(self, h: Tensor) -> tuple[Tensor, Tensor]:
-        return (self._distance(h) - self.low) / self.span, functional.normalize(h - self.centre)
+        score = (self._larger_distance(h) - self.low) / self.span
+        return score, functional.normalize(h - self.centre)
 
-    def _distance(self, h: Tensor) -> Tensor:
-        return (((h - self.centre) @ self.whiten).square().sum(dim=1, keepdim=True) + 1e-6).log()
+    def _larger_distance(self, h: Tensor) -> Tensor:
+        return ((self._distances(h) - self.typical) / self.spread).amax(dim=1, keepdim=True)
+
+    def _distances(self, h: Tensor) -> Tensor:
+        angle = 1 - (functional.normalize(h) @ self.clusters).amax(dim=1)
+        mahalanobis = ((h - self.centre) @ self.whiten).square().sum(dim=1)
+        return torch.stack([angle, mahalanobis], dim=1).clamp(min=1e-4).log()
+
+
+def _whitening(train: Tensor) -> Tensor:
+    variances, axes = np.linalg.eigh(ledoit_wolf(train.double().numpy())[0])
+    floor = max(1e-6 * variances.max(), 1e-12)
+    return torch.tensor(axes / np.sqrt(variances.clip(floor))).float()
+
+
+def _cluster_directions(train: Tensor) -> Tensor:
+    method = KMeans(min(_CLUSTERS, max(1, len(train) // 10)), n_init=1, random_state=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Fewer distinct rows than clusters does no harm.
+        centres = method.fit(functional.normalize(train).numpy()).cluster_centers_
+    return functional.normalize(torch.tensor(centres)).T.contiguous()

@@ -50,6 +50,8 @@ class Manifest(Schema):
     feature_names: tuple[str, ...] = ()
     # The optional graph inputs and outputs that this bundle has.
     extras: tuple[str, ...] = ()
+    # In a guarded answer, the corrected head's weight against that of Bayes' rule.
+    guard_head_weight: float = Field(default=0.5, ge=0, le=1)
     # How far a probability in the self-test may be from the stored one.
     selftest_tolerance: float = Field(default=1e-3, gt=0, lt=1)
     files: dict[str, str] = Field(default_factory=dict)

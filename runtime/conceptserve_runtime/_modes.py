@@ -128,7 +128,8 @@ class Decider:
         before, shift_score = encodings[UNCORRECTED], encodings["shift_score"].reshape(-1, 1)
         if (each := len(after) // len(before)) > 1:
             before, shift_score = before.repeat(each, axis=0), shift_score.repeat(each, axis=0)
-        return guard(before, after, evidence, self.prior(encodings), shift_score)
+        weight = self._graphs.manifest.guard_head_weight
+        return guard(before, after, evidence, self.prior(encodings), shift_score, weight)
 
     def prior(self, encodings: Mapping[str, Floats]) -> Floats:
         """[1, L]: the evidence classifier with no evidence. Any encodings give the same."""
