@@ -121,4 +121,4 @@ def _show_answer(call: str, answer: Prediction, row: DigitRow) -> None:
     verdict = "right" if answer.label == row.label else "WRONG"
     print(f"\n   >>> {call}\n   {answer.label} ({_certainty(answer):.1%} sure): {verdict}")
     if answer.shifted:
-        print(f"   flagged as unlike the training data; trust in the model: {answer.trust:.0%}")
+        print(f"   flagged as unlike the training data ({answer.trust:.0%} trust in the model)")

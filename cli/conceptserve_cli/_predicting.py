@@ -75,7 +75,7 @@ def predict_all(
     def attempt(case: Case) -> tuple[Case, Result]:
         try:
             return case, case.error or predictor.predict(
-                case.image, features=case.features, corrections=settled
+                image=case.image, features=case.features, corrections=settled
             )
         except (ConceptError, ConceptServeError) as error:
             return case, error

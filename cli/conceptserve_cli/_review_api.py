@@ -93,7 +93,7 @@ def _for_page(answer: Prediction) -> Json:
     if explanation := answer.explanation:
         why = explanation.classes[answer.label]
         page["why"] = {
-            "contributions": sorted(why.contributions.items(), key=lambda entry: -abs(entry[1])),
+            "contributions": list(why.contributions.items()),
             "bypassShare": why.bypass_share,
             "uncorrectedLabel": explanation.uncorrected_label,
         }

@@ -38,7 +38,7 @@ class Policy(StrEnum):
 
 # Both were chosen on validation data, by benchmarks/questions_needed.py.
 RECOMMENDED = Policy.ECTP
-COOP_UNCERTAINTY_WEIGHT = 0.5
+COOP_UNCERTAINTY_WEIGHT = 0.6
 
 _TINY = 1e-12
 

@@ -103,7 +103,8 @@ class WhatIf:
             )
             rows = np.zeros(candidates, np.int64)
             alone = self.exactly(blank, Mode.CORRECTIONS_ONLY, rows, np.arange(candidates))
-            self._likelihoods = np.maximum(alone, 1e-9) / self.decider.prior(situation.encodings)
+            ratios = np.maximum(alone, 1e-9) / self.decider.prior(situation.encodings)
+            self._likelihoods = ratios.astype(np.float32)
         return self._likelihoods
 
 

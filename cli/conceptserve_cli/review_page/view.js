@@ -10,9 +10,13 @@ const QUESTIONS_SHOWN = 3;
 // Built once and then updated in place, so that the keyboard's focus stays where it is.
 const cards = new Map();
 const toggles = [];
+const groupOf = new Map();
 
 const percent = (share) => `${Math.round(100 * share)}%`;
 const readable = (concept) => concept.replace("::", ": ");
+
+// Lets a long name wrap after an underscore.
+const breakable = (name) => name.split(/(?<=_)/).flatMap((part) => [part, document.createElement("wbr")]);
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -45,10 +49,11 @@ export function buildGroups(groups, onToggle) {
 
   for (const group of groups) {
     const unsure = toggle(group, group.name, CANNOT_JUDGE, "Cannot judge", `${group.name}: cannot judge`);
-    const card = element("div", "card group", element("div", "title", element("h3", "", group.name), unsure));
+    const card = element("div", "card group", element("div", "title", element("h3", "", ...breakable(group.name)), unsure));
     card.setAttribute("role", "group");
     card.setAttribute("aria-label", group.name);
     for (const concept of group.concepts) {
+      groupOf.set(concept, group.name);
       const member = concept.slice(group.name.length + 2);
       const spoken = readable(concept);
       if (group.exclusive) {
@@ -149,10 +154,15 @@ function showRecalled(entries, onApply) {
 }
 
 function showWhy({ why, label, overruled }) {
-  const strongest = why.contributions.slice(0, CONTRIBUTIONS_SHOWN);
+  // By group: an absent member's name beside a plus would read as if it were present.
+  const byGroup = new Map();
+  for (const [concept, by] of why.contributions) {
+    byGroup.set(groupOf.get(concept), (byGroup.get(groupOf.get(concept)) ?? 0) + by);
+  }
+  const strongest = [...byGroup].sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, CONTRIBUTIONS_SHOWN);
   const largest = Math.abs(strongest[0][1]) || 1;
   const row = ([name, by]) =>
-    bar(readable(name), Math.abs(by) / largest, `${by < 0 ? "−" : "+"}${Math.abs(by).toFixed(2)}`, by < 0 ? "against" : "");
+    bar(name, Math.abs(by) / largest, `${by < 0 ? "−" : "+"}${Math.abs(by).toFixed(2)}`, by < 0 ? "against" : "");
   byId("why-title").textContent = overruled ? `The model's own score for ${label}` : `Why ${label}`;
   byId("contributions").replaceChildren(...strongest.map(row));
   byId("bypass").textContent = `${percent(why.bypassShare)} of the score bypassed the concepts.`;
