@@ -1,8 +1,5 @@
 """Turns the files given to `conceptserve predict` into inputs."""
 
-import csv
-import io
-import json
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +8,6 @@ from typing import Any
 import typer
 
 from conceptserve_runtime import ConceptError
-from conceptserve_runtime._errors import InvalidInputError
-from conceptserve_runtime._model import read_file
 
 
 @dataclass(frozen=True)
@@ -41,35 +36,12 @@ def read_cases(files: Sequence[str], columns: Collection[str]) -> Iterator[Case]
         if not columns:
             yield Case(file)
             continue
+        from conceptserve_dataio._feature_rows import read_feature_rows
+
         try:
-            rows = _read_rows(Path(file))
+            rows = read_feature_rows(Path(file), columns)
         except ConceptError as error:
             yield Case(file, error=error)
             continue
         for number, row in enumerate(rows, start=1):
-            # Other columns are dropped, so that the training table can be given as it is.
-            named = {name.strip(): value for name, value in row.items() if name}
-            yield Case(file, number, {name: named[name] for name in named if name in columns})
-
-
-def _read_rows(path: Path) -> list[dict[str, Any]]:
-    content = read_file(path)
-    try:
-        text = content.decode("utf-8-sig")
-        if text.lstrip().startswith(("{", "[")):
-            parsed = json.loads(text)
-            rows = parsed if isinstance(parsed, list) else [parsed]
-        else:
-            rows = list(csv.DictReader(io.StringIO(text, newline="")))
-    except (ValueError, RecursionError, csv.Error) as error:
-        raise _not_a_table(path, str(error)) from None
-    if not rows or not all(isinstance(row, dict) for row in rows):
-        raise _not_a_table(path, "it has no rows of named values")
-    return rows
-
-
-def _not_a_table(path: Path, cause: str) -> InvalidInputError:
-    return InvalidInputError(
-        f"This model takes features, from a CSV or JSON file, and {path} is not one: {cause}.",
-        reason="TABLE_UNREADABLE",
-    )
+            yield Case(file, number, row)

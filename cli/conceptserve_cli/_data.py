@@ -1,6 +1,7 @@
 """`conceptserve data check` and `conceptserve data prepare`."""
 
 import json
+import sys
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
@@ -33,7 +34,8 @@ def check(
         print(json.dumps({"rows": rows, "problems": [asdict(problem) for problem in problems]}))
     else:
         for problem in problems:
-            print(f"{problem.reason}: {problem.message}")
+            line, encoding = f"{problem.reason}: {problem.message}", sys.stdout.encoding
+            print(line.encode(encoding, "backslashreplace").decode(encoding))  # In any locale.
         print(f"{len(problems) or 'No'} problem{'' if len(problems) == 1 else 's'} in {rows} rows.")
     if problems:
         raise typer.Exit(FAILED)

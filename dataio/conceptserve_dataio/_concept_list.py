@@ -25,6 +25,8 @@ def chosen_names(choice: Path | Sequence[str], offered: Iterable[str]) -> list[s
 
     path = Path(choice)
     rows = _rows(path, known)
+    if not rows:
+        raise InvalidInputError(f"{path} names no concept.", reason="UNKNOWN_CONCEPT")
     first = next((at for at, (_, cells) in enumerate(rows) if any(map(known.find, cells))), 0)
     if _is_heading(rows[: first + 1], known):
         _log.info("%s: the names start at line %d.", path, rows[first][0])

@@ -80,7 +80,8 @@ def infer_concepts(columns: Sequence[Column], choice: Choice) -> tuple[list[str]
 
 def read_concepts(table: Table, schema: Schema) -> Floats:
     """[N, K] in the schema's order: NaN where a cell is empty."""
-    values = np.empty((len(table), len(schema.concepts)), dtype=np.float32)
+    # By column, as it is filled: across the rows of a large table, every write misses the cache.
+    values = np.empty((len(table), len(schema.concepts)), dtype=np.float32, order="F")
     for group, positions in zip(schema.groups, schema.group_columns, strict=True):
         prefix = group.name + GROUP_SEPARATOR
         has_own_columns = table.find(group.concepts[0]) or not group.concepts[0].startswith(prefix)

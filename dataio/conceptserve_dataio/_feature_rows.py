@@ -1,17 +1,39 @@
-"""A table of inputs to predict for: no labels, and a bad cell costs only its own row."""
+"""A file of inputs to predict for. It has no labels, and a bad cell costs only its own row."""
 
+import json
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from conceptserve_dataio._features import measurements_by_value
+from conceptserve_dataio._table import Table, name_key
 from conceptserve_dataio._table_file import read_table
+from conceptserve_dataio._text import open_text
+from conceptserve_dataio._workbook import is_workbook
+from conceptserve_runtime._errors import InvalidInputError
+from conceptserve_runtime._model import read_file
 from conceptserve_runtime._schema import GROUP_SEPARATOR
 
 
-def read_feature_rows(path: Path, names: Collection[str]) -> list[dict[str, float | str]]:
-    """Each row's cells in the columns `names`. What is not a number stays text, for the model."""
-    table = read_table(path, names)
+def read_feature_rows(path: Path, names: Collection[str]) -> list[dict[str, Any]]:
+    """Each row's cells in the columns `names`. Others are dropped, so a training table will do."""
+    content = read_file(path)
+    try:
+        text = "" if is_workbook(content) else open_text(path, content).read().lstrip()
+        if text.startswith(("{", "[")):
+            return _json_rows(path, text, names)
+        return _table_rows(read_table(path, names), names)
+    except InvalidInputError as error:
+        if error.reason not in ("TEXT_UNREADABLE", "TABLE_MALFORMED"):
+            raise
+        raise _not_a_table(error.message) from None
+
+
+def _table_rows(table: Table, names: Collection[str]) -> list[dict[str, Any]]:
+    """What is not a number stays text, for the model to accept or refuse."""
     columns = {name: column for name in names if (column := table.find(name))}
+    if not columns:
+        raise _not_a_table(f"{table.source} has none of the model's columns.")
     categories = {name.partition(GROUP_SEPARATOR)[0] for name in names if GROUP_SEPARATOR in name}
     measured = [column for name, column in columns.items() if name not in categories]
     cells = {}
@@ -22,3 +44,22 @@ def read_feature_rows(path: Path, names: Collection[str]) -> list[dict[str, floa
                 by_value[at] = by_value[at] if amount is None else amount
         cells[name] = [by_value[code] for code in column.codes.tolist()]
     return [{name: cells[name][row] for name in cells} for row in range(len(table))]
+
+
+def _json_rows(path: Path, text: str, names: Collection[str]) -> list[dict[str, Any]]:
+    try:
+        parsed = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise _not_a_table(f"{path} is not valid JSON ({error}).") from None
+    rows = parsed if isinstance(parsed, list) else [parsed]
+    if not rows or not all(isinstance(row, dict) for row in rows):
+        raise _not_a_table(f"{path} has no rows of named values.")
+    spelt = {name_key(name): name for name in names}
+    return [{spelt[name_key(k)]: v for k, v in row.items() if name_key(k) in spelt} for row in rows]
+
+
+def _not_a_table(cause: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"This model takes features, from a CSV, .xlsx or JSON file. {cause}",
+        reason="TABLE_UNREADABLE",
+    )

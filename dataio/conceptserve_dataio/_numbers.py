@@ -44,7 +44,7 @@ def is_ambiguous(text: str) -> bool:
 
 def decimal_marks(texts: Iterable[str]) -> set[str]:
     """The decimal marks that these texts can only be read with."""
-    marks = set()
+    marks: set[str] = set()
     for text in texts:
         if "," in text or ("." in text and ("." not in marks or text.count(".") > 1)):
             readable = [mark for mark in ".," if _read(text, mark) is not None]

@@ -11,7 +11,7 @@ from conceptserve_dataio._prepare._download import (
     records,
 )
 
-# The other ten attributes stand alone.
+# The other twelve attributes stand alone.
 _GROUPS = {
     "colour": "black white blue brown gray orange red yellow",
     "fur_pattern": "patches spots stripes furry hairless toughskin",

@@ -79,6 +79,11 @@ def _members(
     grouped = [name for names in members.values() for name in names]
     if len(set(grouped)) < len(grouped):
         raise _invalid("'concept_map' lists a concept twice")
+    if config.has_policy and grouped != sorted(grouped, key=list(concepts).index):
+        _log.warning(
+            "'concept_map' does not follow the concepts' order. The policy's scores are taken in "
+            "its order, so check that no tool has sorted its keys since training."
+        )
     alone = {name: (name,) for name in concepts if name not in grouped}
     for name in sorted(alone.keys() & members.keys()):
         raise _invalid(f"'concept_map' leaves out {quoted(name)}, and a group has its name")

@@ -32,7 +32,7 @@ def from_samples(samples: Samples, *, premultiplied: bool = False) -> Image.Imag
 
 def to_bytes(samples: Samples, low: float, high: float) -> Pixels:
     """`low` becomes 0 and `high` 255; what lies beyond them is clipped."""
-    scaled = samples.astype(np.float64 if samples.dtype.itemsize > 2 else np.float32)
+    scaled: Samples = samples.astype(np.float64 if samples.dtype.itemsize > 2 else np.float32)
     scaled -= low
     scaled /= high - low or 1
     scaled *= 255

@@ -9,17 +9,16 @@ from conceptserve_runtime._images._refusals import refusal, undecodable
 Format = Literal["DICOM", "JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "HEIC"]
 
 _SIGNATURES: dict[Format, re.Pattern[bytes]] = {
-    kind: re.compile(pattern, re.DOTALL)
-    for kind, pattern in (
-        ("JPEG", rb"\xff\xd8\xff"),
-        ("PNG", rb"\x89PNG\r\n\x1a\n"),
-        ("TIFF", rb"II[*+]\0|MM\0[*+]"),
-        ("GIF", rb"GIF8[79]a"),
-        ("WEBP", rb"RIFF....WEBP"),
-        ("BMP", rb"BM.{12}.\0\0\0"),
-        # With no preamble, a data set starts at an early element of group 0, 2 or 8.
-        ("DICOM", rb"[\x02\x08]\0.\0(?:[A-Z]{2}|..\0\0)|\0[\x02\x08]\0.[A-Z]{2}|\0{4}\x04\0{3}"),
-    )
+    "JPEG": re.compile(rb"\xff\xd8\xff"),
+    "PNG": re.compile(rb"\x89PNG\r\n\x1a\n"),
+    "TIFF": re.compile(rb"II[*+]\0|MM\0[*+]"),
+    "GIF": re.compile(rb"GIF8[79]a"),
+    "WEBP": re.compile(rb"(?s)RIFF....WEBP"),
+    "BMP": re.compile(rb"(?s)BM.{13}\0\0\0"),
+    # With no preamble, a data set starts at an early element of group 0, 2 or 8.
+    "DICOM": re.compile(
+        rb"(?s)[\x02\x08]\0.\0(?:[A-Z]{2}|..\0\0)|\0[\x02\x08]\0.[A-Z]{2}|\0{4}\x04\0{3}"
+    ),
 }
 _BRANDS: dict[Format, tuple[bytes, ...]] = {
     "AVIF": (b"avif", b"avis"),

@@ -34,6 +34,7 @@ def decode(content: bytes, request: Request) -> Image.Image:
 
 def _load(content: bytes, request: Request) -> Image.Image:
     image = open_checked(content, request)
-    if request.preprocessing and (side := least_useful_side(request.preprocessing)):
+    pixels = image.width * image.height
+    if request.preprocessing and (side := least_useful_side(request.preprocessing, pixels)):
         image.draft(None, (side, side))
     return load_upright(image)

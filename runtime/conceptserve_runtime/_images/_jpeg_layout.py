@@ -31,7 +31,7 @@ class Layout:
 def read_layout(content: bytes) -> Layout:
     """Raises unless the scans cover every coefficient of every channel, to its last bit."""
     position, process, scans, stray = 2, 0, 0, 0
-    missing: dict[int, set[int]] = {}
+    missing: dict[int, int] = {}  # For each channel, a bit for each of its 64 coefficients.
     for _ in range(_MOST_SEGMENTS):
         found = _MARKER.search(content, position)
         if not found or (marker := content[found.start() + 1]) == _END_OF_IMAGE:
@@ -42,7 +42,7 @@ def read_layout(content: bytes) -> Layout:
             raise truncated()
         if marker in _FRAMES:
             process, channels = marker, content[found.end() + 8 : position : 3]
-            missing = {channel: set(range(64)) for channel in channels}
+            missing = dict.fromkeys(channels, 2**64 - 1)
         elif marker == _SCAN:
             scans += 1
             if scans > _MOST_SCANS or stray > _MOST_STRAY_BYTES:
@@ -57,7 +57,7 @@ def read_layout(content: bytes) -> Layout:
     raise undecodable("it has far more parts than any JPEG needs")
 
 
-def _tick_off(missing: dict[int, set[int]], scan: bytes, is_progressive: bool) -> None:
+def _tick_off(missing: dict[int, int], scan: bytes, is_progressive: bool) -> None:
     first, last, bits = scan[-3:]
     if not is_progressive:
         first, last, bits = 0, 63, 0
@@ -65,4 +65,4 @@ def _tick_off(missing: dict[int, set[int]], scan: bytes, is_progressive: bool) -
     channels = missing if scan[0] >= len(missing) else scan[1:-3:2]
     if bits & 0x0F == 0:
         for channel in channels:
-            missing[channel] -= set(range(first, last + 1))
+            missing[channel] &= ~((2 << last) - (1 << first))

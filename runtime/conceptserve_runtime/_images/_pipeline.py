@@ -1,6 +1,8 @@
 """From a file to the encoder's pixels, in this process."""
 
 import importlib
+from functools import cache
+from types import ModuleType
 
 import numpy as np
 from PIL import Image
@@ -20,7 +22,7 @@ _MODULES = {"JPEG": "_jpeg", "PNG": "_png", "TIFF": "_tiff", "HEIC": "_heic", "D
 
 def decode(content: bytes, request: Request) -> Pixels:
     """Raises only errors that say what is wrong with the file."""
-    decoder = importlib.import_module(f"{__package__}.{_MODULES.get(request.kind, '_pillow')}")
+    decoder = _decoder(request.kind)
     try:
         return finish(decoder.decode(content, request), request.preprocessing)
     except (InvalidInputError, MemoryError, ImportError):
@@ -30,6 +32,11 @@ def decode(content: bytes, request: Request) -> Pixels:
     except Exception as error:  # On damaged data, decoders raise all kinds of errors.
         is_cut_off = isinstance(error, EOFError) or "truncated" in str(error).casefold()
         raise truncated() if is_cut_off else undecodable() from None
+
+
+@cache
+def _decoder(kind: str) -> ModuleType:
+    return importlib.import_module(f"{__package__}.{_MODULES.get(kind, '_pillow')}")
 
 
 def finish(image: Image.Image, preprocessing: Preprocessing | None) -> Pixels:

@@ -8,16 +8,19 @@ from conceptserve_runtime._manifest import Preprocessing
 
 # Pillow widens this filter when it shrinks, so it does not alias. Trained models depend on it.
 _FILTER = Image.Resampling.BILINEAR
+_LARGE_PHOTO = 4_000_000
 
 
-def least_useful_side(preprocessing: Preprocessing) -> int | None:
-    """A decoder may shrink the picture this far: twice the target, so the filter has the last word.
+def least_useful_side(preprocessing: Preprocessing, pixels: int) -> int | None:
+    """How far a decoder may shrink the picture: not to the target, so the filter has the last word.
 
     It holds for both sides, as the picture may still be turned. None means no shrinking.
     """
     if preprocessing.resize == "none":
         return None
-    return 2 * (preprocessing.shorter_side or max(preprocessing.height, preprocessing.width))
+    target = preprocessing.shorter_side or max(preprocessing.height, preprocessing.width)
+    # The smaller margin lets a phone's photo be decoded at an eighth, for an input of 224 pixels.
+    return target * 3 // 2 if pixels > _LARGE_PHOTO else target * 2
 
 
 def fit(image: Image.Image, preprocessing: Preprocessing) -> Pixels:

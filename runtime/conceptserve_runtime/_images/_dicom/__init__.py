@@ -7,7 +7,7 @@ import pydicom
 from PIL import Image
 from pydicom import uid
 from pydicom.dataset import Dataset
-from pydicom.pixels import apply_color_lut
+from pydicom.pixels.processing import apply_color_lut
 
 from conceptserve_runtime._images._depth import Samples, from_samples, to_bytes
 from conceptserve_runtime._images._dicom._frames import count_frames, decode_frame

@@ -1,0 +1,77 @@
+"""Picture files for tests, in every format that is read."""
+
+import io
+
+import numpy as np
+import pydicom
+from PIL import Image
+from pydicom import uid
+from pydicom.encaps import encapsulate
+
+from conceptserve_runtime._images import read_image
+
+#: In the header of every DICOM file made here.
+CANARY = "CANARY^Patient"
+#: Every level from 0 to 255, and unlike itself under every turn.
+GREY = np.arange(256, dtype=np.uint8).reshape(8, 32).repeat(4, axis=0)
+COLOUR = np.stack([GREY, GREY.T, 255 - GREY], axis=-1)
+
+
+def saved(image, kind="PNG", **options):
+    file = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, kind, **options)
+    return file.getvalue()
+
+
+def error_of(content, expected, **options):
+    """The mean distance, in levels, of the whole decoded picture from `expected`."""
+    expected = np.asarray(Image.fromarray(expected).convert("RGB"), dtype=int)
+    return np.abs(read_image(content, None, **options) - expected).mean()
+
+
+def item(**elements):
+    dataset = pydicom.Dataset()
+    for keyword, value in elements.items():
+        if keyword == "LUTData":
+            dataset.add_new(keyword, "OW", value.astype("<u2").tobytes())
+        elif keyword in ("LUTDescriptor", "PixelPaddingValue"):
+            dataset.add_new(keyword, "SS" if np.min(value) < 0 else "US", value)
+        else:
+            setattr(dataset, keyword, value)
+    return dataset
+
+
+def dicom(frames, syntax=uid.ExplicitVRLittleEndian, encode=None, bare=False, **elements):
+    """`frames` is a list of arrays, and `encode` compresses one. `bare` has no preamble or meta."""
+    first = frames[0]
+    bits, is_colour = 8 * first.itemsize, first.ndim == 3
+    usual = {
+        "SOPClassUID": uid.SecondaryCaptureImageStorage,
+        "SOPInstanceUID": "1.2.3",
+        "PatientName": CANARY,
+        "Rows": first.shape[0],
+        "Columns": first.shape[1],
+        "NumberOfFrames": len(frames),
+        "SamplesPerPixel": 3 if is_colour else 1,
+        "PhotometricInterpretation": "RGB" if is_colour else "MONOCHROME2",
+        "PlanarConfiguration": 0,
+        "BitsAllocated": bits,
+        "BitsStored": bits,
+        "PixelRepresentation": int(first.dtype.kind == "i"),
+    }
+    dataset = item(**(usual | elements))
+    dataset.HighBit = dataset.BitsStored - 1
+    if encode:
+        dataset.add_new("PixelData", "OB", encapsulate([bytes(encode(f)) for f in frames]))
+    else:
+        order = "<" if syntax.is_little_endian else ">"
+        data = np.array(frames, dtype=first.dtype.newbyteorder(order)).tobytes()
+        dataset.add_new("PixelData", "OW" if bits > 8 else "OB", data)
+    file = io.BytesIO()
+    if bare:
+        encoding = {"implicit_vr": syntax.is_implicit_VR, "little_endian": syntax.is_little_endian}
+        pydicom.dcmwrite(file, dataset, **encoding)
+    else:
+        dataset.file_meta = pydicom.dataset.FileMetaDataset(item(TransferSyntaxUID=syntax))
+        pydicom.dcmwrite(file, dataset, enforce_file_format=True)
+    return file.getvalue()
