@@ -58,6 +58,8 @@ class PredictionReader:
             advice["suggestions"] = tuple(map(Suggestion, ranking.groups, ranking.scores))
         if reply.HasField("explanation"):
             advice["explanation"] = _read_explanation(reply.explanation, concepts)
+        if reply.rule:
+            advice["rule"] = {literal.concept: literal.present for literal in reply.rule}
         if reply.recalled:
             advice["recalled"] = tuple(map(read_entry, reply.recalled))
         return Prediction(

@@ -83,6 +83,9 @@ class Prediction:
     low_confidence: bool = False
     #: Whether the model's head alone would give another label.
     overruled: bool = False
+    #: From a model that answers through rules: the concepts that its rule for the label needs
+    #: present or absent. None if it has no such rule that holds.
+    rule: dict[str, bool] | None = None
     #: For `suggest=`: the policy, and the open groups in its order.
     policy: str | None = None
     suggestions: tuple[Suggestion, ...] = ()

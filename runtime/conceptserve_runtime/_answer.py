@@ -44,6 +44,9 @@ class Answer:
     suggestions: tuple[Suggestion, ...] = ()
     #: On request.
     explanation: Explanation | None = None
+    #: From a model that answers through rules: the concepts that its rule for the label needs
+    #: present or absent. None if it has no such rule that holds.
+    rule: dict[str, bool] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,7 @@ class Outcome:
     head_label_index: int
     mode: Mode
     shift_score: float | None
+    rule: dict[str, bool] | None = None
 
     @property
     def shifted(self) -> bool:
@@ -93,4 +97,5 @@ class Outcome:
             shifted=self.shifted,
             low_confidence=self.is_below(min_confidence),
             overruled=self.overruled,
+            rule=self.rule,
         )

@@ -26,6 +26,7 @@ from conceptserve_runtime._graphs import Graphs
 from conceptserve_runtime._images import MAX_PIXELS, read_image, read_pixels
 from conceptserve_runtime._manifest import SELFTEST_FILE
 from conceptserve_runtime._modes import UNCORRECTED, Decider, Mode
+from conceptserve_runtime._rules import rule_that_holds
 from conceptserve_runtime._selftest import replay_selftest
 from conceptserve_runtime._sessions import Device
 from conceptserve_runtime._situation import Situation
@@ -153,7 +154,7 @@ class Engine:
         labels = decisions.class_probs.argmax(axis=1).tolist()
         head_labels = decisions.head_probs.argmax(axis=1).tolist()
         scores = situation.encodings.get("shift_score")
-        return list(
+        outcomes = list(
             map(
                 Outcome,
                 labels,
@@ -165,6 +166,13 @@ class Engine:
                 repeat(None) if scores is None else scores.ravel().tolist(),
             )
         )
+        if decisions.rule_literals is not None:
+            for outcome, literals in zip(outcomes, decisions.rule_literals, strict=True):
+                of_label = literals[outcome.label_index]
+                outcome.rule = rule_that_holds(
+                    of_label, outcome.concept_probs, self.manifest.concepts
+                )
+        return outcomes
 
     def situation(self, batch: Sequence[Review]) -> Situation:
         """The reviews as arrays."""

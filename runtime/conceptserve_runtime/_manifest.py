@@ -38,6 +38,19 @@ class Preprocessing(BaseModel):
         return self
 
 
+class Rule(BaseModel):
+    """A conjunction that the model uses for a class, with its record on the training data."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    label: str
+    #: The concepts that it needs present, or absent.
+    literals: dict[str, bool]
+    #: The samples that it holds for, and the share of them that are of the class.
+    support: int
+    precision: float
+
+
 class Manifest(Schema):
     """A bundle's schema, input, optional graph parts and checksums."""
 
@@ -50,6 +63,10 @@ class Manifest(Schema):
     feature_names: tuple[str, ...] = ()
     # The optional graph inputs and outputs that this bundle has.
     extras: tuple[str, ...] = ()
+    # For a model that answers through rules.
+    rules: tuple[Rule, ...] = ()
+    # For a model whose concepts each read a few columns of a table: which.
+    concept_columns: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     # In a guarded answer, the corrected head's weight against that of Bayes' rule.
     guard_head_weight: float = Field(default=0.5, ge=0, le=1)
     # How far a probability in the self-test may be from the stored one.

@@ -37,6 +37,8 @@ class Decisions:
     trust: Floats
     #: [N, L]: what the head alone says.
     head_probs: Floats
+    #: [N, L, K], if the head answers through rules.
+    rule_literals: Floats | None = None
 
 
 class Decider:
@@ -47,6 +49,7 @@ class Decider:
         self.extras = frozenset(graphs.manifest.extras)
         self.classes = len(graphs.manifest.classes)
         self.has_guard = {"evidence_logits", "shift_score"} <= self.extras
+        self._outputs = ["logits", "concepts", *(self.extras & {"rule_literals"})]
         self._prior: Floats | None = None
 
     def mode(self, asked: str | None) -> Mode:
@@ -89,20 +92,18 @@ class Decider:
         **optional: Floats,
     ) -> Decisions:
         """One run of the head. `encodings` come from `complete`; `optional` are head inputs."""
-        wanted = [
-            "logits",
-            "concepts",
-            *(["evidence_logits"] if mode is not Mode.AS_TRAINED else []),
-        ]
+        wanted = self._outputs if mode is Mode.AS_TRAINED else [*self._outputs, "evidence_logits"]
         outputs = self._graphs.head(_feed(encodings, mask, values) | optional, wanted)
-        head_probs, concepts = softmax(outputs["logits"]), outputs["concepts"]
+        answer = head_probs = softmax(outputs["logits"])
         if mode is Mode.AS_TRAINED:
-            return Decisions(head_probs, concepts, np.ones(len(mask), np.float32), head_probs)
-        evidence = softmax(outputs["evidence_logits"])
-        if mode is Mode.CORRECTIONS_ONLY:
-            return Decisions(evidence, concepts, np.zeros(len(mask), np.float32), head_probs)
-        answer, trust = self.guarded(encodings, head_probs, evidence)
-        return Decisions(answer, concepts, trust, head_probs)
+            trust = np.ones(len(mask), np.float32)
+        elif mode is Mode.CORRECTIONS_ONLY:
+            answer, trust = softmax(outputs["evidence_logits"]), np.zeros(len(mask), np.float32)
+        else:
+            answer, trust = self.guarded(encodings, head_probs, softmax(outputs["evidence_logits"]))
+        return Decisions(
+            answer, outputs["concepts"], trust, head_probs, outputs.get("rule_literals")
+        )
 
     def answer(self, situation: Situation, mode: Mode) -> Decisions:
         """`decide`, with the optional inputs that this head has."""

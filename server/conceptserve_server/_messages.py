@@ -100,6 +100,8 @@ def write_prediction(
         reply.shifted = outcome.shifted
         reply.overruled = outcome.overruled
     reply.low_confidence = outcome.is_below(min_confidence)
+    if outcome.rule:
+        reply.rule.extend(pb.Literal(concept=c, present=p) for c, p in outcome.rule.items())
     classes, concepts = outcome.class_probs.tolist(), outcome.concept_probs.tolist()
     if known_model_id == manifest.model_id:
         reply.packed.classes.extend(classes)
