@@ -28,7 +28,7 @@ from conceptserve_runtime._manifest import SELFTEST_FILE
 from conceptserve_runtime._modes import UNCORRECTED, Decider, Mode
 from conceptserve_runtime._rules import rule_that_holds
 from conceptserve_runtime._selftest import replay_selftest
-from conceptserve_runtime._sessions import Device
+from conceptserve_runtime._sessions import Device, GpuOptions
 from conceptserve_runtime._situation import Situation
 from conceptserve_runtime._state import Encoded, damaged_state
 
@@ -54,12 +54,16 @@ class Engine:
     """A loaded bundle that passed its self-test. Safe to call from several threads."""
 
     def __init__(
-        self, bundle: Bundle | Path, device: Device = "auto", threads: int | None = None
+        self,
+        bundle: Bundle | Path,
+        device: Device = "auto",
+        threads: int | None = None,
+        gpu: GpuOptions | None = None,
     ) -> None:
         if isinstance(bundle, Path):
             bundle = read_bundle(bundle)
         self.manifest = bundle.manifest
-        self.graphs = Graphs(bundle, device, threads)
+        self.graphs = Graphs(bundle, device, threads, gpu)
         self._output_sizes = replay_selftest(self.graphs, bundle.files[SELFTEST_FILE])
         self.decider = Decider(self.graphs)
         if self.decider.has_guard:

@@ -62,6 +62,12 @@ class DeviceError(PreconditionError):
     reason = "DEVICE_UNAVAILABLE"
 
 
+class DeviceFailedError(DeviceError):
+    """The device worked, and then failed. Another replica may still answer."""
+
+    code = "UNAVAILABLE"
+
+
 def quoted(text: object, limit: int = 80) -> str:
     """Quotes a caller's value, shortened: an error has to fit in gRPC's trailers."""
     shown = repr(text)

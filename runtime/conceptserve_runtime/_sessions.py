@@ -2,11 +2,12 @@
 
 import contextlib
 import io
-import sys
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import onnxruntime as ort
 
+from conceptserve_runtime._cuda_driver import Gpu
 from conceptserve_runtime._errors import DeviceError
 
 Device = Literal["auto", "cpu", "cuda"]
@@ -19,21 +20,47 @@ _FATAL_ONLY = 4
 ort.disable_telemetry_events()
 
 
+@dataclass(frozen=True)
+class GpuOptions:
+    """How the encoder uses a GPU, if it runs on one."""
+
+    #: Which GPU, counted from 0 among those that CUDA_VISIBLE_DEVICES leaves.
+    index: int = 0
+    #: For one model's weights and working memory. CUDA's own context comes on top.
+    memory_limit_mb: int | None = None
+    #: The largest batch that is warmed up. A larger one runs in parts.
+    max_batch_size: int = 32
+
+    def for_provider(self) -> dict[str, str]:
+        """As the CUDA provider takes them."""
+        options = {
+            "device_id": str(self.index),
+            # The shapes are few and known, so doubling the arena would only waste memory.
+            "arena_extend_strategy": "kSameAsRequested",
+        }
+        if self.memory_limit_mb is not None:
+            options["gpu_mem_limit"] = str(self.memory_limit_mb << 20)
+            # Otherwise cuDNN's search for kernels takes as much as it can get.
+            options["cudnn_conv_use_max_workspace"] = "0"
+        return options
+
+
 def cpu_session(graph: bytes, threads: int) -> Session:
     """A session that uses `threads` cores, and none while idle."""
     return _session(graph, threads, [_CPU])
 
 
-def cuda_session(graph: bytes, threads: int) -> Session:
+def cuda_session(graph: bytes, threads: int, gpu: GpuOptions | None = None) -> Session:
     """A session on the GPU. ONNX Runtime would fall back to the CPU silently; this raises."""
     if _CUDA not in ort.get_available_providers():
         raise DeviceError("CUDA cannot be used: this build of ONNX Runtime has no CUDA provider.")
-    _require_driver()
+    gpu = gpu or GpuOptions()
+    Gpu(gpu.index)
     # ONNX Runtime prints what it could not load, and does not raise.
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         ort.preload_dlls()
         try:
-            session = _session(graph, threads, [_CUDA, _CPU])
+            session = _session(graph, threads, [(_CUDA, gpu.for_provider()), _CPU])
         except Exception as error:
             raise DeviceError(f"CUDA cannot be used: {error}") from error
     if _CUDA not in session.get_providers():
@@ -42,20 +69,7 @@ def cuda_session(graph: bytes, threads: int) -> Session:
     return session
 
 
-def _require_driver() -> None:
-    import ctypes
-
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        raise DeviceError("CUDA cannot be used: no NVIDIA driver is installed.") from None
-    if status := driver.cuInit(0):
-        raise DeviceError(
-            f"CUDA cannot be used: the NVIDIA driver finds no working GPU (cuInit gave {status})."
-        )
-
-
-def _session(graph: bytes, threads: int, providers: list[str]) -> Session:
+def _session(graph: bytes, threads: int, providers: list[Any]) -> Session:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
