@@ -6,23 +6,24 @@ COPY . .
 RUN python -m venv /opt/conceptserve
 
 FROM source AS cpu-packages
-RUN /opt/conceptserve/bin/pip install --no-cache-dir .
+RUN /opt/conceptserve/bin/pip install --no-cache-dir ".[traces]"
 
 # CUDA and cuDNN come from pip; the host supplies only the driver.
 FROM source AS cuda-packages
-RUN /opt/conceptserve/bin/pip install --no-cache-dir ".[gpu]"
+RUN /opt/conceptserve/bin/pip install --no-cache-dir ".[gpu,traces]"
 
 FROM python:3.11-slim AS base
 RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin conceptserve
 USER 10001
-# The container's own interfaces: what the host exposes is decided where ports are published.
+# The container's own interfaces. So the server starts only with API keys, client certificates or
+# --allow-unauthenticated; the default command, which serves the demo model, has that flag.
 ENV PATH=/opt/conceptserve/bin:$PATH \
     CONCEPTSERVE_SERVE_HOST=0.0.0.0
 EXPOSE 50051 9464
 HEALTHCHECK --start-period=60s \
-    CMD ["python", "-c", "import conceptserve; conceptserve.Client(timeout=5).list_models()"]
+    CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 9464, 5); c.request('GET', '/readyz'); assert c.getresponse().status == 200"]
 ENTRYPOINT ["conceptserve"]
-CMD ["serve"]
+CMD ["serve", "--allow-unauthenticated"]
 
 FROM base AS cuda
 COPY --from=cuda-packages /opt/conceptserve /opt/conceptserve

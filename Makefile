@@ -3,8 +3,9 @@ DEV_EXTRAS := train,dev
 PROTOS := $(wildcard proto/conceptserve/v1/*.proto)
 # A stamp that is written last, so that an install which was cut short is done again.
 DEV := .venv/.installed
+PEERS := $(patsubst %,.venv-peers/%/.installed,triton mosec mlserver)
 
-.PHONY: help demo test lint format stubs demo-bundle tools
+.PHONY: help demo test lint format stubs demo-bundle tools bench gpu-check
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,11 +29,19 @@ format: $(DEV) ## Fix what ruff can
 stubs: .venv-stubs/.installed ## Generate the Python stubs from proto/
 	.venv-stubs/bin/python -m grpc_tools.protoc -Iproto \
 		--python_out=client --pyi_out=client --grpc_python_out=client $(PROTOS)
+	rm client/conceptserve/v1/open_inference_pb2_grpc.py  # It declares no service.
 
 demo-bundle: $(DEV) ## Train and export the built-in model again
 	.venv/bin/python -m examples.digit_sum
 
 tools: .tools/.installed ## Install buf, grpcurl and docker-compose for the tests; needs micromamba
+
+bench: $(DEV) ## Measure the server beside Triton, mosec and MLServer; needs Linux and two cores
+	-@$(MAKE) --no-print-directory --keep-going $(PEERS)
+	.venv/bin/python -m benchmarks.serving $(BENCH_OPTIONS)
+
+gpu-check: .venv-gpu/.installed ## Check answers and measure speed on an NVIDIA GPU
+	.venv-gpu/bin/python -m benchmarks.gpu_check
 
 # $(call install,ARGUMENTS) makes the target's virtual environment and runs pip in it.
 define install
@@ -50,6 +59,13 @@ $(DEV): pyproject.toml
 
 .venv-stubs/.installed: proto/requirements.txt
 	$(call install,--requirement $<)
+
+.venv-peers/%/.installed: benchmarks/peers/%.txt
+	$(call install,--no-compile --requirement $<)
+
+.venv-gpu/.installed: pyproject.toml
+	@nvidia-smi --list-gpus || { echo "This needs an NVIDIA GPU and its driver; none was found."; exit 1; }
+	$(call install,--editable '.[train,gpu]')
 
 .tools/.installed:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge \

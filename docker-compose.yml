@@ -4,7 +4,8 @@
 name: conceptserve
 
 x-server: &server
-  command: ["serve", "/models"]
+  # Its ports are published on loopback alone.
+  command: ["serve", "/models", "--allow-unauthenticated"]
   volumes:
     - type: bind
       source: ${MODELS:-./cli/conceptserve_cli/digit_sum}

@@ -18,11 +18,17 @@ VERBS = {
     "import": "_import",
     "evaluate": "_evaluate",
     "compare": "_compare",
+    "analyze": "_analyze",
+    "rules": "_rules",
+    "wrap": "_wrap",
     "serve": "_serve",
     "predict": "_predict",
+    "bench": "_bench",
     "preview": "_preview",
     "review": "_review",
     "memory": "_memory",
+    "diff": "_diff",
+    "audit": "_audit",
 }
 
 # The packages whose progress a user wants to read; other libraries show warnings only.

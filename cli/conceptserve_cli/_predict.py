@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from conceptserve_cli._connection import ApiKeyFile, Tls, TlsCa, TlsCert, TlsKey, credentials
 from conceptserve_cli._failures import FAILED
 
 
@@ -25,6 +26,12 @@ def command(
     ] = None,
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which model, where several are served.")
+    ] = None,
+    version: Annotated[
+        str | None, typer.Option(metavar="V", help="Which of its versions. Default: the latest.")
+    ] = None,
+    case_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="The case's name, for the server's audit log.")
     ] = None,
     corrections: Annotated[
         list[str] | None,
@@ -69,10 +76,17 @@ def command(
         bool, typer.Option("--explain", help="Give each concept's contribution to the label.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+    tls: Tls = False,
+    tls_ca: TlsCa = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    api_key_file: ApiKeyFile = None,
 ) -> None:
     """Print each input's label and concepts. Exits with 1 if any input failed."""
-    if bundle and (address or model):
-        raise typer.BadParameter("--bundle needs no server, so leave out --address and --model.")
+    if bundle and (address or model or version or case_id):
+        raise typer.BadParameter(
+            "--bundle needs no server, so leave out --address, --model, --version and --case-id."
+        )
     if bool(files) == bool(features):
         raise typer.BadParameter("Give one or more FILEs, or one row as --feature NAME=VALUE.")
     for pair in [*(corrections or ()), *(features or ())]:
@@ -86,12 +100,15 @@ def command(
         "explain": explain,
         "costs": dict(map(_cost, costs or ())),
     }
+    if not bundle:
+        options |= {"version": version, "case_id": case_id}
 
     from conceptserve_cli._predict_output import print_json, print_text
     from conceptserve_cli._predicting import open_predictor, predict_all
 
     failed = False
-    with open_predictor(address, bundle, model, options) as predictor:
+    secured = credentials(tls, tls_ca, tls_cert, tls_key, api_key_file)
+    with open_predictor(address, bundle, model, options, secured) as predictor:
         for case, result in predict_all(predictor, files or [], features or [], corrections or []):
             (print_json if as_json else print_text)(case, result)
             failed |= isinstance(result, Exception)

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from conceptserve import ConceptServeError, Prediction
 from conceptserve_cli._cases import Case
 from conceptserve_runtime import Answer, ConceptError
+from conceptserve_runtime._rules import rule_text
 
 Result = Answer | Prediction | ConceptError | ConceptServeError
 
@@ -30,6 +31,10 @@ def print_json(case: Case, result: Result) -> None:
         line["error"] = {"code": code, "reason": result.reason, "message": result.message}
     else:
         line.update({name: getattr(result, name) for name in (*_ALWAYS, *_FLAGS)})
+        if version := getattr(result, "version", ""):
+            line["version"] = version
+        if result.rule:
+            line["rule"] = result.rule
         if result.policy:
             line["policy"] = result.policy
             line["suggestions"] = [each._asdict() for each in result.suggestions]
@@ -49,6 +54,8 @@ def print_text(case: Case, result: Result) -> None:
     for flag, warning in _FLAGS.items():
         if getattr(result, flag):
             print(f"  Warning: {warning}")
+    if result.rule:
+        print(f"  Rule: {rule_text(result.rule)}")
 
     why = result.explanation.classes[result.label] if result.explanation else None
     for name, probability in result.concepts.items():

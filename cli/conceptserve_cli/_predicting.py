@@ -26,10 +26,11 @@ class _Server:
     def __init__(self, client: Client, model: str | None, options: Mapping[str, Any]) -> None:
         self._client = client
         self._model = model
+        self._version = options.get("version")
         self.predict = partial(client.predict, model=model, **options)
 
     def names(self) -> tuple[Sequence[str], Sequence[str]]:
-        info = self._client.get_model(self._model)
+        info = self._client.get_model(self._model, version=self._version)
         return info.concepts, info.feature_names
 
 
@@ -47,13 +48,17 @@ Predictor = _Server | _Bundle
 
 @contextmanager
 def open_predictor(
-    address: str | None, bundle: Path | None, model: str | None, options: Mapping[str, Any]
+    address: str | None,
+    bundle: Path | None,
+    model: str | None,
+    options: Mapping[str, Any],
+    credentials: Mapping[str, Any],
 ) -> Iterator[Predictor]:
     """The bundle if there is one, else the server. `options` are keywords of `predict`."""
     if bundle:
         yield _Bundle(bundle, options)
     else:
-        with Client(address or DEFAULT_ADDRESS) as client:
+        with Client(address or DEFAULT_ADDRESS, **credentials) as client:
             yield _Server(client, model, options)
 
 

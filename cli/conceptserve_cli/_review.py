@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from conceptserve_cli._connection import ApiKeyFile, Tls, TlsCa, TlsCert, TlsKey, credentials
+
 
 def command(
     address: Annotated[
@@ -23,6 +25,11 @@ def command(
     port: Annotated[
         int, typer.Option(metavar="N", min=0, max=65535, help="The page's port; 0 picks one.")
     ] = 8051,
+    tls: Tls = False,
+    tls_ca: TlsCa = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    api_key_file: ApiKeyFile = None,
 ) -> None:
     """Serve a web page for checking and correcting answers, until Ctrl-C."""
     if bundle and address:
@@ -37,7 +44,8 @@ def command(
     with ExitStack() as stack:
         if bundle:
             address = stack.enter_context(child_server(bundle, "auto"))
-        client = stack.enter_context(Client(address or DEFAULT_ADDRESS))
+        secured = {} if bundle else credentials(tls, tls_ca, tls_cert, tls_key, api_key_file)
+        client = stack.enter_context(Client(address or DEFAULT_ADDRESS, **secured))
         client.get_model(model)  # A wrong address or name is better told here than in the browser.
         page = stack.enter_context(PageServer(host, port, ReviewApi(client, model)))
         if not page.on_loopback:

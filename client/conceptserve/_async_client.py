@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Self, Unpack
 
 import grpc
 
 from conceptserve._attempts import Attempts
-from conceptserve._channel import DEFAULT_ADDRESS, channel_options
+from conceptserve._channel import DEFAULT_ADDRESS, Credentials, call_metadata, open_channel
 from conceptserve._exchanges import BatchResults, Exchange, Exchanges, Previous, Result
 from conceptserve._options import Options
 from conceptserve._replies import read_entry, read_model
@@ -22,12 +23,18 @@ class AsyncClient:
     """`Client` for asyncio. Make it, and use it, inside one running event loop."""
 
     def __init__(
-        self, address: str = DEFAULT_ADDRESS, *, timeout: float = 30.0, retries: int = 4
+        self,
+        address: str = DEFAULT_ADDRESS,
+        *,
+        timeout: float = 30.0,
+        retries: int = 4,
+        **credentials: Unpack[Credentials],
     ) -> None:
         self._address = address
         self._timeout = timeout
         self._retries = retries
-        self._channel = grpc.aio.insecure_channel(address, channel_options(address))
+        self._metadata = call_metadata(credentials)
+        self._channel: grpc.aio.Channel = open_channel(grpc.aio, address, credentials)
         self._stub = ConceptServiceStub(self._channel)
         self._exchanges = Exchanges()
 
@@ -88,7 +95,12 @@ class AsyncClient:
 
     def stream(self) -> AsyncReviewStream:
         """Opens one stream for many reviews. Use it in `async with`."""
-        return AsyncReviewStream(self._stub.Review, self._exchanges, self._address, self._timeout)
+        return AsyncReviewStream(
+            partial(self._stub.Review, metadata=self._metadata),
+            self._exchanges,
+            self._address,
+            self._timeout,
+        )
 
     async def remember(
         self, previous: Previous, corrections: Values, *, timeout: float | None = None
@@ -110,10 +122,11 @@ class AsyncClient:
         await self._call(self._stub.DeleteMemoryEntry, request, timeout)
 
     async def get_model(
-        self, model: str | None = None, *, timeout: float | None = None
+        self, model: str | None = None, *, version: str | None = None, timeout: float | None = None
     ) -> ModelInfo:
         """Describes a model. Its name is needed only where several are served."""
-        reply = await self._call(self._stub.GetModel, pb.GetModelRequest(name=model), timeout)
+        request = pb.GetModelRequest(name=model, version=None if version is None else str(version))
+        reply = await self._call(self._stub.GetModel, request, timeout)
         return read_model(reply.model)
 
     async def list_models(self, *, timeout: float | None = None) -> list[ModelInfo]:
@@ -147,6 +160,8 @@ class AsyncClient:
         attempts = Attempts(self._address, timeout, self._retries)
         while True:
             try:
-                return await method(request, timeout=attempts.seconds_left())
+                return await method(
+                    request, timeout=attempts.seconds_left(), metadata=self._metadata
+                )
             except grpc.RpcError as failure:
                 await asyncio.sleep(attempts.pause_after(failure))

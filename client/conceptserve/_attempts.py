@@ -30,12 +30,13 @@ class Attempts:
 
     def pause_after(self, failure: grpc.RpcError) -> float:
         """How long to wait before the next try. Raises `ConceptServeError` if there is none."""
-        error, asked = read_failure(failure, self._address, self._timeout)
-        # Overload and an oversized message share a code; only overload comes with a delay.
-        overloaded = error.code is grpc.StatusCode.RESOURCE_EXHAUSTED and asked is not None
+        error = read_failure(failure, self._address, self._timeout)
+        # Only a delay tells overload from an oversized message, or a version that this replica
+        # is about to load from one that is gone.
+        asked = error.retry_delay
         pause = max(asked or 0, self._backoff) * random.uniform(1, 1.25)
         can_wait = self._retries_left > 0 and pause < self.seconds_left()
-        if not (can_wait and (overloaded or error.code in _TRANSIENT)):
+        if not (can_wait and (asked is not None or error.code in _TRANSIENT)):
             raise error from None
         self._retries_left -= 1
         self._backoff = min(2 * self._backoff, _LONGEST_PAUSE_S)

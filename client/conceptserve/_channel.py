@@ -1,10 +1,63 @@
 """How both clients set up their gRPC channel."""
 
 import ipaddress
+import os
+from pathlib import Path
+from typing import Any, TypedDict
+
+import grpc
+
+from conceptserve._errors import invalid
 
 DEFAULT_ADDRESS = "localhost:50051"
 # The most that a server can be set to take. Its own limit is usually lower, and it says so.
 MAX_MESSAGE_BYTES = 1 << 30
+
+
+class Credentials(TypedDict, total=False):
+    """How a client secures its connection, and proves who it is."""
+
+    #: Sent with every call. Without TLS it can be read on the way.
+    api_key: str | None
+    #: Use TLS, trusting gRPC's public authorities. Any of the files below implies it.
+    tls: bool
+    #: A PEM file of the authorities to trust in their place.
+    tls_ca: str | os.PathLike[str] | None
+    #: PEM files of the client's own certificate and key, for mutual TLS.
+    tls_cert: str | os.PathLike[str] | None
+    tls_key: str | os.PathLike[str] | None
+
+
+def open_channel(api: Any, address: str, credentials: Credentials) -> Any:
+    """A channel of `api`, which is `grpc` or `grpc.aio`."""
+    if unknown := credentials.keys() - Credentials.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    paths = credentials.get("tls_ca"), credentials.get("tls_key"), credentials.get("tls_cert")
+    if not (credentials.get("tls") or any(paths)):
+        return api.insecure_channel(address, channel_options(address))
+    if bool(paths[1]) != bool(paths[2]):
+        raise invalid("`tls_cert` and `tls_key` go together.", "INVALID_CREDENTIALS")
+    secured = grpc.ssl_channel_credentials(*(_read_pem(path) if path else None for path in paths))
+    return api.secure_channel(address, secured, channel_options(address))
+
+
+def call_metadata(credentials: Credentials) -> tuple[tuple[str, str], ...] | None:
+    """What goes with every call."""
+    if not (key := (credentials.get("api_key") or "").strip()):
+        return None
+    if not (key.isascii() and key.isprintable()):
+        raise invalid("An API key is one line of ASCII characters.", "INVALID_CREDENTIALS")
+    return (("authorization", f"Bearer {key}"),)
+
+
+def _read_pem(path: str | os.PathLike[str]) -> bytes:
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise invalid(f"{path} cannot be read: {error.strerror}.", "INVALID_CREDENTIALS") from None
+    if b"-----BEGIN" not in content:
+        raise invalid(f"{path} is not a PEM file.", "INVALID_CREDENTIALS")
+    return content
 
 
 def channel_options(address: str) -> list[tuple[str, int]]:

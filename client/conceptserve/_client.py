@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Self, Unpack
 
 import grpc
 
 from conceptserve._attempts import Attempts
-from conceptserve._channel import DEFAULT_ADDRESS, channel_options
+from conceptserve._channel import DEFAULT_ADDRESS, Credentials, call_metadata, open_channel
 from conceptserve._exchanges import BatchResults, Exchange, Exchanges, Previous, Result
 from conceptserve._options import Options
 from conceptserve._replies import read_entry, read_model
@@ -26,12 +27,18 @@ class Client:
     """
 
     def __init__(
-        self, address: str = DEFAULT_ADDRESS, *, timeout: float = 30.0, retries: int = 4
+        self,
+        address: str = DEFAULT_ADDRESS,
+        *,
+        timeout: float = 30.0,
+        retries: int = 4,
+        **credentials: Unpack[Credentials],
     ) -> None:
         self._address = address
         self._timeout = timeout
         self._retries = retries
-        self._channel = grpc.insecure_channel(address, channel_options(address))
+        self._metadata = call_metadata(credentials)
+        self._channel: grpc.Channel = open_channel(grpc, address, credentials)
         self._stub = ConceptServiceStub(self._channel)
         self._exchanges = Exchanges()
 
@@ -92,7 +99,12 @@ class Client:
 
     def stream(self) -> ReviewStream:
         """Opens one stream for many reviews. Use it in `with`."""
-        return ReviewStream(self._stub.Review, self._exchanges, self._address, self._timeout)
+        return ReviewStream(
+            partial(self._stub.Review, metadata=self._metadata),
+            self._exchanges,
+            self._address,
+            self._timeout,
+        )
 
     def remember(
         self, previous: Previous, corrections: Values, *, timeout: float | None = None
@@ -113,9 +125,12 @@ class Client:
         request = pb.DeleteMemoryEntryRequest(id=entry_id)
         self._call(self._stub.DeleteMemoryEntry, request, timeout)
 
-    def get_model(self, model: str | None = None, *, timeout: float | None = None) -> ModelInfo:
+    def get_model(
+        self, model: str | None = None, *, version: str | None = None, timeout: float | None = None
+    ) -> ModelInfo:
         """Describes a model. Its name is needed only where several are served."""
-        reply = self._call(self._stub.GetModel, pb.GetModelRequest(name=model), timeout)
+        request = pb.GetModelRequest(name=model, version=None if version is None else str(version))
+        reply = self._call(self._stub.GetModel, request, timeout)
         return read_model(reply.model)
 
     def list_models(self, *, timeout: float | None = None) -> list[ModelInfo]:
@@ -149,6 +164,6 @@ class Client:
         attempts = Attempts(self._address, timeout, self._retries)
         while True:
             try:
-                return method(request, timeout=attempts.seconds_left())
+                return method(request, timeout=attempts.seconds_left(), metadata=self._metadata)
             except grpc.RpcError as failure:
                 time.sleep(attempts.pause_after(failure))

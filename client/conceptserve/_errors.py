@@ -21,7 +21,8 @@ class ConceptServeError(Exception):
     """A failed call.
 
     `code` is its gRPC status, `reason` a stable word for programs, `field` the part of the request
-    at fault, and `metadata` the variable parts of `message`.
+    at fault, and `metadata` the variable parts of `message`. `retry_delay` is set, in seconds,
+    if a later try may succeed. `request_id` finds the call in the server's log.
     """
 
     def __init__(
@@ -32,6 +33,8 @@ class ConceptServeError(Exception):
         reason: str,
         field: str | None = None,
         metadata: Mapping[str, str] | None = None,
+        retry_delay: float | None = None,
+        request_id: str | None = None,
     ) -> None:
         super().__init__(message)
         self.message = message
@@ -39,6 +42,8 @@ class ConceptServeError(Exception):
         self.reason = reason
         self.field = field
         self.metadata = dict(metadata or {})
+        self.retry_delay = retry_delay
+        self.request_id = request_id
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Lets the error cross a process pool, in spite of its keyword-only arguments.
@@ -59,26 +64,29 @@ def read_error(error: pb.Error) -> ConceptServeError:
         reason=error.reason,
         field=error.field or None,
         metadata=error.metadata,
+        retry_delay=_retry_delay(error),
     )
 
 
-def read_failure(
-    failure: grpc.RpcError, address: str, timeout: float
-) -> tuple[ConceptServeError, float | None]:
-    """The error for a failed call, and the seconds that the server asks us to wait, if it does."""
+def read_failure(failure: grpc.RpcError, address: str, timeout: float) -> ConceptServeError:
+    """The error for a failed call."""
     info = error_details_pb2.ErrorInfo()
     bad_request = error_details_pb2.BadRequest()
     retry = error_details_pb2.RetryInfo()
+    request = error_details_pb2.RequestInfo()
     trailers: Any = failure.trailing_metadata() or ()
     with contextlib.suppress(DecodeError):
         status = status_pb2.Status.FromString(dict(tuple(trailers)).get(_DETAILS_TRAILER, b""))
         for detail in status.details:
-            _ = detail.Unpack(info) or detail.Unpack(bad_request) or detail.Unpack(retry)
+            any(map(detail.Unpack, (info, bad_request, retry, request)))
 
     code = failure.code()
     message, reason = failure.details() or code.name, info.reason or code.name
     if not info.reason and code is grpc.StatusCode.UNAVAILABLE:
-        message = f"No server answers at {address}. Is `conceptserve serve` running? ({message})"
+        message = (
+            f"No server answers at {address}. Is `conceptserve serve` running, and do both sides "
+            f"agree on TLS? ({message})"
+        )
         reason = "SERVER_UNREACHABLE"
     elif not info.reason and code is grpc.StatusCode.DEADLINE_EXCEEDED:
         message = f"The server at {address} did not answer within {timeout:g} s."
@@ -89,7 +97,16 @@ def read_failure(
         )
         reason = "REQUEST_TOO_LARGE"
     field = next((violation.field for violation in bad_request.field_violations), None)
-    error = ConceptServeError(
-        message, code=code, reason=reason, field=field, metadata=info.metadata
+    return ConceptServeError(
+        message,
+        code=code,
+        reason=reason,
+        field=field,
+        metadata=info.metadata,
+        retry_delay=_retry_delay(retry),
+        request_id=request.request_id or None,
     )
-    return error, retry.retry_delay.ToNanoseconds() / 1e9 if retry.HasField("retry_delay") else None
+
+
+def _retry_delay(holder: Any) -> float | None:
+    return holder.retry_delay.ToNanoseconds() / 1e9 if holder.HasField("retry_delay") else None

@@ -5,8 +5,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from conceptserve._errors import ConceptServeError, invalid, read_error
 from conceptserve._options import Options, mode_number, text, write_options
-from conceptserve._replies import PredictionReader, read_entry
+from conceptserve._replies import Names, PredictionReader, read_entry
 from conceptserve._requests import Image, Values, add_corrections, predict_request, state_of
+from conceptserve._resent import SentCorrections
 from conceptserve._results import Counterfactual, MemoryEntry, Prediction
 from conceptserve.v1 import concept_service_pb2 as pb
 
@@ -28,6 +29,7 @@ class Exchanges:
 
     def __init__(self) -> None:
         self._reader = PredictionReader()
+        self._sent = SentCorrections()
 
     def predict(
         self,
@@ -44,9 +46,9 @@ class Exchanges:
         add_corrections(request, corrections or {})
         if options:
             write_options(request, options)
-        read = self._reader.read
+        corrected = tuple(corrections or ())
         return Exchange(
-            "Predict", request, lambda reply: read(reply.prediction, reply.state, names)
+            "Predict", request, lambda reply: self._read(reply, reply.state, names, corrected)
         )
 
     def intervene(
@@ -57,8 +59,11 @@ class Exchanges:
         add_corrections(request, corrections)
         if options:
             write_options(request, options)
-        read = self._reader.read
-        return Exchange("Intervene", request, lambda reply: read(reply.prediction, state, names))
+        corrected = tuple(corrections)
+        request.resent = self._sent.count_leading(getattr(previous, "prediction_id", ""), corrected)
+        return Exchange(
+            "Intervene", request, lambda reply: self._read(reply, state, names, corrected)
+        )
 
     def counterfactual(
         self,
@@ -120,6 +125,14 @@ class Exchanges:
         request = pb.RememberRequest(state=state_of(previous))
         add_corrections(request, corrections)
         return Exchange("Remember", request, lambda reply: read_entry(reply.entry))
+
+    def _read(
+        self, reply: Any, state: bytes, names: Names, corrected: tuple[str, ...]
+    ) -> Prediction:
+        prediction = self._reader.read(reply.prediction, state, names)
+        if corrected:
+            self._sent.add(prediction.prediction_id, corrected)
+        return prediction
 
 
 def read_item(

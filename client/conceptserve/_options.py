@@ -21,6 +21,10 @@ class Options(TypedDict, total=False):
     explain: bool | str | Iterable[str] | None
     #: Whether to look for similar inputs in the server's memory.
     recall: bool
+    #: The model's version; not for `intervene`, whose state decides. Unset: the latest.
+    version: str | int | None
+    #: Your own name for the case, for the server's audit log.
+    case_id: str | None
 
 
 def _names(enum: Any) -> dict[int, str]:
@@ -36,6 +40,12 @@ def write_options(request: pb.PredictRequest | pb.InterveneRequest, options: Opt
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     request.mode = mode_number(options.get("mode"))
+    if (case_id := options.get("case_id")) is not None:
+        request.case_id = text(case_id)
+    if (version := options.get("version")) is not None:
+        if isinstance(request, pb.InterveneRequest):
+            raise TypeError("a state goes to the version that made it, so leave out 'version'")
+        request.version = text(version)
     suggest, costs = options.get("suggest"), options.get("costs")
     if suggest or costs:
         asked = request.advice.suggest

@@ -70,6 +70,7 @@ class PredictionReader:
             model=reply.model,
             model_id=reply.model_id,
             prediction_id=reply.prediction_id,
+            version=reply.version,
             mode=MODES.get(reply.mode, str(reply.mode)),
             trust=reply.trust,
             shift_score=reply.shift_score if reply.HasField("shift_score") else None,
@@ -133,4 +134,7 @@ def read_model(model: pb.Model) -> ModelInfo:
         image_size=(model.image.height, model.image.width) if model.HasField("image") else None,
         feature_names=tuple(model.features.names),
         capabilities=tuple(model.capabilities),
+        version=model.version,
+        versions=tuple(model.versions),
+        digest=model.digest,
     )

@@ -72,6 +72,8 @@ class Prediction:
     model_id: str
     #: The same for a prediction and all its corrections.
     prediction_id: str
+    #: Empty for a model that is served without versions.
+    version: str = ""
     #: "guarded", "as-trained" or "corrections-only".
     mode: str = "as-trained"
     #: 1 when the model decided alone, 0 when the corrections did.
@@ -130,3 +132,8 @@ class ModelInfo:
     #: Empty for an image model. A column of categories is listed as `column::category`.
     feature_names: tuple[str, ...]
     capabilities: tuple[str, ...]
+    #: This version, and all that can be pinned. Empty for a model served without versions.
+    version: str = ""
+    versions: tuple[str, ...] = ()
+    #: Identifies the bundle, as in the audit log.
+    digest: str = ""

@@ -51,7 +51,7 @@ class _Pending:
         code = grpc.StatusCode.CANCELLED
         ending = ConceptServeError("The stream is closed.", code=code, reason="STREAM_CLOSED")
         with self._lock:
-            self._ending = read_failure(failure, self._address, 0)[0] if failure else ending
+            self._ending = read_failure(failure, self._address, 0) if failure else ending
         while self._waiting:
             self._resolve(self._waiting.popitem()[1][1], self._ending)
 

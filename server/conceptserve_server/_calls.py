@@ -1,102 +1,142 @@
-"""What every RPC shares: parsing, metrics, and turning an error into a status."""
+"""What every RPC shares: access, admission, parsing, metrics, logs and traces."""
 
 import logging
-import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError, Message
-from google.rpc import error_details_pb2, status_pb2
-from grpc_status import rpc_status
 
-from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._errors import ConceptError, InvalidInputError
+from conceptserve_server._access import Access
+from conceptserve_server._admission import Gate
+from conceptserve_server._call import Call
 from conceptserve_server._metrics import Metrics
+from conceptserve_server._settings import Settings
+from conceptserve_server._statuses import abort, error_message
+
+if TYPE_CHECKING:
+    from conceptserve_server._traces import Traces
 
 logger = logging.getLogger(__name__)
 
 Request = TypeVar("Request", bound=Message)
-ERROR_DOMAIN = "conceptserve"
+Method = Callable[[Request, Call], Awaitable[Message]]
 
 
-@dataclass(slots=True)
-class Call:
-    """What a method has found out about its call, for the metrics."""
+class Calls:
+    """One worker's way in. What is switched off is None, and costs a call nothing."""
 
-    model: str = ""
+    def __init__(self, settings: Settings, metrics: Metrics, traces: "Traces | None") -> None:
+        self.access = Access(settings) if settings.authenticates else None
+        # Two queues, so that a flood of images does not lock out corrections.
+        self.inputs = Gate(settings.max_queued_requests, settings.max_queued_bytes)
+        self.others = Gate(settings.max_queued_other_requests, settings.max_queued_bytes)
+        self._metrics = metrics
+        self._traces = traces
+        self._log_requests = settings.log_requests
 
+    def unary_handler(
+        self, rpc: str, request_type: type[Request], method: Method[Request], gate: Gate
+    ) -> "grpc.RpcMethodHandler[bytes, bytes]":
+        """Wraps `method` for gRPC."""
+        access, takes_turns = self.access, gate is self.inputs
 
-def unary_handler(
-    rpc: str,
-    request_type: type[Request],
-    method: Callable[[Request, Call], Awaitable[Message]],
-    metrics: Metrics,
-) -> "grpc.RpcMethodHandler[bytes, bytes]":
-    """Wraps `method` for gRPC."""
+        async def handle(_: object, context: Any) -> bytes:
+            call, started = Call(rpc, context), perf_counter()
+            status = "CANCELLED"  # What is left when the task is cancelled, at any await.
+            try:
+                if access:
+                    access.admit(call)
+                gate.admit(call, 1, 0)
+                content = await (gate.read_in_turn(call) if takes_turns else context.read())
+                started = perf_counter()
+                request = parse(request_type, content)
+                gate.admit(call, 0, len(content))
+                content = None  # The request has its own copy.
+                reply = await method(request, call)
+                status = "OK"
+                return reply.SerializeToString()
+            except Exception as raised:
+                error = _explained(raised, call)
+                status = error.code
+            finally:
+                seconds = perf_counter() - started
+                gate.release(call, seconds if status == "OK" else 0)
+                self.finish(call, status, seconds)
+            # gRPC keeps the exception that ends a call in a cycle, and with it this frame.
+            request = content = None  # type: ignore[assignment]
+            return await abort(call, error.with_traceback(None))
 
-    async def handle(content: bytes, context: Any) -> bytes:
-        call, started = Call(), time.perf_counter()
-        status = "CANCELLED"  # What is left when the task is cancelled, at any await.
+        # Declared as a stream, a request can be refused before it is read. Callers cannot tell.
+        return grpc.stream_unary_rpc_method_handler(handle)
+
+    async def answer_item(
+        self,
+        call: Call,
+        request: Request,
+        method: Method[Request],
+        gate: Gate | None = None,
+        size: int = 0,
+    ) -> Message:
+        """The reply to one item, or a `pb.Error`. A batch's items were admitted together."""
+        started, status = perf_counter(), "CANCELLED"
         try:
-            reply = await method(parse(request_type, content), call)
+            if gate:
+                if self.access:
+                    self.access.admit(call)
+                gate.admit(call, 1, size)
+            reply = await method(request, call)
             status = "OK"
-            return reply.SerializeToString()
+            return reply
         except Exception as raised:
-            error = _explained(raised, rpc)
+            error = _explained(raised, call)
             status = error.code
+            return error_message(error.with_traceback(None))
         finally:
-            if status == "CANCELLED" and _has_expired(context):
-                status = "DEADLINE_EXCEEDED"
-            metrics.record_call(rpc, call.model, status, time.perf_counter() - started)
-        await context.abort_with_status(rpc_status.to_status(_status_of(error_message(error))))
-        raise AssertionError("abort_with_status raises")
+            seconds = perf_counter() - started
+            if gate:
+                gate.release(call, seconds if status == "OK" else 0)
+            self.finish(call, status, seconds)
 
-    return grpc.unary_unary_rpc_method_handler(handle)
+    def admit_batch(self, call: Call, items: int) -> None:
+        """Counts a batch, which came in as one request, as one for each of its items."""
+        if items > 1:
+            self.inputs.admit(call, items - 1, 0)
+            if self.access:
+                self.access.charge(call.caller, items - 1)
+
+    async def require_caller(self, call: Call) -> None:
+        """Ends a stream whose caller may not open it."""
+        if self.access:
+            try:
+                self.access.admit(call)
+            except ConceptError as error:
+                self.finish(call, error.code, 0)
+                await abort(call, error)
+
+    def finish(self, call: Call, status: str, seconds: float) -> None:
+        """Counts, logs and traces a call that has ended."""
+        if status == "CANCELLED" and _has_expired(call.context):
+            status = "DEADLINE_EXCEEDED"
+        self._metrics.record_call(call.rpc, call.model, status, seconds)
+        trace_id = self._traces.record(call, status, seconds) if self._traces else None
+        if self._log_requests:
+            fields = _fields(call) | {"status": status, "seconds": round(seconds, 6)}
+            fields |= {"trace_id": trace_id} if trace_id else {}
+            logger.info("%s %s [%s]", call.rpc, status, call.request_id, extra={"fields": fields})
 
 
-def parse(request_type: type[Request], content: bytes) -> Request:
-    """The request in `content`."""
+def parse(request_type: type[Request], content: Any) -> Request:
+    """The request in `content`, which is gRPC's EOF if the caller sent none."""
     # gRPC would do this for us, but answers a malformed request with UNKNOWN and a traceback.
     try:
         return request_type.FromString(content)
-    except DecodeError:
+    except (DecodeError, TypeError):
         raise InvalidInputError(
             f"The request is not a valid {request_type.__name__}.", reason="MALFORMED_REQUEST"
         ) from None
-
-
-async def answer_item(
-    rpc: str,
-    request: Request,
-    method: Callable[[Request, Call], Awaitable[Message]],
-    metrics: Metrics,
-) -> Message:
-    """The reply to one item of a batch or a stream, or a `pb.Error`. Counted as a call is."""
-    call, started = Call(), time.perf_counter()
-    status = "CANCELLED"
-    try:
-        reply = await method(request, call)
-        status = "OK"
-        return reply
-    except Exception as raised:
-        error = _explained(raised, rpc)
-        status = error.code
-        return error_message(error)
-    finally:
-        metrics.record_call(rpc, call.model, status, time.perf_counter() - started)
-
-
-def error_message(error: ConceptError) -> pb.Error:
-    """Shortens every text: a caller's gRPC drops trailers over 8 KiB, and the cause with them."""
-    return pb.Error(
-        code=grpc.StatusCode[error.code].value[0],
-        reason=error.reason,
-        message=_clip(error.message, 1000),
-        field=error.field,
-        metadata={key: _clip(value, 200) for key, value in error.metadata.items()},
-    )
 
 
 def _has_expired(context: Any) -> bool:
@@ -105,25 +145,17 @@ def _has_expired(context: Any) -> bool:
     return remaining is not None and bool(remaining < 0.02)
 
 
-def _explained(error: Exception, rpc: str) -> ConceptError:
+def _fields(call: Call) -> dict[str, object]:
+    return {name: getattr(call, name) for name in ("request_id", "rpc", "caller", "model")}
+
+
+def _explained(error: Exception, call: Call) -> ConceptError:
     if isinstance(error, ConceptError):
         return error
-    logger.error("%s failed unexpectedly.", rpc, exc_info=error)
-    return ConceptError("The server failed unexpectedly. Its log has the cause.")
-
-
-def _status_of(error: pb.Error) -> status_pb2.Status:
-    status = status_pb2.Status(code=error.code, message=error.message)
-    metadata = dict(error.metadata)
-    status.details.add().Pack(
-        error_details_pb2.ErrorInfo(reason=error.reason, domain=ERROR_DOMAIN, metadata=metadata)
+    extra = {"fields": _fields(call)}
+    logger.error(
+        "%s failed unexpectedly [%s].", call.rpc, call.request_id, exc_info=error, extra=extra
     )
-    if error.field:
-        fault = error_details_pb2.BadRequest()
-        fault.field_violations.add(field=error.field, description=_clip(error.message, 400))
-        status.details.add().Pack(fault)
-    return status
-
-
-def _clip(text: str, size: int) -> str:
-    return text.encode(errors="replace")[:size].decode(errors="ignore")
+    return ConceptError(
+        f"The server failed unexpectedly. Its log has the cause, under {call.request_id}."
+    )

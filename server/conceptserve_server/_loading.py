@@ -1,47 +1,61 @@
-"""Finds the bundles under a path, and loads them."""
+"""Loads one version of a model, and proves it before it takes traffic."""
 
-from collections.abc import Iterable
-from pathlib import Path
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
 
 from conceptserve_runtime._bundle import Bundle, read_bundle
-from conceptserve_runtime._engine import Engine
-from conceptserve_runtime._manifest import HASHED_FILES, MANIFEST_FILE
+from conceptserve_runtime._engine import Engine, Prepared
+from conceptserve_runtime._manifest import Manifest
+from conceptserve_runtime._sessions import GpuOptions
+from conceptserve_server._hardware import count_gpus
+from conceptserve_server._layout import Found
 from conceptserve_server._settings import Settings
 
 
-def load_engines(path: Path, settings: Settings) -> list[Engine]:
-    """Loads one bundle, or each bundle in a folder. One that is damaged stops them all."""
-    bundles: Iterable[Bundle]
-    if folders := _bundles_in(path):
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """An engine, and which version of its model it is."""
+
+    engine: Engine
+    #: Empty for a model that is served without versions.
+    version: str = ""
+
+    def __str__(self) -> str:
+        """The log's line about it, which says where it runs and why."""
+        manifest, graphs = self.engine.manifest, self.engine.graphs
+        version = f" version {self.version}" if self.version else ""
+        return (
+            f"Loaded {manifest.name!r}{version} ({manifest.family}, {manifest.precision}, "
+            f"{len(manifest.concepts)} concepts, {len(manifest.classes)} classes) "
+            f"on {graphs.device}. {graphs.device_note}"
+        ).rstrip()
+
+
+def load(found: Found, settings: Settings, worker: int) -> Loaded:
+    """Checks the bundle's checksums, replays its self-test, and answers once."""
+    bundle = read_bundle(found.folder)
+    if found.name:
         # Folders' names are distinct, and an operator can change them; manifests' are neither.
-        bundles = (_renamed(read_bundle(folder), folder.name) for folder in folders)
-    else:
-        bundles = [read_bundle(path)]
-    return [Engine(bundle, settings.device, settings.encoder_threads) for bundle in bundles]
+        bundle = Bundle(bundle.manifest.model_copy(update={"name": found.name}), bundle.files)
+    gpus = count_gpus() if worker and settings.device != "cpu" else 1
+    gpu = GpuOptions(
+        worker % (gpus or 1), settings.gpu_memory_limit_mb, settings.max_batch_size or 32
+    )
+    engine = Engine(bundle, settings.device, settings.encoder_threads, gpu)
+    _warm(engine)
+    return Loaded(engine, found.version)
 
 
-def describe_engine(engine: Engine) -> str:
-    """The log's line about a model, which says where it runs and why."""
-    manifest, graphs = engine.manifest, engine.graphs
-    return (
-        f"Loaded {manifest.name!r} ({manifest.family}, {manifest.precision}, "
-        f"{len(manifest.concepts)} concepts, {len(manifest.classes)} classes) "
-        f"on {graphs.device}. {graphs.device_note}"
-    ).rstrip()
+def bundle_digest(manifest: Manifest) -> str:
+    """Covers every file, through the manifest's checksums, but not the model's name."""
+    content = manifest.model_dump_json(exclude={"name"}, exclude_defaults=True)
+    return hashlib.sha256(content.encode()).hexdigest()
 
 
-def _bundles_in(path: Path) -> list[Path]:
-    if not path.is_dir() or _has_bundle_files(path):
-        return []
-    # A hidden folder may be a bundle that is still being written.
-    visible = (entry for entry in sorted(path.iterdir()) if not entry.name.startswith("."))
-    return list(filter(_has_bundle_files, visible))
-
-
-def _has_bundle_files(folder: Path) -> bool:
-    # Any one of them: a bundle that lost its manifest is reported, not passed over.
-    return any((folder / name).exists() for name in (MANIFEST_FILE, *HASHED_FILES))
-
-
-def _renamed(bundle: Bundle, name: str) -> Bundle:
-    return Bundle(bundle.manifest.model_copy(update={"name": name}), bundle.files)
+def _warm(engine: Engine) -> None:
+    """The first run of a shape is slow, so no caller gets it."""
+    blank = np.zeros(engine.graphs.input_shape, np.uint8 if engine.manifest.preprocessing else "f4")
+    (encoded,) = engine.encode([Prepared(blank, "0" * 64)])
+    engine.decide([engine.review(encoded)])

@@ -2,9 +2,9 @@
 
 import errno
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from prometheus_client import CollectorRegistry, start_http_server
 
@@ -56,12 +56,24 @@ def require_free(endpoint: Endpoint) -> None:
 
 
 @contextmanager
-def metrics_endpoint(endpoint: Endpoint, registry: CollectorRegistry) -> Iterator[Endpoint]:
-    """Serves /metrics from a thread."""
+def metrics_endpoint(
+    endpoint: Endpoint, registry: CollectorRegistry, is_ready: Callable[[], bool]
+) -> Iterator[Endpoint]:
+    """Serves /metrics from a thread, and /livez and /readyz for probes that cannot do TLS."""
     try:
         server, _ = start_http_server(endpoint.port, endpoint.host, registry)
     except OSError as error:
         raise _unavailable(endpoint, "--metrics-port", error) from None
+    metrics: Any = server.get_app()
+
+    def answer(request: dict[str, Any], start: Any) -> Any:
+        if (path := request.get("PATH_INFO")) not in ("/livez", "/readyz"):
+            return metrics(request, start)
+        status = "200 OK" if path == "/livez" or is_ready() else "503 Service Unavailable"
+        start(status, [("Content-Type", "text/plain")])
+        return [f"{status}\n".encode()]
+
+    server.set_app(answer)
     try:
         yield endpoint._replace(port=server.server_port)
     finally:

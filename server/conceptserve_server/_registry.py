@@ -1,8 +1,13 @@
-"""Says which served model a request is for."""
+"""Says which version of which model a request is for."""
 
-from collections.abc import Iterable
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
 
+from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._errors import (
+    ConceptError,
     InvalidInputError,
     NotFoundError,
     PreconditionError,
@@ -10,46 +15,130 @@ from conceptserve_runtime._errors import (
     suggestion,
 )
 from conceptserve_runtime._state import Encoded
+from conceptserve_server._layout import version_order
+from conceptserve_server._loading import Loaded, bundle_digest
 from conceptserve_server._served_model import ServedModel
+from conceptserve_server._settings import Settings
+from conceptserve_server._statuses import RetryableError
+
+logger = logging.getLogger(__name__)
+
+
+class Version:
+    """A call holds one from start to end, so no answer comes from two."""
+
+    def __init__(self, model: ServedModel, version: str) -> None:
+        self.model = model
+        self.name = model.name
+        self.version = version
+        #: How its states name it.
+        self.label = f"{model.name}/{version}" if version else model.name
+        self.model_id = model.manifest.model_id
+        self.digest = bundle_digest(model.manifest)
 
 
 class Registry:
-    """The served models, by name and by id."""
+    """The served versions, and the retired ones that still answer for their states."""
 
-    def __init__(self, models: Iterable[ServedModel]) -> None:
-        self.models = sorted(models, key=lambda model: model.name)
-        self._by_name = {model.name: model for model in self.models}
-        self._by_id = {model.manifest.model_id: model for model in self.models}
+    def __init__(self, serve: Callable[[Engine], ServedModel], settings: Settings) -> None:
+        self._serve = serve
+        self._retire_seconds = settings.retire_seconds
+        self._catch_up_seconds = min(max(settings.poll_seconds / 2, 0.25), 5)
+        self._served: dict[Loaded, Version] = {}
+        #: Each with the time at which it is unloaded.
+        self.retired: dict[Version, float] = {}
+        self._unloaded_ids: deque[str] = deque(maxlen=1000)
+        #: By name, in order; each model's versions oldest first.
+        self.models: dict[str, dict[str, Version]] = {}
+        self._latest: dict[str, Version] = {}
+        self._makers: dict[tuple[str, str] | str, Version] = {}
 
-    def named(self, name: str, field: str) -> ServedModel:
-        """The model of this name; with no name, the only model."""
-        if model := self._by_name.get(name):
-            return model
-        if not name and len(self.models) == 1:
-            return self.models[0]
-        listing = f"This server has {quoted(list(self._by_name), limit=600)}."
+    def update(self, wanted: Iterable[Loaded]) -> int:
+        """Serves exactly these from now on. Returns how many versions were unloaded."""
+        before, now = self._served, time.monotonic()
+        self._served = {
+            each: before.get(each) or Version(self._serve(each.engine), each.version)
+            for each in wanted
+        }
+        for each in before.keys() - self._served.keys():
+            self.retired[before[each]] = now + self._retire_seconds
+            logger.info("Retired %r for %g s.", before[each].label, self._retire_seconds)
+        expired = [version for version, end in self.retired.items() if end <= now]
+        for version in expired:
+            del self.retired[version]
+            self._unloaded_ids.append(version.model_id)
+            logger.info("Unloaded %r.", version.label)
+        if expired or before.keys() != self._served.keys():
+            self._index()
+        return len(expired)
+
+    def named(self, name: str, version: str, field: str) -> Version:
+        """With no name, the only model; with no version, its latest."""
+        if not (latest := self._latest.get(name)):
+            raise self._no_model(name, field)
+        if not version:
+            return latest
+        if pinned := self.models[latest.name].get(version):
+            return pinned
+        served = [each for each in self.models[latest.name] if each]
+        raise self._missing(
+            NotFoundError,
+            f"{latest.name!r} has no version {quoted(version)} here. "
+            + (f"It has {quoted(served, limit=600)}." if served else "It has no versions."),
+            may_arrive=bool(served) and version_order(version) > version_order(latest.version),
+            reason="VERSION_NOT_FOUND",
+            field="version",
+            metadata={"model": latest.name, "version": version},
+        )
+
+    def maker_of(self, encoded: Encoded) -> Version:
+        """The version that made a state, or else one with the same head."""
+        label, model_id = encoded.model_name, encoded.model_id
+        if maker := self._makers.get((label, model_id)) or self._makers.get(model_id):
+            return maker
+        gone = model_id in self._unloaded_ids
+        raise self._missing(
+            PreconditionError,
+            f"The state was made by another model ({quoted(label)}, id {model_id}), which this "
+            f"server {'no longer has' if gone else 'does not have'}. Call Predict again.",
+            may_arrive=not gone and not self.models.keys().isdisjoint({label, label.split("/")[0]}),
+            reason="STATE_FROM_ANOTHER_MODEL",
+            field="state",
+            metadata={"model": label, "model_id": model_id},
+        )
+
+    def _index(self) -> None:
+        served = sorted(self._served.values(), key=lambda v: (v.name, version_order(v.version)))
+        self.models = {}
+        for each in served:
+            self.models.setdefault(each.name, {})[each.version] = each
+        self._latest = {each.name: each for each in served}
+        if len(self._latest) == 1:
+            self._latest[""] = served[-1]
+        self._makers = {}
+        for each in [*self.retired, *served]:
+            self._makers[each.label, each.model_id] = self._makers[each.model_id] = each
+
+    def _missing(
+        self, kind: type[ConceptError], message: str, may_arrive: bool, **details: object
+    ) -> ConceptError:
+        # In a rollout, another replica can be a moment ahead of this one.
+        if may_arrive:
+            return RetryableError(message, kind.code, self._catch_up_seconds, **details)
+        return kind(message, **details)  # type: ignore[arg-type]
+
+    def _no_model(self, name: str, field: str) -> ConceptError:
+        if not self.models:
+            message = "This server has no model at the moment."
+            return RetryableError(message, "UNAVAILABLE", self._catch_up_seconds, reason="NO_MODEL")
+        listing = f"This server has {quoted(list(self.models), limit=600)}."
         if not name:
-            raise InvalidInputError(
+            return InvalidInputError(
                 f"Say which model to use. {listing}", reason="MODEL_REQUIRED", field=field
             )
-        raise NotFoundError(
-            f"There is no model {quoted(name)}. {suggestion(name, self._by_name, listing)}",
+        return NotFoundError(
+            f"There is no model {quoted(name)}. {suggestion(name, self.models, listing)}",
             reason="MODEL_NOT_FOUND",
             field=field,
             metadata={"model": name},
-        )
-
-    def maker_of(self, encoded: Encoded) -> ServedModel:
-        """The model that made a state, or one with the same head under another name."""
-        namesake = self._by_name.get(encoded.model_name)
-        if namesake and namesake.manifest.model_id == encoded.model_id:
-            return namesake
-        if twin := self._by_id.get(encoded.model_id):
-            return twin
-        raise PreconditionError(
-            f"The state was made by another model ({quoted(encoded.model_name)}, id "
-            f"{encoded.model_id}), which this server does not have. Call Predict again.",
-            reason="STATE_FROM_ANOTHER_MODEL",
-            field="state",
-            metadata={"model": encoded.model_name, "model_id": encoded.model_id},
         )

@@ -4,13 +4,15 @@ import asyncio
 import ipaddress
 import logging
 import os
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Iterable
 from pathlib import Path
 
-from conceptserve_runtime._engine import Engine
+from conceptserve_runtime._errors import PreconditionError
 from conceptserve_server._grpc_server import listening, run_loop
-from conceptserve_server._loading import describe_engine, load_engines
+from conceptserve_server._logs import configure_logs
 from conceptserve_server._metrics import Metrics
+from conceptserve_server._model_folder import ModelFolder
 from conceptserve_server._ports import Endpoint, metrics_endpoint, require_free, reserved, resolve
 from conceptserve_server._settings import Settings, read_settings
 from conceptserve_server._signals import on_stop_signal
@@ -20,43 +22,64 @@ logger = logging.getLogger(__name__)
 
 
 def serve(models: str | os.PathLike[str], settings: Settings | None = None) -> None:
-    """Serves a bundle, or a folder of bundles, until SIGTERM or Ctrl-C. Needs the main thread.
+    """Serves a bundle, or a folder of models, until SIGTERM or Ctrl-C. Needs the main thread.
 
     Raises `conceptserve_runtime.ConceptError` if a bundle, the device or a port cannot be used.
     """
     settings = settings or read_settings()
+    configure_logs(settings)
     endpoint = resolve(settings.host, settings.port)
+    _check_exposure(endpoint, settings)
     if settings.workers == 1:
-        run_loop(_serve_alone(load_engines(Path(models), settings), endpoint, settings))
+        run_loop(_serve_alone(ModelFolder(Path(models), settings), endpoint, settings))
     else:
         _serve_with_workers(Path(models), endpoint, settings)
     logger.info("Stopped.")
 
 
-async def _serve_alone(engines: Sequence[Engine], endpoint: Endpoint, settings: Settings) -> None:
+def _check_exposure(endpoint: Endpoint, settings: Settings) -> None:
+    if ipaddress.ip_address(endpoint.host).is_loopback:
+        return
+    if not settings.authenticates:
+        if not settings.allow_unauthenticated:
+            raise PreconditionError(
+                f"On {endpoint.host}, anyone who can reach this machine could call the server. "
+                "Give --api-keys-file or --tls-client-ca, or else --allow-unauthenticated.",
+                reason="AUTHENTICATION_REQUIRED",
+            )
+        logger.warning("Other machines can reach this server, which asks no one who they are.")
+    if not settings.tls_cert:
+        logger.warning("Other machines can reach this server, which has no TLS.")
+
+
+async def _serve_alone(models: ModelFolder, endpoint: Endpoint, settings: Settings) -> None:
     require_free(endpoint)
     metrics, stop, loop = Metrics(), asyncio.Event(), asyncio.get_running_loop()
+    ready, http = threading.Event(), endpoint._replace(port=settings.metrics_port)
     with (
         on_stop_signal(lambda: loop.call_soon_threadsafe(stop.set)),
-        metrics_endpoint(endpoint._replace(port=settings.metrics_port), metrics.registry) as scrape,
+        metrics_endpoint(http, metrics.registry, ready.is_set) as scrape,
     ):
-        async with listening(engines, endpoint, settings, metrics) as bound:
-            _announce(map(describe_engine, engines), bound, scrape)
+        async with listening(
+            models, endpoint, settings, metrics, lambda now: ready.set() if now else ready.clear()
+        ) as bound:
+            _announce(list(map(str, models.served)), bound, scrape)
             await stop.wait()
             _announce_drain(settings)
 
 
 def _serve_with_workers(models: Path, endpoint: Endpoint, settings: Settings) -> None:
+    http = endpoint._replace(port=settings.metrics_port)
     with (
         reserved(endpoint) as bound,
         Workers(models, bound, settings) as workers,
         on_stop_signal(workers.request_stop),
-        metrics_endpoint(endpoint._replace(port=settings.metrics_port), workers.metrics) as scrape,
+        metrics_endpoint(http, workers.metrics, workers.is_ready) as scrape,
     ):
         try:
             if descriptions := workers.start():
                 _announce([*descriptions, f"Started {settings.workers} workers."], bound, scrape)
-                workers.wait()
+                workers.supervise()
                 _announce_drain(settings)
         finally:
             workers.drain()
@@ -65,8 +88,6 @@ def _serve_with_workers(models: Path, endpoint: Endpoint, settings: Settings) ->
 def _announce(lines: Iterable[str], bound: Endpoint, scrape: Endpoint) -> None:
     for line in lines:
         logger.info("%s", line)
-    if not ipaddress.ip_address(bound.host).is_loopback:
-        logger.warning("Other machines can reach this server, which has no TLS and no log-in.")
     logger.info("Metrics on http://%s/metrics", scrape)
     logger.info("Serving gRPC on %s", bound)
 

@@ -1,6 +1,7 @@
 """The methods that answer for a model."""
 
 import asyncio
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from conceptserve_runtime._memory import Memory
 from conceptserve_runtime._raw_pixels import pixel_array
 from conceptserve_runtime._state import Encoded, pack_state, unpack_state
 from conceptserve_server._advice import AskedAdvice
-from conceptserve_server._calls import Call, answer_item
+from conceptserve_server._audit import Audit
+from conceptserve_server._call import Call
+from conceptserve_server._calls import Calls
+from conceptserve_server._key_files import StateKeys
 from conceptserve_server._limits import require_within
 from conceptserve_server._messages import (
     correction_messages,
@@ -24,9 +28,9 @@ from conceptserve_server._messages import (
     read_page_size,
     write_prediction,
 )
-from conceptserve_server._metrics import Metrics
+from conceptserve_server._operations_metrics import DriftMetrics
 from conceptserve_server._pools import Pools
-from conceptserve_server._registry import Registry
+from conceptserve_server._registry import Registry, Version
 from conceptserve_server._served_model import ServedModel
 from conceptserve_server._settings import Settings
 
@@ -42,24 +46,26 @@ class ConceptService:
         memory: Memory | None,
         pools: Pools,
         settings: Settings,
-        metrics: Metrics,
+        calls: Calls,
+        state_keys: StateKeys,
+        audit: Audit | None,
+        drift: DriftMetrics,
     ) -> None:
         self._registry = registry
         self._memory = memory
         self._pools = pools
         self._settings = settings
-        self._metrics = metrics
-        key = settings.state_key
-        self._state_keys = [key.get_secret_value().encode()] if key else []
+        self._calls = calls
+        self._state_keys = state_keys
+        self._audit = audit
+        self._drift = drift
 
     async def predict(self, request: pb.PredictRequest, call: Call) -> pb.PredictResponse:
-        model = self._registry.named(request.model, "model")
-        call.model = model.name
+        version = self._registry.named(request.model, request.version, "model")
+        model, call.model = version.model, version.name
         # Everything that can be refused is, before the encoder is paid for.
-        advice, mode = (
-            self._advice(request, model),
-            model.engine.decider.mode(read_mode(request.mode)),
-        )
+        advice = self._advice(request, model)
+        mode = model.engine.decider.mode(read_mode(request.mode))
         if count := len(request.corrections):
             require_within(self._settings, "max_corrections", count, "corrections")
             any_prediction = np.ones(len(model.manifest.concepts), np.float32)
@@ -67,46 +73,66 @@ class ConceptService:
 
         encoded = await self._encode(request, model)
         review = model.engine.review(encoded, read_corrections(request.corrections), mode)
-        reply = pb.PredictResponse(state=pack_state(encoded, self._state_keys))
-        await self._answer(reply.prediction, model, review, request.known_model_id, advice)
+        labelled = replace(encoded, model_name=version.label) if version.version else encoded
+        reply = pb.PredictResponse(state=pack_state(labelled, self._state_keys()))
+        outcome = await model.decide(review)
+        self._write(reply.prediction, version, encoded, outcome, request.known_model_id)
+        if advice or self._audit:
+            await self._complete(reply.prediction, request, call, version, review, outcome, advice)
+        self._drift.record(model, outcome)
+        model.corrections.record(encoded.prediction_id, review.corrections.named)
         return reply
 
     async def intervene(self, request: pb.InterveneRequest, call: Call) -> pb.InterveneResponse:
-        model, encoded = self.open_state(request, call)
-        corrections, mode = read_corrections(request.corrections), read_mode(request.mode)
-        review, advice = (
-            model.engine.review(encoded, corrections, mode),
-            self._advice(request, model),
-        )
-        reply = pb.InterveneResponse()
-        await self._answer(reply.prediction, model, review, request.known_model_id, advice)
+        version, encoded = self.open_state(request, call)
+        model, mode = version.model, read_mode(request.mode)
+        review = model.engine.review(encoded, read_corrections(request.corrections), mode)
+        advice, reply = self._advice(request, model), pb.InterveneResponse()
+        outcome = await model.decide(review)
+        self._write(reply.prediction, version, encoded, outcome, request.known_model_id)
+        if advice or self._audit:
+            await self._complete(reply.prediction, request, call, version, review, outcome, advice)
+        model.corrections.record(encoded.prediction_id, _newly_named(request, review, model))
         return reply
 
     async def counterfactual(
         self, request: pb.CounterfactualRequest, call: Call
     ) -> pb.CounterfactualResponse:
-        model, encoded = self.open_state(request, call)
+        version, encoded = self.open_state(request, call)
+        corrections, mode = list(read_corrections(request.corrections)), read_mode(request.mode)
         found = await asyncio.get_running_loop().run_in_executor(
             self._pools.searchers,
-            model.adviser.counterfactual,
+            version.model.adviser.counterfactual,
             encoded,
-            list(read_corrections(request.corrections)),
-            read_mode(request.mode),
+            corrections,
+            mode,
             request.target,
             request.max_size if request.HasField("max_size") else None,
         )
         reply = pb.CounterfactualResponse(found=found is not None)
         if found:
             reply.corrections.extend(correction_messages(found.corrections))
-            self._write(reply.prediction, model, encoded, found.outcome, request.known_model_id)
+            self._write(reply.prediction, version, encoded, found.outcome, request.known_model_id)
+        if self._audit:
+            await self._audit.record_review(
+                "counterfactual",
+                call,
+                version,
+                version.model.engine.review(encoded, corrections, mode),
+                request.corrections,
+                target=request.target,
+                found=found.corrections if found else None,
+            )
         return reply
 
     async def batch_predict(
         self, request: pb.BatchPredictRequest, call: Call
     ) -> pb.BatchPredictResponse:
         require_within(self._settings, "max_batch_items", len(request.requests), "requests")
+        self._calls.admit_batch(call, len(request.requests))
+        # Its items all start in one turn of the loop, and so all get the same version.
         items = (
-            answer_item("BatchPredict.predict", item, self.predict, self._metrics)
+            self._calls.answer_item(call.item("predict"), item, self.predict)
             for item in request.requests
         )
         reply = pb.BatchPredictResponse()
@@ -115,30 +141,36 @@ class ConceptService:
         return reply
 
     async def get_model(self, request: pb.GetModelRequest, call: Call) -> pb.GetModelResponse:
-        model = self._registry.named(request.name, "name")
-        call.model = model.name
-        return pb.GetModelResponse(model=describe_model(model.engine, bool(self._memory)))
+        version = self._registry.named(request.name, request.version, "name")
+        call.model = version.name
+        return pb.GetModelResponse(model=self._describe(version))
 
     async def list_models(self, request: pb.ListModelsRequest, call: Call) -> pb.ListModelsResponse:
         size = read_page_size(request.page_size)
         # The token is the last name given, so it means the same on every replica.
-        rest = [model for model in self._registry.models if model.name > request.page_token]
+        rest = [name for name in self._registry.models if name > request.page_token]
         return pb.ListModelsResponse(
-            models=[describe_model(model.engine, bool(self._memory)) for model in rest[:size]],
-            next_page_token=rest[size - 1].name if len(rest) > size else "",
+            models=[self._describe(self._registry.named(name, "", "")) for name in rest[:size]],
+            next_page_token=rest[size - 1] if len(rest) > size else "",
         )
 
     def open_state(
         self,
         request: pb.InterveneRequest | pb.CounterfactualRequest | pb.RememberRequest,
         call: Call,
-    ) -> tuple[ServedModel, Encoded]:
-        """A request's verified state, and the model that it is for."""
+    ) -> tuple[Version, Encoded]:
+        """A request's verified state, and the version that it is for."""
         require_within(self._settings, "max_corrections", len(request.corrections), "corrections")
-        encoded = unpack_state(request.state, self._state_keys)
-        model = self._registry.maker_of(encoded)
-        call.model = model.name
-        return model, encoded
+        encoded = unpack_state(request.state, self._state_keys())
+        version = self._registry.maker_of(encoded)
+        call.model = version.name
+        return version, encoded
+
+    def _describe(self, version: Version) -> pb.Model:
+        model = describe_model(version.model.engine, bool(self._memory))
+        model.version, model.digest = version.version, version.digest
+        model.versions.extend(filter(None, self._registry.models[version.name]))
+        return model
 
     async def _encode(self, request: pb.PredictRequest, model: ServedModel) -> Encoded:
         frame = request.frame if request.HasField("frame") else None
@@ -166,27 +198,41 @@ class ConceptService:
         similarity = self._settings.memory_similarity
         return AskedAdvice(request.advice, model.adviser, self._memory, similarity)
 
-    async def _answer(
+    async def _complete(
         self,
         reply: pb.Prediction,
-        model: ServedModel,
+        request: Answerable,
+        call: Call,
+        version: Version,
         review: Review,
-        known_model_id: str,
+        outcome: Outcome,
         advice: AskedAdvice | None,
     ) -> None:
-        outcome = await model.decide(review)
-        self._write(reply, model, review.encoded, outcome, known_model_id)
+        """The steps that most calls go without."""
         if advice:
             loop = asyncio.get_running_loop()
             await loop.run_in_executor(self._pools.advisers, advice.write, reply, review, outcome)
+        if self._audit:
+            event = "predict" if isinstance(request, pb.PredictRequest) else "intervene"
+            await self._audit.record_review(
+                event, call, version, review, request.corrections, request.case_id, reply.label
+            )
 
     def _write(
-        self,
-        reply: pb.Prediction,
-        model: ServedModel,
-        encoded: Encoded,
-        outcome: Outcome,
-        known: str,
+        self, reply: pb.Prediction, version: Version, encoded: Encoded, outcome: Outcome, known: str
     ) -> None:
-        confidence = self._settings.min_confidence
-        write_prediction(reply, model.manifest, encoded.prediction_id, outcome, known, confidence)
+        manifest, confidence = version.model.manifest, self._settings.min_confidence
+        write_prediction(reply, manifest, encoded.prediction_id, outcome, known, confidence)
+        if version.version:
+            reply.version = version.version
+
+
+def _newly_named(
+    request: pb.InterveneRequest, review: Review, model: ServedModel
+) -> tuple[int, ...]:
+    """The corrected concepts that, as far as the caller says, no replica has counted."""
+    resolved, resent = review.corrections, request.resent
+    if not resent or resolved.judgeable is None:  # One column for each correction, in order.
+        return resolved.named[resent:]
+    rest = read_corrections(request.corrections[resent:])
+    return resolve(model.manifest, rest, review.encoded.outputs["concept_probs"]).named

@@ -1,14 +1,16 @@
-"""Several server processes on one port, and the parent that watches them."""
+"""Several server processes on one port, and the parent that replaces any that dies."""
 
 import asyncio
 import contextlib
+import logging
 import multiprocessing
 import os
 import signal
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -16,26 +18,41 @@ from pathlib import Path
 from typing import Self
 
 from prometheus_client import CollectorRegistry
-from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.metrics_core import CounterMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
-from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._errors import ConceptError, PreconditionError
 from conceptserve_server._grpc_server import listening, run_loop
-from conceptserve_server._loading import describe_engine, load_engines
+from conceptserve_server._logs import configure_logs
 from conceptserve_server._metrics import Metrics
+from conceptserve_server._model_folder import ModelFolder
 from conceptserve_server._ports import Endpoint
 from conceptserve_server._settings import Settings
 from conceptserve_server._signals import STOP_SIGNALS
 
+logger = logging.getLogger(__name__)
+
 # prometheus_client reads this when it is imported, so a worker has to inherit it.
 _METRICS_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _EXIT_MARGIN_S = 5
+_LONGEST_PAUSE_S = 30
+
+
+@dataclass
+class _Worker:
+    number: int
+    process: BaseProcess
+    #: How long its successor waits, should it die before it has listened.
+    pause: float
+    listened: bool = False
+    ready: bool = False
 
 
 class Workers:
-    """The worker processes. Each has a pipe: it reports once, and drains when the pipe closes.
+    """The worker processes. Each reports through a pipe, and drains when the pipe closes.
 
     So a worker also drains if its parent is killed, and never lives on with the port.
+    A report is its readiness, the lines that say what it loaded, or why it could not start.
     """
 
     def __init__(self, models: Path, endpoint: Endpoint, settings: Settings) -> None:
@@ -43,50 +60,71 @@ class Workers:
             raise PreconditionError(
                 "--workers needs Linux: other systems do not spread connections over processes."
             )
-        self._arguments = (models, endpoint, settings)
+        self._arguments = (models, endpoint, settings, logger.getEffectiveLevel())
         self._settings = settings
-        self._processes: dict[Connection, BaseProcess] = {}
+        self._workers: dict[Connection, _Worker] = {}
+        self._deaths = 0
         self._stop_requests, self._stop_sender = multiprocessing.Pipe(duplex=False)
         self._metrics_folder = tempfile.TemporaryDirectory(prefix="conceptserve-metrics-")
         #: The sums over all workers.
         self.metrics = CollectorRegistry()
         MultiProcessCollector(self.metrics, self._metrics_folder.name)
+        self.metrics.register(self)
 
     def start(self) -> list[str]:
         """Waits until all listen, and returns what they loaded; nothing, if asked to stop first."""
-        self._spawn()
+        for number in range(self._settings.workers):
+            self._spawn(number, 1)
         descriptions: list[str] = []
-        for pipe, process in self._processes.items():
-            if self._stop_requests in wait([pipe, self._stop_requests]):
-                return []
-            try:
-                report = pipe.recv()
-            except EOFError:
-                raise _died(process) from None
-            if isinstance(report, Exception):
-                raise report
-            descriptions += report
+        for pipe, worker in self._workers.items():
+            while not worker.listened:
+                if self._stop_requests in wait([pipe, self._stop_requests]):
+                    return []
+                descriptions += _hear(pipe, worker)
         return list(dict.fromkeys(descriptions))
 
-    def wait(self) -> None:
-        """Returns when asked to stop. Raises if a worker dies, for a supervisor to restart us."""
-        ready = wait([*self._processes, self._stop_requests])
-        if self._stop_requests not in ready:
-            raise _died(next(each for pipe, each in self._processes.items() if pipe in ready))
+    def supervise(self) -> None:
+        """Replaces each worker that dies, until asked to stop."""
+        due: list[tuple[float, int, float]] = []
+        while True:
+            patience = max(0, min(due)[0] - time.monotonic()) if due else None
+            stirring = wait([*self._workers, self._stop_requests], patience)
+            if self._stop_requests in stirring:
+                return
+            for pipe in [each for each in self._workers if each in stirring]:
+                try:
+                    _hear(pipe, self._workers[pipe])
+                except (ConceptError, OSError) as error:
+                    dead = self._bury(pipe)
+                    pause = 0 if dead.listened else dead.pause
+                    logger.error("%s A new worker starts in %g s.", error, pause)
+                    longer = min(max(2 * pause, 1), _LONGEST_PAUSE_S)
+                    due.append((time.monotonic() + pause, dead.number, longer))
+            for entry in [each for each in due if each[0] <= time.monotonic()]:
+                due.remove(entry)
+                self._spawn(*entry[1:])
+
+    def is_ready(self) -> bool:
+        """Whether any worker can answer."""
+        return any(worker.ready for worker in list(self._workers.values()))
+
+    def collect(self) -> list[CounterMetricFamily]:
+        """The parent's own metric."""
+        name = "conceptserve_worker_deaths_total"
+        return [CounterMetricFamily(name, "Workers that died.", value=self._deaths)]
 
     def request_stop(self) -> None:
-        """Ends `start` or `wait`. Safe in a signal handler."""
+        """Ends `start` or `supervise`. Safe in a signal handler."""
         self._stop_sender.send_bytes(b"stop")
 
     def drain(self) -> None:
         """Lets every worker finish its calls, and kills any that overstays."""
-        for pipe in self._processes:
+        for pipe, worker in self._workers.items():
+            worker.ready = False
             pipe.close()
         deadline = time.monotonic() + self._settings.drain_seconds + _EXIT_MARGIN_S
-        for process in self._processes.values():
-            process.join(max(0, deadline - time.monotonic()))
-            process.kill()
-            process.join()
+        for worker in self._workers.values():
+            _end(worker.process, deadline - time.monotonic())
 
     def __enter__(self) -> Self:
         return self
@@ -94,7 +132,15 @@ class Workers:
     def __exit__(self, *exception: object) -> None:
         self._metrics_folder.cleanup()
 
-    def _spawn(self) -> None:
+    def _bury(self, pipe: Connection) -> _Worker:
+        worker = self._workers.pop(pipe)
+        pipe.close()
+        _end(worker.process, _EXIT_MARGIN_S)
+        mark_process_dead(worker.process.pid, self._metrics_folder.name)
+        self._deaths += 1
+        return worker
+
+    def _spawn(self, number: int, pause: float) -> None:
         context = multiprocessing.get_context("spawn")  # gRPC does not survive a fork.
         inherited = os.environ.get(_METRICS_FOLDER_VARIABLE)
         os.environ[_METRICS_FOLDER_VARIABLE] = self._metrics_folder.name
@@ -103,12 +149,11 @@ class Workers:
         resource_tracker.ensure_running()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
-            for _ in range(self._settings.workers):
-                ours, theirs = context.Pipe()
-                process = context.Process(target=_work, args=(*self._arguments, theirs))
-                process.start()
-                theirs.close()
-                self._processes[ours] = process
+            ours, theirs = context.Pipe()
+            process = context.Process(target=_work, args=(*self._arguments, number, theirs))
+            process.start()
+            theirs.close()
+            self._workers[ours] = _Worker(number, process, pause)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             del os.environ[_METRICS_FOLDER_VARIABLE]
@@ -116,26 +161,51 @@ class Workers:
                 os.environ[_METRICS_FOLDER_VARIABLE] = inherited
 
 
-def _died(process: BaseProcess) -> ConceptError:
-    process.join()
-    return ConceptError(
-        f"Worker {process.pid} ended with exit code {process.exitcode}, so the server has stopped.",
-        reason="WORKER_DIED",
-    )
-
-
-def _work(models: Path, endpoint: Endpoint, settings: Settings, parent: Connection) -> None:
+def _hear(pipe: Connection, worker: _Worker) -> list[str]:
+    """Takes one report, and returns its lines. Raises if the worker has failed."""
     try:
-        run_loop(_answer_calls(load_engines(models, settings), endpoint, settings, parent))
+        report = pipe.recv()
+    except (EOFError, ConnectionError):
+        _end(worker.process, _EXIT_MARGIN_S)
+        raise ConceptError(
+            f"Worker {worker.process.pid} ended with exit code {worker.process.exitcode}.",
+            reason="WORKER_DIED",
+        ) from None
+    if isinstance(report, Exception):
+        raise report
+    if isinstance(report, bool):
+        worker.ready = report
+        return []
+    worker.listened = True
+    return list(report)
+
+
+def _end(process: BaseProcess, patience: float) -> None:
+    process.join(max(0, patience))
+    process.kill()
+    process.join()
+
+
+def _work(
+    models: Path,
+    endpoint: Endpoint,
+    settings: Settings,
+    log_level: int,
+    number: int,
+    parent: Connection,
+) -> None:
+    configure_logs(settings, log_level)
+    try:
+        run_loop(_answer_calls(ModelFolder(models, settings, number), endpoint, settings, parent))
     except (ConceptError, OSError) as error:
         _report(parent, error)
 
 
 async def _answer_calls(
-    engines: Sequence[Engine], endpoint: Endpoint, settings: Settings, parent: Connection
+    models: ModelFolder, endpoint: Endpoint, settings: Settings, parent: Connection
 ) -> None:
-    async with listening(engines, endpoint, settings, Metrics()):
-        _report(parent, [describe_engine(engine) for engine in engines])
+    async with listening(models, endpoint, settings, Metrics(), partial(_report, parent)):
+        _report(parent, list(map(str, models.served)))
         await asyncio.to_thread(wait, [parent])
 
 

@@ -3,7 +3,6 @@ import signal
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -86,10 +85,28 @@ def test_workers_share_the_port_sum_their_metrics_and_end_with_their_parent(
 
 
 @linux_only
-def test_a_dead_worker_stops_the_server_with_the_cause(image_bundle):
+def test_dead_workers_are_replaced(image_bundle):
     with server_process(image_bundle, "--workers", 2) as server:
-        parent = server.process.pid
-        worker = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()[-1]
-        os.kill(int(worker), signal.SIGKILL)
-        assert server.process.wait(PATIENCE_S) == 1
-        assert f"Error: Worker {worker} ended with exit code -9" in server.log
+        assert server.is_ready()
+        workers = server.workers()
+        for worker in workers:
+            os.kill(worker, signal.SIGKILL)
+        wait_until(lambda: server.metric("conceptserve_worker_deaths_total") == 2)
+        wait_until(server.is_ready)
+        with Client(server.address) as client:
+            assert client.predict(picture()).label
+        assert f"Worker {workers[0]} ended with exit code -9" in server.log
+
+
+def test_an_idle_stream_does_not_hold_up_stopping(image_bundle):
+    with (
+        server_process(image_bundle, drain_seconds=3600) as server,
+        Client(server.address) as client,
+        client.stream() as stream,
+    ):
+        first = stream.predict(picture()).result()
+        server.process.terminate()
+        assert server.process.wait(PATIENCE_S) == 0
+        with pytest.raises(ConceptServeError, match="shutting down"):
+            stream.intervene(first, {}).result()
+        assert "Traceback" not in server.log

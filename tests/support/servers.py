@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.error
 import urllib.request
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -49,10 +50,20 @@ class ServerProcess:
 
         return wait_until(found)
 
+    def workers(self):
+        """The ids of its worker processes."""
+        parent = self.process.pid
+        children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
+        return [int(c) for c in children if "spawn_main" in Path(f"/proc/{c}/cmdline").read_text()]
+
+    def is_ready(self):
+        try:
+            return bool(fetch(self.metrics_url.replace("/metrics", "/readyz")))
+        except urllib.error.HTTPError:
+            return False
+
     def samples(self):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(self.metrics_url, timeout=PATIENCE_S) as page:
-            families = text_string_to_metric_families(page.read().decode())
+        families = text_string_to_metric_families(fetch(self.metrics_url))
         return [sample for family in families for sample in family.samples]
 
     def metric(self, name, **labels):
@@ -69,21 +80,16 @@ def server_process(*arguments, **settings):
     """Runs `conceptserve serve` on free ports. `settings` go in its environment."""
     settings = {"port": 0, "metrics_port": 0} | settings
     variables = {f"CONCEPTSERVE_SERVE_{key.upper()}": str(value) for key, value in settings.items()}
-    with tempfile.NamedTemporaryFile() as log:
-        process = subprocess.Popen(
-            [*COMMAND, "serve", *map(str, arguments)], stderr=log, env=os.environ | variables
-        )
-        try:
-            server = ServerProcess(process, Path(log.name))
-            server.address = server.wait_for_log(r"Serving gRPC on (\S+)\n")[1]
-            server.metrics_url = server.wait_for_log(r"Metrics on (\S+)\n")[1]
-            yield server
-        finally:
-            process.terminate()
-            try:
-                process.wait(PATIENCE_S)
-            finally:
-                process.kill()
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        background(
+            *COMMAND, "serve", *arguments, stderr=log, env=os.environ | variables
+        ) as process,
+    ):
+        server = ServerProcess(process, Path(log.name))
+        server.address = server.wait_for_log(r"Serving gRPC on ([^\s\"]+)[\n\"]")[1]
+        server.metrics_url = server.wait_for_log(r"Metrics on ([^\s\"]+)[\n\"]")[1]
+        yield server
 
 
 @asynccontextmanager
@@ -103,6 +109,33 @@ def dead_address():
     with socket.socket() as holder:
         holder.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{holder.getsockname()[1]}"
+
+
+def free_port():
+    """For a program that cannot be told to pick its own."""
+    with dead_address() as address:
+        return int(address.rpartition(":")[2])
+
+
+def fetch(url):
+    """A page on loopback, whatever proxy the environment names."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(url, timeout=PATIENCE_S) as page:
+        return page.read().decode()
+
+
+@contextmanager
+def background(*command, **options):
+    """Runs a program for as long as the block."""
+    process = subprocess.Popen(list(map(str, command)), **options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(PATIENCE_S)
+        finally:
+            process.kill()
 
 
 def wait_until(condition):

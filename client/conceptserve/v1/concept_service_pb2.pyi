@@ -1,3 +1,4 @@
+from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import struct_pb2 as _struct_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
@@ -37,7 +38,7 @@ POLICY_COOP: Policy
 POLICY_LEARNED: Policy
 
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "image", "features", "pixels", "known_model_id", "frame", "corrections", "mode", "advice")
+    __slots__ = ("model", "image", "features", "pixels", "known_model_id", "frame", "corrections", "mode", "advice", "version", "case_id")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     IMAGE_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
@@ -47,6 +48,8 @@ class PredictRequest(_message.Message):
     CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
     MODE_FIELD_NUMBER: _ClassVar[int]
     ADVICE_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    CASE_ID_FIELD_NUMBER: _ClassVar[int]
     model: str
     image: bytes
     features: _struct_pb2.Struct
@@ -56,7 +59,9 @@ class PredictRequest(_message.Message):
     corrections: _containers.RepeatedCompositeFieldContainer[Correction]
     mode: Mode
     advice: Advice
-    def __init__(self, model: _Optional[str] = ..., image: _Optional[bytes] = ..., features: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., known_model_id: _Optional[str] = ..., frame: _Optional[int] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., mode: _Optional[_Union[Mode, str]] = ..., advice: _Optional[_Union[Advice, _Mapping]] = ...) -> None: ...
+    version: str
+    case_id: str
+    def __init__(self, model: _Optional[str] = ..., image: _Optional[bytes] = ..., features: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., known_model_id: _Optional[str] = ..., frame: _Optional[int] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., mode: _Optional[_Union[Mode, str]] = ..., advice: _Optional[_Union[Advice, _Mapping]] = ..., version: _Optional[str] = ..., case_id: _Optional[str] = ...) -> None: ...
 
 class Pixels(_message.Message):
     __slots__ = ("height", "width", "channels", "dtype", "data")
@@ -81,18 +86,22 @@ class PredictResponse(_message.Message):
     def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., state: _Optional[bytes] = ...) -> None: ...
 
 class InterveneRequest(_message.Message):
-    __slots__ = ("state", "corrections", "known_model_id", "mode", "advice")
+    __slots__ = ("state", "corrections", "known_model_id", "mode", "advice", "case_id", "resent")
     STATE_FIELD_NUMBER: _ClassVar[int]
     CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
     KNOWN_MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     MODE_FIELD_NUMBER: _ClassVar[int]
     ADVICE_FIELD_NUMBER: _ClassVar[int]
+    CASE_ID_FIELD_NUMBER: _ClassVar[int]
+    RESENT_FIELD_NUMBER: _ClassVar[int]
     state: bytes
     corrections: _containers.RepeatedCompositeFieldContainer[Correction]
     known_model_id: str
     mode: Mode
     advice: Advice
-    def __init__(self, state: _Optional[bytes] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., known_model_id: _Optional[str] = ..., mode: _Optional[_Union[Mode, str]] = ..., advice: _Optional[_Union[Advice, _Mapping]] = ...) -> None: ...
+    case_id: str
+    resent: int
+    def __init__(self, state: _Optional[bytes] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., known_model_id: _Optional[str] = ..., mode: _Optional[_Union[Mode, str]] = ..., advice: _Optional[_Union[Advice, _Mapping]] = ..., case_id: _Optional[str] = ..., resent: _Optional[int] = ...) -> None: ...
 
 class InterveneResponse(_message.Message):
     __slots__ = ("prediction",)
@@ -115,7 +124,7 @@ class Correction(_message.Message):
     def __init__(self, name: _Optional[str] = ..., present: bool = ..., probability: _Optional[float] = ..., text: _Optional[str] = ..., cannot_judge: bool = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("model", "model_id", "prediction_id", "label", "classes", "concepts", "packed", "mode", "trust", "shift_score", "shifted", "low_confidence", "overruled", "ranking", "explanation", "recalled", "rule")
+    __slots__ = ("model", "model_id", "prediction_id", "label", "classes", "concepts", "packed", "mode", "trust", "shift_score", "shifted", "low_confidence", "overruled", "ranking", "explanation", "recalled", "rule", "version")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     PREDICTION_ID_FIELD_NUMBER: _ClassVar[int]
@@ -133,6 +142,7 @@ class Prediction(_message.Message):
     EXPLANATION_FIELD_NUMBER: _ClassVar[int]
     RECALLED_FIELD_NUMBER: _ClassVar[int]
     RULE_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     model: str
     model_id: str
     prediction_id: str
@@ -150,7 +160,8 @@ class Prediction(_message.Message):
     explanation: Explanation
     recalled: _containers.RepeatedCompositeFieldContainer[MemoryEntry]
     rule: _containers.RepeatedCompositeFieldContainer[Literal]
-    def __init__(self, model: _Optional[str] = ..., model_id: _Optional[str] = ..., prediction_id: _Optional[str] = ..., label: _Optional[str] = ..., classes: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., concepts: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., packed: _Optional[_Union[PackedProbabilities, _Mapping]] = ..., mode: _Optional[_Union[Mode, str]] = ..., trust: _Optional[float] = ..., shift_score: _Optional[float] = ..., shifted: bool = ..., low_confidence: bool = ..., overruled: bool = ..., ranking: _Optional[_Union[Ranking, _Mapping]] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., recalled: _Optional[_Iterable[_Union[MemoryEntry, _Mapping]]] = ..., rule: _Optional[_Iterable[_Union[Literal, _Mapping]]] = ...) -> None: ...
+    version: str
+    def __init__(self, model: _Optional[str] = ..., model_id: _Optional[str] = ..., prediction_id: _Optional[str] = ..., label: _Optional[str] = ..., classes: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., concepts: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., packed: _Optional[_Union[PackedProbabilities, _Mapping]] = ..., mode: _Optional[_Union[Mode, str]] = ..., trust: _Optional[float] = ..., shift_score: _Optional[float] = ..., shifted: bool = ..., low_confidence: bool = ..., overruled: bool = ..., ranking: _Optional[_Union[Ranking, _Mapping]] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., recalled: _Optional[_Iterable[_Union[MemoryEntry, _Mapping]]] = ..., rule: _Optional[_Iterable[_Union[Literal, _Mapping]]] = ..., version: _Optional[str] = ...) -> None: ...
 
 class Literal(_message.Message):
     __slots__ = ("concept", "present")
@@ -304,7 +315,7 @@ class ReviewResponse(_message.Message):
     def __init__(self, id: _Optional[str] = ..., predict: _Optional[_Union[PredictResponse, _Mapping]] = ..., intervene: _Optional[_Union[InterveneResponse, _Mapping]] = ..., counterfactual: _Optional[_Union[CounterfactualResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
 
 class Error(_message.Message):
-    __slots__ = ("code", "reason", "message", "field", "metadata")
+    __slots__ = ("code", "reason", "message", "field", "metadata", "retry_delay")
     class MetadataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -317,12 +328,14 @@ class Error(_message.Message):
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     FIELD_FIELD_NUMBER: _ClassVar[int]
     METADATA_FIELD_NUMBER: _ClassVar[int]
+    RETRY_DELAY_FIELD_NUMBER: _ClassVar[int]
     code: int
     reason: str
     message: str
     field: str
     metadata: _containers.ScalarMap[str, str]
-    def __init__(self, code: _Optional[int] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., field: _Optional[str] = ..., metadata: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    retry_delay: _duration_pb2.Duration
+    def __init__(self, code: _Optional[int] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., field: _Optional[str] = ..., metadata: _Optional[_Mapping[str, str]] = ..., retry_delay: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class RememberRequest(_message.Message):
     __slots__ = ("state", "corrections")
@@ -401,10 +414,12 @@ class PackedProbabilities(_message.Message):
     def __init__(self, classes: _Optional[_Iterable[float]] = ..., concepts: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class GetModelRequest(_message.Message):
-    __slots__ = ("name",)
+    __slots__ = ("name", "version")
     NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     name: str
-    def __init__(self, name: _Optional[str] = ...) -> None: ...
+    version: str
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
 
 class GetModelResponse(_message.Message):
     __slots__ = ("model",)
@@ -429,7 +444,7 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "model_id", "family", "precision", "device", "image", "features", "classes", "concepts", "groups", "capabilities")
+    __slots__ = ("name", "model_id", "family", "precision", "device", "image", "features", "classes", "concepts", "groups", "capabilities", "version", "versions", "digest")
     NAME_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     FAMILY_FIELD_NUMBER: _ClassVar[int]
@@ -441,6 +456,9 @@ class Model(_message.Message):
     CONCEPTS_FIELD_NUMBER: _ClassVar[int]
     GROUPS_FIELD_NUMBER: _ClassVar[int]
     CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
     name: str
     model_id: str
     family: str
@@ -452,7 +470,10 @@ class Model(_message.Message):
     concepts: _containers.RepeatedScalarFieldContainer[str]
     groups: _containers.RepeatedCompositeFieldContainer[ConceptGroup]
     capabilities: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., model_id: _Optional[str] = ..., family: _Optional[str] = ..., precision: _Optional[str] = ..., device: _Optional[str] = ..., image: _Optional[_Union[ImageInput, _Mapping]] = ..., features: _Optional[_Union[FeatureInput, _Mapping]] = ..., classes: _Optional[_Iterable[str]] = ..., concepts: _Optional[_Iterable[str]] = ..., groups: _Optional[_Iterable[_Union[ConceptGroup, _Mapping]]] = ..., capabilities: _Optional[_Iterable[str]] = ...) -> None: ...
+    version: str
+    versions: _containers.RepeatedScalarFieldContainer[str]
+    digest: str
+    def __init__(self, name: _Optional[str] = ..., model_id: _Optional[str] = ..., family: _Optional[str] = ..., precision: _Optional[str] = ..., device: _Optional[str] = ..., image: _Optional[_Union[ImageInput, _Mapping]] = ..., features: _Optional[_Union[FeatureInput, _Mapping]] = ..., classes: _Optional[_Iterable[str]] = ..., concepts: _Optional[_Iterable[str]] = ..., groups: _Optional[_Iterable[_Union[ConceptGroup, _Mapping]]] = ..., capabilities: _Optional[_Iterable[str]] = ..., version: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., digest: _Optional[str] = ...) -> None: ...
 
 class ImageInput(_message.Message):
     __slots__ = ("height", "width")

@@ -31,7 +31,8 @@ class ConceptServiceStub(object):
     The server keeps nothing between calls but its optional memory, so every call is safe to retry,
     on any replica.
     A failure carries a `google.rpc.ErrorInfo` with a stable reason and, where one field is at
-    fault, a `google.rpc.BadRequest` that names it.
+    fault, a `google.rpc.BadRequest` that names it. One that may pass carries a
+    `google.rpc.RetryInfo`. A server with API keys wants the metadata `authorization: Bearer KEY`.
     """
 
     def __init__(self, channel):
@@ -98,7 +99,8 @@ class ConceptServiceServicer(object):
     The server keeps nothing between calls but its optional memory, so every call is safe to retry,
     on any replica.
     A failure carries a `google.rpc.ErrorInfo` with a stable reason and, where one field is at
-    fault, a `google.rpc.BadRequest` that names it.
+    fault, a `google.rpc.BadRequest` that names it. One that may pass carries a
+    `google.rpc.RetryInfo`. A server with API keys wants the metadata `authorization: Bearer KEY`.
     """
 
     def Predict(self, request, context):
@@ -240,7 +242,8 @@ class ConceptService(object):
     The server keeps nothing between calls but its optional memory, so every call is safe to retry,
     on any replica.
     A failure carries a `google.rpc.ErrorInfo` with a stable reason and, where one field is at
-    fault, a `google.rpc.BadRequest` that names it.
+    fault, a `google.rpc.BadRequest` that names it. One that may pass carries a
+    `google.rpc.RetryInfo`. A server with API keys wants the metadata `authorization: Bearer KEY`.
     """
 
     @staticmethod

@@ -1,0 +1,84 @@
+"""`conceptserve audit`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+command = typer.Typer(
+    help="Check a server's audit log, and export its corrections. "
+    "A sealed log needs its key in CONCEPTSERVE_SERVE_AUDIT_KEY.",
+    no_args_is_help=True,
+)
+
+Log = Annotated[Path, typer.Argument(metavar="LOG", help="The server's --audit-log.")]
+
+
+@command.command()
+def verify(
+    log: Log,
+    anchor: Annotated[
+        str | None,
+        typer.Option(metavar="NUMBER:SEAL", help="What an earlier check printed as its anchor."),
+    ] = None,
+) -> None:
+    """Exit with 1 if a record was edited, removed or moved."""
+    from conceptserve_server._audit_file import AuditError, read_verified
+
+    count, last, anchored = 0, "", False
+    for record in read_verified(log, _key()):
+        count, last = record["number"], f"{record['number']}:{record['seal']}"
+        anchored |= last == anchor
+    if not count:
+        raise AuditError(f"{log} has no record, though a server writes one as it starts.")
+    if anchor and not anchored:
+        raise AuditError(f"{log} lacks the anchor's record: it was cut short or written anew.")
+    print(f"{count:,} records are intact and in order.\nAnchor: {last}")
+    print(
+        f"Records cut from the end{', after the given anchor,' if anchor else ''} leave no trace. "
+        "Keep this anchor elsewhere, and give it as --anchor next time."
+    )
+    if not _key():
+        print("The log has no key, so only an anchor shows if it was rewritten with new seals.")
+
+
+@command.command()
+def export(
+    log: Log,
+    out: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="A new file. Default: standard output.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which model, where the log has several.")
+    ] = None,
+    images: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            exists=True,
+            file_okay=False,
+            help="Name each image by its file in here, in place of its digest.",
+        ),
+    ] = None,
+) -> None:
+    """Write each case's final corrections, once, as the rows of a labels.csv."""
+    import sys
+
+    from conceptserve_cli._audit_rows import final_reviews, training_rows, write_rows
+    from conceptserve_server._audit_file import read_verified
+
+    reviews = final_reviews(read_verified(log, _key()), model)
+    rows, unmatched = training_rows(reviews, images, out.parent if out else Path())
+    if out:
+        with out.open("x", newline="", encoding="utf-8") as file:
+            write_rows(rows, file)
+    else:
+        write_rows(rows, sys.stdout)
+    typer.echo(f"Exported {len(rows):,} corrected cases.", err=True)
+    if images and unmatched:
+        typer.echo(f"{unmatched:,} match no file in {images}, and have their digest.", err=True)
+
+
+def _key() -> bytes | None:
+    return os.environ.get("CONCEPTSERVE_SERVE_AUDIT_KEY", "").encode() or None

@@ -1,0 +1,126 @@
+"""Records each answer before it is sent. Calls that arrive together share one write."""
+
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from conceptserve.v1 import concept_service_pb2 as pb
+from conceptserve_runtime._engine import Review
+from conceptserve_runtime._errors import InvalidInputError, PreconditionError
+from conceptserve_runtime._schema import GROUP_SEPARATOR, Schema
+from conceptserve_server._audit_file import AuditError, Record, append
+from conceptserve_server._batcher import Batcher
+from conceptserve_server._call import Call
+from conceptserve_server._messages import read_corrections
+from conceptserve_server._registry import Version
+from conceptserve_server._statuses import RetryableError
+
+logger = logging.getLogger(__name__)
+
+_LONGEST_CASE_ID = 200
+
+
+class Audit:
+    """One worker's writer."""
+
+    def __init__(self, path: Path, key: SecretStr | None) -> None:
+        if sys.platform == "win32":
+            raise PreconditionError("The audit log needs Linux or macOS.")
+        self._path = path
+        self._key = key.get_secret_value().encode() if key else None
+        #: Whether the last write failed.
+        self.failing = False
+        try:
+            append(path, [{"event": "start"}], self._key)
+        except OSError as error:
+            message = f"The audit log {path} cannot be written: {error.strerror}."
+            raise PreconditionError(message, reason="AUDIT_UNAVAILABLE") from None
+        self._thread = ThreadPoolExecutor(1, "audit")
+        self._writes = Batcher(self._write, lambda _: None, max_size=1024, executor=self._thread)
+
+    async def record(self, event: str, call: Call, **fields: object) -> None:
+        """Returns once the record is on disk, and raises if it cannot be."""
+        who = {"rpc": call.rpc, "caller": call.caller, "request_id": call.request_id}
+        if not await self._writes.submit({"event": event, **who, **fields}):
+            raise RetryableError(
+                "The audit log cannot be written, so the server gives no answer.",
+                "UNAVAILABLE",
+                0.1,
+                reason="AUDIT_UNAVAILABLE",
+            )
+
+    async def record_review(
+        self,
+        event: str,
+        call: Call,
+        version: Version,
+        review: Review,
+        corrections: Iterable[pb.Correction],
+        case_id: str = "",
+        label: str | None = None,
+        **fields: object,
+    ) -> None:
+        """Records one input's corrections, and its label without and with them."""
+        if len(case_id) > _LONGEST_CASE_ID:
+            raise InvalidInputError(
+                f"A case id has at most {_LONGEST_CASE_ID} characters.",
+                reason="INVALID_CASE_ID",
+                field="case_id",
+            )
+        engine, encoded = version.model.engine, review.encoded
+
+        def label_of(case: Review) -> str:
+            return engine.manifest.classes[engine.decide([case])[0].label_index]
+
+        sent, after = dict(read_corrections(corrections)), label or label_of(review)
+        await self.record(
+            event,
+            call,
+            case_id=case_id,
+            model=version.name,
+            version=version.version,
+            model_digest=version.digest,
+            input_digest=encoded.input_digest,
+            prediction_id=encoded.prediction_id,
+            mode=review.mode.value,
+            corrections=sent,
+            certain=_certain(engine.manifest, review),
+            label_before=label_of(engine.review(encoded, (), review.mode.value)) if sent else after,
+            label_after=after,
+            **fields,
+        )
+
+    async def try_again(self) -> None:
+        """Finds out whether a log that failed works again, though no call may be coming."""
+        await self._writes.submit({"event": "resume"})
+
+    def close(self) -> None:
+        """Waits for the write in progress."""
+        self._thread.shutdown()
+
+    def _write(self, records: Sequence[Record]) -> list[bool]:
+        try:
+            append(self._path, records, self._key)
+        except (OSError, AuditError) as error:
+            if not self.failing:
+                logger.error("Calls fail, since %s cannot be written: %s", self._path, error)
+            self.failing = True
+        else:
+            self.failing = False
+        return [not self.failing] * len(records)
+
+
+def _certain(schema: Schema, review: Review) -> dict[str, str]:
+    """What the person was sure of, as the cells of `labels.csv`."""
+    cells, values = {}, review.corrections.values
+    for column in review.corrections.named:
+        concept, group = schema.concepts[column], schema.groups[schema.group_of[column]]
+        if not group.exclusive and values[column] in (0, 1):
+            cells[concept] = "yes" if values[column] else "no"
+        elif group.exclusive and values[column] == 1:
+            cells[group.name] = concept.removeprefix(group.name + GROUP_SEPARATOR)
+    return cells

@@ -1,0 +1,75 @@
+"""Files of secrets that an operator changes while the server runs."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from conceptserve_runtime._errors import PreconditionError
+from conceptserve_server._settings import Settings
+
+logger = logging.getLogger(__name__)
+
+Value = TypeVar("Value")
+SHORTEST_KEY = 16
+
+
+class Reloaded(Generic[Value]):
+    """What `parse` makes of some files' bytes. It raises ValueError, without quoting a secret."""
+
+    def __init__(self, parse: Callable[..., Value], *paths: Path) -> None:
+        self._parse = parse
+        self._paths = paths
+        self._names = ", ".join(map(str, paths))
+        #: Why the files, as they are now, are not the ones in use.
+        self.problem = ""
+        try:
+            self._contents = [path.read_bytes() for path in paths]
+            self.value = parse(*self._contents)
+        except (OSError, ValueError) as error:
+            raise PreconditionError(self._explain(error), reason="KEY_FILE_UNUSABLE") from None
+
+    def refresh(self) -> None:
+        """Takes up a change. A broken or half-written file leaves the last good value."""
+        try:
+            contents = [path.read_bytes() for path in self._paths]
+            if contents != self._contents:
+                self.value, self._contents = self._parse(*contents), contents
+                logger.info("Reloaded %s.", self._names)
+            self.problem = ""
+        except (OSError, ValueError) as error:
+            if (problem := self._explain(error)) != self.problem:
+                logger.error("%s What was loaded before stays in use.", problem)
+            self.problem = problem
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, OSError):
+            return f"{error.filename} cannot be read: {error.strerror}."
+        return f"{self._names} cannot be used: {error}."
+
+
+def numbered_lines(content: bytes) -> list[tuple[int, bytes]]:
+    """The lines that are neither empty nor comments."""
+    lines = enumerate(map(bytes.strip, content.splitlines()), start=1)
+    return [(number, line) for number, line in lines if line and not line.startswith(b"#")]
+
+
+class StateKeys:
+    """The first key signs states, and any of them verifies one."""
+
+    def __init__(self, settings: Settings) -> None:
+        path, key = settings.state_keys_file, settings.state_key
+        self.file = Reloaded(_parse_state_keys, path) if path else None
+        self._fixed = [key.get_secret_value().encode()] if key else []
+
+    def __call__(self) -> list[bytes]:
+        return self.file.value if self.file else self._fixed
+
+
+def _parse_state_keys(content: bytes) -> list[bytes]:
+    if not (lines := numbered_lines(content)):
+        raise ValueError("it has no key")
+    for number, key in lines:
+        if len(key) < SHORTEST_KEY:
+            raise ValueError(f"the key on line {number} has under {SHORTEST_KEY} characters")
+    return [key for _, key in lines]

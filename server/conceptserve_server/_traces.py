@@ -1,0 +1,50 @@
+"""OpenTelemetry traces. Imported only by a server that was given somewhere to send them."""
+
+import os
+import time
+
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.trace import SpanKind, StatusCode
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from conceptserve_server._call import Call
+
+
+class Traces:
+    """A span for each call and each item, under the caller's `traceparent`. No case is in one."""
+
+    def __init__(self, endpoint: str) -> None:
+        name = os.environ.get("OTEL_SERVICE_NAME", "conceptserve")
+        self._provider = TracerProvider(resource=Resource.create({"service.name": name}))
+        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(endpoint, timeout=3)))
+        self._tracer = self._provider.get_tracer("conceptserve")
+        self._propagator = TraceContextTextMapPropagator()
+
+    def record(self, call: Call, status: str, seconds: float) -> str:
+        """Makes the span of a call that has ended, and returns its trace's id."""
+        end = time.time_ns()
+        headers = {name: call.header(name) for name in ("traceparent", "tracestate")}
+        span = self._tracer.start_span(
+            call.rpc,
+            self._propagator.extract(headers),
+            SpanKind.SERVER,
+            {
+                "rpc.system": "grpc",
+                "rpc.method": call.rpc,
+                "conceptserve.status": status,
+                "conceptserve.model": call.model,
+                "conceptserve.request_id": call.request_id,
+            },
+            start_time=end - round(seconds * 1e9),
+        )
+        if status != "OK":
+            span.set_status(StatusCode.ERROR, status)
+        span.end(end)
+        return f"{span.get_span_context().trace_id:032x}"
+
+    def close(self) -> None:
+        """Sends what is left."""
+        self._provider.shutdown()
