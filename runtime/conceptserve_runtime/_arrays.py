@@ -13,6 +13,11 @@ Inputs = NDArray[np.uint8] | NDArray[np.float32]
 
 def softmax(logits: Floats) -> Floats:
     """Softmax over the last axis."""
-    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    probabilities: Floats = weights / weights.sum(axis=-1, keepdims=True)
-    return probabilities
+    weights = logits - np.maximum.reduce(logits, axis=-1, keepdims=True)
+    return normalised(np.exp(weights, out=weights))
+
+
+def normalised(weights: Floats) -> Floats:
+    """Divides by the sum over the last axis, in place."""
+    weights /= np.add.reduce(weights, axis=-1, keepdims=True)
+    return weights

@@ -23,7 +23,7 @@ _CANNOT_JUDGE_WORDS = {CANNOT_JUDGE, "cannot judge", "cannot_judge"}
 _SUM_TOLERANCE = 0.0101
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Resolved:
     """Corrections as the head takes them."""
 
@@ -66,11 +66,10 @@ def resolve(schema: Schema, corrections: Corrections, predicted: Floats) -> Reso
             if len(rest) > 1 and sum(rest.values()) > _SUM_TOLERANCE:
                 guessed += rest
 
-    mask, values = np.zeros((2, len(schema.concepts)), dtype=np.float32)
-    if settled:
-        settled_columns = list(settled)
-        mask[settled_columns] = 1
-        values[settled_columns] = list(settled.values())
+    size = len(schema.concepts)
+    mask, values = np.zeros(size, np.float32), np.zeros(size, np.float32)
+    for column, value in settled.items():
+        mask[column], values[column] = 1, value
     return Resolved(
         mask,
         values,

@@ -7,10 +7,11 @@ take a batch of requests that passed, so one caller's mistake does not reach ano
 """
 
 import hashlib
+import math
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import count, repeat
 from pathlib import Path
 from typing import cast
 
@@ -41,7 +42,7 @@ class Prepared:
     digest: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Review:
     """One encoded input with its corrections, ready for the head."""
 
@@ -143,6 +144,7 @@ class Engine:
             encoded, resolve(self.manifest, corrections, predicted), self.decider.mode(mode)
         )
 
+    @np.errstate(all="ignore")
     def decide(self, batch: Sequence[Review]) -> list[Outcome]:
         """Runs the head once for each mode in the batch, each row with its own corrections."""
         modes = {review.mode for review in batch}
@@ -150,13 +152,14 @@ class Engine:
             by_mode = {m: iter(self.decide([r for r in batch if r.mode is m])) for m in modes}
             return [next(by_mode[review.mode]) for review in batch]
         (mode,) = modes
-        with np.errstate(all="ignore"):
-            situation = self.situation(batch)
-            decisions = self.decider.answer(situation, mode)
-        if not np.isfinite(decisions.class_probs).all():
+        situation = self.situation(batch)
+        decisions = self.decider.answer(situation, mode)
+        labels = head_labels = decisions.class_probs.argmax(axis=1).tolist()
+        # argmax stops at a NaN, so this checks the whole row.
+        if not all(map(math.isfinite, map(decisions.class_probs.item, count(), labels))):
             raise _overflow("state")
-        labels = decisions.class_probs.argmax(axis=1).tolist()
-        head_labels = decisions.head_probs.argmax(axis=1).tolist()
+        if mode is not Mode.AS_TRAINED:
+            head_labels = decisions.head_probs.argmax(axis=1).tolist()
         scores = situation.encodings.get("shift_score")
         outcomes = list(
             map(
@@ -180,12 +183,20 @@ class Engine:
 
     def situation(self, batch: Sequence[Review]) -> Situation:
         """The reviews as arrays."""
-        names = batch[0].encoded.outputs.keys() - {"embedding"}
-        encodings = {name: np.array([r.encoded.outputs[name] for r in batch]) for name in names}
-        resolved = [review.corrections for review in batch]
-        mask, values = np.array([r.mask for r in resolved]), np.array([r.values for r in resolved])
-        stated = _stacked([each.stated for each in resolved])
-        judgeable = _stacked([each.judgeable for each in resolved])
+        if len(batch) == 1:  # Views, and no copies.
+            one = batch[0].corrections
+            encodings = {name: row[None] for name, row in batch[0].encoded.outputs.items()}
+            mask, values = one.mask[None], one.values[None]
+            stated = None if one.stated is None else one.stated[None]
+            judgeable = None if one.judgeable is None else one.judgeable[None]
+        else:
+            names = batch[0].encoded.outputs.keys() - {"embedding"}
+            encodings = {n: np.array([r.encoded.outputs[n] for r in batch]) for n in names}
+            resolved = [review.corrections for review in batch]
+            mask = np.array([each.mask for each in resolved])
+            values = np.array([each.values for each in resolved])
+            stated = _stacked([each.stated for each in resolved])
+            judgeable = _stacked([each.judgeable for each in resolved])
         if judgeable is not None and "residual_scale" in self.decider.extras:
             # The state's uncorrected answer rests on the residuals that are now shut off.
             encodings = self.decider.complete(encodings, residual_scale=judgeable)

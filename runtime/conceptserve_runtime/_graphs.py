@@ -11,7 +11,14 @@ from conceptserve_runtime._cpus import usable_cpus
 from conceptserve_runtime._cuda_driver import Gpu
 from conceptserve_runtime._errors import BundleError, DeviceError, InvalidInputError
 from conceptserve_runtime._manifest import ENCODER_FILE, HEAD_FILE
-from conceptserve_runtime._sessions import Device, GpuOptions, Session, cpu_session, cuda_session
+from conceptserve_runtime._sessions import (
+    Device,
+    GpuOptions,
+    Session,
+    cpu_session,
+    cuda_session,
+    unchecked_run,
+)
 
 HEAD_INPUTS = ("concept_probs", "context", "mask", "values")
 HEAD_OUTPUTS = ("logits", "concepts")
@@ -34,6 +41,7 @@ class Graphs:
         # Why "auto" did not take CUDA, for the log.
         self.device_note = ""
         self._head = _load(HEAD_FILE, bundle, 1)
+        self._run_head = unchecked_run(self._head)
         self._bound: BoundEncoder | None = None
         threads, gpu = threads or usable_cpus(), gpu or GpuOptions()
         self._encoder = self._load_encoder(bundle, device, threads, gpu)
@@ -51,7 +59,7 @@ class Graphs:
         self, feed: Mapping[str, np.ndarray], outputs: Sequence[str] = HEAD_OUTPUTS
     ) -> dict[str, Floats]:
         """The named outputs of the head."""
-        return dict(zip(outputs, self._head.run(outputs, feed), strict=True))
+        return dict(zip(outputs, self._run_head(outputs, feed, None), strict=True))
 
     def _load_encoder(
         self, bundle: Bundle, device: Device, threads: int, gpu: GpuOptions

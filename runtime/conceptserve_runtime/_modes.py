@@ -27,7 +27,7 @@ class Mode(StrEnum):
     CORRECTIONS_ONLY = "corrections-only"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Decisions:
     """A batch of answers."""
 
@@ -57,7 +57,7 @@ class Decider:
         if not asked:
             return Mode.GUARDED if self.has_guard else Mode.AS_TRAINED
         try:
-            mode = Mode(asked.lower().replace("_", "-"))
+            mode = asked if isinstance(asked, Mode) else Mode(asked.lower().replace("_", "-"))
         except ValueError:
             raise InvalidInputError(
                 f"The mode is one of {', '.join(Mode)}, not {quoted(asked)}.",
@@ -96,7 +96,7 @@ class Decider:
         outputs = self._graphs.head(_feed(encodings, mask, values) | optional, wanted)
         answer = head_probs = softmax(outputs["logits"])
         if mode is Mode.AS_TRAINED:
-            trust = np.ones(len(mask), np.float32)
+            trust = np.array([1] * len(mask), np.float32)
         elif mode is Mode.CORRECTIONS_ONLY:
             answer, trust = softmax(outputs["evidence_logits"]), np.zeros(len(mask), np.float32)
         else:
@@ -125,10 +125,10 @@ class Decider:
     def guarded(
         self, encodings: Mapping[str, Floats], after: Floats, evidence: Floats
     ) -> tuple[Floats, Floats]:
-        """The guard's answers and trust. Each input may have several rows, one after another."""
+        """The guard's answers and trust, for [N, L], or for [N, H, L] with H variants of each."""
         before, shift_score = encodings[UNCORRECTED], encodings["shift_score"].reshape(-1, 1)
-        if (each := len(after) // len(before)) > 1:
-            before, shift_score = before.repeat(each, axis=0), shift_score.repeat(each, axis=0)
+        if after.ndim == 3:
+            before, shift_score = before[:, None], shift_score[:, None]
         weight = self._graphs.manifest.guard_head_weight
         return guard(before, after, evidence, self.prior(encodings), shift_score, weight)
 

@@ -111,9 +111,9 @@ class Ranker:
                 )
             case Policy.ECTP:
                 after = self._what_if.answers(situation, mode, still_open)
-                log_ratio = np.log(after + _TINY)
-                log_ratio -= np.log(now.class_probs + _TINY)[:, None]
-                divergence = np.einsum("nhl,nhl->nh", after, log_ratio)
+                ratio = after + _TINY
+                ratio /= (now.class_probs + _TINY)[:, None]
+                divergence = np.vecdot(after, np.log(ratio, out=ratio))
                 scores = questions.by_group(chances * divergence.clip(0))
             case Policy.COOP:
                 importance = self._importance(situation, mode, now, still_open, chances)

@@ -69,12 +69,13 @@ class Questions:
         """[N, H] to [N, groups], by adding up."""
         return np.add.reduceat(per_candidate, self._group_starts, axis=1, dtype=np.float32)
 
-    def over_question(self, per_concept: Floats) -> Floats:
-        """[N, K, L] to [N, H, L]: the sum over the concepts that each candidate sets."""
+    def without_question(self, total: Floats, per_concept: Floats) -> Floats:
+        """[N, H, L]: `total` [N, L], less the [N, K, L] of the concepts that a candidate sets."""
         if len(self._concept_starts) == len(self._present):  # No question has several concepts.
-            return per_concept.take(self.column, axis=1)
+            return (total[:, None] - per_concept).take(self.column, axis=1)
         ordered = per_concept.take(self.column[self._present], axis=1)
-        return np.add.reduceat(ordered, self._concept_starts, axis=1).take(self.question, axis=1)
+        sums = np.add.reduceat(ordered, self._concept_starts, axis=1)
+        return (total[:, None] - sums).take(self.question, axis=1)
 
     def _total(self, per_candidate: np.ndarray) -> Floats:
         return self.by_question(per_candidate)[:, self.question]

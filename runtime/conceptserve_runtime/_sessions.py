@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -67,6 +68,12 @@ def cuda_session(graph: bytes, threads: int, gpu: GpuOptions | None = None) -> S
         cause = next(iter(printed.getvalue().splitlines()), "its libraries did not load")
         raise DeviceError(f"CUDA cannot be used: {cause}. The `gpu` extra installs them.")
     return session
+
+
+def unchecked_run(session: Session) -> Callable[..., list[Any]]:
+    """`session.run` without the checks in Python, which the native code makes again."""
+    run: Callable[..., list[Any]] = getattr(session, "_sess", session).run
+    return run
 
 
 def _session(graph: bytes, threads: int, providers: list[Any]) -> Session:

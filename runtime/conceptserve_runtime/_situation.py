@@ -8,7 +8,7 @@ import numpy as np
 from conceptserve_runtime._arrays import Flags, Floats, Indices
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Situation:
     """Every array but the encodings is [N, K]. The last two are None where they say nothing."""
 

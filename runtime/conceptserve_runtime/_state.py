@@ -25,9 +25,10 @@ _MAGIC = b"CSST"
 _HEADER = struct.Struct("<4sB?16s16s32sHB")
 _OUTPUT = struct.Struct("<BI")
 _SEAL_BYTES = 32
+_FLOAT = np.dtype("<f4")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Encoded:
     """One input after the encoder. As sensitive as the input, so its repr hides the values."""
 
@@ -46,7 +47,7 @@ def pack_state(encoded: Encoded, keys: Sequence[bytes] = ()) -> bytes:
     parts.append(name)
     for output, values in encoded.outputs.items():
         label = output.encode()
-        parts += [_OUTPUT.pack(len(label), values.size), label, values.astype("<f4").tobytes()]
+        parts += [_OUTPUT.pack(len(label), values.size), label, values.astype(_FLOAT).tobytes()]
     body = b"".join(parts)
     return body + _seal(body, keys[0] if keys else None)
 
@@ -75,8 +76,8 @@ def unpack_state(state: bytes, keys: Sequence[bytes] = ()) -> Encoded:
         for _ in range(count):
             label_length, size = _OUTPUT.unpack_from(body, offset)
             start = offset + _OUTPUT.size + label_length
-            label = str(body[offset + _OUTPUT.size : start], "utf-8")
-            outputs[label] = np.frombuffer(body, "<f4", size, start)
+            label = state[offset + _OUTPUT.size : start].decode()
+            outputs[label] = np.frombuffer(body, _FLOAT, size, start)
             offset = start + 4 * size
     except (struct.error, ValueError):
         raise damaged_state("its parts do not fit together") from None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from conceptserve_runtime._arrays import Flags, Floats, Indices
+from conceptserve_runtime._arrays import Flags, Floats, Indices, normalised
 from conceptserve_runtime._modes import Decider, Mode
 from conceptserve_runtime._questions import Questions
 from conceptserve_runtime._schema import Schema
@@ -73,8 +73,7 @@ class WhatIf:
         evidence = None
         if mode is not Mode.AS_TRAINED:
             evidence = _floored_softmax(outputs["evidence_logits"][:count])[:, None]
-            evidence = evidence * self._likelihood_of_candidates(situation)
-            evidence /= evidence.sum(axis=2, keepdims=True)
+            evidence = normalised(evidence * self._likelihood_of_candidates(situation))
             if mode is Mode.CORRECTIONS_ONLY:
                 return evidence
 
@@ -82,16 +81,11 @@ class WhatIf:
         now, present = outputs["contributions"][:count], outputs["contributions"][count:]
         logits = present.take(questions.column, axis=1)
         logits *= 2 * questions.value[:, None]
-        logits -= questions.over_question(now + present)
-        logits += outputs["logits"][:count, None]
+        logits += questions.without_question(outputs["logits"][:count], now + present)
         after = _floored_softmax(logits)
         if evidence is None:
             return after
-        flat = (count * len(questions), -1)
-        guarded, _ = self.decider.guarded(
-            situation.encodings, after.reshape(flat), evidence.reshape(flat)
-        )
-        return guarded.reshape(after.shape)
+        return self.decider.guarded(situation.encodings, after, evidence)[0]
 
     def _likelihood_of_candidates(self, situation: Situation) -> Floats:
         """[H, L]: what each candidate says of the classes by itself. The same for any input."""
@@ -117,8 +111,6 @@ def _variants(
 
 
 def _floored_softmax(logits: Floats) -> Floats:
-    weights = logits - logits.max(axis=-1, keepdims=True)
-    np.exp(np.maximum(weights, _LEAST_LOG, out=weights), out=weights)
-    weights /= weights.sum(axis=-1, keepdims=True)
-    probabilities: Floats = weights
-    return probabilities
+    """In place."""
+    logits -= logits.max(axis=-1, keepdims=True)
+    return normalised(np.exp(np.maximum(logits, _LEAST_LOG, out=logits), out=logits))

@@ -1,4 +1,4 @@
-"""Runs whatever is waiting as one batch, as soon as there is room. Nothing waits for company."""
+"""Runs whatever is waiting as one batch, as soon as there is room."""
 
 import asyncio
 import time
@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
+
+from conceptserve_server._gathering import PAUSE_S, Gathering
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,7 +25,8 @@ class Batcher(Generic[Item, Result]):
 
     With an `executor`, up to `lanes` batches run on it at once. Without one, a batch runs on the
     event loop: for work that costs less than handing it to a thread would.
-    `observe` is told how long each item of a batch waited.
+    `observe` is told how long each item of a batch waited. While items come in quick succession,
+    a batch waits for up to `gather` of them.
     """
 
     def __init__(
@@ -34,6 +37,7 @@ class Batcher(Generic[Item, Result]):
         max_size: int,
         executor: Executor | None = None,
         lanes: int = 1,
+        gather: int = 1,
     ) -> None:
         self._run = run
         self._observe = observe
@@ -42,13 +46,28 @@ class Batcher(Generic[Item, Result]):
         self._free_lanes = lanes
         self._queue: deque[_Waiting[Item, Result]] = deque()
         self._dispatch_due = False
+        self._gathering = Gathering(gather)
+        self._timer: asyncio.TimerHandle | None = None
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
         """Queues an item. If its future is cancelled before its turn, it is never run."""
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        self._queue.append(_Waiting(item, future, time.perf_counter()))
-        self._dispatch_soon()
+        now = time.perf_counter()
+        self._gathering.arrived(now)
+        self._queue.append(_Waiting(item, future, now))
+        if len(self._queue) >= self._gathering.size:
+            self._dispatch_soon()
+        elif self._timer is None:
+            self._wait_for_more(0)
         return future
+
+    def _wait_for_more(self, seen: int) -> None:
+        if (count := len(self._queue)) > seen:
+            loop = asyncio.get_running_loop()
+            self._timer = loop.call_later(PAUSE_S, self._wait_for_more, count)
+        else:
+            self._timer = None
+            self._dispatch_soon()
 
     def _dispatch_soon(self) -> None:
         # Not at once: requests that arrived in the same turn of the loop get to join.
@@ -58,6 +77,10 @@ class Batcher(Generic[Item, Result]):
 
     def _dispatch(self) -> None:
         self._dispatch_due = False
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        self._gathering.ran(len(self._queue))
         if batch := self._take():
             now = time.perf_counter()
             self._observe([now - waiting.since for waiting in batch])

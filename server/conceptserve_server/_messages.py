@@ -1,11 +1,14 @@
 """Translates between the API's messages and the runtime's types."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 
 from google.protobuf.struct_pb2 import Struct
+from google.protobuf.wrappers_pb2 import BytesValue
 
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._answer import Outcome
+from conceptserve_runtime._arrays import Floats
 from conceptserve_runtime._corrections import CANNOT_JUDGE, CorrectionValue
 from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._errors import InvalidInputError, quoted
@@ -102,15 +105,28 @@ def write_prediction(
     reply.low_confidence = outcome.is_below(min_confidence)
     if outcome.rule:
         reply.rule.extend(pb.Literal(concept=c, present=p) for c, p in outcome.rule.items())
-    classes, concepts = outcome.class_probs.tolist(), outcome.concept_probs.tolist()
     if known_model_id == manifest.model_id:
-        reply.packed.classes.extend(classes)
-        reply.packed.concepts.extend(concepts)
+        packed = _packed(1, outcome.class_probs) + _packed(2, outcome.concept_probs)
+        reply.packed.MergeFromString(packed)
         return
+    classes, concepts = outcome.class_probs.tolist(), outcome.concept_probs.tolist()
     for name, probability in zip(manifest.classes, classes, strict=True):
         reply.classes.add(name=name, probability=probability)
     for name, probability in zip(manifest.concepts, concepts, strict=True):
         reply.concepts.add(name=name, probability=probability)
+
+
+def _packed(field: int, values: Floats) -> bytes:
+    """A packed field of floats is their bytes, so no Python float is made for each."""
+    content = values.astype("<f4", copy=False).tobytes()
+    return _field_header(field, len(content)) + content
+
+
+@cache
+def _field_header(field: int, size: int) -> bytes:
+    # In the wire format a packed field starts as a field of bytes does.
+    header = BytesValue(value=bytes(size)).SerializeToString()[1:-size]
+    return bytes([field << 3 | 2]) + header
 
 
 def describe_model(engine: Engine, has_memory: bool) -> pb.Model:

@@ -19,6 +19,8 @@ from conceptserve_server._settings import Settings
 _DEFAULT_ENCODER_BATCH = {"cpu": 8, "cuda": 32}
 # Bounds how long one run of the head holds the event loop.
 _MAX_HEAD_BATCH = 64
+# A run of the head costs about as much for one row as for six more.
+_HEAD_GATHERS = 16
 
 
 class ServedModel:
@@ -41,9 +43,12 @@ class ServedModel:
             lanes=pools.encoder_lanes if device == "cpu" else 1,
         )
         self._head = Batcher(
-            engine.decide, metrics.batch_observer(name, "head"), max_size=_MAX_HEAD_BATCH
+            engine.decide,
+            metrics.batch_observer(name, "head"),
+            max_size=_MAX_HEAD_BATCH,
+            gather=_HEAD_GATHERS,
         )
-        self._corrections = metrics.correction_counter(name, self.manifest.concepts)
+        self.corrections = metrics.correction_counter(name, self.manifest.concepts)
 
     async def encode(
         self,
@@ -59,9 +64,7 @@ class ServedModel:
 
     async def decide(self, review: Review) -> Outcome:
         """Runs the head, with this caller's corrections."""
-        outcome = await self._head.submit(review)
-        self._corrections.record(review.encoded.prediction_id, review.corrections.named)
-        return outcome
+        return await self._head.submit(review)
 
     def _prepare(
         self,

@@ -1,0 +1,43 @@
+"""The head's queue fills batches under load, and spares a lone caller. The clock is simulated."""
+
+import asyncio
+
+import pytest
+
+from conceptserve_server._batcher import Batcher
+from conceptserve_server._gathering import Gathering
+
+
+def simulate(callers, gap, batches=2000):
+    """Each batch's size, and how many of them waited in vain."""
+    gathering, now, sizes, in_vain = Gathering(16), 0.0, [], 0
+    for _ in range(batches):
+        count = 0
+        while count < min(gathering.size, callers):
+            now += gap
+            gathering.arrived(now)
+            count += 1
+        in_vain += count < gathering.size
+        gathering.ran(count)
+        sizes.append(count)
+    return sizes, in_vain
+
+
+@pytest.mark.parametrize("callers", [1, 2, 5, 16, 100])
+def test_batches_grow_to_the_callers_and_rarely_wait_for_more(callers):
+    sizes, in_vain = simulate(callers, gap=0.0003)
+    assert set(sizes[20:]) == {min(callers, 16)}
+    assert in_vain < len(sizes) / 100
+
+
+def test_requests_with_pauses_between_them_never_wait():
+    sizes, in_vain = simulate(callers=16, gap=0.011)
+    assert (set(sizes), in_vain) == ({1}, 0)
+
+
+def test_a_batch_that_never_fills_still_runs():
+    async def scenario():
+        batcher = Batcher(list, lambda waits: None, max_size=64, gather=16)
+        return [await batcher.submit(number) for number in range(100)]
+
+    assert asyncio.run(scenario()) == list(range(100))
