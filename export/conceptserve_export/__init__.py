@@ -4,5 +4,6 @@
 import conceptserve_runtime as _runtime  # noqa: F401
 from conceptserve_export._export import Exported, export
 from conceptserve_export._import import import_checkpoint
+from conceptserve_export._wrap import wrap
 
-__all__ = ["Exported", "export", "import_checkpoint"]
+__all__ = ["Exported", "export", "import_checkpoint", "wrap"]

@@ -16,13 +16,13 @@ PUBLIC = {
     "conceptserve_cli": "main",
     "conceptserve_dataio": "LabelledData read_data read_data_for",
     "conceptserve_evaluate": "CurvePoint Evaluation evaluate",
-    "conceptserve_export": "Exported export import_checkpoint",
+    "conceptserve_export": "Exported export import_checkpoint wrap",
     "conceptserve_runtime": (
         "Answer CANNOT_JUDGE ClassExplanation ConceptError ConceptModel Counterfactual "
         "Explanation Group Schema Suggestion"
     ),
     "conceptserve_server": "Settings serve",
-    "conceptserve_train": "Datasets Run TrainConfig load_run train",
+    "conceptserve_train": "Batch Datasets Family FamilyOptions Fitted Objective Run TrainConfig load_run train",
 }
 BUILD = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]
 

@@ -1,6 +1,5 @@
 import os
 import signal
-import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +7,7 @@ import pytest
 
 from conceptserve import Client, ConceptServeError
 from tests.support.bundles import picture
-from tests.support.servers import PATIENCE_S, server_process, wait_until
+from tests.support.servers import PATIENCE_S, is_listening, server_process, wait_until
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="--workers needs Linux")
 
@@ -27,11 +26,6 @@ def held(self, batch, encode=Engine.encode, folder=pathlib.Path(__file__).parent
 
 Engine.encode = held
 """
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def test_it_binds_loopback_and_says_which_device_it_took(server):

@@ -111,6 +111,11 @@ def dead_address():
         yield f"127.0.0.1:{holder.getsockname()[1]}"
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def free_port():
     """For a program that cannot be told to pick its own."""
     with dead_address() as address:
