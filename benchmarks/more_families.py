@@ -1,0 +1,107 @@
+"""The linked, rule-based, tabular and black-box families, on frozen features with one seed.
+
+    python -m benchmarks.more_families DATA_ROOT [--out reports/more-families]
+
+All of them go through `compare` on WBCAtt. The linked ones are also set against a CBM on CUB.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.paper import markdown
+from benchmarks.paper_recipes import experiment
+from conceptserve_evaluate._answering import head_outputs
+from conceptserve_evaluate._curve import random_turns
+from conceptserve_export._comparison import Bench, compare
+from conceptserve_runtime._modes import Mode
+from conceptserve_runtime._rules import rule_that_holds
+
+LINKED = ("scbm", "autoregressive", "ecbm")
+WITH_RULES = ("len", "dcr", "cmr")
+OTHERS = ("probe-edit", "tabcbm")
+SETTINGS = {"learning_rate": 0.005}
+LIMIT = 1000
+
+
+def after_a_quarter(bench: Bench, bundle: Path) -> str:
+    """The accuracy of the uncorrected concepts and of the label, before and after."""
+    model = bench.load(bundle)
+    data, schema = bench.encode(model, bench.condition(model, "test")), model.engine.manifest
+    turns = random_turns(len(data.labels), len(schema.groups), 0)[:, schema.group_of]
+    corrected, cells = turns < len(schema.groups) / 4, []
+    for stated in (np.full_like(data.concepts, np.nan), np.where(corrected, data.concepts, np.nan)):
+        concepts, logits = head_outputs(
+            model.engine.graphs, data.encodings, stated, ["concepts", "logits"]
+        )
+        right = ((concepts > 0.5) == data.concepts)[~corrected].mean()
+        cells += [
+            f"{100 * right:.1f}",
+            f"{100 * np.mean(logits.argmax(axis=1) == data.labels):.1f}",
+        ]
+    return " | ".join(cells)
+
+
+def rule_record(bench: Bench, bundle: Path) -> str:
+    """The size of the book, how many replies have a rule, and how long those are."""
+    model = bench.load(bundle)
+    data, engine = bench.encode(model, bench.condition(model, "test")), model.engine
+    nothing = np.zeros_like(data.concepts)
+    answers = engine.decider.decide(data.encodings, nothing, nothing, Mode.AS_TRAINED)
+    assert answers.rule_literals is not None
+    own = answers.rule_literals[np.arange(len(nothing)), answers.class_probs.argmax(axis=1)]
+    rules = (
+        rule_that_holds(*row, engine.manifest.concepts)
+        for row in zip(own, answers.concept_probs, strict=True)
+    )
+    lengths = [len(rule) for rule in rules if rule]
+    return f"{len(engine.manifest.rules)} | {len(lengths) / len(own):.0%} | {np.mean(lengths):.1f}"
+
+
+def correction_cost(bench: Bench, bundle: Path) -> str:
+    """One guarded correction, as a share of one pass of the encoder, in CPU time."""
+    engine = bench.load(bundle).engine
+    size = engine.manifest.preprocessing
+    assert size
+    prepared = [engine.prepare(np.zeros((size.height, size.width, 3), np.uint8))]
+    corrections, seconds = {engine.manifest.concepts[0]: True}, np.zeros(2)
+    for _ in range(10):
+        started = time.process_time()
+        (encoded,) = engine.encode(prepared)
+        middle = time.process_time()
+        engine.decide([engine.review(encoded, corrections)])
+        seconds += middle - started, time.process_time() - middle
+    return f"{seconds[1] / seconds[0]:.1%}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data_root", type=Path)
+    parser.add_argument("--out", type=Path, default=Path("reports/more-families"))
+    arguments = parser.parse_args()
+
+    for task, names in (("wbcatt", (*LINKED, *WITH_RULES, *OTHERS)), ("cub", LINKED)):
+        setup, folder = experiment(task, "frozen", arguments.data_root), arguments.out / task
+        own = SETTINGS | ({"feature_dropout": 0.3} if task == "cub" else {})
+        families = {"cbm": setup.families["cbm"]} | dict.fromkeys(names, own)
+        result = compare(
+            setup.data, folder, setup.config, families=families, seeds=1, limit=LIMIT, work=folder
+        )
+        print(f"\n{task}\n\n{markdown(result)}\n")
+        bench = Bench(setup.data, LIMIT)
+        for name in families:
+            bundle = folder / "bundles" / f"{name}-0"
+            print(f"{name}: a correction costs {correction_cost(bench, bundle)} of the encoder")
+            if task == "cub":
+                print(f"  concepts | label, before and after: {after_a_quarter(bench, bundle)}")
+            elif name in WITH_RULES:
+                print(
+                    f"  rules | replies with one | literals: {rule_record(bench, bundle)}",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()

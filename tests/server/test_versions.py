@@ -1,0 +1,99 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from conceptserve import Client, ConceptServeError
+from conceptserve_runtime import ConceptError, ConceptModel
+from conceptserve_server import Settings
+from conceptserve_server._layout import version_order
+from conceptserve_server._model_folder import ModelFolder
+from tests.support.bundles import make_bundle, picture
+from tests.support.servers import PATIENCE_S, server_process, wait_until
+
+
+def served(folder):
+    return sorted((each.engine.manifest.name, each.version) for each in folder.served)
+
+
+def test_versions_are_ordered_as_people_number_them():
+    versions = ["2", "10", "2026-01-09", "2026-01-10", "v1.9", "v1.10"]
+    assert sorted(versions[::-1], key=version_order) == versions
+
+
+def test_the_newest_working_versions_are_served_beside_flat_bundles(tmp_path):
+    for path in ("flat", "cells/1", "cells/2", "cells/9", "cells/10", "cells/.11"):
+        make_bundle(tmp_path / path)
+    (tmp_path / "cells/10/head.onnx").write_bytes(b"cut")
+    folder = ModelFolder(tmp_path, Settings(max_versions=2))
+    assert (served(folder), folder.broken) == (
+        [("cells", "2"), ("cells", "9"), ("flat", "")],
+        ["cells"],
+    )
+
+    before = folder.served
+    for path in ("flat", "cells/9"):  # As in the middle of copying over them.
+        (tmp_path / path / "encoder.onnx").write_bytes(b"")
+    folder.refresh()
+    assert folder.served == before
+
+    for path in ("flat", "cells/10"):
+        make_bundle(tmp_path / path, seed=5)
+    folder.refresh()
+    assert served(folder) == [("cells", "10"), ("cells", "9"), ("flat", "")]
+    assert len(set(before) & set(folder.served)) == 1
+
+
+def test_a_model_with_no_working_version_stops_the_start(tmp_path):
+    (make_bundle(tmp_path / "cells/1") / "manifest.json").unlink()
+    with pytest.raises(ConceptError, match=r"no manifest\.json"):
+        ModelFolder(tmp_path, Settings())
+
+
+def test_pinning_a_rollout_a_rollback_and_readiness(tmp_path):
+    models = tmp_path / "models"
+    make_bundle(models / "cells/1")
+    make_bundle(models / "cells/2")  # The same head, so only the state can tell them apart.
+    with (
+        server_process(models, poll_seconds=0.05) as server,
+        Client(server.address, retries=999, timeout=PATIENCE_S) as client,
+        ThreadPoolExecutor() as pool,
+    ):
+        pinned, latest = client.predict(picture(), version=1), client.predict(picture())
+        assert [client.intervene(each, {}).version for each in (pinned, latest)] == ["1", "2"]
+        assert client.get_model().versions == ("1", "2")
+        with pytest.raises(ConceptServeError, match=r"It has \['1', '2'\]"):
+            client.predict(picture(), version="0")
+
+        # Another replica is ahead of this one.
+        ahead = ConceptModel(make_bundle(tmp_path / "3", seed=3)).predict(picture())
+        waiting = pool.submit(client.intervene, ahead.state, {})
+        wait_until(
+            lambda: server.metric("conceptserve_requests_total", status="FAILED_PRECONDITION")
+        )
+        (tmp_path / "3").rename(models / "cells/3")
+        assert waiting.result().version == "3"
+
+        (models / "cells/3").rename(tmp_path / "3")
+        wait_until(lambda: server.metric("conceptserve_model_versions", state="retired"))
+        assert client.predict(picture()).version == "2"
+        assert client.intervene(ahead.state, {}).version == "3"
+
+        shutil.rmtree(models / "cells")
+        wait_until(lambda: not server.is_ready())
+        make_bundle(models / "cells/4")
+        wait_until(server.is_ready)
+
+
+def test_the_state_of_an_unloaded_version_asks_for_a_new_prediction(tmp_path):
+    make_bundle(tmp_path / "cells/1")
+    settings = {"poll_seconds": 0.05, "max_versions": 1, "retire_seconds": 0.1}
+    with server_process(tmp_path, **settings) as server, Client(server.address) as client:
+        first = client.predict(picture())
+        make_bundle(tmp_path / "cells/2", seed=2)
+        server.wait_for_log("Unloaded 'cells/1'")
+        with pytest.raises(
+            ConceptServeError, match=r"no longer has\. Call Predict again"
+        ) as raised:
+            client.intervene(first, {})
+    assert raised.value.retry_delay is None
