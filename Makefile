@@ -14,7 +14,7 @@ demo: .venv-demo/.installed ## Serve the built-in model and correct it; needs no
 	@.venv-demo/bin/conceptserve demo
 
 test: lint ## Set up .venv, and run every check and test
-	.venv/bin/pytest
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(DEV) ## Check style, types and imports
 	.venv/bin/ruff check .
@@ -34,7 +34,7 @@ stubs: .venv-stubs/.installed ## Generate the Python stubs from proto/
 demo-bundle: $(DEV) ## Train and export the built-in model again
 	.venv/bin/python -m examples.digit_sum
 
-tools: .tools/.installed ## Install buf, grpcurl and docker-compose for the tests; needs micromamba
+tools: .tools/.installed ## Install the programs that the tests need, such as buf and nginx; needs micromamba
 
 bench: $(DEV) ## Measure the server beside Triton, mosec and MLServer; needs Linux and two cores
 	-@$(MAKE) --no-print-directory --keep-going $(PEERS)
@@ -67,7 +67,7 @@ $(DEV): pyproject.toml
 	@nvidia-smi --list-gpus || { echo "This needs an NVIDIA GPU and its driver; none was found."; exit 1; }
 	$(call install,--editable '.[train,gpu]')
 
-.tools/.installed:
+.tools/.installed: Makefile
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge \
-		buf grpcurl docker-compose
+		buf grpcurl docker-compose kustomize nginx nodejs prometheus
 	@touch $@
