@@ -11,7 +11,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import count
 from multiprocessing.connection import Connection
 from typing import Any
@@ -52,14 +51,16 @@ class Step:
         return f"{self.rate:g}/s" if self.rate else f"{self.callers} in flight"
 
 
+def _no_seconds() -> "array[float]":
+    return array("f")
+
+
 @dataclass
 class Tally:
     """What one process saw of a step, after the warm-up."""
 
     #: By RPC: the seconds that each answered request took, and the statuses of the rest.
-    latencies: dict[str, "array[float]"] = field(
-        default_factory=lambda: defaultdict(partial(array, "f"))
-    )
+    latencies: dict[str, "array[float]"] = field(default_factory=lambda: defaultdict(_no_seconds))
     errors: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     #: By RPC: the answers that arrived within the step, whenever they were asked for.
     answered: Counter[str] = field(default_factory=Counter)

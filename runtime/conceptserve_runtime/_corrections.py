@@ -50,21 +50,24 @@ def resolve(schema: Schema, corrections: Corrections, predicted: Floats) -> Reso
                     raise _duplicate(schema.concepts[column], field)
             unjudged.update(columns)
             continue
-        column, value = _parse(schema, name, given, field)
+        if isinstance(given, bool) and name in schema.concept_index:  # Nearly every correction.
+            column, value = schema.concept_index[name], float(given)
+        else:
+            column, value = _parse(schema, name, given, field)
         if column in stated or column in unjudged:
             raise _duplicate(schema.concepts[column], field)
         stated[column] = value
-        touched[schema.group_of[column]] = field
+        if schema.groups[index := schema.group_of[column]].exclusive:
+            touched[index] = field
 
     settled = dict(stated)
     guessed: list[int] = []
     for index, field in touched.items():
-        if schema.groups[index].exclusive:
-            rest = _complete_group(schema, index, stated, predicted, field)
-            settled.update(rest)
-            # One member left, or nothing left to share, follows from what the person said.
-            if len(rest) > 1 and sum(rest.values()) > _SUM_TOLERANCE:
-                guessed += rest
+        rest = _complete_group(schema, index, stated, predicted, field)
+        settled.update(rest)
+        # One member left, or nothing left to share, follows from what the person said.
+        if len(rest) > 1 and sum(rest.values()) > _SUM_TOLERANCE:
+            guessed += rest
 
     size = len(schema.concepts)
     mask, values = np.zeros(size, np.float32), np.zeros(size, np.float32)

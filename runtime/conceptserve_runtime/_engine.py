@@ -183,9 +183,10 @@ class Engine:
 
     def situation(self, batch: Sequence[Review]) -> Situation:
         """The reviews as arrays."""
-        if len(batch) == 1:  # Views, and no copies.
-            one = batch[0].corrections
-            encodings = {name: row[None] for name, row in batch[0].encoded.outputs.items()}
+        if len(batch) == 1:
+            one, outputs = batch[0].corrections, batch[0].encoded.outputs
+            # Copied, as a state's floats are not aligned, which native code may count on.
+            encodings = {n: row[None].copy() for n, row in outputs.items() if n != "embedding"}
             mask, values = one.mask[None], one.values[None]
             stated = None if one.stated is None else one.stated[None]
             judgeable = None if one.judgeable is None else one.judgeable[None]

@@ -57,7 +57,8 @@ def _reliability(shift_score: Floats) -> Floats | float:
     """Is the model reliable on this input? Never certainly: the score misses some shifts."""
     if shift_score.size == 1:  # The usual request, for which NumPy's calls are the whole cost.
         return 1 / (1 + math.exp(min(max(4 * shift_score.item() - 5, -5), 2.5)))
-    return 1 / (1 + np.exp(np.clip(4 * shift_score - 5, -5, 2.5)))
+    reliability: Floats = 1 / (1 + np.exp(np.clip(4 * shift_score - 5, -5, 2.5)))
+    return reliability
 
 
 def _power(values: Floats, exponent: float) -> Floats:

@@ -72,7 +72,7 @@ def cuda_session(graph: bytes, threads: int, gpu: GpuOptions | None = None) -> S
 
 def unchecked_run(session: Session) -> Callable[..., list[Any]]:
     """`session.run` without the checks in Python, which the native code makes again."""
-    run: Callable[..., list[Any]] = getattr(session, "_sess", session).run
+    run: Callable[..., list[Any]] = (getattr(session, "_sess", None) or session).run
     return run
 
 

@@ -54,6 +54,12 @@ class Batcher(Generic[Item, Result]):
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         now = time.perf_counter()
         self._gathering.arrived(now)
+        if self._gathering.is_alone and not self._queue and self._executor is None:
+            # A later turn of the loop would cost a twentieth of a correction, and bring no other.
+            self._gathering.ran(1)
+            self._observe((0.0,))
+            _settle(future, self._run_isolated((item,))[0])
+            return future
         self._queue.append(_Waiting(item, future, now))
         if len(self._queue) >= self._gathering.size:
             self._dispatch_soon()
@@ -127,9 +133,12 @@ def _deliver(
     batch: Sequence[_Waiting[Item, Result]], results: Sequence[Result | Exception]
 ) -> None:
     for waiting, result in zip(batch, results, strict=True):
-        if waiting.future.cancelled():
-            continue
-        if isinstance(result, Exception):
-            waiting.future.set_exception(result)
-        else:
-            waiting.future.set_result(result)
+        if not waiting.future.cancelled():
+            _settle(waiting.future, result)
+
+
+def _settle(future: asyncio.Future[Result], result: Result | Exception) -> None:
+    if isinstance(result, Exception):
+        future.set_exception(result)
+    else:
+        future.set_result(result)

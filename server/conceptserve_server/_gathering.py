@@ -22,6 +22,11 @@ class Gathering:
         self._is_trying = False
         self._last_arrival = -float("inf")
 
+    @property
+    def is_alone(self) -> bool:
+        """Whether batches could grow, and have found no reason to."""
+        return self.size == 1 < self._most
+
     def arrived(self, now: float) -> None:
         """A request that comes after a lull runs at once."""
         if now - self._last_arrival > _LULL_S + PAUSE_S * (self.size - 1):

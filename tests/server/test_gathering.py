@@ -1,6 +1,7 @@
 """The head's queue fills batches under load, and spares a lone caller. The clock is simulated."""
 
 import asyncio
+from unittest.mock import patch
 
 import pytest
 
@@ -41,3 +42,19 @@ def test_a_batch_that_never_fills_still_runs():
         return [await batcher.submit(number) for number in range(100)]
 
     assert asyncio.run(scenario()) == list(range(100))
+
+
+def test_a_lone_item_is_answered_at_once_and_a_burst_is_batched():
+    batches = []
+
+    async def scenario():
+        batcher = Batcher(
+            lambda items: [1 / n for n in items], batches.append, max_size=64, gather=8
+        )
+        futures = list(map(batcher.submit, range(41)))
+        assert isinstance(futures[0].exception(), ZeroDivisionError)
+        return await asyncio.gather(*futures[1:])
+
+    with patch("conceptserve_server._gathering._LULL_S", 1e6):
+        assert asyncio.run(scenario()) == [1 / n for n in range(1, 41)]
+    assert list(map(len, batches)) == [1, 1, 1, 1, 37]
