@@ -1,0 +1,33 @@
+"""The baseline of research code: the whole model in eager PyTorch, at its best memory format."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from benchmarks.serving.workloads import CORRECTIONS
+from conceptserve_train._network import Network
+
+
+class Eager:
+    def __init__(self, network: Network, decode: Callable[[bytes], np.ndarray]) -> None:
+        self._network, self._decode = network.to(memory_format=torch.channels_last), decode
+        self._decoded: dict[bytes, np.ndarray] = {}
+
+    def predict(self, files: list[bytes]) -> np.ndarray:
+        return self._run([self._decode(file) for file in files], [])
+
+    def correct(self, files: list[bytes]) -> np.ndarray:
+        """The image is decoded only once, but the whole network runs again."""
+        for file in set(files) - self._decoded.keys():
+            self._decoded[file] = self._decode(file)
+        return self._run([self._decoded[file] for file in files], list(CORRECTIONS.values()))
+
+    @torch.inference_mode()
+    def _run(self, images: list[np.ndarray], first_concepts: list[bool]) -> np.ndarray:
+        p, context = self._network(torch.from_numpy(np.stack(images)))
+        mask, values = torch.zeros(2, *p.shape)
+        mask[:, : len(first_concepts)] = 1
+        values[:, : len(first_concepts)] = torch.tensor(first_concepts)
+        outputs = self._network.family.head(p, context, mask, values)
+        return torch.cat([outputs["logits"].softmax(dim=1), outputs["concepts"]], dim=1).numpy()
