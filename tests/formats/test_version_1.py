@@ -1,0 +1,39 @@
+"""Files as format version 1 wrote them. Every release must open them: never regenerate them."""
+
+import json
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import torch
+
+from conceptserve_runtime import ConceptModel
+from conceptserve_runtime._memory import Memory
+from conceptserve_runtime._state import unpack_state
+from conceptserve_train import load_run
+
+STORED = Path(__file__).parent / "v1"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+STATE = (STORED / "state.bin").read_bytes()
+
+
+def test_a_run_gives_the_concepts_that_it_gave():
+    probs, _ = load_run(STORED / "run")._network(torch.tensor([[*EXPECTED["features"].values()]]))
+    assert probs[0].tolist() == pytest.approx([*EXPECTED["concepts"].values()], abs=1e-4)
+
+
+def test_a_bundle_answers_as_it_did_and_accepts_its_state():
+    model = ConceptModel(STORED / "bundle")
+    corrected = model.intervene(STATE, {"fever": False}, mode="as-trained")
+
+    concepts = model.predict(features=EXPECTED["features"]).concepts
+    assert concepts == pytest.approx(EXPECTED["concepts"], abs=1e-4)
+    assert corrected.probabilities == pytest.approx(EXPECTED["without_fever"], abs=1e-4)
+    assert model.intervene(STATE, {}).mode == "guarded"
+
+
+def test_a_memory_recalls_its_entry(tmp_path):
+    with closing(Memory(Path(shutil.copy(STORED / "memory.sqlite", tmp_path)))) as memory:
+        (entry,) = memory.recall(unpack_state(STATE), 0.99)
+    assert entry.corrections == {"fever": False}
