@@ -50,7 +50,7 @@ def synthetic_inputs(manifest: Manifest, network: Network) -> Inputs:
     if size := manifest.preprocessing:
         blotches = random.integers(0, 256, (_SELFTEST_SAMPLES, 6, 6, 3), dtype=np.uint8)
         smooth = [Image.fromarray(b).resize((size.width, size.height)) for b in blotches]
-        return np.array(smooth, dtype=np.uint8) & 0xF0  # 16 levels a channel compress far better.
+        return np.array(smooth, np.uint8) & np.uint8(0xF0)  # 16 levels compress far better.
     rows = random.standard_normal((_SELFTEST_SAMPLES, len(manifest.feature_names)), np.float32)
     if isinstance(network.backbone, TableBackbone):
         scaling = network.backbone.normalise

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -27,19 +28,28 @@ _CALIBRATION_BATCH = 8
 class Backbone:
     """The costly part of the encoder, and the only part that changes precision.
 
-    A `frozen` one is shared by many runs, so its features are cached on disk.
+    A `frozen` one is shared by many runs, so its features are cached on disk. `graph` is for a
+    module that is an ONNX graph already.
     """
 
     def __init__(
-        self, module: nn.Module, manifest: Manifest, train: Samples | None, *, frozen: bool = False
+        self,
+        module: nn.Module,
+        manifest: Manifest,
+        train: Samples | None,
+        *,
+        frozen: bool = False,
+        graph: onnx.ModelProto | None = None,
     ) -> None:
         self._module, self._manifest, self.frozen = module.eval(), manifest, frozen
-        self.graph = to_onnx(module, {manifest.input_name: blank_inputs(manifest)}, [FEATURES])
+        self.graph = graph or to_onnx(
+            module, {manifest.input_name: blank_inputs(manifest)}, [FEATURES]
+        )
         if manifest.precision == "fp16":
             self.graph = to_fp16(self.graph)
         elif manifest.precision == "int8":
             assert train is not None, "int8 is calibrated on training inputs."
-            self.graph = to_int8(self.graph, _calibration(train))
+            self.graph = to_int8(self.graph, list(_calibration(train)))
         content = self.graph.SerializeToString()
         self._session = cpu_session(content, usable_cpus())
         self._graph_digest = hashlib.sha256(content).hexdigest()

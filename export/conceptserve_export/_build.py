@@ -1,16 +1,19 @@
 """From a network in memory to a checked bundle in memory. Export, import and compare share this."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
+import onnx
 
 from conceptserve_export._assemble import assemble, synthetic_inputs
 from conceptserve_export._backbone import Backbone
 from conceptserve_export._encoder import encoder_graph, run_top, top_graph
-from conceptserve_export._evidence import fit_evidence
+from conceptserve_export._evidence import EvidenceClassifier, fit_evidence
 from conceptserve_export._head import head_graph
 from conceptserve_export._head_weight import choose_head_weight
 from conceptserve_export._parity import Parity, measure_parity, require_parity
+from conceptserve_export._rules import collect_rules
 from conceptserve_export._shift_score import ShiftScore
 from conceptserve_runtime._arrays import Floats
 from conceptserve_runtime._bundle import Bundle
@@ -46,29 +49,51 @@ class Built:
 def build(network: Network, manifest: Manifest, backbone: Backbone, data: Splits | None) -> Built:
     """With data, adds the guard and raises unless the bundle answers as PyTorch does."""
     network.eval()
-    shift = evidence = val_h = None
-    if data:
-        val_h = backbone.as_exported(data.val)
-        train = data.train if backbone.frozen else data.train.sample(_SHIFT_SAMPLES)
-        shift = ShiftScore(backbone.for_statistics(train), val_h)
-        evidence = fit_evidence(manifest._task(), data.train.concepts, data.train.labels)
+    if data is None:
+        return Built(*_assemble(network, manifest, backbone, top_graph(network, None), None), None)
 
-    top = top_graph(network, shift)
-    encoder, head = encoder_graph(backbone.graph, top), head_graph(network, evidence)
-    bundle, graphs = assemble(manifest, encoder, head, synthetic_inputs(manifest, network))
-    if data is None or val_h is None:
-        return Built(bundle, graphs, None)
+    train = data.train if backbone.frozen else data.train.sample(_SHIFT_SAMPLES)
+    train_h, val_h = backbone.for_statistics(train), backbone.as_exported(data.val)
+    top = top_graph(network, ShiftScore(train_h, val_h))
+    evidence = fit_evidence(manifest._task(), data.train.concepts, data.train.labels)
+    bundle, graphs = _assemble(network, manifest, backbone, top, evidence)
 
     encodings = run_top(cpu_session(top.SerializeToString(), 1), val_h)
     _require_same_encoder(graphs, data.val, encodings)
     parity = measure_parity(network, backbone.in_pytorch(data.val), graphs, encodings, data.val)
     require_parity(parity, manifest.precision)
-    weight = choose_head_weight(graphs, encodings, data.val)
-    bundle = Bundle.seal(
-        bundle.manifest.model_copy(update={"guard_head_weight": weight}), bundle.files
-    )
+
+    learned = {
+        "guard_head_weight": choose_head_weight(graphs, encodings, data.val),
+        "rules": collect_rules(network, manifest, train_h, train) if _has_rules(bundle) else (),
+        "concept_columns": _concept_columns(network, manifest),
+    }
+    bundle = Bundle.seal(bundle.manifest.model_copy(update=learned), bundle.files)
     graphs.manifest = bundle.manifest
     return Built(bundle, graphs, parity)
+
+
+def _assemble(
+    network: Network,
+    manifest: Manifest,
+    backbone: Backbone,
+    top: onnx.ModelProto,
+    evidence: EvidenceClassifier | None,
+) -> tuple[Bundle, Graphs]:
+    encoder, head = encoder_graph(backbone.graph, top), head_graph(network, evidence)
+    return assemble(manifest, encoder, head, synthetic_inputs(manifest, network))
+
+
+def _has_rules(bundle: Bundle) -> bool:
+    return "rule_literals" in bundle.manifest.extras
+
+
+def _concept_columns(network: Network, manifest: Manifest) -> dict[str, tuple[str, ...]]:
+    masks = network.family.concept_columns()
+    if masks is None or masks.shape[1] != len(manifest.feature_names):
+        return {}
+    rows = (tuple(compress(manifest.feature_names, mask)) for mask in masks.tolist())
+    return dict(zip(manifest.concepts, rows, strict=True))
 
 
 def _require_same_encoder(graphs: Graphs, val: Samples, encodings: dict[str, Floats]) -> None:

@@ -75,6 +75,8 @@ def _naive_bayes(known: Tensor, values: Tensor, labels: Tensor, classes: int) ->
     model.linear.weight.copy_(torch.cat([rate, 1 - rate], dim=1).log())
     model.linear.bias.copy_((members.sum(dim=1) + 1).log())
     model.output.weight.zero_()
+    # A concept that was never labelled is no evidence.
+    model.hidden.weight.mul_(known.any(dim=0).repeat(2))
     return model
 
 

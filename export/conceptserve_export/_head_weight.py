@@ -11,32 +11,58 @@ import numpy as np
 
 from conceptserve_evaluate._answering import head_outputs
 from conceptserve_evaluate._experts import Expert
-from conceptserve_runtime._arrays import Floats, softmax
+from conceptserve_runtime._arrays import Floats, Indices, softmax
 from conceptserve_runtime._graphs import Graphs
 from conceptserve_runtime._guard import guard
+from conceptserve_runtime._schema import Schema
 from conceptserve_train._samples import Samples
 
 _CANDIDATES = (0.2, 0.5, 0.8, 1.0)
 _CORRECTED_SHARES = (0.25, 0.5, 0.75, 1.0)
 # A lower weight is safer under shift, so it may cost this much accuracy on clean data.
 _ALLOWANCE = 0.005
+# Made-up mistakes matter only when a weight fails a large part of them.
+_ALLOWANCE_IF_MADE_UP = 0.3
+_MOST_MADE_UP = 1000
 
 
 def choose_head_weight(graphs: Graphs, encodings: Mapping[str, Floats], val: Samples) -> float:
-    """The lowest weight that does about as well as the best, with two kinds of expert."""
-    schema, labels = graphs.manifest, val.labels.numpy()
+    """The lowest weight that does about as well as the best, on real mistakes and made-up ones."""
+    if val.concepts.isnan().all(dim=0).any():
+        return 1.0  # Only the head knows what an unlabelled concept means.
+    schema, truth, labels = graphs.manifest, val.concepts.numpy(), val.labels.numpy()
+    before, prior = _head(graphs, encodings, np.full_like(truth, np.nan))
+
+    def accuracies(stated: Floats, wanted: Indices) -> np.ndarray:
+        after, evidence = _head(graphs, encodings, stated)
+        parts = (before, after, evidence, prior.clip(1e-12), encodings["shift_score"])
+        return np.array([np.mean(guard(*parts, w)[0].argmax(axis=1) == wanted) for w in _CANDIDATES])
+
     draws = np.random.default_rng(0).random((len(val), len(schema.groups)))[:, schema.group_of]
-    before, prior = _head(graphs, encodings, np.full(draws.shape, np.nan))
-    accuracies = []
-    for expert in (Expert(), Expert(fixes_only_mistakes=True)):
-        stated = expert.statements(schema, val.concepts.numpy(), encodings["concept_probs"], seed=0)
-        for share in _CORRECTED_SHARES:
-            after, evidence = _head(graphs, encodings, np.where(draws < share, stated, np.nan))
-            parts = (before, after, evidence, prior.clip(1e-12), encodings["shift_score"])
-            answers = (guard(*parts, weight)[0].argmax(axis=1) for weight in _CANDIDATES)
-            accuracies.append([np.mean(answer == labels) for answer in answers])
-    means = np.mean(accuracies, axis=0)
-    return _CANDIDATES[int(np.argmax(means >= means.max() - _ALLOWANCE))]
+    experts = (Expert(), Expert(fixes_only_mistakes=True))
+    said = [expert.statements(schema, truth, encodings["concept_probs"], 0) for expert in experts]
+    partly = (np.where(draws < share, all_, np.nan) for all_ in said for share in _CORRECTED_SHARES)
+    real = np.mean([accuracies(stated, labels) for stated in partly], axis=0)
+    made_up = accuracies(*_one_group_away(schema, truth, labels))
+    real[made_up < made_up.max() - _ALLOWANCE_IF_MADE_UP] = -1
+    return _CANDIDATES[int(np.argmax(real >= real.max() - _ALLOWANCE))]
+
+
+def _one_group_away(schema: Schema, truth: Floats, labels: Indices) -> tuple[Floats, Indices]:
+    """For each sample, the correction of one group that makes it a sample of another class.
+
+    A model that makes no mistake on validation data would otherwise never be seen corrected.
+    A sample with no such neighbour gets no correction, and a label that nothing can match.
+    """
+    stated, wanted, membership = np.full_like(truth, np.nan), np.full_like(labels, -1), schema.membership()
+    others = np.random.default_rng(0).permutation(len(truth))[:_MOST_MADE_UP]
+    for row, own in enumerate(truth):
+        differs = (truth[others] != own) @ membership.T > 0  # [others, groups]
+        neighbours = np.flatnonzero((differs.sum(axis=1) == 1) & (labels[others] != labels[row]))
+        if len(neighbours):
+            other, columns = others[neighbours[0]], membership[differs[neighbours[0]].argmax()] > 0
+            stated[row, columns], wanted[row] = truth[other, columns], labels[other]
+    return stated, wanted
 
 
 def _head(graphs: Graphs, encodings: Mapping[str, Floats], stated: Floats) -> list[Floats]:

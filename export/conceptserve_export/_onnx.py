@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from conceptserve_runtime._errors import PreconditionError
 
 BATCH_AXIS = "N"
-_OPSET = 20
+OPSET = 20
 _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
 
 
@@ -31,7 +31,7 @@ def to_onnx(
                 input_names=list(inputs),
                 output_names=list(outputs),
                 dynamic_shapes=(tuple({0: batch} for _ in inputs),),
-                opset_version=_OPSET,
+                opset_version=OPSET,
                 dynamo=True,
                 verbose=False,
             )
@@ -41,7 +41,7 @@ def to_onnx(
     assert program is not None
     model: onnx.ModelProto = program.model_proto
     _check(model.graph)
-    _strip(model)
+    strip_notes(model)
     return model
 
 
@@ -71,7 +71,7 @@ def _check(graph: onnx.GraphProto) -> None:
             raise _refusal("The model's code fixes the batch size, and a server varies it.")
 
 
-def _strip(model: onnx.ModelProto) -> None:
+def strip_notes(model: onnx.ModelProto) -> None:
     """Drops stack traces: they name local paths, and would make the model id depend on them."""
     graph = model.graph
     del graph.value_info[:]

@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,8 +11,10 @@ from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
+from conceptserve_export._rounding import round_convolutions
 from conceptserve_runtime._arrays import Inputs
 
+_BATCHES_FOR_MEANS = 8
 _WEIGHTED = ("Conv", "Gemm", "MatMul")
 # With these too, a residual network stays in integers from its first layer to its last.
 _BETWEEN_WEIGHTED = ("Add", "Relu", "Clip", "MaxPool", "Concat")
@@ -36,12 +38,12 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
     return onnx.compose.merge_models(scaling, layers, [(scaled, scaled)])
 
 
-def to_int8(model: onnx.ModelProto, batches: Iterable[Inputs]) -> onnx.ModelProto:
+def to_int8(model: onnx.ModelProto, batches: Sequence[Inputs]) -> onnx.ModelProto:
     """Static quantisation, with activation ranges measured on `batches`."""
     has_convolutions = any(node.op_type == "Conv" for node in model.graph.node)
     with tempfile.TemporaryDirectory() as folder, _quiet_root_logger():
         source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
-        onnx.save(model, source)
+        onnx.save(round_convolutions(model, batches[:_BATCHES_FOR_MEANS]), source)
         quantization.quantize_static(
             source,
             target,
@@ -54,6 +56,8 @@ def to_int8(model: onnx.ModelProto, batches: Iterable[Inputs]) -> onnx.ModelProt
             per_channel=True,
             # 7-bit weights cannot saturate on a CPU without VNNI, so all CPUs agree closely.
             reduce_range=True,
+            # The mean of the batches' extremes: one bright speck must not coarsen every image.
+            extra_options={"CalibMovingAverage": has_convolutions},
         )
         quantised = onnx.load(target)
     del quantised.metadata_props[:]

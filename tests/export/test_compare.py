@@ -82,7 +82,10 @@ def test_the_command_measures_leakage_against_a_second_folder(compared, image_da
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(["--families", "cem,intcen"], "Did you mean 'intcem'?"), (["--shift", "fog"], "no shift 'fog'")],
+    [
+        (["--families", "cem,intcen"], "Did you mean 'intcem'?"),
+        (["--shift", "fog"], "no shift 'fog'"),
+    ],
 )
 def test_a_mistake_is_found_before_any_training(run_command, image_data, tmp_path, flags, message):
     result = run_command("compare", image_data, "--out", tmp_path / "r.html", *flags)

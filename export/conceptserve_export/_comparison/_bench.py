@@ -55,6 +55,12 @@ class Bench:
 
     def encode(self, model: Loaded, condition: Condition) -> Encoded:
         """What the bundle's encoder gives for the condition's inputs."""
+        encodings = run_top(model.top, self.features(model, condition))
+        samples = condition.samples
+        return Encoded(completed(model.engine.decider, encodings), samples.labels, samples.concepts)
+
+    def features(self, model: Loaded, condition: Condition) -> Tensor:
+        """What its backbone gives for them."""
         samples, preprocessing = condition.samples, model.engine.manifest.preprocessing
 
         def run() -> Tensor:
@@ -63,8 +69,7 @@ class Bench:
 
         inputs = folder_samples(samples, preprocessing).inputs_key
         key = (inputs, str(condition.shift), preprocessing, hashlib.sha256(model.backbone).digest())
-        encodings = completed(model.engine.decider, run_top(model.top, cached(repr(key), run)))
-        return Encoded(encodings, samples.labels, samples.concepts)
+        return cached(repr(key), run)
 
 
 def _fastest_session(graph: bytes) -> Session:

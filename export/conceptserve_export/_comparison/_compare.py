@@ -10,6 +10,7 @@ from typing import Any
 
 from conceptserve_evaluate._conditions import Condition
 from conceptserve_evaluate._report import Comparison, Entry, render_report, run_trial
+from conceptserve_evaluate._report._results import Trial
 from conceptserve_export._comparison._bench import Bench
 from conceptserve_export._comparison._contenders import (
     BLACK_BOX,
@@ -53,7 +54,8 @@ def compare(
     bench, entries = Bench(folder), []
 
     for contender in entrants:
-        chosen, trials = workshop.choose(contender), []
+        chosen = workshop.choose(contender)
+        trials: list[Trial] = []
         for seed in range(chosen.seed, chosen.seed + seeds):
             _log.info("%s, seed %d", contender.name, seed)
             name = f"{contender.name}-{seed}"
