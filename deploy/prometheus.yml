@@ -1,6 +1,8 @@
 global:
   scrape_interval: 15s
 
+rule_files: [alerts.yml]
+
 scrape_configs:
   - job_name: conceptserve
     # By DNS, so that only the services which are running become targets.

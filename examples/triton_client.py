@@ -2,7 +2,7 @@
 
     python triton_client.py localhost:50051 MODEL digits.png '{"first": "9"}'
 
-It needs `pip install "tritonclient[grpc]"`, in an environment of its own: that pins an old protobuf.
+It needs `pip install "tritonclient[grpc]"`, in an environment of its own: it pins protobuf.
 """
 
 import json

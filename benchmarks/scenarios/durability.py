@@ -1,4 +1,4 @@
-"""After kill -9 under load, and after a full disk, every answered call is in a log that verifies."""
+"""After kill -9 under load, and a full disk, every answered call is in a log that verifies."""
 
 import os
 import resource

@@ -10,6 +10,7 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 from conceptserve import Client, Prediction
 from conceptserve_runtime._images import read_image
 from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._rules import rule_text
 
 Json = dict[str, Any]
 
@@ -84,6 +85,7 @@ def _for_page(answer: Prediction) -> Json:
         "shifted": answer.shifted,
         "lowConfidence": answer.low_confidence,
         "overruled": answer.overruled,
+        "rule": rule_text(answer.rule) if answer.rule else None,
         "next": [suggestion.group for suggestion in answer.suggestions],
         "recalled": [
             {"similarity": entry.similarity, "corrections": list(entry.corrections.items())}

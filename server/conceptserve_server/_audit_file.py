@@ -11,6 +11,7 @@ import hashlib
 import hmac
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -22,6 +23,7 @@ FORMAT_VERSION = 1
 _SEAL_START, _SEAL_END = b',"seal":"', b'"}'
 _SEAL_LENGTH = len(_SEAL_START) + 64 + len(_SEAL_END)
 _LINE_START = b'{"format":'
+_WHOLE_SEAL = re.compile(_SEAL_START + b"[0-9a-f]{64}" + _SEAL_END)
 
 Record = dict[str, Any]
 
@@ -69,14 +71,15 @@ def read_verified(path: Path, key: bytes | None) -> Iterator[Record]:
         for number, line in enumerate(file, start=1):
             if not line.endswith(b"\n") and _is_unfinished(line):
                 return
-            record = _parse(line[:-1], f"Line {number} of {path}")
+            line = line.removesuffix(b"\n")
+            record = _parse(line, f"Line {number} of {path}")
             if record["number"] != number:
                 raise AuditError(
                     f"Line {number} of {path} holds record {record['number']}: "
                     "a record was removed, added or moved."
                 )
-            seal = _seal(seal, line[: -_SEAL_LENGTH - 1], key)
-            if line[-_SEAL_LENGTH - 1 :] != _SEAL_START + seal + _SEAL_END + b"\n":
+            seal = _seal(seal, line[:-_SEAL_LENGTH], key)
+            if line[-_SEAL_LENGTH:] != _SEAL_START + seal + _SEAL_END:
                 hint = ", or the log has another key" if number == 1 else ""
                 raise AuditError(f"Record {number} of {path} was edited{hint}.")
             yield record
@@ -88,8 +91,9 @@ def _resume(file: int, path: Path, key: bytes | None) -> tuple[int, int, bytes]:
     while (tail := os.pread(file, span, max(0, size - span))).count(b"\n") < 3 and span < size:
         span *= 4
     *lines, unfinished = tail.split(b"\n")
-    if not _is_unfinished(unfinished):
-        raise AuditError(f"{path} does not end as an audit log does.")
+    lacks_newline = not _is_unfinished(unfinished)
+    if lacks_newline:
+        lines.append(unfinished)
     number, seal = 0, b""
     if lines:
         last = _parse(lines[-1], f"The last line of {path}")
@@ -97,13 +101,15 @@ def _resume(file: int, path: Path, key: bytes | None) -> tuple[int, int, bytes]:
         before = lines[-2][-_SEAL_LENGTH:][len(_SEAL_START) : -2] if len(lines) > 1 else b""
         if _seal(before, lines[-1][:-_SEAL_LENGTH], key) != seal:
             raise AuditError(f"The last record of {path} was edited, or has another `audit_key`.")
+    if lacks_newline:
+        return size + os.write(file, b"\n"), number, seal
     if unfinished:  # Its writer died, so its call was never answered.
         os.ftruncate(file, size - len(unfinished))
     return size - len(unfinished), number, seal
 
 
 def _is_unfinished(line: bytes) -> bool:
-    return _LINE_START.startswith(line[: len(_LINE_START)])
+    return _LINE_START.startswith(line[: len(_LINE_START)]) and not _WHOLE_SEAL.search(line)
 
 
 def _parse(line: bytes, where: str) -> Record:

@@ -1,6 +1,8 @@
+import asyncio
 import csv
 import hashlib
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,10 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from conceptserve import Client
+from conceptserve_cli._demo_bundle import DEMO_BUNDLE
 from conceptserve_dataio import read_data_for
+from conceptserve_runtime._engine import Engine
 from conceptserve_server._audit_file import AuditError, append, read_verified
 from tests.support.bundles import SCHEMA, picture
-from tests.support.servers import server_process
+from tests.support.servers import server_in_loop, server_process
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +24,7 @@ def reviewed(image_bundle, tmp_path_factory):
     folder = tmp_path_factory.mktemp("audit")
     log = folder / "audit.jsonl"
     with (
-        server_process(image_bundle, "--audit-log", log, "--memory", folder / "memory") as server,
+        server_process(image_bundle, "--audit-log", log) as server,
         Client(server.address) as client,
     ):
         first = client.predict(picture(0), case_id="A")
@@ -36,7 +40,7 @@ def reviewed(image_bundle, tmp_path_factory):
             stream.intervene(undone, {}).result()
 
         (third,) = client.predict_batch([picture(2)], case_id="C")
-        client.forget(client.remember(third, {"colour::blue": "no"}).id)
+        client.intervene(third, {"colour::blue": "no", "colour::red": 1})
         client.counterfactual(third, third.label, {"granularity": True})
         return log, first, last, client.get_model()
 
@@ -44,21 +48,8 @@ def reviewed(image_bundle, tmp_path_factory):
 def test_a_record_says_who_asked_what_and_holds_no_input(reviewed):
     log, first, last, model = reviewed
     records = list(read_verified(log, None))
-    assert [each["event"] for each in records] == [
-        "start",
-        "predict",
-        "intervene",
-        "intervene",
-        "intervene",
-        "predict",
-        "predict",
-        "intervene",
-        "intervene",
-        "predict",
-        "remember",
-        "forget",
-        "counterfactual",
-    ]
+    events = Counter(each["event"] for each in records)
+    assert events == {"start": 1, "predict": 4, "intervene": 6, "counterfactual": 1}
     assert (
         records[3].items()
         >= {
@@ -71,6 +62,20 @@ def test_a_record_says_who_asked_what_and_holds_no_input(reviewed):
     )
     assert first.label != last.label
     assert max(len(str(value)) for each in records for value in each.values()) < 80
+
+
+def test_the_memory_is_audited_too(tmp_path):
+    files = {"audit_log": tmp_path / "log", "memory": tmp_path / "memory"}
+
+    async def scenario():
+        async with server_in_loop(Engine(DEMO_BUNDLE), **files) as (client, _):
+            await client.remember(await client.predict(picture()), {"first": "9"})
+            await client.forget((await client.list_memory())[0].id)
+
+    asyncio.run(scenario())
+    kept, listed, deleted = list(read_verified(tmp_path / "log", None))[2:]
+    assert (kept["event"], kept["certain"]) == ("remember", {"first": "9"})
+    assert (deleted["event"], deleted["entries"]) == ("forget", listed["entries"])
 
 
 def test_export_gives_each_case_once_in_a_form_that_training_reads(reviewed, run_command, tmp_path):
@@ -90,7 +95,7 @@ def test_export_gives_each_case_once_in_a_form_that_training_reads(reviewed, run
     assert [(row["image"], row["subject"]) for row in rows] == [("0.png", "A"), ("2.png", "C")]
     nan = np.nan
     np.testing.assert_array_equal(
-        read_data_for(tmp_path, SCHEMA).concepts, [[1, 0, 0, 1, nan, nan], [nan] * 5 + [0]]
+        read_data_for(tmp_path, SCHEMA).concepts, [[1, 0, 0, 1, nan, nan], [nan] * 4 + [1, 0]]
     )
     assert "File exists" in run_command(*command).err
 

@@ -18,7 +18,7 @@ def served(folder):
 
 def test_versions_are_ordered_as_people_number_them():
     versions = ["2", "10", "2026-01-09", "2026-01-10", "v1.9", "v1.10"]
-    assert sorted(versions[::-1], key=version_order) == versions
+    assert sorted(set(versions), key=version_order) == versions
 
 
 def test_the_newest_working_versions_are_served_beside_flat_bundles(tmp_path):

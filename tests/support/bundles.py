@@ -30,7 +30,7 @@ SIDE = 8
 CONTEXT = 4
 
 
-def make_bundle(folder, *, name="cells", seed=0, features=(), schema=SCHEMA):
+def make_bundle(folder, *, name="cells", seed=0, features=(), schema=SCHEMA, side=SIDE):
     """Writes a random model of images, or of `features`. A seed stands for one trained model."""
     random = np.random.default_rng(seed)
     manifest = Manifest(
@@ -38,13 +38,13 @@ def make_bundle(folder, *, name="cells", seed=0, features=(), schema=SCHEMA):
         name=name,
         family="test",
         feature_names=features,
-        preprocessing=None if features else Preprocessing(height=SIDE, width=SIDE),
+        preprocessing=None if features else Preprocessing(height=side, width=side),
     )
-    files = {"head.onnx": _head(random, schema), "encoder.onnx": _encoder(random, schema, features)}
+    files = {"head.onnx": _head(random, schema), "encoder.onnx": _encoder(random, schema, features, side)}
     if features:
         inputs = random.normal(size=(2, len(features))).astype(np.float32)
     else:
-        inputs = random.integers(0, 256, (2, SIDE, SIDE, 3), dtype=np.uint8)
+        inputs = random.integers(0, 256, (2, side, side, 3), dtype=np.uint8)
     files["selftest.npz"] = record_selftest(Graphs(Bundle(manifest, files), "cpu", 1), inputs)
     write_bundle(Bundle.seal(manifest, files), folder)
     return folder
@@ -58,13 +58,13 @@ def picture(seed=0, side=SIDE):
     return buffer.getvalue()
 
 
-def _encoder(random, schema, features):
+def _encoder(random, schema, features, side):
     concepts = len(schema.concepts)
     if features:
         source, size, centre, scale = _floats("features", len(features)), len(features), 0, 1
     else:
-        source = helper.make_tensor_value_info("image", TensorProto.UINT8, ["N", SIDE, SIDE, 3])
-        size, centre, scale = SIDE * SIDE * 3, 128, 0.001
+        source = helper.make_tensor_value_info("image", TensorProto.UINT8, ["N", side, side, 3])
+        size, centre, scale = side * side * 3, 128, 0.001 * SIDE / side
     nodes = [
         helper.make_node("Cast", [source.name], ["floats"], to=TensorProto.FLOAT),
         helper.make_node("Flatten", ["floats"], ["flat"]),

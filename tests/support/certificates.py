@@ -2,7 +2,7 @@
 
 
 def issue(authority, folder, name):
-    """Writes a `trustme.CA`'s certificate for `name`, and returns the files as a client's keywords."""
+    """Writes a `trustme.CA`'s certificate for `name`. Returns the files, as a client's keywords."""
     leaf = authority.issue_cert(name)
     pems = {
         "tls_ca": authority.cert_pem,

@@ -116,6 +116,8 @@ function showLabel(answer, corrections) {
   byId("shifted").hidden = !answer.shifted;
   byId("low-confidence").hidden = !answer.lowConfidence;
   byId("overruled").hidden = !answer.overruled;
+  byId("rule").hidden = !answer.rule;
+  byId("rule").textContent = `Rule: ${answer.rule}`;
   const likeliest = answer.classes.slice(0, CLASSES_SHOWN);
   byId("classes").replaceChildren(...likeliest.map(([name, p]) => bar(name, p, `${(100 * p).toFixed(1)}%`)));
   const first = answer.why?.uncorrectedLabel ?? answer.label;
