@@ -36,7 +36,9 @@ def choose_head_weight(graphs: Graphs, encodings: Mapping[str, Floats], val: Sam
     def accuracies(stated: Floats, wanted: Indices) -> np.ndarray:
         after, evidence = _head(graphs, encodings, stated)
         parts = (before, after, evidence, prior.clip(1e-12), encodings["shift_score"])
-        return np.array([np.mean(guard(*parts, w)[0].argmax(axis=1) == wanted) for w in _CANDIDATES])
+        return np.array(
+            [np.mean(guard(*parts, w)[0].argmax(axis=1) == wanted) for w in _CANDIDATES]
+        )
 
     draws = np.random.default_rng(0).random((len(val), len(schema.groups)))[:, schema.group_of]
     experts = (Expert(), Expert(fixes_only_mistakes=True))
@@ -54,7 +56,11 @@ def _one_group_away(schema: Schema, truth: Floats, labels: Indices) -> tuple[Flo
     A model that makes no mistake on validation data would otherwise never be seen corrected.
     A sample with no such neighbour gets no correction, and a label that nothing can match.
     """
-    stated, wanted, membership = np.full_like(truth, np.nan), np.full_like(labels, -1), schema.membership()
+    stated, wanted, membership = (
+        np.full_like(truth, np.nan),
+        np.full_like(labels, -1),
+        schema.membership(),
+    )
     others = np.random.default_rng(0).permutation(len(truth))[:_MOST_MADE_UP]
     for row, own in enumerate(truth):
         differs = (truth[others] != own) @ membership.T > 0  # [others, groups]

@@ -23,7 +23,7 @@ def test_weights_land_on_the_grid_and_each_kernels_errors_cancel(seed):
 def test_the_bias_makes_up_for_the_mean_error(groups):
     random = np.random.default_rng(0)
     model = onnx.parser.parse_model(
-        '<ir_version: 10, opset_import: ["" : 20]> net (float[N, 4, 5, 5] x) => (float[N, 6, 5, 5] y)'
+        '<ir_version: 10, opset_import: ["" : 20]> g (float[N,4,5,5] x) => (float[N,6,5,5] y)'
         f"{{ r = Relu(x) y = Conv<group = {groups}>(r, w, b) }}"
     )
     for name, shape in (("w", (6, 4 // groups, 1, 1)), ("b", (6,))):

@@ -7,7 +7,20 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._datasets import Datasets
+from conceptserve_train._families._base import Family, FamilyOptions, Fitted
+from conceptserve_train._objective import Batch, Objective
 from conceptserve_train._run import Run, load_run
 from conceptserve_train._train import train
 
-__all__ = ["Datasets", "Run", "TrainConfig", "load_run", "train"]
+__all__ = [
+    "Batch",
+    "Datasets",
+    "Family",
+    "FamilyOptions",
+    "Fitted",
+    "Objective",
+    "Run",
+    "TrainConfig",
+    "load_run",
+    "train",
+]

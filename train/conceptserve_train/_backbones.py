@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -101,6 +102,26 @@ def named_backbone(config: TrainConfig, *, with_weights: bool) -> ImageBackbone:
         source = f"{config.weights}, read as {config.backbone} (--backbone names another),"
         load_weights(backbone.net, read_weights(config.weights), source)
     return backbone
+
+
+def named_classifier(name: str, weights: Path) -> nn.Module:
+    """A whole timm or torchvision classifier, with as many classes as its weights have."""
+    import timm
+    from torchvision import models
+
+    tensors, (library, _, architecture) = read_weights(weights), name.rpartition("/")
+    if library == "torchvision":
+        _require_known(architecture, models.list_models(models), library)
+        net: nn.Module = models.get_model(architecture)
+    else:
+        _require_known(architecture.partition(".")[0], timm.list_models(), "timm")
+        net = timm.create_model(architecture)
+    layers = [(path, m) for path, m in net.named_modules() if isinstance(m, nn.Linear)]
+    for path, layer in layers[-1:]:
+        classes = len(tensors.get(f"{path}.weight", layer.weight))
+        net.set_submodule(path, nn.Linear(layer.in_features, classes))
+    load_weights(net, tensors, f"{weights}, read as {name},")
+    return net
 
 
 def default_image_size(backbone: ImageBackbone, *, frozen: bool) -> int:

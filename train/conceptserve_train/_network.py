@@ -37,8 +37,8 @@ def build_backbone(
 ) -> ImageBackbone | TableBackbone:
     """Wraps the user's `own` module, or builds the one that `config` names."""
     if features:
-        net = mlp([features, *config.hidden_layers]) if own is None else own
-        return TableBackbone(net, features)
+        layers = () if find_family(config.family).reads_columns else config.hidden_layers
+        return TableBackbone(mlp([features, *layers]) if own is None else own, features)
     return named_backbone(config, with_weights=with_weights) if own is None else ImageBackbone(own)
 
 

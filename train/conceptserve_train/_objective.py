@@ -22,6 +22,10 @@ class Batch(NamedTuple):
         """From concepts in which NaN means unknown."""
         return cls(h, concepts.nan_to_num(0), (~concepts.isnan()).float(), labels)
 
+    def truth_or(self, predicted: Tensor) -> Tensor:
+        """The true concepts; where one is unknown, the prediction, without its gradient."""
+        return torch.where(self.known.bool(), self.concepts, predicted.detach())
+
 
 class Objective(nn.Module):
     """The task loss and the concept loss, with the run's class and concept weights."""

@@ -10,6 +10,7 @@ from conceptserve_runtime import Schema
 from conceptserve_runtime._manifest import Preprocessing
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._datasets import Datasets, dataset_samples, feature_names_of, native_size
+from conceptserve_train._families import family_options
 from conceptserve_train._samples import Samples, folder_samples
 
 Data = str | os.PathLike[str] | Datasets
@@ -28,7 +29,11 @@ class Source:
         if isinstance(data, Datasets):
             return cls(data)
         labelled = read_data(
-            Path(data), concepts=config.concepts, features=config.features, ignore=config.ignore
+            Path(data),
+            concepts=config.concepts,
+            features=config.features,
+            ignore=config.ignore,
+            discover=getattr(family_options(config.family, config.options), "discover", 0),
         )
         return cls(labelled, Path(data).resolve())
 

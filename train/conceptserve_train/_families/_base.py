@@ -43,6 +43,8 @@ class Family(nn.Module):
     platt_scaled: ClassVar[bool] = False
     #: Submodules that AdamW trains faster: a layer that reads probabilities needs large weights.
     fast_learners: ClassVar[tuple[str, ...]] = ()
+    #: Whether `h` is a table's standardised columns themselves, with no MLP before.
+    reads_columns: ClassVar[bool] = False
 
     membership: Tensor
     platt_scale: Tensor
@@ -65,9 +67,10 @@ class Family(nn.Module):
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
         """`logits` [N, L], and any optional outputs, from predicted `p` and corrected `q`.
 
-        `bottleneck` [N, K, m] is each concept's representation, and `side_channel` [N, S] is
-        whatever else the label reads. `concepts` replaces `q`, for a family in which
-        one correction moves other concepts.
+        `bottleneck` [N, K, m] is each concept's representation, and `side_channel` [N, S] whatever
+        else the label reads. `concepts` replaces `q`, if one correction moves other concepts.
+        `policy_scores` [N, groups] ranks the questions. `rule_literals` [N, L, K] is each class's
+        rule: 1 for a concept, -1 for its negation, 0 for neither.
         """
         raise NotImplementedError
 
@@ -83,6 +86,10 @@ class Family(nn.Module):
 
         Such a family gets exact contributions.
         """
+        return None
+
+    def concept_columns(self) -> Tensor | None:
+        """[K, width]: for a family that `reads_columns`, which of them each concept depends on."""
         return None
 
     def encode(self, h: Tensor) -> tuple[Tensor, Tensor]:

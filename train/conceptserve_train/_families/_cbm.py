@@ -2,7 +2,6 @@
 
 from typing import Literal, Self
 
-import torch
 from pydantic import model_validator
 from torch import Tensor, nn
 
@@ -56,7 +55,7 @@ class CBM(Family):
         if self.options.training == "joint":
             return concept_loss + objective.task(self.uncorrected_logits(batch.h), batch)
         if self.options.training == "independent":
-            truth = torch.where(batch.known.bool(), batch.concepts, z.detach().sigmoid())
+            truth = batch.truth_or(z.sigmoid())
             return concept_loss + objective.task(self.label_layer(truth), batch)
         return concept_loss
 

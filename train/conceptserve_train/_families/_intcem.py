@@ -88,8 +88,8 @@ class IntCEM(CEM):
         present, absent = pairs.unbind(dim=2)
         moves = (batch.known * (batch.concepts - p))[..., None] * (present - absent)  # [N, K, m]
         weights = self.label_layer.weight.unflatten(1, (self.n_concepts, -1))  # [L, K, m]
-        gains = self.membership @ torch.einsum("nkm,lkm->knl", moves, weights).flatten(1)
-        return gains.unflatten(1, (len(p), -1)).transpose(0, 1)
+        gains: Tensor = self.membership @ torch.einsum("nkm,lkm->knl", moves, weights).flatten(1)
+        return gains.reshape(len(gains), len(p), -1).transpose(0, 1)
 
     def _draw_horizon(self) -> int:
         if not self.training:

@@ -68,8 +68,7 @@ class MixCEM(Family):
         mask = self.random_corrections(batch, self.options.intervention_rate)
         logits = self.head(p, context, mask, batch.concepts)["logits"]
 
-        truth = torch.where(batch.known.bool(), batch.concepts, p.detach())
-        prior_logits = self.label_layer(mix(truth, self.global_embeddings).flatten(1))
+        prior_logits = self.label_layer(mix(batch.truth_or(p), self.global_embeddings).flatten(1))
         return (
             objective.task(logits, batch)
             + self.options.concept_weight * objective.concept(z, batch)

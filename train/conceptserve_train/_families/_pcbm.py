@@ -73,7 +73,7 @@ class PCBM(Family):
         """All the concepts' SVMs at once, with the squared hinge loss."""
 
         def loss() -> Tensor:
-            slack = (1 - (2 * train.concepts - 1) * self.concept_vectors(train.h)).relu()
+            slack: Tensor = (1 - (2 * train.concepts - 1) * self.concept_vectors(train.h)).relu()
             hinge = self.options.svm_c * (train.known * slack.square()).sum()
             return hinge + 0.5 * self.concept_vectors.weight.square().sum()
 
