@@ -41,11 +41,11 @@ groups:
         annotations:
           summary: Workers keep dying. Check the memory limit.
       - alert: ConceptserveInputsShifted
-        # About 2% of familiar inputs score above 0.5.
+        # About 2% of familiar inputs score above 0.5. A histogram with buckets below 0 has no _count.
         expr: |
           1 - sum by (model) (increase(conceptserve_shift_score_bucket{le="0.5"}[1h]))
-            / sum by (model) (increase(conceptserve_shift_score_count[1h])) > 0.2
-          and sum by (model) (increase(conceptserve_shift_score_count[1h])) > 50
+            / sum by (model) (increase(conceptserve_shift_score_bucket{le="+Inf"}[1h])) > 0.2
+          and sum by (model) (increase(conceptserve_shift_score_bucket{le="+Inf"}[1h])) > 50
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -45,8 +45,8 @@ def read_request(request: oip.InferRequest) -> pb.PredictRequest | pb.InterveneR
     native.case_id = request.parameters["case_id"].string_param
     if mode := request.parameters["mode"].string_param:
         try:
-            native.mode = pb.Mode.Value("MODE_" + mode.upper().replace("-", "_"))
-        except ValueError:
+            native.mode = getattr(pb, "MODE_" + mode.upper().replace("-", "_"))
+        except AttributeError:
             message = f"The mode is guarded, as-trained or corrections-only, not {quoted(mode)}."
             raise InvalidInputError(message, reason="UNKNOWN_MODE", field="parameters") from None
     return native

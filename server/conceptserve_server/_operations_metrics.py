@@ -25,7 +25,7 @@ class DriftMetrics:
             "conceptserve_shift_score",
             "How unlike the training data inputs are. Above 0.5, one is flagged as shifted.",
             ["model"],
-            buckets=[-2, -1, -0.5, 0, 0.5, 1, 2, 4],
+            buckets=[-2, -1, -0.5, 0, 0.5, 1, 2, 4, 8],
             registry=registry,
         )
         self._labels_of, self._scores_of = cache(labels.labels), cache(scores.labels)

@@ -17,6 +17,8 @@ import pathlib, time
 from conceptserve_runtime._engine import Engine
 
 def held(self, batch, encode=Engine.encode, folder=pathlib.Path(__file__).parent):
+    if batch[0].digest == "0" * 64:  # The server's warm-up.
+        return encode(self, batch)
     (folder / "entered").touch()
     for _ in range(6000):
         if (folder / "released").exists():
