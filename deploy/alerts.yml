@@ -28,7 +28,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: A version of {{ $labels.model }} does not load, so an older one is serving.
+          summary: A version of {{ $labels.model }} does not load. Repair or remove it.
       - alert: ConceptserveFileUnusable
         expr: conceptserve_unusable_files > 0
         for: 2m

@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+from contextlib import suppress
 
 from benchmarks.scenarios.load import under_load
 from conceptserve import Client, ConceptServeError
@@ -41,7 +42,8 @@ def run(folder, seconds):
         load.go_on(seconds / 2, rounds=40)
         assert not refusals
         for pid in [*server.workers(), server.process.pid][::-1]:
-            os.kill(pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):  # A worker ends with its parent.
+                os.kill(pid, signal.SIGKILL)
         wait_until(lambda: refusals)
     check()
 

@@ -16,12 +16,15 @@ class Load:
         #: How long each finished round took, in seconds.
         self.durations = []
         self.failures = []
+        self.running = set()
 
     def go_on(self, seconds, rounds=10):
-        """Waits that long, and for that many more rounds, so that a slow machine also tests."""
-        goal = len(self.durations) + rounds
+        """Waits that long, for the open rounds, and for more, so that a slow machine tests too."""
+        goal, begun = len(self.durations) + rounds, self.running.copy()
         time.sleep(seconds)
-        wait_until(lambda: self.failures or len(self.durations) >= goal)
+        wait_until(
+            lambda: self.failures or (len(self.durations) >= goal and not begun & self.running)
+        )
 
 
 @contextmanager
@@ -31,11 +34,13 @@ def under_load(one_round, callers=4):
 
     def keep_calling():
         while not stop.is_set() and not load.failures:
-            started = time.perf_counter()
+            started, number = time.perf_counter(), next(numbers)
+            load.running.add(number)
             try:
-                one_round(next(numbers))
+                one_round(number)
             except Exception as error:
                 load.failures.append(error)
+            load.running.remove(number)
             load.durations.append(time.perf_counter() - started)
 
     with ThreadPoolExecutor(callers) as pool:

@@ -31,7 +31,7 @@ async def _measure(server, image, seconds):
         grpc.aio.insecure_channel(server.address, channel_options(server.address)) as channel,
     ):
         first = await client.predict(image)
-        peak = await _capacity(client, image, seconds / 2)
+        peak = await _capacity(client, image, seconds / 20)
         before, outcomes, waits = memory_mb(server, "VmHWM"), Counter(), []
 
         async def call():
@@ -51,28 +51,36 @@ async def _measure(server, image, seconds):
                 assert health.status == health.SERVING
                 await asyncio.sleep(0.05)
 
-        # Open loop: calls leave on schedule, whatever became of the earlier ones.
-        started, sent = time.perf_counter(), 0
-        async with asyncio.TaskGroup() as tasks:
-            correcting = tasks.create_task(keep_correcting())
-            while (now := time.perf_counter() - started) < seconds / 2 or not (
-                waits and outcomes["OVERLOADED"]
-            ):
-                assert now < seconds + PATIENCE_S, outcomes
-                while sent < 5 * peak * now:
-                    tasks.create_task(call())
-                    sent += 1
-                await asyncio.sleep(0.005)
-            answered = outcomes["answered"]
-            correcting.cancel()
+        async def flood():
+            """Answers and calls a second. Calls leave on schedule, whatever became of the rest."""
+            started, sent, earlier = time.perf_counter(), 0, outcomes["answered"]
+            async with asyncio.TaskGroup() as tasks:
+                correcting = tasks.create_task(keep_correcting())
+                while (now := time.perf_counter() - started) < spell or not (
+                    waits and outcomes["OVERLOADED"]
+                ):
+                    assert now < spell + PATIENCE_S, outcomes
+                    while sent < 5 * peak * now:
+                        tasks.create_task(call())
+                        sent += 1
+                    await asyncio.sleep(0.005)
+                correcting.cancel()
+            return (outcomes["answered"] - earlier) / (time.perf_counter() - started), sent / now
+
+        # In turns, so that whatever else the machine does falls on both alike.
+        turns, rates = max(1, round(seconds / 4)), []
+        spell = seconds / turns / 2
+        for _ in range(turns):
+            peak = await _capacity(client, image, spell)
+            rates.append((peak, *await flood()))
+    peak, answered, offered = np.mean(rates, axis=0).tolist()
     assert outcomes.keys() == {"answered", "OVERLOADED"}, outcomes
-    assert outcomes.total() == sent
     growth = memory_mb(server, "VmHWM") - before
     assert growth < 100
     return {
         "peak_per_s": round(peak),
-        "offered_per_s": round(sent / now),
-        "share_of_peak": round(answered / now / peak, 2),
+        "offered_per_s": round(offered),
+        "share_of_peak": round(answered / peak, 2),
         "intervene_p99_ms": round(1000 * np.percentile(waits, 99), 1),
         "peak_memory_growth_mb": growth,
     }

@@ -192,6 +192,9 @@ class AsyncReviewStream:
             raise _too_slow(self._timeout) from None
 
     async def _messages(self) -> Any:
+        # grpc.aio hides the status of a refused stream behind the failure of a write to it.
+        if "conceptserve-stream" not in await self._call.initial_metadata():
+            await self._call.code()
         while (message := await self._outbox.get()) is not None:
             yield message
 

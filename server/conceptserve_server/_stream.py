@@ -39,6 +39,7 @@ class ReviewStreams:
         await self._calls.require_caller(stream)
         try:
             self._open.admit(stream, 1, 0)
+            await context.send_initial_metadata((("conceptserve-stream", "open"),))
             if self._draining or not await self._answer_all(messages, stream):
                 message = "The server is shutting down. Open a new stream."
                 raise RetryableError(message, "UNAVAILABLE", 0.1, reason="SERVER_DRAINING")

@@ -107,6 +107,9 @@ def test_each_caller_has_its_own_rate_and_a_batch_counts_by_item(image_bundle, t
         ):
             await ward.predict_batch([picture()] * 3)
             await lab.get_model()
+            async with anyone.stream() as stream:
+                with pytest.raises(ConceptServeError, match="needs an API key"):
+                    await stream.predict(picture(side=1000))
             await ward.get_model()
 
     with pytest.raises(ConceptServeError, match="'ward' is over its limit") as raised:

@@ -133,7 +133,8 @@ class ConceptServiceServicer(object):
 
     def Review(self, request_iterator, context):
         """Carries many reviews at once. Each message gets one reply, as soon as it is ready, so replies
-        can overtake each other. A message that fails does not end the stream.
+        can overtake each other. A message that fails does not end the stream. A stream that is
+        accepted starts with the header `conceptserve-stream: open`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
