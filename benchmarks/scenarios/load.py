@@ -54,6 +54,12 @@ def under_load(one_round, callers=4):
         raise load.failures[0]
 
 
+def cpu_ticks(server):
+    """The CPU time that the server has used, in clock ticks."""
+    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return int(fields[11]) + int(fields[12])
+
+
 def memory_mb(server, kind="VmRSS"):
     """The server's resident memory; "VmHWM" gives its peak."""
     status = Path(f"/proc/{server.process.pid}/status").read_text()

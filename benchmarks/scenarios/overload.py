@@ -9,7 +9,7 @@ import numpy as np
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from PIL import Image
 
-from benchmarks.scenarios.load import memory_mb
+from benchmarks.scenarios.load import cpu_ticks, memory_mb
 from conceptserve import AsyncClient, ConceptServeError
 from conceptserve._channel import channel_options
 from tests.support.pictures import saved
@@ -67,12 +67,21 @@ async def _measure(server, image, seconds):
                 correcting.cancel()
             return (outcomes["answered"] - earlier) / (time.perf_counter() - started), sent / now
 
+        def mark():
+            done = server.metric("conceptserve_requests_total", rpc="Predict", status="OK")
+            return done, cpu_ticks(server)
+
+        # For the peak and for the flood: answers, and the server's CPU time.
+        work = np.zeros((2, 2))
         # In turns, so that whatever else the machine does falls on both alike.
         turns, rates = max(1, round(seconds / 4)), []
         spell = seconds / turns / 2
         for _ in range(turns):
+            marks = [mark()]
             peak = await _capacity(client, image, spell)
+            marks.append(mark())
             rates.append((peak, *await flood()))
+            work += np.diff([*marks, mark()], axis=0)
     peak, answered, offered = np.mean(rates, axis=0).tolist()
     assert outcomes.keys() == {"answered", "OVERLOADED"}, outcomes
     growth = memory_mb(server, "VmHWM") - before
@@ -81,6 +90,8 @@ async def _measure(server, image, seconds):
         "peak_per_s": round(peak),
         "offered_per_s": round(offered),
         "share_of_peak": round(answered / peak, 2),
+        # The same, for each second of the server's CPU: leaves out what the callers take from it.
+        "share_by_server_cpu": round(float(work[1, 0] * work[0, 1] / (work[0, 0] * work[1, 1])), 2),
         "intervene_p99_ms": round(1000 * np.percentile(waits, 99), 1),
         "peak_memory_growth_mb": growth,
     }
