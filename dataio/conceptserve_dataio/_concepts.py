@@ -20,6 +20,8 @@ from conceptserve_runtime._arrays import Floats
 from conceptserve_runtime._errors import quoted, suggestion
 from conceptserve_runtime._schema import GROUP_SEPARATOR, Schema
 
+# How the name of a concept starts that a model found for itself. It needs no column.
+DISCOVERED = "discovered_"
 # Up to this many whole numbers are categories, such as grades 1 to 4.
 _MOST_NUMBERED_MEMBERS = 20
 # Beside yes and no these stand for a gap, or for a third answer: only the author knows which.
@@ -85,7 +87,9 @@ def read_concepts(table: Table, schema: Schema) -> Floats:
     for group, positions in zip(schema.groups, schema.group_columns, strict=True):
         prefix = group.name + GROUP_SEPARATOR
         has_own_columns = table.find(group.concepts[0]) or not group.concepts[0].startswith(prefix)
-        if has_own_columns or not (group.exclusive or table.find(group.name)):
+        if group.name.startswith(DISCOVERED) and not table.find(group.name):
+            values[:, positions] = np.nan
+        elif has_own_columns or not (group.exclusive or table.find(group.name)):
             for concept, position in zip(group.concepts, positions, strict=True):
                 column = table.require(concept, "is one of the model's concepts")
                 _require_truths(column)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from conceptserve_dataio._concepts import infer_concepts, read_concepts
+from conceptserve_dataio._concepts import DISCOVERED, infer_concepts, read_concepts
 from conceptserve_dataio._data import LabelledData
 from conceptserve_dataio._features import infer_feature_names, read_features
 from conceptserve_dataio._images import frames, image_column, image_paths
@@ -32,16 +32,19 @@ def read_data(
     concepts: Path | Sequence[str] | None = None,
     features: Sequence[str] = (),
     ignore: Sequence[str] = (),
+    discover: int = 0,
 ) -> LabelledData:
     """Reads `labels.csv`, and infers the classes, concepts and groups from it.
 
     `concepts` keeps only the named concepts, columns or groups: a list, or a file with one a line.
     `features` names the input columns of a table with no images. `ignore` drops columns.
+    `discover` adds that many concepts with no labels, for a model to find.
     """
     table = read_labels_table(Path(folder))
     classes = infer_classes(label_column(table))
     inputs, candidates = sort_columns(table, features, ignore)
     names, exclusive = infer_concepts(candidates, concepts)
+    names += [f"{DISCOVERED}{number + 1}" for number in range(discover)]
     try:
         schema = Schema.from_names(classes, names, exclusive)
     except ValidationError as error:

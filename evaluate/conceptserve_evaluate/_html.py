@@ -14,7 +14,8 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 70rem; m
 h2 { margin-top: 2.2rem; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { text-align: left; padding: .35rem .6rem; border-bottom: 1px solid #d8dde4; }
-td:first-child { white-space: nowrap; font-weight: 600; }
+td:first-child { font-weight: 600; }
+.figures td, td:first-child { white-space: nowrap; }
 img { max-width: 100%; }
 .good { background: #e4f5e7; } .partial { background: #fff4d6; } .bad { background: #fde5e3; }
 """

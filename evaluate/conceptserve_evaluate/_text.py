@@ -25,6 +25,7 @@ def _summary(result: Evaluation) -> list[str]:
         "Mode": result.mode,
         "Shift": result.shift,
         "Expert": result.expert,
+        "Order of questions": result.policy,
         "Task accuracy": with_interval("task_accuracy", result.task_accuracy, ".2%"),
         "All corrected": with_interval("all_corrected", result.curve[-1].accuracy, ".2%"),
         "Curve area": with_interval("curve_auc", result.curve_auc, ".2%"),

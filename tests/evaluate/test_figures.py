@@ -94,7 +94,13 @@ def test_impurity_is_zero_for_the_true_concepts_and_high_when_each_carries_all()
 
 @pytest.mark.parametrize(
     ("before", "after", "grade"),
-    [(0.2, 0.89, "good"), (0.9, 0.91, "good"), (0.2, 0.5, "partial"), (0.2, 0.21, "bad")],
+    [
+        (0.2, 0.89, "good"),
+        (0.9, 0.91, "good"),
+        (0.2, 0.6, "partial"),
+        (0.2, 0.5, "bad"),
+        (0.2, 0.21, "bad"),
+    ],
 )
 def test_a_verdict_compares_the_corrected_accuracy_with_the_bayes_bound(before, after, grade):
     assert judge(before, after, bayes=0.9).grade == grade

@@ -52,3 +52,35 @@ def image_folder(folder, rows=160):
         record = {"image": f"images/{row}.png", "label": label, "split": _split(row)}
         records.append(record | {"red": red, "blue": blue})
     return _write(folder, records)
+
+
+FORMULAS = {
+    "xor": lambda a, b, c, d, e: a != b,
+    "mixed": lambda a, b, c, d, e: (a and not b) or (c and d),
+}
+
+
+def formula_folder(folder, formula, rows=1000):
+    """Five independent concepts, each shown by one feature. The label is a formula of them."""
+    random, records = np.random.default_rng(0), []
+    for row in range(rows):
+        bits = random.integers(0, 2, 5)
+        seen = (bits + 0.1 * random.standard_normal(5)).round(4)
+        record = {"label": "holds" if formula(*bits) else "fails", "split": _split(row)}
+        records.append(record | dict(zip([*"abcde", *FEATURES], [*bits, *seen], strict=True)))
+    return _write(folder, records)
+
+
+PLANTED_COLUMNS = tuple(f"x{number}" for number in range(10))
+PLANTED_MASKS = [("x0", "x1"), ("x2", "x3", "x4"), ("x5", "x6")]
+
+
+def planted_folder(folder, labelled, rows=2000):
+    """Three concepts, each the sign of a sum of a few columns. The label spells all three."""
+    random, records = np.random.default_rng(0), []
+    for row in range(rows):
+        seen = dict(zip(PLANTED_COLUMNS, random.standard_normal(10).round(4), strict=True))
+        bits = [int(sum(seen[column] for column in mask) > 0) for mask in PLANTED_MASKS]
+        record = {"label": "class " + "".join(map(str, bits)), "split": _split(row)}
+        records.append(record | {f"c{n}": bits[n] for n in range(labelled)} | seen)
+    return _write(folder, records)

@@ -93,7 +93,10 @@ class Learner(LightningModule):
             p for name in self.family.fast_learners for p in getattr(self.family, name).parameters()
         ]
         rest = [p for p in parameters if not any(p is other for other in fast)]
-        groups: list[dict[str, Any]] = [{"params": rest}, {"params": fast, "weight_decay": decay / _FAST_FACTOR}]
+        groups: list[dict[str, Any]] = [
+            {"params": rest},
+            {"params": fast, "weight_decay": decay / _FAST_FACTOR},
+        ]
         adamw = torch.optim.AdamW(groups, rate, weight_decay=decay, fused=True)
         # OneCycleLR divides by zero when its warm-up is exactly one step long.
         steps = max(int(self.trainer.estimated_stepping_batches), 5)

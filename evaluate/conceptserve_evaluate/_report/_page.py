@@ -88,7 +88,7 @@ def _figures(comparison: Comparison, condition: str) -> Markup:
     bayes = comparison.entries[0].over_seeds(condition, lambda m: (m.bayes[-1], area(m.bayes)))
     rows.append(["Bayes classifier", *"----", spread(bayes[:, 0]), spread(bayes[:, 1]), *"--"])
     header = ["family", "accuracy", "its 95% interval", "calibration error", *_OF_CONCEPTS]
-    return tag("section", tag("h3", condition), table(header, rows))
+    return tag("section", tag("h3", condition), table(header, rows), style="figures")
 
 
 def _leakage(comparison: Comparison) -> Markup:

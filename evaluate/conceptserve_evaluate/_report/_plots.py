@@ -60,10 +60,8 @@ def bottleneck_maps(comparison: Comparison) -> Figure:
         axes = figure.add_subplot(rows, _MAPS_A_ROW, position, xticks=[], yticks=[])
         axes.set_title(title, fontsize=10)
         for number, (condition, xy) in enumerate(points.items()):
-            marker = "x" if number else "o"
-            axes.scatter(
-                *np.array(xy).T, s=12, marker=marker, linewidths=0.8, alpha=0.7, label=condition
-            )
+            (x, y), marker = np.array(xy).T, "x" if number else "o"
+            axes.scatter(x, y, s=12, marker=marker, linewidths=0.8, alpha=0.7, label=condition)
     if panels:
         handles = figure.axes[0].get_legend_handles_labels()
         figure.legend(*handles, loc="outside upper center", ncols=5, frameon=False)

@@ -19,12 +19,12 @@ def judge(before: float, after: float, bayes: float) -> Verdict:
     if after >= bayes - _MARGIN and after >= before - _MARGIN:
         lead = "Corrections work" if after > before + _MARGIN else "Little is left to correct"
         return Verdict("good", f"{lead}: {change}; the corrections alone give {bayes:.1%}.")
-    if after > before + _MARGIN:
-        return Verdict(
-            "partial",
-            f"Corrections help ({change}), but are outvoted: alone they give {bayes:.1%}.",
-        )
-    return Verdict("bad", f"Corrections do not help: {change}; alone they give {bayes:.1%}.")
+    alone = f"alone they give {bayes:.1%}"
+    if after <= before + _MARGIN:
+        return Verdict("bad", f"Corrections do not help: {change}; {alone}.")
+    if after < (before + bayes) / 2:
+        return Verdict("bad", f"The model outvotes most corrections: {change}; {alone}.")
+    return Verdict("partial", f"Corrections help, but not in full: {change}; {alone}.")
 
 
 def verdict(entry: Entry, condition: str, mode: Literal["as_trained", "guarded"]) -> Verdict:
