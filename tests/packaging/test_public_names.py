@@ -22,7 +22,9 @@ PUBLIC = {
         "Explanation Group Schema Suggestion"
     ),
     "conceptserve_server": "Settings serve",
-    "conceptserve_train": "Batch Datasets Family FamilyOptions Fitted Objective Run TrainConfig load_run train",
+    "conceptserve_train": (
+        "Batch Datasets Family FamilyOptions Fitted Objective Run TrainConfig load_run train"
+    ),
 }
 BUILD = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]
 

@@ -40,7 +40,10 @@ def make_bundle(folder, *, name="cells", seed=0, features=(), schema=SCHEMA, sid
         feature_names=features,
         preprocessing=None if features else Preprocessing(height=side, width=side),
     )
-    files = {"head.onnx": _head(random, schema), "encoder.onnx": _encoder(random, schema, features, side)}
+    files = {
+        "head.onnx": _head(random, schema),
+        "encoder.onnx": _encoder(random, schema, features, side),
+    }
     if features:
         inputs = random.normal(size=(2, len(features))).astype(np.float32)
     else:
