@@ -49,7 +49,7 @@ class Batcher(Generic[Item, Result]):
         self._gathering = Gathering(gather)
         self._timer: asyncio.TimerHandle | None = None
 
-    def submit(self, item: Item) -> asyncio.Future[Result]:
+    def submit(self, item: Item, *, may_wait: bool = True) -> asyncio.Future[Result]:
         """Queues an item. If its future is cancelled before its turn, it is never run."""
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         now = time.perf_counter()
@@ -61,7 +61,7 @@ class Batcher(Generic[Item, Result]):
             _settle(future, self._run_isolated((item,))[0])
             return future
         self._queue.append(_Waiting(item, future, now))
-        if len(self._queue) >= self._gathering.size:
+        if not may_wait or len(self._queue) >= self._gathering.size:
             self._dispatch_soon()
         elif self._timer is None:
             self._wait_for_more(0)

@@ -62,9 +62,9 @@ class ServedModel:
         )
         return await self._encoder.submit(prepared)
 
-    async def decide(self, review: Review) -> Outcome:
-        """Runs the head, with this caller's corrections."""
-        return await self._head.submit(review)
+    async def decide(self, review: Review, *, has_company: bool = False) -> Outcome:
+        """Runs the head. Only an item of a stream or a batch waits for others to join it."""
+        return await self._head.submit(review, may_wait=has_company)
 
     def _prepare(
         self,

@@ -75,7 +75,7 @@ class ConceptService:
         review = model.engine.review(encoded, read_corrections(request.corrections), mode)
         labelled = replace(encoded, model_name=version.label) if version.version else encoded
         reply = pb.PredictResponse(state=pack_state(labelled, self._state_keys()))
-        outcome = await model.decide(review)
+        outcome = await model.decide(review, has_company=call.parent is not None)
         self._write(reply.prediction, version, encoded, outcome, request.known_model_id)
         if advice or self._audit:
             await self._complete(reply.prediction, request, call, version, review, outcome, advice)
@@ -88,7 +88,7 @@ class ConceptService:
         model, mode = version.model, read_mode(request.mode)
         review = model.engine.review(encoded, read_corrections(request.corrections), mode)
         advice, reply = self._advice(request, model), pb.InterveneResponse()
-        outcome = await model.decide(review)
+        outcome = await model.decide(review, has_company=call.parent is not None)
         self._write(reply.prediction, version, encoded, outcome, request.known_model_id)
         if advice or self._audit:
             await self._complete(reply.prediction, request, call, version, review, outcome, advice)

@@ -47,9 +47,9 @@ def arriving_together(count):
     """Makes `count` calls reach the head's queue at once, however gRPC spaces them."""
     barrier, decide = asyncio.Barrier(count), ServedModel.decide
 
-    async def decide_together(*arguments):
+    async def decide_together(*arguments, **options):
         await barrier.wait()
-        return await decide(*arguments)
+        return await decide(*arguments, **options)
 
     return patch.object(ServedModel, "decide", decide_together)
 

@@ -58,3 +58,12 @@ def test_a_lone_item_is_answered_at_once_and_a_burst_is_batched():
     with patch("conceptserve_server._gathering._LULL_S", 1e6):
         assert asyncio.run(scenario()) == [1 / n for n in range(1, 41)]
     assert list(map(len, batches)) == [1, 1, 1, 1, 37]
+
+
+def test_a_unary_call_never_waits_for_company(monkeypatch):
+    async def main():
+        batcher = Batcher(list, lambda waits: None, max_size=64, gather=16)
+        monkeypatch.setattr(batcher, "_wait_for_more", lambda seen: pytest.fail("It waited."))
+        return [await batcher.submit(number, may_wait=False) for number in range(100)]
+
+    assert asyncio.run(main()) == list(range(100))
