@@ -14,7 +14,6 @@ from conceptserve_train._objective import Batch, Objective
 
 # Each step adds nodes to both graphs, so beyond this many, neighbouring groups share one.
 _MOST_STEPS = 14
-_SHARPNESS = 3.0
 
 
 class AutoregressiveOptions(FamilyOptions):
@@ -71,10 +70,8 @@ class Autoregressive(Family):
         z = direct
         for step in self.steps:
             z = z + step * self.write(hidden.relu())
-            # Nearly hard: a true step would turn a rounding error into another answer.
-            signs = torch.where(
-                corrected, said, (_SHARPNESS * (z - self.noise)).tanh()
-            )  # [N, S, K]
+            # Relaxed: step after step, hard samples would turn rounding into another answer.
+            signs = torch.where(corrected, said, ((z - self.noise) / 2).tanh())  # [N, S, K]
             hidden = hidden + self.read(step * signs)
         log_likelihood = q[:, None] * z - z.relu() - (1 + (-z.abs()).exp()).log()
         weights = (mask[:, None] * log_likelihood).sum(dim=2, keepdim=True).softmax(dim=1)
