@@ -52,7 +52,7 @@ define install
 endef
 
 $(DEV): pyproject.toml
-	$(call install,--editable '.[$(DEV_EXTRAS)]')
+	$(call install,--no-compile --editable '.[$(DEV_EXTRAS)]')
 
 .venv-demo/.installed: pyproject.toml
 	$(call install,--editable .)
