@@ -15,7 +15,7 @@ def rule_that_holds(
     present = literals[named] > 0
     if not len(named) or ((concept_probs[named] > 0.5) != present).any():
         return None
-    return dict(zip((names[column] for column in named), present.tolist(), strict=True))
+    return dict(zip((names[column] for column in named.tolist()), map(bool, present), strict=True))
 
 
 def rule_text(rule: dict[str, bool]) -> str:
