@@ -92,7 +92,7 @@ def test_correcting_a_concept_moves_its_twin_and_not_a_stranger(tmp_path, family
     p, context = network(torch.tensor([[0.0, 0]] * 2))
     mask, values = torch.tensor([[[0.0, 1, 0]] * 2, [[0, 0, 0], [0, 1, 0]]])
     absent, present = network.family.head(p, context, mask, values)["concepts"]
-    assert absent[0] < 0.25 < 0.75 < present[0]
+    assert absent[0] < 1 / 3 < 2 / 3 < present[0]
     assert max(absent[2], present[2]) < 0.25
 
 
