@@ -62,6 +62,7 @@ def test_the_committed_stubs_match_the_proto(oldest, tmp_path):
     outputs = [f"--{kind}_out={tmp_path}" for kind in ("python", "pyi", "grpc_python")]
     protos = (ROOT / "proto").rglob("*.proto")
     oldest.run("python", "-m", "grpc_tools.protoc", f"-I{ROOT / 'proto'}", *outputs, *protos)
+    (tmp_path / "conceptserve/v1/open_inference_pb2_grpc.py").unlink()  # As `make stubs` does.
 
     def stubs(folder):
         return {path.name: path.read_text() for path in folder.glob("conceptserve/v1/*_pb2*")}

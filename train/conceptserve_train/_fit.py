@@ -123,6 +123,9 @@ def _run_trainer(
             num_workers=workers,
             # Batch norm cannot train on a last batch of one.
             drop_last=True,
+            # Or starting an epoch draws from the global one, though not in a resumed run's first.
+            # A generator cannot be sent to a DDP process.
+            generator=torch.Generator().manual_seed(config.seed) if config.devices == 1 else None,
         ),
         DataLoader(val, config.batch_size, num_workers=workers),
         ckpt_path=checkpoint if checkpoint.exists() else None,
