@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from conceptserve_export._backbone import FEATURES
-from conceptserve_export._onnx import to_onnx
+from conceptserve_export._mixture import mixture_of
+from conceptserve_export._onnx import prefixed, to_onnx
 from conceptserve_export._shift_score import ShiftScore
 from conceptserve_runtime._arrays import Floats
 from conceptserve_runtime._sessions import Session
@@ -21,14 +22,11 @@ def top_graph(network: Network, shift: ShiftScore | None) -> onnx.ModelProto:
 
 def encoder_graph(backbone: onnx.ModelProto, top: onnx.ModelProto) -> onnx.ModelProto:
     """The two, joined."""
-    outputs = [output.name for output in top.graph.output]
-    renamed = onnx.compose.add_prefix(top, "top/")
-    renamed.ir_version = backbone.ir_version
-    for node in renamed.graph.node:
-        for names in (node.input, node.output):
-            names[:] = [name[4:] if name[4:] in outputs else name for name in names]
-    for output, name in zip(renamed.graph.output, outputs, strict=True):
-        output.name = name
+    renamed = onnx.helper.make_model(
+        prefixed(top.graph, "top/", {output.name for output in top.graph.output}),
+        ir_version=backbone.ir_version,
+        opset_imports=top.opset_import,
+    )
     return onnx.compose.merge_models(
         backbone,
         renamed,
@@ -63,7 +61,8 @@ def run_top(top: Session, h: Tensor) -> dict[str, Floats]:
 class _Top(nn.Module):
     def __init__(self, network: Network, shift: ShiftScore | None) -> None:
         super().__init__()
-        self.neck, self.family, self.shift = network.neck, network.family, shift
+        self.neck, self.shift = network.neck, shift
+        self.family = mixture_of(network.family) or network.family
 
     def forward(self, h: Tensor) -> tuple[Tensor, ...]:
         return (*self.family.encode(self.neck(h)), *(self.shift(h) if self.shift else ()))

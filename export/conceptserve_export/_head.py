@@ -6,8 +6,9 @@ from onnx import TensorProto, helper
 from torch import Tensor, nn
 
 from conceptserve_export._evidence import EvidenceClassifier
-from conceptserve_export._onnx import give_default, to_onnx
-from conceptserve_runtime._graphs import HEAD_INPUTS
+from conceptserve_export._mixture import mixture_of
+from conceptserve_export._onnx import give_default, prefixed, to_onnx
+from conceptserve_runtime._graphs import HEAD_INPUTS, PROBABILITIES
 from conceptserve_train._families._base import Family
 from conceptserve_train._network import Network
 
@@ -15,35 +16,42 @@ from conceptserve_train._network import Network
 @torch.no_grad()
 def head_graph(network: Network, evidence: EvidenceClassifier | None) -> onnx.ModelProto:
     """Runs on the four inputs of the contract; every other input has a default."""
-    family = network.family
-    p, context = (output.clone() for output in family.encode(torch.zeros(2, network.width)))
-    required = dict(zip(HEAD_INPUTS, (p, context, p.clone(), p.clone()), strict=True))
-    of_family = {name: torch.full_like(p, value) for name, value in family.optional_inputs.items()}
-    optional = of_family | ({"stated": torch.ones_like(p)} if evidence else {})
-
-    head = _Head(family, evidence)
-    model = to_onnx(head, required | optional, list(head.named(*(required | optional).values())))
-    for name, default in optional.items():
-        give_default(model, name, default[:1])
-    if family.bottleneck_weights() is not None:
-        explanation = _Explanation(family, p, context)
-        _add_on_request(model, to_onnx(explanation, required | of_family, _EXPLANATIONS))
+    mixture = mixture_of(network.family)
+    model, explanation = mixture.head_graphs() if mixture else _traced(network)
+    if evidence:
+        beside = _evidence_graph(evidence, network.family.n_concepts)
+        _add_beside(model.graph, beside.graph, "evidence/")
+    _add_probabilities(model.graph)
+    if explanation:
+        _add_on_request(model, explanation)
     return model
 
 
+def _traced(network: Network) -> tuple[onnx.ModelProto, onnx.ModelProto | None]:
+    """The family's own head, and its explanation if it has an exact one."""
+    family = network.family
+    p, context = (output.clone() for output in family.encode(torch.zeros(2, network.width)))
+    inputs = dict(zip(HEAD_INPUTS, (p, context, p.clone(), p.clone()), strict=True))
+    inputs |= {name: torch.full_like(p, value) for name, value in family.optional_inputs.items()}
+    head = _Head(family)
+    model = to_onnx(head, inputs, list(head.named(*inputs.values())))
+    for name in family.optional_inputs:
+        give_default(model, name, inputs[name][:1])
+    if family.bottleneck_weights() is None:
+        return model, None
+    return model, to_onnx(_Explanation(family, p, context), inputs, _EXPLANATIONS)
+
+
 class _Head(nn.Module):
-    def __init__(self, family: Family, evidence: EvidenceClassifier | None) -> None:
+    def __init__(self, family: Family) -> None:
         super().__init__()
-        self.family, self.evidence = family, evidence
+        self.family = family
 
     def named(
         self, p: Tensor, context: Tensor, mask: Tensor, values: Tensor, *optional: Tensor
     ) -> dict[str, Tensor]:
-        of_family = dict(zip(self.family.optional_inputs, optional, strict=False))
-        outputs = self.family.head(p, context, mask, values, **of_family)
-        if self.evidence:
-            outputs["evidence_logits"] = self.evidence(mask * optional[-1], values)
-        return outputs
+        of_family = dict(zip(self.family.optional_inputs, optional, strict=True))
+        return self.family.head(p, context, mask, values, **of_family)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         return tuple(self.named(*inputs).values())
@@ -88,20 +96,51 @@ class _Explanation(nn.Module):
         return self.family.head(p, context, ones, 0.5 * ones, **optional)
 
 
+def _evidence_graph(evidence: EvidenceClassifier, concepts: int) -> onnx.ModelProto:
+    inputs = {name: torch.ones(2, concepts) for name in ("mask", "values", "stated")}
+    model = to_onnx(_Evidence(evidence), inputs, ["evidence_logits"])
+    give_default(model, "stated", torch.ones(1, concepts))
+    return model
+
+
+class _Evidence(nn.Module):
+    def __init__(self, classifier: EvidenceClassifier) -> None:
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, mask: Tensor, values: Tensor, stated: Tensor) -> tuple[Tensor]:
+        return (self.classifier(mask * stated, values),)
+
+
+def _add_beside(graph: onnx.GraphProto, other: onnx.GraphProto, prefix: str) -> None:
+    """Adds a graph that reads some of the same inputs."""
+    other = prefixed(other, prefix, {value.name for value in (*other.input, *other.output)})
+    known = {value.name for value in graph.input}
+    graph.input.extend(value for value in other.input if value.name not in known)
+    graph.output.extend(other.output)
+    graph.initializer.extend(other.initializer)
+    graph.node.extend(other.node)
+
+
+def _add_probabilities(graph: onnx.GraphProto) -> None:
+    """One node here costs a correction far less than NumPy's five calls."""
+    for logits in [output for output in graph.output if output.name in PROBABILITIES]:
+        graph.node.append(helper.make_node("Softmax", [logits.name], [PROBABILITIES[logits.name]]))
+        graph.output.add(name=PROBABILITIES[logits.name], type=logits.type)
+
+
 def _add_on_request(model: onnx.ModelProto, branch: onnx.ModelProto) -> None:
     """Adds the outputs of `branch`, empty unless the input `explain` is true.
 
     ONNX Runtime runs every node of a graph, whichever outputs are asked for, so they go in an If.
+    The branch may read any value of the head.
     """
-    graph, shared = model.graph, {value.name for value in branch.graph.input}
+    graph = model.graph
     graph.output.extend(branch.graph.output)
     names = [output.name for output in branch.graph.output]
 
-    asked = onnx.compose.add_prefix_graph(branch.graph, "explain/")
+    asked = prefixed(branch.graph, "explain/", {value.name for value in branch.graph.input})
     del asked.input[:]
-    for node in asked.node:
-        bare = (name.removeprefix("explain/") for name in node.input)
-        node.input[:] = [b if b in shared else n for n, b in zip(node.input, bare, strict=True)]
 
     empties, outputs = [], []
     for output in branch.graph.output:

@@ -2,8 +2,9 @@
 
 import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from conceptserve_runtime._errors import PreconditionError
 
 BATCH_AXIS = "N"
 OPSET = 20
+_IR_VERSION = 10
 _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
 
 
@@ -43,6 +45,34 @@ def to_onnx(
     _check(model.graph)
     strip_notes(model)
     return model
+
+
+def parse_graph(signature: str, body: str, constants: Mapping[str, np.ndarray]) -> onnx.ModelProto:
+    """A graph from ONNX's own text form."""
+    header = f'<ir_version: {_IR_VERSION}, opset_import: ["": {OPSET}]>'
+    model = onnx.parser.parse_model(f"{header} main_graph {signature} {{{body}}}")
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(value, name) for name, value in constants.items()
+    )
+    strip_notes(model)
+    return model
+
+
+def prefixed(graph: onnx.GraphProto, prefix: str, kept: Collection[str]) -> onnx.GraphProto:
+    """A copy whose names cannot clash with another graph's, but for those that are `kept`."""
+    copy = onnx.GraphProto()
+    copy.CopyFrom(graph)
+    own = {value.name for value in graph.input} | {value.name for value in graph.initializer}
+    own.update(name for node in graph.node for name in node.output)
+    renamed = {name: prefix + name for name in own if name and name not in kept}
+    for values in (copy.input, copy.output, copy.initializer):
+        for value in values:
+            value.name = renamed.get(value.name, value.name)
+    for node in copy.node:
+        node.name = node.name and prefix + node.name
+        for names in (node.input, node.output):
+            names[:] = [renamed.get(name, name) for name in names]
+    return copy
 
 
 def give_default(model: onnx.ModelProto, name: str, default: Tensor) -> None:

@@ -1,12 +1,12 @@
 """Turns a person's corrections into the head's `mask` and `values`."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from conceptserve_runtime._arrays import Floats
+from conceptserve_runtime._arrays import Floats, Row
 from conceptserve_runtime._errors import InvalidInputError, quoted, suggestion
 from conceptserve_runtime._schema import GROUP_SEPARATOR, Group, Schema
 
@@ -25,61 +25,70 @@ _SUM_TOLERANCE = 0.0101
 
 @dataclass(slots=True)
 class Resolved:
-    """Corrections as the head takes them."""
+    """Corrections by column."""
 
-    mask: Floats
-    values: Floats
-    # The columns that the person named. `mask` also covers the rest of their exclusive groups.
+    #: The value of each column that is named, or is in an exclusive group with one that is.
+    settled: dict[int, float]
     named: tuple[int, ...]
     # As in `Situation`; None if all ones.
     stated: Floats | None = None
     judgeable: Floats | None = None
 
 
-def resolve(schema: Schema, corrections: Corrections, predicted: Floats) -> Resolved:
+def resolve(schema: Schema, corrections: Corrections, predicted: Row) -> Resolved:
     """Checks the corrections, and completes each exclusive group that they touch."""
-    pairs = corrections.items() if isinstance(corrections, Mapping) else corrections
+    pairs = corrections.items() if hasattr(corrections, "items") else corrections
+    concept_index, exclusive_group_of = schema.concept_index, schema._exclusive_group_of
     stated: dict[int, float] = {}
-    touched: dict[int, str] = {}
+    touched: dict[int, int] = {}  # For each exclusive group, the last correction that is in it.
     unjudged: set[int] = set()
     for position, (name, given) in enumerate(pairs):
-        field = f"corrections[{position}]"
-        if isinstance(given, str) and (columns := _not_judged(schema, name, given)):
+        if type(given) is bool and name in concept_index:  # Nearly every correction.
+            column, value = concept_index[name], 1.0 if given else 0.0
+        elif isinstance(given, str) and (columns := _not_judged(schema, name, given)):
             for column in columns:
                 if column in stated or column in unjudged:
-                    raise _duplicate(schema.concepts[column], field)
+                    raise _duplicate(schema.concepts[column], _field(position))
             unjudged.update(columns)
             continue
-        if isinstance(given, bool) and name in schema.concept_index:  # Nearly every correction.
-            column, value = schema.concept_index[name], float(given)
         else:
-            column, value = _parse(schema, name, given, field)
+            column, value = _parse(schema, name, given, _field(position))
         if column in stated or column in unjudged:
-            raise _duplicate(schema.concepts[column], field)
+            raise _duplicate(schema.concepts[column], _field(position))
         stated[column] = value
-        if schema.groups[index := schema.group_of[column]].exclusive:
-            touched[index] = field
+        if column in exclusive_group_of:
+            touched[exclusive_group_of[column]] = position
+    if not touched and not unjudged:
+        return Resolved(stated, tuple(stated))
 
-    settled = dict(stated)
+    settled, size = dict(stated), len(schema.concepts)
     guessed: list[int] = []
-    for index, field in touched.items():
-        rest = _complete_group(schema, index, stated, predicted, field)
+    for index, position in touched.items():
+        rest = _complete_group(schema, index, stated, predicted, _field(position))
         settled.update(rest)
         # One member left, or nothing left to share, follows from what the person said.
         if len(rest) > 1 and sum(rest.values()) > _SUM_TOLERANCE:
             guessed += rest
-
-    size = len(schema.concepts)
-    mask, values = np.zeros(size, np.float32), np.zeros(size, np.float32)
-    for column, value in settled.items():
-        mask[column], values[column] = 1, value
     return Resolved(
-        mask,
-        values,
+        settled,
         tuple(stated),
-        _ones_except(guessed, len(mask)) if guessed else None,
-        _ones_except(list(unjudged), len(mask)) if unjudged else None,
+        _ones_except(guessed, size) if guessed else None,
+        _ones_except(list(unjudged), size) if unjudged else None,
     )
+
+
+def mask_and_values(batch: Sequence[Resolved], concepts: int) -> tuple[Floats, Floats]:
+    """The head's two inputs, [N, K] each."""
+    shape = (len(batch), concepts)
+    mask, values = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+    for row, resolved in enumerate(batch):
+        for column, value in resolved.settled.items():
+            mask[row, column], values[row, column] = 1.0, value
+    return mask, values
+
+
+def _field(position: int) -> str:
+    return f"corrections[{position}]"
 
 
 def _ones_except(columns: list[int], size: int) -> Floats:
@@ -172,7 +181,7 @@ def _member(group: Group, given: CorrectionValue, field: str) -> str:
 
 
 def _complete_group(
-    schema: Schema, index: int, stated: Mapping[int, float], predicted: Floats, field: str
+    schema: Schema, index: int, stated: Mapping[int, float], predicted: Row, field: str
 ) -> dict[int, float]:
     """Shares the probability left over among the unnamed members, as the model ranked them."""
     columns = schema.group_columns[index]

@@ -18,9 +18,9 @@ from typing import cast
 import numpy as np
 
 from conceptserve_runtime._answer import Outcome
-from conceptserve_runtime._arrays import Floats, Inputs
+from conceptserve_runtime._arrays import Floats, Inputs, stacked
 from conceptserve_runtime._bundle import Bundle, read_bundle
-from conceptserve_runtime._corrections import Corrections, Resolved, resolve
+from conceptserve_runtime._corrections import Corrections, Resolved, mask_and_values, resolve
 from conceptserve_runtime._errors import InvalidInputError, PreconditionError, quoted
 from conceptserve_runtime._features import FeatureReader, FeatureValue
 from conceptserve_runtime._graphs import Graphs
@@ -69,6 +69,7 @@ class Engine:
         self.decider = Decider(self.graphs)
         if self.decider.has_guard:
             self._output_sizes[UNCORRECTED] = len(self.manifest.classes)
+        self._head_reads = [name for name in self._output_sizes if name != "embedding"]
         self._features = FeatureReader(self.manifest.feature_names)
 
     def prepare(
@@ -114,13 +115,14 @@ class Engine:
         if not all(np.isfinite(values).all() for values in outputs.values()):
             raise _overflow(self.manifest.input_name)
         outputs = self.decider.complete(outputs)
+        rows = {name: np.ascontiguousarray(values, np.float32) for name, values in outputs.items()}
         return [
             Encoded(
                 model_name=self.manifest.name,
                 model_id=self.manifest.model_id,
                 prediction_id=secrets.token_hex(16),
                 input_digest=item.digest,
-                outputs={name: values[row].reshape(-1) for name, values in outputs.items()},
+                outputs={name: values[row].reshape(-1) for name, values in rows.items()},
             )
             for row, item in enumerate(batch)
         ]
@@ -137,14 +139,13 @@ class Engine:
                 reason="STATE_FROM_ANOTHER_MODEL",
                 field="state",
             )
-        if {name: values.size for name, values in encoded.outputs.items()} != self._output_sizes:
+        if {name: len(values) for name, values in encoded.outputs.items()} != self._output_sizes:
             raise damaged_state("its values do not fit this model")
         predicted = encoded.outputs["concept_probs"]
         return Review(
             encoded, resolve(self.manifest, corrections, predicted), self.decider.mode(mode)
         )
 
-    @np.errstate(all="ignore")
     def decide(self, batch: Sequence[Review]) -> list[Outcome]:
         """Runs the head once for each mode in the batch, each row with its own corrections."""
         modes = {review.mode for review in batch}
@@ -183,28 +184,18 @@ class Engine:
 
     def situation(self, batch: Sequence[Review]) -> Situation:
         """The reviews as arrays."""
-        if len(batch) == 1:
-            one, outputs = batch[0].corrections, batch[0].encoded.outputs
-            # Copied, as a state's floats are not aligned, which native code may count on.
-            encodings = {n: row[None].copy() for n, row in outputs.items() if n != "embedding"}
-            mask, values = one.mask[None], one.values[None]
-            stated = None if one.stated is None else one.stated[None]
-            judgeable = None if one.judgeable is None else one.judgeable[None]
-        else:
-            names = batch[0].encoded.outputs.keys() - {"embedding"}
-            encodings = {n: np.array([r.encoded.outputs[n] for r in batch]) for n in names}
-            resolved = [review.corrections for review in batch]
-            mask = np.array([each.mask for each in resolved])
-            values = np.array([each.values for each in resolved])
-            stated = _stacked([each.stated for each in resolved])
-            judgeable = _stacked([each.judgeable for each in resolved])
+        outputs, resolved = [r.encoded.outputs for r in batch], [r.corrections for r in batch]
+        encodings = {name: stacked([each[name] for each in outputs]) for name in self._head_reads}
+        mask, values = mask_and_values(resolved, encodings["concept_probs"].shape[1])
+        stated = _stacked_with_ones([each.stated for each in resolved])
+        judgeable = _stacked_with_ones([each.judgeable for each in resolved])
         if judgeable is not None and "residual_scale" in self.decider.extras:
             # The state's uncorrected answer rests on the residuals that are now shut off.
             encodings = self.decider.complete(encodings, residual_scale=judgeable)
         return Situation(encodings, mask, values, stated, judgeable)
 
 
-def _stacked(rows: Sequence[Floats | None]) -> Floats | None:
+def _stacked_with_ones(rows: Sequence[Floats | None]) -> Floats | None:
     """None stands for all ones, in a row and in the result."""
     for given in rows:
         if given is not None:

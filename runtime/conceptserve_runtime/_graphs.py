@@ -22,6 +22,8 @@ from conceptserve_runtime._sessions import (
 
 HEAD_INPUTS = ("concept_probs", "context", "mask", "values")
 HEAD_OUTPUTS = ("logits", "concepts")
+#: The optional outputs that are the softmax of another, by that other's name.
+PROBABILITIES = {"logits": "class_probs", "evidence_logits": "evidence_probs"}
 
 
 class Graphs:

@@ -13,6 +13,7 @@ from conceptserve_runtime._arrays import Floats, normalised
 SHIFTED_ABOVE = 0.5
 
 
+@np.errstate(all="ignore")  # The caller refuses an answer that is not finite.
 def guard(
     before: Floats,
     after: Floats,
@@ -66,7 +67,6 @@ def _power(values: Floats, exponent: float) -> Floats:
     if exponent == 0.5 or values.size < 1000:
         values **= exponent
         return values
-    with np.errstate(divide="ignore"):
-        np.log(values, out=values)
+    np.log(values, out=values)
     values *= exponent
     return np.exp(values, out=values)

@@ -174,4 +174,4 @@ def _embedding(encoded: Encoded) -> Floats:
             "Import it with --data to add one.",
             reason="EMBEDDING_MISSING",
         )
-    return encoded.outputs["embedding"]
+    return np.asarray(encoded.outputs["embedding"])

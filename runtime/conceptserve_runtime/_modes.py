@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 
 import numpy as np
 
 from conceptserve_runtime._arrays import Floats, softmax
 from conceptserve_runtime._errors import InvalidInputError, PreconditionError, quoted
-from conceptserve_runtime._graphs import Graphs
+from conceptserve_runtime._graphs import PROBABILITIES, Graphs
 from conceptserve_runtime._guard import guard
 from conceptserve_runtime._situation import Situation
 
@@ -49,7 +50,10 @@ class Decider:
         self.extras = frozenset(graphs.manifest.extras)
         self.classes = len(graphs.manifest.classes)
         self.has_guard = {"evidence_logits", "shift_score"} <= self.extras
-        self._outputs = ["logits", "concepts", *(self.extras & {"rule_literals"})]
+        # A head with no probabilities of its own gives logits.
+        self._gives_logits = "class_probs" not in self.extras
+        self._scores = list(PROBABILITIES if self._gives_logits else PROBABILITIES.values())
+        self._outputs = [self._scores[0], "concepts", *(self.extras & {"rule_literals"})]
         self._prior: Floats | None = None
 
     def mode(self, asked: str | None) -> Mode:
@@ -78,10 +82,8 @@ class Decider:
         if not self.has_guard:
             return dict(encodings)
         nothing = np.zeros_like(encodings["concept_probs"])
-        logits = self._graphs.head(_feed(encodings, nothing, nothing) | optional, ["logits"])[
-            "logits"
-        ]
-        return {**encodings, UNCORRECTED: softmax(logits)}
+        alone = self.decide(encodings, nothing, nothing, Mode.AS_TRAINED, **optional)
+        return {**encodings, UNCORRECTED: alone.class_probs}
 
     def decide(
         self,
@@ -92,15 +94,19 @@ class Decider:
         **optional: Floats,
     ) -> Decisions:
         """One run of the head. `encodings` come from `complete`; `optional` are head inputs."""
-        wanted = self._outputs if mode is Mode.AS_TRAINED else [*self._outputs, "evidence_logits"]
+        of_head, of_evidence = self._scores
+        wanted = self._outputs if mode is Mode.AS_TRAINED else [*self._outputs, of_evidence]
         outputs = self._graphs.head(_feed(encodings, mask, values) | optional, wanted)
-        answer = head_probs = softmax(outputs["logits"])
+        if self._gives_logits:
+            with np.errstate(all="ignore"):
+                outputs |= {name: softmax(outputs[name]) for name in outputs.keys() & self._scores}
+        answer = head_probs = outputs[of_head]
         if mode is Mode.AS_TRAINED:
-            trust = np.array([1] * len(mask), np.float32)
+            trust = _ones(len(mask))
         elif mode is Mode.CORRECTIONS_ONLY:
-            answer, trust = softmax(outputs["evidence_logits"]), np.zeros(len(mask), np.float32)
+            answer, trust = outputs[of_evidence], np.zeros(len(mask), np.float32)
         else:
-            answer, trust = self.guarded(encodings, head_probs, softmax(outputs["evidence_logits"]))
+            answer, trust = self.guarded(encodings, head_probs, outputs[of_evidence])
         return Decisions(
             answer, outputs["concepts"], trust, head_probs, outputs.get("rule_literals")
         )
@@ -148,6 +154,11 @@ class Decider:
         if situation.judgeable is not None and "residual_scale" in self.extras:
             optional["residual_scale"] = situation.judgeable
         return optional
+
+
+@lru_cache(maxsize=64)
+def _ones(count: int) -> Floats:
+    return np.broadcast_to(np.float32(1), count)  # Read-only, so it can be shared.
 
 
 def _feed(encodings: Mapping[str, Floats], mask: Floats, values: Floats) -> dict[str, Floats]:

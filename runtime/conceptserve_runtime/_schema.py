@@ -84,6 +84,11 @@ class Schema(BaseModel):
         owners = {c: group for group, columns in enumerate(self.group_columns) for c in columns}
         return tuple(owners[column] for column in range(len(self.concepts)))
 
+    @cached_property
+    def _exclusive_group_of(self) -> dict[int, int]:
+        """`group_of`, for the columns of exclusive groups."""
+        return {c: group for c, group in enumerate(self.group_of) if self.groups[group].exclusive}
+
     def _task(self) -> "Schema":
         """The schema alone, without the fields of a subclass."""
         return Schema(classes=self.classes, concepts=self.concepts, groups=self.groups)

@@ -14,9 +14,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from conceptserve_runtime._arrays import Floats
+from conceptserve_runtime._arrays import Row
 from conceptserve_runtime._errors import InvalidInputError, PreconditionError
 
 STATE_VERSION = 1
@@ -25,7 +23,6 @@ _MAGIC = b"CSST"
 _HEADER = struct.Struct("<4sB?16s16s32sHB")
 _OUTPUT = struct.Struct("<BI")
 _SEAL_BYTES = 32
-_FLOAT = np.dtype("<f4")
 
 
 @dataclass(slots=True)
@@ -36,7 +33,7 @@ class Encoded:
     model_id: str
     prediction_id: str
     input_digest: str
-    outputs: Mapping[str, Floats] = field(repr=False)
+    outputs: Mapping[str, Row] = field(repr=False)
 
 
 def pack_state(encoded: Encoded, keys: Sequence[bytes] = ()) -> bytes:
@@ -47,7 +44,7 @@ def pack_state(encoded: Encoded, keys: Sequence[bytes] = ()) -> bytes:
     parts.append(name)
     for output, values in encoded.outputs.items():
         label = output.encode()
-        parts += [_OUTPUT.pack(len(label), values.size), label, values.astype(_FLOAT).tobytes()]
+        parts += [_OUTPUT.pack(len(label), len(values)), label, values.tobytes()]
     body = b"".join(parts)
     return body + _seal(body, keys[0] if keys else None)
 
@@ -58,7 +55,7 @@ def unpack_state(state: bytes, keys: Sequence[bytes] = ()) -> Encoded:
         raise damaged_state("it is empty")
     if len(state) < _HEADER.size + _SEAL_BYTES or not state.startswith(_MAGIC):
         raise damaged_state("it is cut short, or is not a state")
-    _, version, signed, *ids, name_length, count = _HEADER.unpack_from(state)
+    _, version, signed, model_id, prediction_id, digest, length, count = _HEADER.unpack_from(state)
     body = memoryview(state)[:-_SEAL_BYTES]
     _verify(body, state[-_SEAL_BYTES:], signed, keys)
     if version != STATE_VERSION:
@@ -70,18 +67,18 @@ def unpack_state(state: bytes, keys: Sequence[bytes] = ()) -> Encoded:
         )
 
     try:
-        offset = _HEADER.size + name_length
-        name = str(body[_HEADER.size : offset], "utf-8")
-        outputs = {}
+        end = _HEADER.size + length
+        name, outputs = state[_HEADER.size : end].decode(), {}
         for _ in range(count):
-            label_length, size = _OUTPUT.unpack_from(body, offset)
-            start = offset + _OUTPUT.size + label_length
-            label = state[offset + _OUTPUT.size : start].decode()
-            outputs[label] = np.frombuffer(body, _FLOAT, size, start)
-            offset = start + 4 * size
-    except (struct.error, ValueError):
+            length, size = _OUTPUT.unpack_from(body, end)
+            start = end + _OUTPUT.size + length
+            end = start + 4 * size
+            outputs[state[start - length : start].decode()] = body[start:end].cast("f")
+        if end > len(body):
+            raise ValueError
+    except (struct.error, ValueError, TypeError):
         raise damaged_state("its parts do not fit together") from None
-    return Encoded(name, ids[0].hex(), ids[1].hex(), ids[2].hex(), outputs)
+    return Encoded(name, model_id.hex(), prediction_id.hex(), digest.hex(), outputs)
 
 
 def damaged_state(cause: str) -> InvalidInputError:

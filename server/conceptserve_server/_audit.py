@@ -116,7 +116,7 @@ class Audit:
 
 def _certain(schema: Schema, review: Review) -> dict[str, str]:
     """What the person was sure of, as the cells of `labels.csv`."""
-    cells, values = {}, review.corrections.values
+    cells, values = {}, review.corrections.settled
     for column in review.corrections.named:
         concept, group = schema.concepts[column], schema.groups[schema.group_of[column]]
         if not group.exclusive and values[column] in (0, 1):

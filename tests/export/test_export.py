@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from conceptserve_export import _backbone, export
+from conceptserve_export._encoder import split_encoder
 from conceptserve_export._parity import Parity, require_parity
 from conceptserve_runtime import ConceptError, ConceptModel, Schema
 from conceptserve_train import Datasets, TrainConfig, load_run, train
@@ -41,7 +42,11 @@ def test_the_graphs_follow_the_contract_at_any_batch_size(exported, image_run, p
     assert [value.name for value in head.get_inputs()] == list(feed)
     assert (probs.dtype, context.ndim, logits.shape) == (np.float32, 2, (size, 3))
     np.testing.assert_array_equal(concepts, np.where(mask, 0.25, probs))
-    expected = image_run._network.family.head(*map(torch.from_numpy, feed.values()))["logits"]
+    backbone, _ = split_encoder((exported[precision].path / "encoder.onnx").read_bytes())
+    (h,), network = session(backbone).run(None, {"image": images}), image_run._network
+    encoded = network.family.encode(network.neck(torch.from_numpy(h)))
+    corrections = (torch.from_numpy(feed[name]) for name in ("mask", "values"))
+    expected = network.family.head(*encoded, *corrections)["logits"]
     np.testing.assert_allclose(logits, expected.detach(), atol=1e-4)
 
 

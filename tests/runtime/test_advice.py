@@ -60,12 +60,11 @@ def test_cannot_judge_is_no_evidence(model):
 
 def test_the_residuals_of_what_cannot_be_judged_reach_the_answer_by_no_path(model):
     encoded, other = (unpack_state(model.predict(image).state) for image in CLEAN[:2])
-    context = encoded.outputs["context"].copy()
+    context = np.array(encoded.outputs["context"])
     of_first = slice(0, len(context) // 3)
-    context[of_first] = 5 * other.outputs["context"][of_first]
-    batch = {
-        name: values[None] for name, values in (encoded.outputs | {"context": context}).items()
-    }
+    context[of_first] = 5 * np.array(other.outputs["context"][of_first])
+    batch = {name: np.array([values]) for name, values in encoded.outputs.items()}
+    batch["context"] = context[None]
     outputs = {name: values[0] for name, values in model._engine.decider.complete(batch).items()}
     states = pack_state(encoded), pack_state(replace(encoded, outputs=outputs))
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from conceptserve_runtime import ConceptError, Schema
-from conceptserve_runtime._corrections import resolve
+from conceptserve_runtime._corrections import mask_and_values, resolve
 from tests.support.bundles import SCHEMA
 
 SIZES = slice(1, 4)
@@ -19,7 +19,7 @@ def outcome(corrections, predicted=PREDICTED):
         resolved = resolve(SCHEMA, corrections, predicted)
     except ConceptError as error:
         return error.reason
-    return resolved.mask.tolist(), resolved.values.tolist()
+    return tuple(row.tolist() for (row,) in mask_and_values([resolved], len(SCHEMA.concepts)))
 
 
 @given(stated, predictions)
@@ -67,4 +67,5 @@ def test_a_group_that_is_not_exclusive_has_no_one_member():
 def test_a_number_names_a_member_as_it_would_be_written(member):
     schema = Schema.from_names("ab", ["code::2", "code::1234567"], exclusive=["code"])
     resolved = resolve(schema, {"code": member}, PREDICTED[:2])
-    assert schema.concepts[resolved.values.argmax()] == f"code::{member:.0f}"
+    present = max(resolved.settled, key=resolved.settled.get)
+    assert schema.concepts[present] == f"code::{member:.0f}"

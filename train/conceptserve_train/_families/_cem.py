@@ -6,8 +6,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from conceptserve_runtime import Schema
-from conceptserve_train._families._base import Family, FamilyOptions
+from conceptserve_train._families._base import FamilyOptions
 from conceptserve_train._families._layers import Activation, EmbeddingPairs, Scorer, mix
+from conceptserve_train._families._mixing import MixingFamily
 from conceptserve_train._objective import Batch, Objective
 
 
@@ -24,7 +25,7 @@ class CEMOptions(EmbeddingOptions):
     shared_scorer: bool = True
 
 
-class CEM(Family):
+class CEM(MixingFamily):
     """Each input gives each concept two embeddings, and the concept's probability mixes them."""
 
     Options: ClassVar[type[EmbeddingOptions]] = CEMOptions
@@ -42,11 +43,11 @@ class CEM(Family):
         return self.scorer(pairs), pairs.flatten(1)
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
-        c = mix(q, context.reshape(-1, *self.embeddings.shape))  # [N, K, m]
+        c = mix(q, self.own_embeddings(p, context))  # [N, K, m]
         return {"logits": self.label_layer(c.flatten(1)), "bottleneck": c}
 
-    def bottleneck_weights(self) -> Tensor:
-        return self.label_layer.weight
+    def own_embeddings(self, p: Tensor, context: Tensor) -> Tensor:
+        return context.reshape(-1, *self.embeddings.shape)
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
         z, context = self.score(batch.h)

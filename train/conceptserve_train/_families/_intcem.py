@@ -31,6 +31,7 @@ class IntCEM(CEM):
     """A CEM that rehearses corrections in training, and learns which group to ask about next."""
 
     Options = IntCEMOptions
+    only_mixes = False  # Its policy reads the whole bottleneck.
     options: IntCEMOptions
     horizon: Tensor
 

@@ -10,9 +10,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from conceptserve_runtime import Schema
-from conceptserve_train._families._base import Family
 from conceptserve_train._families._cem import EmbeddingOptions
 from conceptserve_train._families._layers import EmbeddingPairs, Scorer, mix
+from conceptserve_train._families._mixing import MixingFamily
 from conceptserve_train._objective import Batch, Objective
 
 
@@ -25,7 +25,7 @@ class MixCEMOptions(EmbeddingOptions):
     gate_scale: float = Field(default=1.0, ge=0)
 
 
-class MixCEM(Family):
+class MixCEM(MixingFamily):
     """Global embeddings, plus residuals that fade as a concept's prediction grows unsure."""
 
     Options = MixCEMOptions
@@ -53,14 +53,17 @@ class MixCEM(Family):
         q: Tensor,
         residual_scale: Tensor | float = 1.0,
     ) -> dict[str, Tensor]:
-        # The predicted p, not the corrected one: a correction must not revive a doubtful residual.
-        gate = (1 - entropy_bits(p)) * (self.options.gate_scale * self._kept(p)) * residual_scale
-        residuals = context.reshape(-1, *self.global_embeddings.shape)
-        c = mix(q, self.global_embeddings + gate[..., None, None] * residuals)  # [N, K, m]
+        residuals = self.own_embeddings(p, context, residual_scale)
+        c = mix(q, self.global_embeddings + residuals)  # [N, K, m]
         return {"logits": self.label_layer(c.flatten(1)), "bottleneck": c}
 
-    def bottleneck_weights(self) -> Tensor:
-        return self.label_layer.weight
+    def own_embeddings(self, p: Tensor, context: Tensor, scale: Tensor | float = 1.0) -> Tensor:
+        # The predicted p, not the corrected one: a correction must not revive a doubtful residual.
+        gate = (1 - entropy_bits(p)) * (self.options.gate_scale * self._kept(p)) * scale
+        return gate[..., None, None] * context.reshape(-1, *self.global_embeddings.shape)
+
+    def shared_embeddings(self) -> Tensor:
+        return self.global_embeddings
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
         z, context = self.score(batch.h)
