@@ -5,12 +5,13 @@ import itertools
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, Self, Unpack
 
 import grpc
 
+from conceptserve._batches import batch_limit, packed, unpacked
 from conceptserve._errors import ConceptServeError, read_failure
 from conceptserve._exchanges import Exchange, Exchanges, Previous, Result, read_item
 from conceptserve._options import Options
@@ -33,6 +34,9 @@ class _Pending:
         self._waiting: dict[str, tuple[Callable[[Any], Any], Any]] = {}
         self._ending: ConceptServeError | None = None
 
+    def __len__(self) -> int:
+        return len(self._waiting)
+
     def add(self, exchange: Exchange[Any], future: Any) -> pb.ReviewRequest:
         with self._lock:
             if self._ending:
@@ -42,10 +46,11 @@ class _Pending:
             self._waiting[message_id] = exchange.read, future
         return pb.ReviewRequest(id=message_id, **{exchange.rpc.lower(): exchange.request})
 
-    def settle(self, reply: pb.ReviewResponse) -> None:
-        read, future = self._waiting[reply.id]
-        self._resolve(future, read_item(reply, read))
-        del self._waiting[reply.id]
+    def settle(self, message: pb.ReviewResponse) -> None:
+        for reply in unpacked(message):
+            read, future = self._waiting[reply.id]
+            self._resolve(future, read_item(reply, read))
+            del self._waiting[reply.id]
 
     def end(self, failure: grpc.RpcError | None) -> None:
         code = grpc.StatusCode.CANCELLED
@@ -74,7 +79,8 @@ class ReviewStream:
         self._room = threading.Semaphore(_IN_FLIGHT)
         self._pending = _Pending(address, self._room.release)
         self._outbox: queue.SimpleQueue[pb.ReviewRequest | None] = queue.SimpleQueue()
-        self._call = method(iter(self._outbox.get, None))
+        self._batch_limit = 0  # Until the server's headers are here.
+        self._call = method(self._messages())
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -122,9 +128,16 @@ class ReviewStream:
         self._outbox.put(self._pending.add(exchange, future))
         return future
 
+    def _messages(self) -> Iterator[pb.ReviewRequest]:
+        is_open = True
+        while is_open:
+            due, is_open = _due(self._outbox.get(), self._outbox)
+            yield from packed(due, self._batch_limit, len(self._pending))
+
     def _read(self) -> None:
         failure = None
         try:
+            self._batch_limit = batch_limit(self._call.initial_metadata())
             for reply in self._call:
                 self._pending.settle(reply)
         except grpc.RpcError as error:
@@ -191,12 +204,16 @@ class AsyncReviewStream:
         except TimeoutError:
             raise _too_slow(self._timeout) from None
 
-    async def _messages(self) -> Any:
+    async def _messages(self) -> AsyncIterator[pb.ReviewRequest]:
+        headers = await self._call.initial_metadata()
         # grpc.aio hides the status of a refused stream behind the failure of a write to it.
-        if "conceptserve-stream" not in await self._call.initial_metadata():
+        if "conceptserve-stream" not in headers:
             await self._call.code()
-        while (message := await self._outbox.get()) is not None:
-            yield message
+        limit, is_open = batch_limit(headers), True
+        while is_open:
+            due, is_open = _due(await self._outbox.get(), self._outbox)
+            for message in packed(due, limit, len(self._pending)):
+                yield message
 
     async def _read(self) -> None:
         failure = None
@@ -214,6 +231,17 @@ async def predict_exchange(exchanges: Exchanges, image: Any, *rest: Any) -> Exch
     if isinstance(image, str | os.PathLike):
         return await asyncio.to_thread(exchanges.predict, image, *rest)
     return exchanges.predict(image, *rest)
+
+
+def _due(first: pb.ReviewRequest | None, outbox: Any) -> tuple[list[pb.ReviewRequest], bool]:
+    """`first` and whatever waits behind it, and whether more may come: None ends the outbox."""
+    due, request = [], first
+    while request is not None:
+        due.append(request)
+        if outbox.empty():
+            return due, True
+        request = outbox.get_nowait()
+    return due, False
 
 
 def _too_slow(timeout: float) -> ConceptServeError:

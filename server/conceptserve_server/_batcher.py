@@ -67,6 +67,15 @@ class Batcher(Generic[Item, Result]):
             self._wait_for_more(0)
         return future
 
+    def run_now(self, items: Sequence[Item]) -> list[Result | Exception]:
+        """Runs items that came together, on the caller's thread and past the queue."""
+        results: list[Result | Exception] = []
+        for start in range(0, len(items), self._max_size):
+            batch = items[start : start + self._max_size]
+            self._observe((0.0,) * len(batch))
+            results += self._run_isolated(batch)
+        return results
+
     def _wait_for_more(self, seen: int) -> None:
         if (count := len(self._queue)) > seen:
             loop = asyncio.get_running_loop()

@@ -1,7 +1,7 @@
 """What every RPC shares: access, admission, parsing, metrics, logs and traces."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 Request = TypeVar("Request", bound=Message)
 Method = Callable[[Request, Call], Awaitable[Message]]
+MethodForMany = Callable[[Sequence[tuple[Request, Call]]], Sequence[Message | Exception]]
 
 
 class Calls:
@@ -100,6 +101,23 @@ class Calls:
                 gate.release(call, seconds if status == "OK" else 0)
             self.finish(call, status, seconds)
 
+    def answer_together(
+        self, items: Sequence[tuple[Request, Call]], method: MethodForMany[Request]
+    ) -> list[Message]:
+        """`answer_item` for items that are answered at once, and so take no room in a queue."""
+        started = perf_counter()
+        refusals = [self._refusal(call) for _, call in items]
+        answers = iter(method([item for item, no in zip(items, refusals, strict=True) if not no]))
+        seconds, replies = perf_counter() - started, []
+        for (_, call), refusal in zip(items, refusals, strict=True):
+            result, status = refusal or next(answers), "OK"
+            if isinstance(result, Exception):
+                error = _explained(result, call)
+                result, status = error_message(error.with_traceback(None)), error.code
+            replies.append(result)
+            self.finish(call, status, seconds)
+        return replies
+
     def admit_batch(self, call: Call, items: int) -> None:
         """Counts a batch, which came in as one request, as one for each of its items."""
         if items > 1:
@@ -109,12 +127,9 @@ class Calls:
 
     async def require_caller(self, call: Call) -> None:
         """Ends a stream whose caller may not open it."""
-        if self.access:
-            try:
-                self.access.admit(call)
-            except ConceptError as error:
-                self.finish(call, error.code, 0)
-                await abort(call, error)
+        if error := self._refusal(call):
+            self.finish(call, error.code, 0)
+            await abort(call, error)
 
     def finish(self, call: Call, status: str, seconds: float) -> None:
         """Counts, logs and traces a call that has ended."""
@@ -126,6 +141,14 @@ class Calls:
             fields = _fields(call) | {"status": status, "seconds": round(seconds, 6)}
             fields |= {"trace_id": trace_id} if trace_id else {}
             logger.info("%s %s [%s]", call.rpc, status, call.request_id, extra={"fields": fields})
+
+    def _refusal(self, call: Call) -> ConceptError | None:
+        try:
+            if self.access:
+                self.access.admit(call)
+        except ConceptError as error:
+            return error.with_traceback(None)
+        return None
 
 
 def parse(request_type: type[Request], content: Any) -> Request:

@@ -1,10 +1,8 @@
 """Translates between the API's messages and the runtime's types."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
 
 from google.protobuf.struct_pb2 import Struct
-from google.protobuf.wrappers_pb2 import BytesValue
 
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._answer import Outcome
@@ -15,6 +13,7 @@ from conceptserve_runtime._errors import InvalidInputError, quoted
 from conceptserve_runtime._features import FeatureValue
 from conceptserve_runtime._manifest import Manifest
 from conceptserve_runtime._modes import Mode
+from conceptserve_server._wire import length_delimited
 
 _SCALAR_KINDS = ("number_value", "string_value", "bool_value")
 _MODE_NUMBERS = {mode: getattr(pb, f"MODE_{mode.name}") for mode in Mode}
@@ -100,9 +99,13 @@ def write_prediction(
     reply.trust = outcome.trust
     if outcome.shift_score is not None:
         reply.shift_score = outcome.shift_score
-        reply.shifted = outcome.shifted
-        reply.overruled = outcome.overruled
-    reply.low_confidence = outcome.is_below(min_confidence)
+    # False is the default, and setting a field costs more than testing it.
+    if outcome.shifted:
+        reply.shifted = True
+    if outcome.overruled:
+        reply.overruled = True
+    if min_confidence and outcome.is_below(min_confidence):
+        reply.low_confidence = True
     if outcome.rule:
         reply.rule.extend(pb.Literal(concept=c, present=p) for c, p in outcome.rule.items())
     if known_model_id == manifest.model_id:
@@ -118,15 +121,7 @@ def write_prediction(
 
 def _packed(field: int, values: Floats) -> bytes:
     """A packed field of floats is their bytes, so no Python float is made for each."""
-    content = values.astype("<f4", copy=False).tobytes()
-    return _field_header(field, len(content)) + content
-
-
-@cache
-def _field_header(field: int, size: int) -> bytes:
-    # In the wire format a packed field starts as a field of bytes does.
-    header = BytesValue(value=bytes(size)).SerializeToString()[1:-size]
-    return bytes([field << 3 | 2]) + header
+    return length_delimited(field, values.astype("<f4", copy=False).tobytes())
 
 
 def describe_model(engine: Engine, has_memory: bool) -> pb.Model:

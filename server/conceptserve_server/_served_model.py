@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -65,6 +65,10 @@ class ServedModel:
     async def decide(self, review: Review, *, has_company: bool = False) -> Outcome:
         """Runs the head. Only an item of a stream or a batch waits for others to join it."""
         return await self._head.submit(review, may_wait=has_company)
+
+    def decide_now(self, reviews: Sequence[Review]) -> list[Outcome | Exception]:
+        """Runs the head for reviews that came together. One that fails, fails alone."""
+        return self._head.run_now(reviews)
 
     def _prepare(
         self,

@@ -1,6 +1,8 @@
 """The methods that answer for a model."""
 
 import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -84,16 +86,44 @@ class ConceptService:
         return reply
 
     async def intervene(self, request: pb.InterveneRequest, call: Call) -> pb.InterveneResponse:
-        version, encoded = self.open_state(request, call)
-        model, mode = version.model, read_mode(request.mode)
-        review = model.engine.review(encoded, read_corrections(request.corrections), mode)
-        advice, reply = self._advice(request, model), pb.InterveneResponse()
+        version, review = self._review(request, call)
+        model, reply = version.model, pb.InterveneResponse()
+        advice = self._advice(request, model)
         outcome = await model.decide(review, has_company=call.parent is not None)
-        self._write(reply.prediction, version, encoded, outcome, request.known_model_id)
+        self._write(reply.prediction, version, review.encoded, outcome, request.known_model_id)
         if advice or self._audit:
             await self._complete(reply.prediction, request, call, version, review, outcome, advice)
-        model.corrections.record(encoded.prediction_id, _newly_named(request, review, model))
+        _count_corrections(request, review, model)
         return reply
+
+    def is_plain(self, request: pb.InterveneRequest) -> bool:
+        """Whether answering it waits for no other thread."""
+        return not self._audit and not request.HasField("advice")
+
+    def intervene_together(
+        self, items: Sequence[tuple[pb.InterveneRequest, Call]]
+    ) -> list[pb.InterveneResponse | Exception]:
+        """`intervene` for plain requests, with one run of each model's head and no task."""
+        results: dict[int, pb.InterveneResponse | Exception] = {}
+        by_version: defaultdict[Version, dict[int, Review]] = defaultdict(dict)
+        for index, (request, call) in enumerate(items):
+            try:
+                version, review = self._review(request, call)
+                by_version[version][index] = review
+            except Exception as error:
+                results[index] = error
+        for version, reviews in by_version.items():
+            outcomes = version.model.decide_now(list(reviews.values()))
+            for (index, review), outcome in zip(reviews.items(), outcomes, strict=True):
+                if isinstance(outcome, Exception):
+                    results[index] = outcome
+                    continue
+                request, reply = items[index][0], pb.InterveneResponse()
+                known = request.known_model_id
+                self._write(reply.prediction, version, review.encoded, outcome, known)
+                _count_corrections(request, review, version.model)
+                results[index] = reply
+        return [results[index] for index in range(len(items))]
 
     async def counterfactual(
         self, request: pb.CounterfactualRequest, call: Call
@@ -166,6 +196,11 @@ class ConceptService:
         call.model = version.name
         return version, encoded
 
+    def _review(self, request: pb.InterveneRequest, call: Call) -> tuple[Version, Review]:
+        version, encoded = self.open_state(request, call)
+        corrections, mode = read_corrections(request.corrections), read_mode(request.mode)
+        return version, version.model.engine.review(encoded, corrections, mode)
+
     def _describe(self, version: Version) -> pb.Model:
         model = describe_model(version.model.engine, bool(self._memory))
         model.version, model.digest = version.version, version.digest
@@ -227,12 +262,12 @@ class ConceptService:
             reply.version = version.version
 
 
-def _newly_named(
-    request: pb.InterveneRequest, review: Review, model: ServedModel
-) -> tuple[int, ...]:
-    """The corrected concepts that, as far as the caller says, no replica has counted."""
-    resolved, resent = review.corrections, request.resent
+def _count_corrections(request: pb.InterveneRequest, review: Review, model: ServedModel) -> None:
+    """Counts the corrected concepts that, as far as the caller says, no replica has counted."""
+    resolved, resent, encoded = review.corrections, request.resent, review.encoded
     if not resent or resolved.judgeable is None:  # One column for each correction, in order.
-        return resolved.named[resent:]
-    rest = read_corrections(request.corrections[resent:])
-    return resolve(model.manifest, rest, review.encoded.outputs["concept_probs"]).named
+        named = resolved.named[resent:]
+    else:
+        rest = read_corrections(request.corrections[resent:])
+        named = resolve(model.manifest, rest, encoded.outputs["concept_probs"]).named
+    model.corrections.record(encoded.prediction_id, named)

@@ -289,30 +289,46 @@ class PredictResult(_message.Message):
     def __init__(self, predict: _Optional[_Union[PredictResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
 
 class ReviewRequest(_message.Message):
-    __slots__ = ("id", "predict", "intervene", "counterfactual")
+    __slots__ = ("id", "predict", "intervene", "counterfactual", "batch")
     ID_FIELD_NUMBER: _ClassVar[int]
     PREDICT_FIELD_NUMBER: _ClassVar[int]
     INTERVENE_FIELD_NUMBER: _ClassVar[int]
     COUNTERFACTUAL_FIELD_NUMBER: _ClassVar[int]
+    BATCH_FIELD_NUMBER: _ClassVar[int]
     id: str
     predict: PredictRequest
     intervene: InterveneRequest
     counterfactual: CounterfactualRequest
-    def __init__(self, id: _Optional[str] = ..., predict: _Optional[_Union[PredictRequest, _Mapping]] = ..., intervene: _Optional[_Union[InterveneRequest, _Mapping]] = ..., counterfactual: _Optional[_Union[CounterfactualRequest, _Mapping]] = ...) -> None: ...
+    batch: ReviewRequestBatch
+    def __init__(self, id: _Optional[str] = ..., predict: _Optional[_Union[PredictRequest, _Mapping]] = ..., intervene: _Optional[_Union[InterveneRequest, _Mapping]] = ..., counterfactual: _Optional[_Union[CounterfactualRequest, _Mapping]] = ..., batch: _Optional[_Union[ReviewRequestBatch, _Mapping]] = ...) -> None: ...
+
+class ReviewRequestBatch(_message.Message):
+    __slots__ = ("requests",)
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    requests: _containers.RepeatedCompositeFieldContainer[ReviewRequest]
+    def __init__(self, requests: _Optional[_Iterable[_Union[ReviewRequest, _Mapping]]] = ...) -> None: ...
 
 class ReviewResponse(_message.Message):
-    __slots__ = ("id", "predict", "intervene", "counterfactual", "error")
+    __slots__ = ("id", "predict", "intervene", "counterfactual", "error", "batch")
     ID_FIELD_NUMBER: _ClassVar[int]
     PREDICT_FIELD_NUMBER: _ClassVar[int]
     INTERVENE_FIELD_NUMBER: _ClassVar[int]
     COUNTERFACTUAL_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    BATCH_FIELD_NUMBER: _ClassVar[int]
     id: str
     predict: PredictResponse
     intervene: InterveneResponse
     counterfactual: CounterfactualResponse
     error: Error
-    def __init__(self, id: _Optional[str] = ..., predict: _Optional[_Union[PredictResponse, _Mapping]] = ..., intervene: _Optional[_Union[InterveneResponse, _Mapping]] = ..., counterfactual: _Optional[_Union[CounterfactualResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
+    batch: ReviewResponseBatch
+    def __init__(self, id: _Optional[str] = ..., predict: _Optional[_Union[PredictResponse, _Mapping]] = ..., intervene: _Optional[_Union[InterveneResponse, _Mapping]] = ..., counterfactual: _Optional[_Union[CounterfactualResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., batch: _Optional[_Union[ReviewResponseBatch, _Mapping]] = ...) -> None: ...
+
+class ReviewResponseBatch(_message.Message):
+    __slots__ = ("responses",)
+    RESPONSES_FIELD_NUMBER: _ClassVar[int]
+    responses: _containers.RepeatedCompositeFieldContainer[ReviewResponse]
+    def __init__(self, responses: _Optional[_Iterable[_Union[ReviewResponse, _Mapping]]] = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ("code", "reason", "message", "field", "metadata", "retry_delay")

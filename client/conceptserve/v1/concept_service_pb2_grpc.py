@@ -132,9 +132,10 @@ class ConceptServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Review(self, request_iterator, context):
-        """Carries many reviews at once. Each message gets one reply, as soon as it is ready, so replies
-        can overtake each other. A message that fails does not end the stream. A stream that is
-        accepted starts with the header `conceptserve-stream: open`.
+        """Carries many reviews at once. Each request gets one reply, as soon as it is ready, so replies
+        can overtake each other. A request that fails does not end the stream. A stream that is
+        accepted starts with the header `conceptserve-stream: open`. If `conceptserve-batch-bytes: N`
+        comes with it, a message of up to N bytes can be a `ReviewRequest.batch`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -1,0 +1,49 @@
+"""Requests that are waiting share a message, if the server takes batches."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from conceptserve.v1 import concept_service_pb2 as pb
+
+# The most that protobuf puts before a nested message: its tag and its length.
+_FRAMING_BYTES = 6
+
+
+def batch_limit(metadata: Iterable[tuple[str, Any]] | None) -> int:
+    """The bytes of the largest batch, from a stream's headers. 0 if the server takes none."""
+    return next((int(v) for key, v in metadata or () if key == "conceptserve-batch-bytes"), 0)
+
+
+def most_in_a_batch(in_flight: int) -> int:
+    """Half: the server then works on one half while the caller reads the other's replies."""
+    return -(-in_flight // 2)
+
+
+def packed(
+    requests: Sequence[pb.ReviewRequest], limit: int, in_flight: int
+) -> Iterator[pb.ReviewRequest]:
+    """The same requests in order, in messages of at most `limit` bytes unless one is larger."""
+    if len(requests) < 2 or not limit:
+        yield from requests
+        return
+    start, size, most = 0, _FRAMING_BYTES, most_in_a_batch(in_flight)
+    for index, request in enumerate(requests):
+        own = _FRAMING_BYTES + request.ByteSize()
+        if index > start and (size + own > limit or index - start >= most):
+            yield _as_one(requests[start:index])
+            start, size = index, _FRAMING_BYTES
+        size += own
+    yield _as_one(requests[start:])
+
+
+def unpacked(reply: pb.ReviewResponse) -> Sequence[pb.ReviewResponse]:
+    """The replies that one message holds."""
+    return reply.batch.responses or (reply,)
+
+
+def _as_one(requests: Sequence[pb.ReviewRequest]) -> pb.ReviewRequest:
+    if len(requests) == 1:
+        return requests[0]
+    message = pb.ReviewRequest()
+    message.batch.requests.extend(requests)
+    return message

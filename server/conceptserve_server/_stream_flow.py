@@ -1,0 +1,99 @@
+"""A stream's flow: how far reading may run ahead, and how replies leave."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+
+from google.protobuf.message import Message
+
+from conceptserve.v1 import concept_service_pb2 as pb
+from conceptserve_server._wire import length_delimited
+
+#: The largest batch, either way. Well under the 4 MiB that a gRPC client takes by default.
+BATCH_BYTES = 1 << 20
+
+_ID = pb.ReviewResponse.ID_FIELD_NUMBER
+_RESULT_FIELDS: dict[type[Message], int] = {
+    pb.PredictResponse: pb.ReviewResponse.PREDICT_FIELD_NUMBER,
+    pb.InterveneResponse: pb.ReviewResponse.INTERVENE_FIELD_NUMBER,
+    pb.CounterfactualResponse: pb.ReviewResponse.COUNTERFACTUAL_FIELD_NUMBER,
+    pb.Error: pb.ReviewResponse.ERROR_FIELD_NUMBER,
+}
+_BATCH = pb.ReviewResponse.BATCH_FIELD_NUMBER
+_RESPONSES = pb.ReviewResponseBatch.RESPONSES_FIELD_NUMBER
+
+
+class Window:
+    """The requests that were started and whose replies are not yet written."""
+
+    def __init__(self, requests: int, size: int) -> None:
+        self._requests_left = requests
+        self._bytes_left = size
+        self._changed = asyncio.Event()
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the next request must wait."""
+        return self._requests_left <= 0 or self._bytes_left <= 0
+
+    def enter(self, size: int) -> None:
+        """Counts a request."""
+        self._requests_left -= 1
+        self._bytes_left -= size
+
+    def leave(self, requests: int, size: int) -> None:
+        """Gives back their room."""
+        self._requests_left += requests
+        self._bytes_left += size
+        self._changed.set()
+
+    async def room(self) -> None:
+        """Returns when the window is not full."""
+        while self.is_full:
+            self._changed.clear()
+            await self._changed.wait()
+
+
+class Outbox:
+    """gRPC takes one write at a time, so replies wait here, and may then leave together."""
+
+    def __init__(
+        self, write: Callable[[bytes], Awaitable[None]], window: Window, tasks: asyncio.TaskGroup
+    ) -> None:
+        #: Set once the caller has shown that it knows batches.
+        self.packs = False
+        self._write = write
+        self._window = window
+        self._tasks = tasks
+        self._waiting: deque[tuple[bytes, int]] = deque()
+        self._is_writing = False
+
+    def put(self, request_id: str, result: Message, request_size: int) -> None:
+        """Queues a `ReviewResponse`. Its request leaves the window once it is written."""
+        reply = length_delimited(_ID, request_id.encode()) + length_delimited(
+            _RESULT_FIELDS[type(result)], result.SerializeToString()
+        )
+        self._waiting.append((reply, request_size))
+        if not self._is_writing:
+            self._is_writing = True
+            # A task starts in the loop's next turn, by when this turn's replies are all here.
+            self._tasks.create_task(self._write_all())
+
+    async def _write_all(self) -> None:
+        while self._waiting:
+            replies, request_sizes = zip(*self._take(), strict=True)
+            await self._write(replies[0] if len(replies) == 1 else _batch_of(replies))
+            self._window.leave(len(replies), sum(request_sizes))
+        self._is_writing = False
+
+    def _take(self) -> list[tuple[bytes, int]]:
+        waiting = self._waiting
+        taken = [waiting.popleft()]
+        size = len(taken[0][0])
+        while self.packs and waiting and (size := size + len(waiting[0][0])) <= BATCH_BYTES:
+            taken.append(waiting.popleft())
+        return taken
+
+
+def _batch_of(replies: tuple[bytes, ...]) -> bytes:
+    return length_delimited(_BATCH, b"".join([length_delimited(_RESPONSES, r) for r in replies]))
