@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from enum import Enum, auto
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
@@ -14,6 +15,17 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+class Company(Enum):
+    """Which other items are likely to come with one."""
+
+    #: A call of its own: gRPC hands those over one at a time.
+    NONE = auto()
+    #: Any come in this turn of the loop, as do the results of one batch of the encoder.
+    NOW = auto()
+    #: They may follow within a moment, as on a stream.
+    SOON = auto()
+
+
 class _Waiting(NamedTuple, Generic[Item, Result]):
     item: Item
     future: asyncio.Future[Result]
@@ -21,7 +33,7 @@ class _Waiting(NamedTuple, Generic[Item, Result]):
 
 
 class Batcher(Generic[Item, Result]):
-    """A queue in front of `run`, which takes a batch and returns one result for each item.
+    """A queue in front of `run`, which takes a batch and returns each item's result or error.
 
     With an `executor`, up to `lanes` batches run on it at once. Without one, a batch runs on the
     event loop: for work that costs less than handing it to a thread would.
@@ -31,7 +43,7 @@ class Batcher(Generic[Item, Result]):
 
     def __init__(
         self,
-        run: Callable[[Sequence[Item]], Sequence[Result]],
+        run: Callable[[Sequence[Item]], Sequence[Result | Exception]],
         observe: Callable[[Sequence[float]], None],
         *,
         max_size: int,
@@ -49,19 +61,20 @@ class Batcher(Generic[Item, Result]):
         self._gathering = Gathering(gather)
         self._timer: asyncio.TimerHandle | None = None
 
-    def submit(self, item: Item, *, may_wait: bool = True) -> asyncio.Future[Result]:
+    def submit(self, item: Item, company: Company = Company.SOON) -> asyncio.Future[Result]:
         """Queues an item. If its future is cancelled before its turn, it is never run."""
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         now = time.perf_counter()
         self._gathering.arrived(now)
-        if self._gathering.is_alone and not self._queue and self._executor is None:
+        is_alone = company is not Company.NOW and self._gathering.is_alone and not self._queue
+        if is_alone and self._executor is None:
             # A later turn of the loop would cost a twentieth of a correction, and bring no other.
             self._gathering.ran(1)
             self._observe((0.0,))
             _settle(future, self._run_isolated((item,))[0])
             return future
         self._queue.append(_Waiting(item, future, now))
-        if not may_wait or len(self._queue) >= self._gathering.size:
+        if company is not Company.SOON or len(self._queue) >= self._gathering.size:
             self._dispatch_soon()
         elif self._timer is None:
             self._wait_for_more(0)

@@ -33,7 +33,7 @@ class Pools:
 
 
 def _give_way() -> None:
-    """Lets a correction go first. Not for threads that hold the GIL: the loop waits for those."""
+    """Lets a correction go first. Not for threads that keep the GIL: the loop waits for those."""
     # Only on Linux has each thread its own niceness.
     if sys.platform == "linux":
         with suppress(OSError):

@@ -17,6 +17,7 @@ from conceptserve_runtime._raw_pixels import pixel_array
 from conceptserve_runtime._state import Encoded, pack_state, unpack_state
 from conceptserve_server._advice import AskedAdvice
 from conceptserve_server._audit import Audit
+from conceptserve_server._batcher import Company
 from conceptserve_server._call import Call
 from conceptserve_server._calls import Calls
 from conceptserve_server._key_files import StateKeys
@@ -77,7 +78,7 @@ class ConceptService:
         review = model.engine.review(encoded, read_corrections(request.corrections), mode)
         labelled = replace(encoded, model_name=version.label) if version.version else encoded
         reply = pb.PredictResponse(state=pack_state(labelled, self._state_keys()))
-        outcome = await model.decide(review, has_company=call.parent is not None)
+        outcome = await model.decide(review, Company.NOW)
         self._write(reply.prediction, version, encoded, outcome, request.known_model_id)
         if advice or self._audit:
             await self._complete(reply.prediction, request, call, version, review, outcome, advice)
@@ -89,7 +90,7 @@ class ConceptService:
         version, review = self._review(request, call)
         model, reply = version.model, pb.InterveneResponse()
         advice = self._advice(request, model)
-        outcome = await model.decide(review, has_company=call.parent is not None)
+        outcome = await model.decide(review, Company.SOON if call.parent else Company.NONE)
         self._write(reply.prediction, version, review.encoded, outcome, request.known_model_id)
         if advice or self._audit:
             await self._complete(reply.prediction, request, call, version, review, outcome, advice)

@@ -1,9 +1,11 @@
 import asyncio
+import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
 
 import pytest
+from PIL import Image
 
 from conceptserve import ConceptServeError
 from conceptserve_runtime._engine import Engine
@@ -70,7 +72,7 @@ def test_batched_and_single_answers_agree_when_callers_send_different_correction
             running = await engine.queue_up([client.predict(image) for image in images])
             engine.gate.set()
             together = await running
-            assert max(engine.encoder_batches) == 8
+            assert max(engine.encoder_batches) == 8 <= max(engine.head_batches)
             engine.head_batches.clear()
             with arriving_together(len(images)):
                 together += await asyncio.gather(*map(client.intervene, together, corrections))
@@ -114,6 +116,59 @@ def test_an_input_that_breaks_the_encoder_fails_alone(table_bundle):
     assert engine.encoder_batches[:2] == [1, len(rows)]
     reasons = [getattr(result, "reason", None) for result in results]
     assert reasons == [None, None, "INPUT_OUT_OF_RANGE", None, None]
+
+
+def test_a_small_file_that_cannot_be_decoded_leaves_its_batch(image_bundle, monkeypatch):
+    monkeypatch.setattr("conceptserve_server._pools.usable_cpus", lambda: 1)
+    engine, images = HeldEngine(image_bundle), [picture(1), picture(2)[:-40], picture(3)]
+
+    async def scenario():
+        async with server_in_loop(engine) as (client, _):
+            blocker = await engine.queue_up([client.predict(picture())])
+            running = await engine.queue_up(list(map(client.predict, images)))
+            engine.gate.set()
+            await blocker
+            return await running, await client.predict(picture(3))
+
+    (_, broken, last), alone = asyncio.run(scenario())
+    assert engine.encoder_batches == [1, 2, 1]
+    assert broken.reason == "IMAGE_TRUNCATED"
+    assert last.concepts == pytest.approx(alone.concepts, abs=1e-5)
+
+
+def blank(side, kind):
+    Image.new("L", (side, side)).save(file := io.BytesIO(), kind)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("image", "settings", "thread"),
+    [
+        (blank(50, "JPEG"), {}, "encoder"),
+        (blank(50, "PNG"), {}, "encoder"),
+        (blank(50, "PNG"), {"encoder_threads": 2}, "decoder"),
+        (blank(50, "BMP"), {}, "decoder"),
+        (picture(side=400), {}, "decoder"),
+        (blank(2100, "PNG"), {}, "decoder"),
+    ],
+    ids=["JPEG", "PNG", "cores to spare", "for a helper", "many bytes", "many pixels"],
+)
+def test_only_a_quick_decoding_takes_the_encoders_time(image_bundle, image, settings, thread):
+    engine, threads = Engine(image_bundle), []
+    prepare = engine.prepare
+
+    def noting_prepare(*arguments, **options):
+        prepared = prepare(*arguments, **options)
+        threads.append(threading.current_thread().name.partition("_")[0])
+        return prepared
+
+    async def scenario():
+        async with server_in_loop(engine, **settings) as (client, _):
+            await client.predict(image)
+
+    engine.prepare = noting_prepare
+    asyncio.run(scenario())
+    assert threads == [thread]
 
 
 def test_a_bug_is_logged_and_its_text_kept_from_the_caller(image_bundle, caplog):

@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-from conceptserve_server._batcher import Batcher
+from conceptserve_server._batcher import Batcher, Company
 from conceptserve_server._gathering import Gathering
 
 
@@ -64,6 +64,6 @@ def test_a_unary_call_never_waits_for_company(monkeypatch):
     async def main():
         batcher = Batcher(list, lambda waits: None, max_size=64, gather=16)
         monkeypatch.setattr(batcher, "_wait_for_more", lambda seen: pytest.fail("It waited."))
-        return [await batcher.submit(number, may_wait=False) for number in range(100)]
+        return [await batcher.submit(number, Company.NONE) for number in range(100)]
 
     assert asyncio.run(main()) == list(range(100))

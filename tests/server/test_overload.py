@@ -53,7 +53,7 @@ def test_a_full_queue_refuses_inputs_but_not_corrections_and_our_client_waits(im
 def test_expired_requests_are_not_decoded_and_give_their_room_back(image_bundle, monkeypatch):
     monkeypatch.setattr("conceptserve_server._pools.usable_cpus", lambda: 1)  # Two decoders.
     engine, decoded = HeldEngine(image_bundle), []
-    prepare, side = engine.prepare, 900  # Too large to be decoded on the loop.
+    prepare, side = engine.prepare, 900  # Too large for the encoder's thread to decode.
 
     def held(*arguments, **options):
         decoded.append(1)

@@ -4,6 +4,7 @@ import re
 import struct
 from typing import Literal
 
+from conceptserve_runtime._errors import InvalidInputError
 from conceptserve_runtime._images._refusals import refusal, undecodable
 
 Format = Literal["DICOM", "JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "HEIC"]
@@ -48,12 +49,12 @@ def recognise(content: bytes) -> Format:
     )
 
 
-def is_everyday(kind: Format, content: bytes) -> bool:
+def is_everyday(kind: Format, content: bytes, most_chunks: int = _MOST_PNG_CHUNKS) -> bool:
     """A JPEG, or a still PNG of 8 bits at most: those are decoded in the caller's process."""
     if kind != "PNG" or is_deep_png(content):
         return kind == "JPEG"
     position = 8
-    for _ in range(_MOST_PNG_CHUNKS):
+    for _ in range(most_chunks):
         if position + 8 > len(content):
             return True
         length, name = struct.unpack_from(">I4s", content, position)
@@ -61,6 +62,14 @@ def is_everyday(kind: Format, content: bytes) -> bool:
             return bool(name == b"IEND")
         position += length + 12
     return False
+
+
+def is_plainly_everyday(content: bytes) -> bool:
+    """`is_everyday`, as far as a glance at the file shows."""
+    try:
+        return is_everyday(recognise(content), content, most_chunks=100)
+    except InvalidInputError:
+        return False
 
 
 def is_deep_png(content: bytes) -> bool:
