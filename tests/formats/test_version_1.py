@@ -11,6 +11,7 @@ import torch
 from conceptserve_runtime import ConceptModel
 from conceptserve_runtime._memory import Memory
 from conceptserve_runtime._state import unpack_state
+from conceptserve_server._audit_file import append, read_verified
 from conceptserve_train import load_run
 
 STORED = Path(__file__).parent / "v1"
@@ -37,3 +38,11 @@ def test_a_memory_recalls_its_entry(tmp_path):
     with closing(Memory(Path(shutil.copy(STORED / "memory.sqlite", tmp_path)))) as memory:
         (entry,) = memory.recall(unpack_state(STATE), 0.99)
     assert entry.corrections == {"fever": False}
+
+
+def test_an_audit_log_verifies_and_takes_further_records(tmp_path):
+    log = Path(shutil.copy(STORED / "audit.jsonl", tmp_path))
+    append(log, [{"event": "start"}], None)
+    records = list(read_verified(log, None))
+    assert [each["event"] for each in records] == ["start", "predict", "intervene", "start"]
+    assert records[2]["corrections"] == {"fever": False}
