@@ -1,9 +1,11 @@
-"""The floor: the same gRPC library and event loop as ours, with a method that does nothing."""
+"""The floors: the same gRPC library and event loop as ours, doing nothing, or only the head."""
 
 import sys
 
 import grpc
+import numpy as np
 import uvloop
+from graphs import Graphs
 
 
 async def nothing(request, context):
@@ -16,9 +18,14 @@ async def nothing_each(requests, context):
 
 
 async def main(port):
-    server = grpc.aio.server()
+    server, graphs = grpc.aio.server(), Graphs()
+
+    async def head(request, context):
+        return graphs.intervene(np.frombuffer(request, np.float32)[None]).tobytes()
+
     methods = {
         "Call": grpc.unary_unary_rpc_method_handler(nothing),
+        "Head": grpc.unary_unary_rpc_method_handler(head),
         "Stream": grpc.stream_stream_rpc_method_handler(nothing_each),
     }
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("Empty", methods)])

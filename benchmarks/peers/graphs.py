@@ -46,6 +46,4 @@ class Graphs:
 
     def _answer(self, probs, context, mask, values) -> np.ndarray:
         feed = {"concept_probs": probs, "context": context, "mask": mask, "values": values}
-        logits, concepts = self._head.run(["logits", "concepts"], feed)
-        weights = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return np.concatenate([weights / weights.sum(axis=1, keepdims=True), concepts], axis=1)
+        return np.concatenate(self._head.run(["class_probs", "concepts"], feed), axis=1)

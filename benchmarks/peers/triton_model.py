@@ -16,4 +16,6 @@ class TritonPythonModel:
             rows = self._graphs.predict([file.tobytes() for file in inputs])
         else:
             rows = self._graphs.intervene(np.concatenate(inputs))
-        return [triton.InferenceResponse([triton.Tensor("out", row[None])]) for row in rows]
+        # Either each request has one row, or there is one request.
+        parts = rows[:, None] if len(rows) == len(requests) else [rows]
+        return [triton.InferenceResponse([triton.Tensor("out", part)]) for part in parts]

@@ -7,6 +7,9 @@ import selectors
 import socket
 import struct
 from collections import deque
+from collections.abc import Callable
+
+from conceptserve._batches import most_in_a_batch
 
 _PATIENCE_S = 30
 _DATA, _HEADERS, _RESET, _SETTINGS, _PING, _GO_AWAY, _WINDOW = 0, 1, 3, 4, 6, 7, 8
@@ -35,8 +38,8 @@ def _frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
 class Grpc:
     """A call for each request or, if `streamed`, one call for all, whose tags pair up in order."""
 
-    def __init__(self, port: int, path: str, streamed: bool = False) -> None:
-        self._link, self._streamed = _connect(port), streamed
+    def __init__(self, port: int, path: str, streamed: bool = False, paired: bool = True) -> None:
+        self._link, self._streamed, self._paired = _connect(port), streamed, paired
         fields = {":path": path, ":authority": "localhost"}
         fields |= {"content-type": "application/grpc", "te": "trailers"}
         # HPACK: POST and http, then fields that enter the table, and later only their numbers.
@@ -55,24 +58,26 @@ class Grpc:
         )
 
     def send(self, tag: object, body: bytes) -> None:
-        out = b""
+        out = bytearray()
         if not self._streamed or self._stream < 0:
             self._stream += 2
-            out = _frame(_HEADERS, _END_HEADERS, self._stream, self._headers)
+            out += _frame(_HEADERS, _END_HEADERS, self._stream, self._headers)
             self._headers = b"\x83\x86\xc1\xc0\xbf\xbe"
             self._windows[self._stream] = self._first_window
             self._tags[self._stream], self._bodies[self._stream] = deque(), b""
-        stream, rest = self._stream, struct.pack(">BI", 0, len(body)) + body
-        self._tags[stream].append(tag)
+        stream, rest = self._stream, memoryview(struct.pack(">BI", 0, len(body)) + body)
+        if self._paired:
+            self._tags[stream].append(tag)
         while rest:
             size = min(len(rest), self._max_frame, self._windows[0], self._windows[stream])
             if size <= 0:
                 self._link.sendall(out)
-                out = b""
+                out.clear()
                 self._pump()
                 continue
             is_last = size == len(rest) and not self._streamed
-            out, rest = out + _frame(_DATA, is_last, stream, rest[:size]), rest[size:]
+            out += _frame(_DATA, is_last, stream, rest[:size])
+            rest = rest[size:]
             self._windows[0] -= size
             self._windows[stream] -= size
         self._link.sendall(out)
@@ -100,7 +105,8 @@ class Grpc:
         if kind == _DATA:
             body = self._bodies[stream] + payload
             while self._streamed and len(body) >= (end := 5 + int.from_bytes(body[1:5])):
-                self._replies.append((self._tags[stream].popleft(), body[5:end]))
+                tag = self._tags[stream].popleft() if self._paired else None
+                self._replies.append((tag, body[5:end]))
                 body = body[end:]
             self._bodies[stream] = body
         elif kind == _HEADERS and flags & _END_STREAM:
@@ -122,6 +128,37 @@ class Grpc:
             self._link.sendall(_frame(_SETTINGS, _ACK, 0))
         elif kind == _GO_AWAY or (kind == _RESET and stream in self._tags):
             raise ConnectionError(f"The server broke off: {payload!r:.300}")
+
+
+class Batches:
+    """Sends what is due as the Python clients do. `join` makes a message; `split` undoes one."""
+
+    def __init__(
+        self,
+        port: int,
+        path: str,
+        streamed: bool,
+        join: Callable[[list[bytes]], bytes],
+        split: Callable[[bytes], list[bytes]],
+    ) -> None:
+        self._link = Grpc(port, path, streamed, paired=not streamed)
+        self._join, self._split = join, split
+        self._due, self._tags = [], deque()
+
+    def send(self, tag: object, body: bytes) -> None:
+        self._due.append(body)
+        self._tags.append(tag)
+
+    def receive(self) -> list[tuple[object, bytes]]:
+        most = most_in_a_batch(len(self._tags))
+        while batch := self._due[:most]:
+            self._link.send(None, self._join(batch))
+            del self._due[:most]
+        replies = (reply for _, content in self._link.receive() for reply in self._split(content))
+        return [(self._tags.popleft(), reply) for reply in replies]
+
+    def close(self) -> None:
+        self._link.close()
 
 
 class Http:

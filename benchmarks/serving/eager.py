@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from benchmarks.serving.workloads import CORRECTIONS
+from benchmarks.serving.workloads import corrections_of
 from conceptserve_train._network import Network
 
 
@@ -15,19 +15,21 @@ class Eager:
         self._decoded: dict[bytes, np.ndarray] = {}
 
     def predict(self, files: list[bytes]) -> np.ndarray:
-        return self._run([self._decode(file) for file in files], [])
+        return self._run([self._decode(file) for file in files], [{}] * len(files))
 
     def correct(self, files: list[bytes]) -> np.ndarray:
         """The image is decoded only once, but the whole network runs again."""
         for file in set(files) - self._decoded.keys():
             self._decoded[file] = self._decode(file)
-        return self._run([self._decoded[file] for file in files], list(CORRECTIONS.values()))
+        given = list(map(corrections_of, range(len(files))))
+        return self._run([self._decoded[file] for file in files], given)
 
     @torch.inference_mode()
-    def _run(self, images: list[np.ndarray], first_concepts: list[bool]) -> np.ndarray:
+    def _run(self, images: list[np.ndarray], given: list[dict[int, bool]]) -> np.ndarray:
         p, context = self._network(torch.from_numpy(np.stack(images)))
         mask, values = torch.zeros(2, *p.shape)
-        mask[:, : len(first_concepts)] = 1
-        values[:, : len(first_concepts)] = torch.tensor(first_concepts)
+        for row, corrections in enumerate(given):
+            for column, value in corrections.items():
+                mask[row, column], values[row, column] = 1, value
         outputs = self._network.family.head(p, context, mask, values)
         return torch.cat([outputs["logits"].softmax(dim=1), outputs["concepts"]], dim=1).numpy()

@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
+from benchmarks.serving.workloads import CLASSES, CONCEPTS
 from conceptserve_export._backbone import Backbone
 from conceptserve_export._build import Splits, build
 from conceptserve_runtime import Schema
@@ -18,7 +19,6 @@ from conceptserve_train import TrainConfig
 from conceptserve_train._network import Network, build_backbone, build_network
 from conceptserve_train._samples import Samples
 
-CONCEPTS, CLASSES = 112, 200
 SIZE = Preprocessing(height=224, width=224)
 SCHEMA = Schema.from_names(
     [f"class {index}" for index in range(CLASSES)], [f"c{index}" for index in range(CONCEPTS)]

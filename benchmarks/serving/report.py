@@ -14,7 +14,7 @@ _FIGURES = {
     "p50": lambda trial: np.median(trial.latencies_ms),
     "p99": lambda trial: np.percentile(trial.latencies_ms, 99),
 }
-_PREDICT = ("rate", "Predict: conceptserve, 8")
+_PREDICT = ("rate", "Predict: conceptserve, 16")
 _ONE_CALLER = ("cpu", "Intervene: conceptserve, 1")
 _STREAMED = ("rate", "Intervene: conceptserve, stream, 16")
 _GUARDED = ("p50", "Intervene: conceptserve, guarded, 1")
@@ -25,7 +25,7 @@ _TARGETS = [
     ("Predict against the bare loop", _PREDICT,
      ("rate", "Predict: bare loop, batch 1", "Predict: bare loop, batch 8"), _AT_LEAST, 0.92),
     ("Predict against the best peer", _PREDICT,
-     ("rate", *(f"Predict: {peer}, 8" for peer in _PEERS)), _AT_LEAST, 1),
+     ("rate", *(f"Predict: {peer}, 16" for peer in _PEERS)), _AT_LEAST, 1),
     ("Predict against PyTorch, one image at a time", _PREDICT,
      ("rate", "Predict: PyTorch, batch 1"), _AT_LEAST, 3.5),
     ("Predict against PyTorch at its best batch", _PREDICT,
@@ -38,6 +38,9 @@ _TARGETS = [
      ("rate", "Intervene: Triton, batched, 16"), _AT_LEAST, 1.2),
     ("The same, with Triton streamed too", _STREAMED,
      ("rate", "Intervene: Triton, batched, stream, 16"), _AT_LEAST, 1.2),
+    ("The same, with a message for each of our corrections",
+     ("rate", "Intervene: conceptserve, stream, a message each, 16"),
+     ("rate", "Intervene: Triton, batched, 16"), _AT_LEAST, 1.2),
     ("Intervene, guarded: p50 against an empty call", _GUARDED,
      ("p50", "Empty gRPC call, 1"), _AT_MOST, 2.5),
     ("Re-running PyTorch against a guarded correction: p50",

@@ -100,8 +100,8 @@ def memory_over(server: Server, workloads: Workloads, requests: int) -> list[flo
     for _ in range(10):
         latest = dict(served(server, predict, 16, count=predicts).replies)
         states = [pb.PredictResponse.FromString(latest[n]).state for n in sorted(latest)]
-        for streamed in (False, True):
-            corrections = workloads.conceptserve("intervene", "guarded", streamed, states)
+        unary = workloads.conceptserve("intervene", "guarded", states=states)
+        for corrections in (unary, workloads.together("guarded", states)):
             served(server, corrections, 16, count=max(1, (requests // 10 - predicts) // 2))
         sizes.append(server.resident_mb())
     return sizes

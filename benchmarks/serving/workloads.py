@@ -1,27 +1,36 @@
 """The same requests in each server's own format, with the answers that they must get."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from benchmarks.serving.connections import Grpc, Http
+from benchmarks.serving.connections import Batches, Grpc, Http
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._state import pack_state
+from conceptserve_server._messages import correction_messages
+from conceptserve_server._wire import length_delimited
 
+CONCEPTS, CLASSES = 112, 200
 _OURS = "/conceptserve.v1.ConceptService/"
 _KSERVE = "/inference.GRPCInferenceService/"
-CORRECTIONS = {"c0": True, "c1": False, "c2": True}
+
+
+def corrections_of(number: int) -> dict[int, bool]:
+    """Three concepts for each photograph. They differ, as a head gains from a batch that agrees."""
+    columns = np.random.default_rng(number).choice(CONCEPTS, 3, replace=False).tolist()
+    return dict(zip(columns, (True, False, True), strict=True))
 
 
 @dataclass(frozen=True)
 class Workload:
-    connect: Callable[[int], Grpc | Http]
+    connect: Callable[[int], Grpc | Batches | Http]
     requests: list[bytes]
     #: A reply's class and concept probabilities and, on a stream, the number of its request.
     read: Callable[[bytes], tuple[np.ndarray, int | None]]
@@ -44,15 +53,21 @@ class Workloads:
         self._engine = engine = Engine(bundle, "cpu", 1)
         self._files = files
         self._encoded = [engine.encode([engine.prepare(file)])[0] for file in files]
-        corrected = engine.review(self._encoded[0], CORRECTIONS).corrections
-        self._rows = [
-            np.concatenate([corrected.mask, corrected.values, o["concept_probs"], o["context"]])
-            for o in (each.outputs for each in self._encoded)
+        names = engine.manifest.concepts
+        self._given = [
+            {names[column]: value for column, value in corrections_of(number).items()}
+            for number in range(len(files))
         ]
+        self._rows = []
+        for review in map(engine.review, self._encoded, self._given):
+            said = engine.situation([review])
+            encodings = (said.encodings[name] for name in ("concept_probs", "context"))
+            self._rows.append(np.hstack([said.mask, said.values, *encodings]))
 
     def expected(self, kind: str, mode: str = "as-trained") -> np.ndarray:
-        given = {} if "predict" in kind else CORRECTIONS
-        outcomes = self._engine.decide([self._engine.review(e, given, mode) for e in self._encoded])
+        given = repeat({}) if "predict" in kind else self._given
+        reviews = map(self._engine.review, self._encoded, given, repeat(mode))
+        outcomes = self._engine.decide(list(reviews))
         return np.array([np.concatenate([o.class_probs, o.concept_probs]) for o in outcomes])
 
     def conceptserve(
@@ -70,9 +85,11 @@ class Workloads:
         if kind == "predict":
             requests = [pb.PredictRequest(image=file, **common) for file in self._files]
         else:
-            common["corrections"] = [{"name": n, "present": p} for n, p in CORRECTIONS.items()]
             states = states or list(map(pack_state, self._encoded))
-            requests = [pb.InterveneRequest(state=state, **common) for state in states]
+            requests = [
+                pb.InterveneRequest(state=state, corrections=correction_messages(given), **common)
+                for state, given in zip(states, self._given, strict=True)
+            ]
         if streamed:
             requests = [pb.ReviewRequest(id=str(n), **{kind: r}) for n, r in enumerate(requests)]
 
@@ -88,6 +105,21 @@ class Workloads:
         connect = partial(Grpc, path=path, streamed=streamed)
         return Workload(connect, bodies, read, self.expected(kind, mode))
 
+    def together(self, mode: str = "as-trained", states: list[bytes] | None = None) -> Workload:
+        """Corrections on a stream as the Python clients send them: whatever is due is a batch."""
+
+        def join(requests: list[bytes]) -> bytes:
+            field = pb.ReviewRequestBatch.REQUESTS_FIELD_NUMBER
+            batch = b"".join(length_delimited(field, request) for request in requests)
+            return length_delimited(pb.ReviewRequest.BATCH_FIELD_NUMBER, batch)
+
+        def split(content: bytes) -> list[bytes]:
+            batch = pb.ReviewResponse.FromString(content).batch.responses
+            return [reply.SerializeToString() for reply in batch] or [content]
+
+        connect = partial(Batches, path=_OURS + "Review", streamed=True, join=join, split=split)
+        return replace(self.conceptserve("intervene", mode, True, states), connect=connect)
+
     def empty(self, streamed: bool = False) -> Workload:
         """Carries a correction's bytes, and gets none back."""
         bodies = self._raw("intervene")
@@ -97,20 +129,30 @@ class Workloads:
         )
         return Workload(connect, bodies, lambda reply: (nothing[0], None), nothing)
 
-    def triton(self, kind: str, streamed: bool = False) -> Workload:
-        def request(number: int, raw: bytes) -> bytes:
-            datatype, size = (b"UINT8", len(raw)) if "predict" in kind else (b"FP32", len(raw) // 4)
-            tensor = _message({1: b"in", 2: datatype, 3: _varint(1) + _varint(size)})
-            return _message({1: kind.encode(), 3: b"%d" % number, 5: tensor, 7: raw})
+    def head_alone(self) -> Workload:
+        """The empty call, but running the head on raw floats as the peers do."""
+        return replace(self.mosec("intervene"), connect=partial(Grpc, path="/Empty/Head"))
 
+    def triton(self, kind: str, streamed: bool = False) -> Workload:
         def read(reply: bytes) -> tuple[np.ndarray, int]:
             fields = _fields(_fields(reply).get(2, b"") if streamed else reply)
             return _floats(fields.get(6, b"")), int(fields.get(3, 0))
 
         path = _KSERVE + ("ModelStreamInfer" if streamed else "ModelInfer")
-        bodies = [request(*pair) for pair in enumerate(self._raw(kind))]
+        bodies = [_triton_request(kind, n, [raw]) for n, raw in enumerate(self._raw(kind))]
         connect = partial(Grpc, path=path, streamed=streamed)
         return Workload(connect, bodies, read, self.expected(kind))
+
+    def triton_stacked(self) -> Workload:
+        """The caller stacks whatever corrections are due into one tensor."""
+
+        def split(reply: bytes) -> list[bytes]:
+            rows = _floats(_fields(reply)[6]).reshape(-1, CLASSES + CONCEPTS)
+            return [row.tobytes() for row in rows]
+
+        path, join = _KSERVE + "ModelInfer", partial(_triton_request, "intervene", 0)
+        connect = partial(Batches, path=path, streamed=False, join=join, split=split)
+        return replace(self.mosec("intervene"), connect=connect)
 
     def mosec(self, kind: str) -> Workload:
         connect = partial(Http, path=f"/{kind}")
@@ -131,9 +173,16 @@ class Workloads:
         return self._files if "predict" in kind else [row.tobytes() for row in self._rows]
 
 
+def _triton_request(kind: str, number: int, rows: list[bytes]) -> bytes:
+    datatype, item_size = (b"UINT8", 1) if "predict" in kind else (b"FP32", 4)
+    shape = _varint(len(rows)) + _varint(len(rows[0]) // item_size)
+    tensor = _message({1: b"in", 2: datatype, 3: shape})
+    return _message({1: kind.encode(), 3: b"%d" % number, 5: tensor, 7: b"".join(rows)})
+
+
 # KServe's messages, by field number: tritonclient's stubs need an older protobuf than ours.
 def _message(fields: dict[int, bytes]) -> bytes:
-    return b"".join(bytes([n << 3 | 2]) + _varint(len(v)) + v for n, v in fields.items())
+    return b"".join(map(length_delimited, fields, fields.values()))
 
 
 def _fields(message: bytes) -> dict[int, bytes]:
