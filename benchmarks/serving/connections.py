@@ -142,20 +142,25 @@ class Batches:
         split: Callable[[bytes], list[bytes]],
     ) -> None:
         self._link = Grpc(port, path, streamed, paired=not streamed)
-        self._join, self._split = join, split
-        self._due, self._tags = [], deque()
+        self._streamed, self._join, self._split = streamed, join, split
+        self._due, self._tags, self._in_flight = [], deque(), 0
 
     def send(self, tag: object, body: bytes) -> None:
-        self._due.append(body)
-        self._tags.append(tag)
+        self._due.append((tag, body))
+        self._in_flight += 1
 
     def receive(self) -> list[tuple[object, bytes]]:
-        most = most_in_a_batch(len(self._tags))
+        most, replies = most_in_a_batch(self._in_flight), []
         while batch := self._due[:most]:
-            self._link.send(None, self._join(batch))
+            # A stream's replies come in order, and calls can overtake each other.
+            tags = self._tags if self._streamed else deque()
+            tags.extend(tag for tag, _ in batch)
+            self._link.send(tags, self._join([body for _, body in batch]))
             del self._due[:most]
-        replies = (reply for _, content in self._link.receive() for reply in self._split(content))
-        return [(self._tags.popleft(), reply) for reply in replies]
+        for tags, content in self._link.receive():
+            replies += [((tags or self._tags).popleft(), reply) for reply in self._split(content)]
+        self._in_flight -= len(replies)
+        return replies
 
     def close(self) -> None:
         self._link.close()
