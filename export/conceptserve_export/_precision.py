@@ -12,6 +12,7 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 from conceptserve_export._rounding import round_convolutions
+from conceptserve_export._stem import widen_stem
 from conceptserve_runtime._arrays import Inputs
 
 _BATCHES_FOR_MEANS = 8
@@ -61,6 +62,7 @@ def to_int8(model: onnx.ModelProto, batches: Sequence[Inputs]) -> onnx.ModelProt
         )
         quantised = onnx.load(target)
     del quantised.metadata_props[:]
+    widen_stem(quantised)
     return quantised
 
 
