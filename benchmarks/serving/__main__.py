@@ -144,7 +144,7 @@ def run_rounds(rows: dict[str, Callable], options: argparse.Namespace) -> report
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bundle", type=Path, help="keep the model here, or use the one there")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--seconds", type=float, default=0.6, help="of one trial of Intervene")
     parser.add_argument("--requests", type=int, default=100_000, help="for memory; 0 skips it")
     parser.add_argument("--only", default="", metavar="REGEX", help="the rows to measure")
