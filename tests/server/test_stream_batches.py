@@ -156,12 +156,11 @@ def test_each_request_of_a_batch_larger_than_the_window_is_answered_and_counted(
         assert server.metric("conceptserve_corrections_total", concept="granularity") == 1
 
 
-def test_replies_too_large_for_one_message_are_split(server, client):
-    request_id = "{:0100000}".format  # An id comes back, so each reply is large.
-    state = client.predict(picture()).state
-    batches = [batch(*(correction(request_id(8 * b + n), state) for n in range(8))) for b in (0, 1)]
-    messages = exchange(server, *batches)
-    assert len(by_id(messages)) == 16
+def test_replies_too_large_for_one_message_are_split(server):
+    # The ids nearly fill a batch, and each comes back with an error beside it.
+    requests = [pb.ReviewRequest(id=str(n).zfill(BATCH_BYTES // 64 - 20)) for n in range(64)]
+    messages = exchange(server, batch(*requests))
+    assert (len(messages), len(by_id(messages))) == (2, 64)
     assert max(message.ByteSize() for message in messages) <= BATCH_BYTES
 
 
