@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from conceptserve_export._backbone import FEATURES
 from conceptserve_export._mixture import mixture_of
-from conceptserve_export._onnx import prefixed, to_onnx
+from conceptserve_export._onnx import to_onnx
 from conceptserve_export._shift_score import ShiftScore
 from conceptserve_runtime._arrays import Floats
 from conceptserve_runtime._sessions import Session
@@ -22,11 +22,8 @@ def top_graph(network: Network, shift: ShiftScore | None) -> onnx.ModelProto:
 
 def encoder_graph(backbone: onnx.ModelProto, top: onnx.ModelProto) -> onnx.ModelProto:
     """The two, joined."""
-    renamed = onnx.helper.make_model(
-        prefixed(top.graph, "top/", {output.name for output in top.graph.output}),
-        ir_version=backbone.ir_version,
-        opset_imports=top.opset_import,
-    )
+    renamed = onnx.compose.add_prefix(top, "top/", rename_outputs=False)
+    renamed.ir_version = backbone.ir_version
     return onnx.compose.merge_models(
         backbone,
         renamed,

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from conceptserve_export._evidence import EvidenceClassifier
 from conceptserve_export._mixture import mixture_of
-from conceptserve_export._onnx import give_default, prefixed, to_onnx
+from conceptserve_export._onnx import give_default, to_onnx
 from conceptserve_runtime._graphs import HEAD_INPUTS, PROBABILITIES
 from conceptserve_train._families._base import Family
 from conceptserve_train._network import Network
@@ -19,8 +19,7 @@ def head_graph(network: Network, evidence: EvidenceClassifier | None) -> onnx.Mo
     mixture = mixture_of(network.family)
     model, explanation = mixture.head_graphs() if mixture else _traced(network)
     if evidence:
-        beside = _evidence_graph(evidence, network.family.n_concepts)
-        _add_beside(model.graph, beside.graph, "evidence/")
+        _add_evidence(model, evidence, network.family.n_concepts)
     _add_probabilities(model.graph)
     if explanation:
         _add_on_request(model, explanation)
@@ -96,11 +95,17 @@ class _Explanation(nn.Module):
         return self.family.head(p, context, ones, 0.5 * ones, **optional)
 
 
-def _evidence_graph(evidence: EvidenceClassifier, concepts: int) -> onnx.ModelProto:
+def _add_evidence(model: onnx.ModelProto, evidence: EvidenceClassifier, concepts: int) -> None:
+    """Adds the classifier beside the head. It shares `mask` and `values`, and brings `stated`."""
     inputs = {name: torch.ones(2, concepts) for name in ("mask", "values", "stated")}
-    model = to_onnx(_Evidence(evidence), inputs, ["evidence_logits"])
+    own = to_onnx(_Evidence(evidence), inputs, ["evidence_logits"]).graph
+    own = onnx.compose.add_prefix_graph(own, "evidence/", rename_inputs=False, rename_outputs=False)
+    graph = model.graph
+    graph.input.append(own.input[-1])
+    graph.output.extend(own.output)
+    graph.initializer.extend(own.initializer)
+    graph.node.extend(own.node)
     give_default(model, "stated", torch.ones(1, concepts))
-    return model
 
 
 class _Evidence(nn.Module):
@@ -110,16 +115,6 @@ class _Evidence(nn.Module):
 
     def forward(self, mask: Tensor, values: Tensor, stated: Tensor) -> tuple[Tensor]:
         return (self.classifier(mask * stated, values),)
-
-
-def _add_beside(graph: onnx.GraphProto, other: onnx.GraphProto, prefix: str) -> None:
-    """Adds a graph that reads some of the same inputs."""
-    other = prefixed(other, prefix, {value.name for value in (*other.input, *other.output)})
-    known = {value.name for value in graph.input}
-    graph.input.extend(value for value in other.input if value.name not in known)
-    graph.output.extend(other.output)
-    graph.initializer.extend(other.initializer)
-    graph.node.extend(other.node)
 
 
 def _add_probabilities(graph: onnx.GraphProto) -> None:
@@ -139,7 +134,7 @@ def _add_on_request(model: onnx.ModelProto, branch: onnx.ModelProto) -> None:
     graph.output.extend(branch.graph.output)
     names = [output.name for output in branch.graph.output]
 
-    asked = prefixed(branch.graph, "explain/", {value.name for value in branch.graph.input})
+    asked = onnx.compose.add_prefix_graph(branch.graph, "explain/", rename_inputs=False)
     del asked.input[:]
 
     empties, outputs = [], []

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -56,23 +56,6 @@ def parse_graph(signature: str, body: str, constants: Mapping[str, np.ndarray]) 
     )
     strip_notes(model)
     return model
-
-
-def prefixed(graph: onnx.GraphProto, prefix: str, kept: Collection[str]) -> onnx.GraphProto:
-    """A copy whose names cannot clash with another graph's, but for those that are `kept`."""
-    copy = onnx.GraphProto()
-    copy.CopyFrom(graph)
-    own = {value.name for value in graph.input} | {value.name for value in graph.initializer}
-    own.update(name for node in graph.node for name in node.output)
-    renamed = {name: prefix + name for name in own if name and name not in kept}
-    for values in (copy.input, copy.output, copy.initializer):
-        for value in values:
-            value.name = renamed.get(value.name, value.name)
-    for node in copy.node:
-        node.name = node.name and prefix + node.name
-        for names in (node.input, node.output):
-            names[:] = [renamed.get(name, name) for name in names]
-    return copy
 
 
 def give_default(model: onnx.ModelProto, name: str, default: Tensor) -> None:
