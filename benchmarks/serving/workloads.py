@@ -15,7 +15,7 @@ from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._state import pack_state
 from conceptserve_server._messages import correction_messages
-from conceptserve_server._wire import length_delimited
+from conceptserve_server._wire import length_delimited, varint
 
 CONCEPTS, CLASSES = 112, 200
 _OURS = "/conceptserve.v1.ConceptService/"
@@ -160,7 +160,7 @@ class Workloads:
 
     def mlserver(self, kind: str) -> Workload:
         def request(raw: bytes) -> bytes:
-            tensor = _message({1: b"in", 2: b"BYTES", 3: _varint(1), 5: _message({8: raw})})
+            tensor = _message({1: b"in", 2: b"BYTES", 3: varint(1), 5: _message({8: raw})})
             return _message({1: kind.encode(), 5: tensor})
 
         def read(reply: bytes) -> tuple[np.ndarray, None]:
@@ -175,7 +175,7 @@ class Workloads:
 
 def _triton_request(kind: str, number: int, rows: list[bytes]) -> bytes:
     datatype, item_size = (b"UINT8", 1) if "predict" in kind else (b"FP32", 4)
-    shape = _varint(len(rows)) + _varint(len(rows[0]) // item_size)
+    shape = varint(len(rows)) + varint(len(rows[0]) // item_size)
     tensor = _message({1: b"in", 2: datatype, 3: shape})
     return _message({1: kind.encode(), 3: b"%d" % number, 5: tensor, 7: b"".join(rows)})
 
@@ -187,10 +187,6 @@ def _message(fields: dict[int, bytes]) -> bytes:
 
 def _fields(message: bytes) -> dict[int, bytes]:
     return {field.field_number: field.data for field in UnknownFieldSet(Empty.FromString(message))}
-
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
 
 
 def _floats(content: bytes) -> np.ndarray:

@@ -63,6 +63,11 @@ def give_default(model: onnx.ModelProto, name: str, default: Tensor) -> None:
     model.graph.initializer.append(onnx.numpy_helper.from_array(default.numpy(), name))
 
 
+def replace_values(tensor: onnx.TensorProto, values: np.ndarray) -> None:
+    """In place, under the same name."""
+    tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))
+
+
 class _Positional(nn.Module):
     def __init__(self, module: nn.Module) -> None:
         super().__init__()

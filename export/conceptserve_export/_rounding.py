@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from conceptserve_export._onnx import replace_values
 from conceptserve_runtime._arrays import Floats, Inputs
 from conceptserve_runtime._cpus import usable_cpus
 from conceptserve_runtime._sessions import cpu_session
@@ -35,7 +36,7 @@ def round_convolutions(model: onnx.ModelProto, batches: Sequence[Inputs]) -> onn
         weight, *bias = (tensors[name] for name in node.input[1:])
         exact = numpy_helper.to_array(weight)
         on_grid = round_kernels(exact)
-        weight.CopyFrom(numpy_helper.from_array(on_grid, weight.name))
+        replace_values(weight, on_grid)
         if bias:
             errors = (
                 (on_grid - exact).reshape(*exact.shape[:2], -1).sum(axis=2)
@@ -43,7 +44,7 @@ def round_convolutions(model: onnx.ModelProto, batches: Sequence[Inputs]) -> onn
             inputs = means[node.input[0]].reshape(-1, exact.shape[1])  # [groups, in a group]
             drift = (errors * inputs.repeat(len(errors) // len(inputs), axis=0)).sum(axis=1)
             moved = numpy_helper.to_array(bias[0]) - drift
-            bias[0].CopyFrom(numpy_helper.from_array(moved, bias[0].name))
+            replace_values(bias[0], moved)
     return rounded
 
 

@@ -9,6 +9,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from conceptserve_export._onnx import replace_values
+
 _STEM = {"strides": [2, 2], "pads": [3, 3, 3, 3], "dilations": [1, 1], "group": 1}
 _DEFAULTS = {"dilations": [1, 1], "group": 1}
 _CHANNELS, _KERNEL = 3, 7
@@ -27,10 +29,10 @@ def widen_stem(model: onnx.ModelProto) -> None:
     weight, *per_filter = (tensors[name] for node in parameters for name in node.input)
     filters = weight.dims[0]
 
-    _replace(weight, _widened(numpy_helper.to_array(weight)))
+    replace_values(weight, _widened(numpy_helper.to_array(weight)))
     for tensor in per_filter:
         if tensor.dims == [filters]:
-            _replace(tensor, np.tile(numpy_helper.to_array(tensor), _PIXELS_OUT))
+            replace_values(tensor, np.tile(numpy_helper.to_array(tensor), _PIXELS_OUT))
     del conv.attribute[:]
     conv.attribute.append(helper.make_attribute("strides", [2, 1]))
     conv.attribute.append(helper.make_attribute("pads", [3, 1, 3, 1]))
@@ -97,7 +99,3 @@ def _maker(graph: onnx.GraphProto, name: str) -> onnx.NodeProto:
 
 def _readers(graph: onnx.GraphProto, name: str) -> list[onnx.NodeProto]:
     return [node for node in graph.node if name in node.input]
-
-
-def _replace(tensor: onnx.TensorProto, values: np.ndarray) -> None:
-    tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))

@@ -70,8 +70,7 @@ class Batcher(Generic[Item, Result]):
         if is_alone and self._executor is None:
             # A later turn of the loop would cost a twentieth of a correction, and bring no other.
             self._gathering.ran(1)
-            self._observe((0.0,))
-            _settle(future, self._run_isolated((item,))[0])
+            _settle(future, self.run_now((item,))[0])
             return future
         self._queue.append(_Waiting(item, future, now))
         if company is not Company.SOON or len(self._queue) >= self._gathering.size:

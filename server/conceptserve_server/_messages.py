@@ -104,7 +104,7 @@ def write_prediction(
         reply.shifted = True
     if outcome.overruled:
         reply.overruled = True
-    if min_confidence and outcome.is_below(min_confidence):
+    if outcome.is_below(min_confidence):
         reply.low_confidence = True
     if outcome.rule:
         reply.rule.extend(pb.Literal(concept=c, present=p) for c, p in outcome.rule.items())

@@ -99,7 +99,7 @@ class _Stream:
         request = None
         try:
             request = parse(pb.ReviewRequest, content)
-            if not request.HasField("batch") or not request.batch.requests:
+            if not request.batch.requests:
                 return [request]
             if len(content) > self._batch_bytes:
                 raise _too_large(len(content), self._batch_bytes)

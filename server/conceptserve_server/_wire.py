@@ -8,10 +8,11 @@ def length_delimited(field: int, content: bytes) -> bytes:
     return _header(field, len(content)) + content
 
 
+def varint(number: int) -> bytes:
+    """A number that is not negative, seven bits to a byte."""
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
 @lru_cache(maxsize=1024)
 def _header(field: int, size: int) -> bytes:
-    header = [field << 3 | 2]
-    while size > 127:
-        header.append(size & 127 | 128)
-        size >>= 7
-    return bytes([*header, size])
+    return bytes([field << 3 | 2]) + varint(size)
