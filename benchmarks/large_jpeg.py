@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from conceptserve_runtime._images import read_image
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 
 SIDE = 224
 ROUNDS = 9

@@ -14,7 +14,8 @@ from conceptserve_export._build import Splits, build
 from conceptserve_runtime import Schema
 from conceptserve_runtime._bundle import write_bundle
 from conceptserve_runtime._images import read_image
-from conceptserve_runtime._manifest import Manifest, Precision, Preprocessing
+from conceptserve_runtime._manifest import Manifest, Precision
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_train import TrainConfig
 from conceptserve_train._network import Network, build_backbone, build_network
 from conceptserve_train._samples import Samples

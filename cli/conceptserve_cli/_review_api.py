@@ -9,7 +9,7 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from conceptserve import Client, Prediction
 from conceptserve_runtime._images import read_image
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_runtime._rules import rule_text
 
 Json = dict[str, Any]

@@ -12,7 +12,7 @@ from conceptserve_dataio._splits import SPLIT_SPELLINGS, SPLITS
 from conceptserve_runtime._arrays import Floats, Indices, Inputs, Pixels
 from conceptserve_runtime._cpus import usable_cpus
 from conceptserve_runtime._errors import InvalidInputError, quoted
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_runtime._schema import Schema
 
 MOST_THREADS = 8

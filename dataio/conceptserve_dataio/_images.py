@@ -10,8 +10,8 @@ from conceptserve_dataio._table import Column, Table
 from conceptserve_runtime._arrays import Pixels
 from conceptserve_runtime._errors import InvalidInputError, quoted
 from conceptserve_runtime._images import read_image
-from conceptserve_runtime._manifest import Preprocessing
 from conceptserve_runtime._model import read_file
+from conceptserve_runtime._preprocessing import Preprocessing
 
 _MOST_FOLDERS = 50
 

@@ -12,7 +12,7 @@ from conceptserve_dataio import LabelledData, read_data_for
 from conceptserve_dataio._shifts import KINDS, Shift
 from conceptserve_runtime._arrays import Inputs
 from conceptserve_runtime._errors import ConceptError, InvalidInputError
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_runtime._schema import Schema
 
 CLEAN = "clean"

@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_runtime._schema import Schema
 
 FORMAT_VERSION = 1
@@ -17,25 +18,6 @@ SELFTEST_FILE = "selftest.npz"
 HASHED_FILES = (ENCODER_FILE, HEAD_FILE, SELFTEST_FILE)
 
 Precision = Literal["fp32", "fp16", "int8"]
-
-
-class Preprocessing(BaseModel):
-    """How a picture of any size becomes the encoder's `height` by `width` input."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    height: int = Field(gt=0, le=4096)
-    width: int = Field(gt=0, le=4096)
-    # "stretch" keeps the whole picture and not its aspect ratio. "shorter_side" scales that side
-    # to `shorter_side` pixels and crops the centre. "none" only crops, padding with black.
-    resize: Literal["stretch", "shorter_side", "none"] = "stretch"
-    shorter_side: int | None = Field(default=None, gt=0, le=8192)
-
-    @model_validator(mode="after")
-    def _check_shorter_side(self) -> Self:
-        if (self.resize == "shorter_side") != (self.shorter_side is not None):
-            raise ValueError("`shorter_side` goes with the resize of that name, and only with it")
-        return self
 
 
 class Rule(BaseModel):

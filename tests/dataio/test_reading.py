@@ -9,7 +9,7 @@ from PIL import Image
 from conceptserve_dataio import read_data, read_data_for
 from conceptserve_runtime import ConceptError
 from conceptserve_runtime._features import FeatureReader
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 
 SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"
 BIRDS = (

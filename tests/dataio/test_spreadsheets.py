@@ -14,7 +14,7 @@ from conceptserve_dataio._check import check_data
 from conceptserve_dataio._csv_file import csv_bytes
 from conceptserve_dataio._feature_rows import read_feature_rows
 from conceptserve_runtime import ConceptError
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_train._samples import folder_samples
 from tests.support.pictures import GREY, dicom
 

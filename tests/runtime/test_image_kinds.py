@@ -17,7 +17,7 @@ from pydicom import uid
 
 from conceptserve_runtime import ConceptError
 from conceptserve_runtime._images import _isolation, read_image, read_pixels
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 from tests.support.pictures import COLOUR, GREY, dicom, error_of, saved
 
 SMALL = Preprocessing(height=16, width=16)

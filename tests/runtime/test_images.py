@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageCms
 
 from conceptserve_runtime._errors import InvalidInputError
 from conceptserve_runtime._images import read_image
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 
 SMALL = Preprocessing(height=12, width=16)
 FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF"]

@@ -9,7 +9,8 @@ from PIL import Image
 from conceptserve_runtime import Schema
 from conceptserve_runtime._bundle import Bundle, write_bundle
 from conceptserve_runtime._graphs import Graphs
-from conceptserve_runtime._manifest import Manifest, Preprocessing
+from conceptserve_runtime._manifest import Manifest
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_runtime._selftest import record_selftest
 
 SCHEMA = Schema.from_names(

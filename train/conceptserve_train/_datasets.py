@@ -17,8 +17,8 @@ from conceptserve_runtime import Schema
 from conceptserve_runtime._arrays import Inputs, Pixels
 from conceptserve_runtime._errors import InvalidInputError, quoted
 from conceptserve_runtime._images import read_image
-from conceptserve_runtime._manifest import Preprocessing
 from conceptserve_runtime._model import read_file
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_train._samples import Samples
 
 _Items = Dataset[Any] | Sequence[Any]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from conceptserve_runtime._folders import replace_file
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_runtime._progress import track
 from conceptserve_train._samples import Samples
 

@@ -8,7 +8,7 @@ from lightning import seed_everything
 from torch import nn
 
 from conceptserve_runtime._errors import InvalidInputError
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_train._backbones import ImageBackbone, default_image_size
 from conceptserve_train._config import DEFAULT_BACKBONE, TrainConfig
 from conceptserve_train._families import family_options

@@ -15,7 +15,7 @@ from conceptserve_runtime import Schema
 from conceptserve_runtime._bundle import describe_invalid
 from conceptserve_runtime._errors import InvalidInputError, NotFoundError, PreconditionError
 from conceptserve_runtime._folders import replace_file
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._datasets import Datasets
 from conceptserve_train._network import Network, build_backbone, build_network

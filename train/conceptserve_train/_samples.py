@@ -14,7 +14,7 @@ from torch.utils.data import Dataset
 from conceptserve_dataio import LabelledData
 from conceptserve_dataio._images import read_picture
 from conceptserve_runtime._arrays import Inputs
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_train._augment import augment
 from conceptserve_train._config import Augment
 

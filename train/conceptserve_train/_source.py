@@ -7,7 +7,7 @@ from typing import Literal
 
 from conceptserve_dataio import LabelledData, read_data
 from conceptserve_runtime import Schema
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._datasets import Datasets, dataset_samples, feature_names_of, native_size
 from conceptserve_train._families import family_options

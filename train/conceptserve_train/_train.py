@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._datasets import Datasets
 from conceptserve_train._embeddings import embed, embed_cached

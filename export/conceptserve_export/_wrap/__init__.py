@@ -19,7 +19,8 @@ from conceptserve_export._wrap._classifier import Classifier, read_onnx, refusal
 from conceptserve_export._wrap._trunk import Trunk, is_channels_last
 from conceptserve_runtime._bundle import check_destination, write_bundle
 from conceptserve_runtime._errors import quoted
-from conceptserve_runtime._manifest import Manifest, Preprocessing
+from conceptserve_runtime._manifest import Manifest
+from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_runtime._schema import Schema
 from conceptserve_train import Batch, Fitted, Objective, TrainConfig
 from conceptserve_train._embeddings import embed

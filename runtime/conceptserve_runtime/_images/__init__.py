@@ -10,7 +10,7 @@ from conceptserve_runtime._images._isolation import decode_apart
 from conceptserve_runtime._images._pipeline import decode, finish
 from conceptserve_runtime._images._raw import from_array
 from conceptserve_runtime._images._request import MAX_PIXELS, Request
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 
 __all__ = ["MAX_PIXELS", "read_image", "read_pixels"]
 

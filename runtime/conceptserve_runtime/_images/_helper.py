@@ -11,7 +11,7 @@ from conceptserve_runtime._images._pipe import receive, send
 from conceptserve_runtime._images._pipeline import decode
 from conceptserve_runtime._images._refusals import undecodable
 from conceptserve_runtime._images._request import Request
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 
 _IDLE_S = 120
 # A header can lie about the size, and compressed data can unpack to anything.

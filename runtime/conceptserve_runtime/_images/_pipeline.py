@@ -13,7 +13,7 @@ from conceptserve_runtime._images._colour import flatten
 from conceptserve_runtime._images._refusals import truncated, undecodable
 from conceptserve_runtime._images._request import Request, too_large
 from conceptserve_runtime._images._resize import fit
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 
 # Each module has `decode(content, request)`, which gives an upright Pillow image. They are loaded
 # on demand, as some bring large libraries.

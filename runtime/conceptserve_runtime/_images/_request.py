@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from conceptserve_runtime._errors import quoted
 from conceptserve_runtime._images._formats import Format
 from conceptserve_runtime._images._refusals import refusal, undecodable
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 
 MAX_PIXELS = 100_000_000
 # JPEG's own limit. Resizing a far longer strip takes gigabytes, however few pixels it has.

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from conceptserve_runtime._arrays import Pixels
-from conceptserve_runtime._manifest import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing
 
 # Pillow widens this filter when it shrinks, so it does not alias. Trained models depend on it.
 _FILTER = Image.Resampling.BILINEAR
