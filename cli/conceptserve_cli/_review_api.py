@@ -9,7 +9,7 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from conceptserve import Client, Prediction
 from conceptserve_runtime._images import read_image
-from conceptserve_runtime._preprocessing import Preprocessing
+from conceptserve_runtime._preprocessing import LATEST_EDITION, Preprocessing
 from conceptserve_runtime._rules import rule_text
 
 Json = dict[str, Any]
@@ -69,7 +69,7 @@ class ReviewApi:
 
     def preview(self, ask: Ask) -> Json:
         """For the formats that a browser cannot show, such as DICOM and TIFF."""
-        size = Preprocessing(height=448, width=448)
+        size = Preprocessing(height=448, width=448, edition=LATEST_EDITION)
         picture = io.BytesIO()
         Image.fromarray(read_image(ask.image or b"", size, frame=ask.frame)).save(picture, "PNG")
         return {"png": base64.b64encode(picture.getvalue()).decode()}

@@ -3,15 +3,18 @@
 import os
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path, PureWindowsPath
 
 from conceptserve_dataio._table import Column, Table
 from conceptserve_runtime._arrays import Pixels
 from conceptserve_runtime._errors import InvalidInputError, quoted
-from conceptserve_runtime._images import read_image
+from conceptserve_runtime._images import measure_image, read_image
+from conceptserve_runtime._images._formats import SIGNATURE_BYTES, may_be_deep
 from conceptserve_runtime._model import read_file
-from conceptserve_runtime._preprocessing import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing, SampleRange
 
 _MOST_FOLDERS = 50
 
@@ -19,8 +22,30 @@ _MOST_FOLDERS = 50
 def read_picture(path: Path, frame: int | None, preprocessing: Preprocessing) -> Pixels:
     """What the encoder sees of a data set's file, which an error names."""
     content = read_file(path)
-    try:
+    with _naming(path):
         return read_image(content, preprocessing, frame=frame)
+
+
+def measure_picture(path: Path, frame: int | None) -> SampleRange | None:
+    """The range of a data set's file, if it is a deep picture."""
+    content = read_file(path)
+    with _naming(path):
+        return measure_image(content, frame=frame)
+
+
+def may_be_deep_file(path: Path) -> bool:
+    """From its first bytes alone. A file that cannot be read is left for `read_picture` to name."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            return may_be_deep(file.read(SIGNATURE_BYTES))
+    except OSError:
+        return False
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}", reason=error.reason) from None
 

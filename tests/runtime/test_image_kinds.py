@@ -18,7 +18,7 @@ from pydicom import uid
 from conceptserve_runtime import ConceptError
 from conceptserve_runtime._images import _isolation, read_image, read_pixels
 from conceptserve_runtime._preprocessing import Preprocessing
-from tests.support.pictures import COLOUR, GREY, dicom, error_of, saved
+from tests.support.pictures import COLOUR, GREY, dicom, error_of, saved, tiff
 
 SMALL = Preprocessing(height=16, width=16)
 NOISE = np.random.default_rng(0).integers(0, 256, (48, 48, 3), dtype=np.uint8)
@@ -37,15 +37,6 @@ DEPTHS = [
 
 def deepened(pixels, dtype, low, high):
     return (low + pixels / 255 * (high - low)).astype(dtype)
-
-
-def tiff(*pages, **options):
-    """Each page is an array, or an array and its own options."""
-    with tifffile.TiffWriter(file := io.BytesIO()) as writer:
-        for page in pages:
-            samples, own = page if isinstance(page, tuple) else (page, {})
-            writer.write(samples, metadata=None, **options, **own)
-    return file.getvalue()
 
 
 def reason(content, **options):

@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import pydicom
+import tifffile
 from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
@@ -20,6 +21,15 @@ COLOUR = np.stack([GREY, GREY.T, 255 - GREY], axis=-1)
 def saved(image, kind="PNG", **options):
     file = io.BytesIO()
     (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, kind, **options)
+    return file.getvalue()
+
+
+def tiff(*pages, bigtiff=False, byteorder="<", **options):
+    """Each page is an array, or an array and its own options."""
+    with tifffile.TiffWriter(file := io.BytesIO(), bigtiff=bigtiff, byteorder=byteorder) as writer:
+        for page in pages:
+            samples, own = page if isinstance(page, tuple) else (page, {})
+            writer.write(samples, metadata=None, **options, **own)
     return file.getvalue()
 
 

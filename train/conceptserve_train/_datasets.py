@@ -13,12 +13,13 @@ import torch
 from PIL import Image
 from torch.utils.data import Dataset
 
+from conceptserve_dataio._images import may_be_deep_file, measure_picture
 from conceptserve_runtime import Schema
 from conceptserve_runtime._arrays import Inputs, Pixels
 from conceptserve_runtime._errors import InvalidInputError, quoted
-from conceptserve_runtime._images import read_image
+from conceptserve_runtime._images import measure_image, measure_pixels, read_image, read_pixels
 from conceptserve_runtime._model import read_file
-from conceptserve_runtime._preprocessing import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing, SampleRange
 from conceptserve_train._samples import Samples
 
 _Items = Dataset[Any] | Sequence[Any]
@@ -28,9 +29,10 @@ _Items = Dataset[Any] | Sequence[Any]
 class Datasets:
     """Your own data. Each item is `(input, concepts, label)`.
 
-    An image is a path, bytes, a PIL image, a uint8 array, or a float tensor in [0, 1] as `ToTensor`
-    gives it. Normalise inside your module, so that the served model does too. A table row is a
-    vector. `concepts` follows `schema.concepts`, NaN where unknown. `label` is an index or a name.
+    An image is a path, bytes, a PIL image, a uint8, uint16 or int16 array, or a float tensor in
+    [0, 1] as `ToTensor` gives it. Normalise inside your module, so that the served model does too.
+    A table row is a vector. `concepts` follows `schema.concepts`, NaN where unknown. `label` is an
+    index or a name.
     """
 
     schema: Schema
@@ -56,8 +58,22 @@ def native_size(data: Datasets) -> tuple[int, int] | None:
     first = _item(data.train, 0)[0]
     if _is_encoded(first):
         return None
-    height, width, _ = _pixels(first).shape
+    height, width, _ = (_channels_last(_array(first)) if _is_deep(first) else _pixels(first)).shape
     return height, width
+
+
+def measure_item(items: _Items, index: int) -> SampleRange | None:
+    """The range of an item's picture, if it is a deep one."""
+    given = _item(items, index)[0]
+    if isinstance(given, bytes):
+        return measure_image(given)
+    if _is_encoded(given):
+        return measure_picture(Path(given), None) if may_be_deep_file(Path(given)) else None
+    if not _is_deep(given):
+        return None
+    if isinstance(given, Image.Image):
+        return measure_image(_saved(given, "TIFF"))
+    return measure_pixels(_channels_last(_array(given)))
 
 
 def dataset_samples(items: _Items, schema: Schema, preprocessing: Preprocessing | None) -> Samples:
@@ -111,28 +127,48 @@ def _read(items: _Items, preprocessing: Preprocessing | None, index: int) -> Inp
     if _is_encoded(given):
         content = given if isinstance(given, bytes) else read_file(Path(given))
         return read_image(content, preprocessing)
+    if preprocessing.edition > 1 and _is_deep(given):
+        if isinstance(given, Image.Image):
+            return read_image(_saved(given, "TIFF"), preprocessing)
+        return read_pixels(_channels_last(_array(given)), preprocessing)
     pixels = _pixels(given)
     same_size = pixels.shape[:2] == (preprocessing.height, preprocessing.width)
     if same_size and preprocessing.resize != "shorter_side":
         return pixels
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "BMP")
-    return read_image(buffer.getvalue(), preprocessing)
+    return read_image(_saved(Image.fromarray(pixels), "BMP"), preprocessing)
 
 
-def _pixels(given: Any) -> Pixels:
-    array = np.asarray(given.convert("RGB")) if isinstance(given, Image.Image) else _array(given)
+def _saved(image: Image.Image, kind: str) -> bytes:
+    image.save(buffer := io.BytesIO(), kind)
+    return buffer.getvalue()
+
+
+def _is_deep(given: Any) -> bool:
+    if isinstance(given, Image.Image):
+        return given.mode.startswith(("I", "F"))
+    return _array(given).dtype.name in ("uint16", "int16")
+
+
+def _channels_last(array: np.ndarray) -> np.ndarray:
     if array.ndim == 2:
         array = array[..., None]
     elif array.ndim == 3 and array.shape[0] in (1, 3) and array.shape[2] not in (1, 3):
         array = array.transpose(1, 2, 0)
     if array.ndim != 3 or array.shape[2] not in (1, 3):
         raise _invalid(f"An image cannot have the shape {list(array.shape)}.")
+    return array
+
+
+def _pixels(given: Any) -> Pixels:
+    array = _channels_last(
+        _array(given.convert("RGB") if isinstance(given, Image.Image) else given)
+    )
     if array.dtype != np.uint8:
         if not -1e-3 <= array.min() <= array.max() <= 1 + 1e-3:
             raise _invalid(
-                "An image must be uint8, or floats in [0, 1]. Move the normalisation from your "
-                "Dataset into your module, so that it is exported and served too."
+                "An image must be uint8, uint16, int16, or floats in [0, 1]. Move the "
+                "normalisation from your Dataset into your module, so that it is exported and "
+                "served too."
             )
         array = (array * 255).round().astype(np.uint8)
     return np.broadcast_to(array, (*array.shape[:2], 3))

@@ -8,17 +8,15 @@ from lightning import seed_everything
 from torch import nn
 
 from conceptserve_runtime._errors import InvalidInputError
-from conceptserve_runtime._preprocessing import Preprocessing
-from conceptserve_train._backbones import ImageBackbone, default_image_size
+from conceptserve_train._backbones import ImageBackbone
 from conceptserve_train._config import DEFAULT_BACKBONE, TrainConfig
 from conceptserve_train._families import family_options
 from conceptserve_train._network import Network, build_backbone, build_network
+from conceptserve_train._preprocessing import choose_preprocessing
 from conceptserve_train._run import RunRecord
 from conceptserve_train._samples import Samples
 from conceptserve_train._source import Data, Source
 
-# The share of the shorter side that ImageNet's usual centre crop keeps.
-_CROP_SHARE = 0.875
 # Without it, cached features fit the training concepts perfectly, and MixCEM's residuals idle.
 _FROZEN_FEATURE_DROPOUT = 0.4
 
@@ -56,7 +54,7 @@ def plan_run(data: Data, config: TrainConfig, own_backbone: nn.Module | None) ->
     backbone = build_backbone(config, len(features), own_backbone, with_weights=True)
     preprocessing = None
     if isinstance(backbone, ImageBackbone):
-        preprocessing = _preprocessing(config, source, backbone)
+        preprocessing = choose_preprocessing(config, source, backbone)
     train, val = source.samples("train", preprocessing), source.samples("val", preprocessing)
     if features:
         backbone.normalise.fit(train.stack(range(len(train))))
@@ -74,13 +72,6 @@ def plan_run(data: Data, config: TrainConfig, own_backbone: nn.Module | None) ->
     )
     network = build_network(config, record.task, backbone, record.blank_inputs(2))
     return Plan(record, network, source, train, val)
-
-
-def _preprocessing(config: TrainConfig, source: Source, backbone: ImageBackbone) -> Preprocessing:
-    side = config.image_size or default_image_size(backbone, frozen=config.freeze_backbone)
-    height, width = (None if config.image_size else source.native_size) or (side, side)
-    shorter = round(max(height, width) / _CROP_SHARE) if config.resize == "shorter_side" else None
-    return Preprocessing(height=height, width=width, resize=config.resize, shorter_side=shorter)
 
 
 def _default_epochs(steps_per_epoch: float, fine_tunes: bool) -> int:

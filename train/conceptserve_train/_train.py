@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._datasets import Datasets
 from conceptserve_train._embeddings import embed, embed_cached
@@ -92,7 +91,7 @@ def _learn_end_to_end(
         network.backbone.to(memory_format=torch.channels_last)
         if config.augment == "paper":
             side = round(max(size.height, size.width) * _PAPER_CROP_MARGIN)
-            samples = plan.source.samples("train", Preprocessing(height=side, width=side))
+            samples = plan.source.samples("train", size.stretched_to(side))
         samples = samples.augmented(config.augment, size)
 
     bf16 = size is not None and uses_bf16(config, device)

@@ -14,10 +14,10 @@ from conceptserve_dataio._table import Column, Table
 from conceptserve_runtime._cpus import usable_cpus
 from conceptserve_runtime._errors import ConceptError, quoted
 from conceptserve_runtime._model import read_file
-from conceptserve_runtime._preprocessing import Preprocessing
+from conceptserve_runtime._preprocessing import LATEST_EDITION, Preprocessing
 from conceptserve_runtime._progress import track
 
-_SMALL = Preprocessing(height=32, width=32)
+_SMALL = Preprocessing(height=32, width=32, edition=LATEST_EDITION)
 
 _Picture = tuple[Path, int | None]
 

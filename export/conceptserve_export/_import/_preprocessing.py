@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
-from conceptserve_runtime._preprocessing import Preprocessing
+from conceptserve_runtime._preprocessing import LATEST_EDITION, Preprocessing
 
 # The authors' loaders, at test time.
 _PRESETS = {
@@ -49,4 +49,11 @@ class ImagePreparation(BaseModel):
         resized = self.resize_to or self.size
         side = resized if self.resize == "stretch" else self.size
         shorter_side = resized if self.resize == "shorter_side" else None
-        return Preprocessing(height=side, width=side, resize=self.resize, shorter_side=shorter_side)
+        return Preprocessing(
+            height=side,
+            width=side,
+            resize=self.resize,
+            shorter_side=shorter_side,
+            edition=LATEST_EDITION,
+            sample_ranges=(),  # The authors' loaders read pictures of 8 bits only.
+        )

@@ -20,12 +20,13 @@ from conceptserve_export._wrap._trunk import Trunk, is_channels_last
 from conceptserve_runtime._bundle import check_destination, write_bundle
 from conceptserve_runtime._errors import quoted
 from conceptserve_runtime._manifest import Manifest
-from conceptserve_runtime._preprocessing import Preprocessing
+from conceptserve_runtime._preprocessing import LATEST_EDITION, Preprocessing
 from conceptserve_runtime._schema import Schema
 from conceptserve_train import Batch, Fitted, Objective, TrainConfig
 from conceptserve_train._embeddings import embed
 from conceptserve_train._families._probe_edit import ProbeEdit, ProbeEditOptions
 from conceptserve_train._network import Network
+from conceptserve_train._preprocessing import find_sample_ranges
 from conceptserve_train._samples import folder_samples
 
 
@@ -60,7 +61,7 @@ def wrap(
         **labelled.schema.model_dump(),
         name=model_name(name, folder),
         family="probe-edit",
-        preprocessing=None if features else _preprocessing(split, image_size),
+        preprocessing=None if features else _preprocessing(split, image_size, labelled),
         feature_names=labelled.feature_names,
     )
     trunk = Trunk(split, manifest, mean, std)
@@ -99,7 +100,7 @@ def _split(
     return split_classifier(to_onnx(classifier, {"x": example}, ["logits"]))
 
 
-def _preprocessing(classifier: Classifier, side: int | None) -> Preprocessing:
+def _preprocessing(classifier: Classifier, side: int | None, data: LabelledData) -> Preprocessing:
     shape = classifier.input_shape
     if len(shape) != 3:
         raise refusal("it does not take images. For a table, give --features")
@@ -108,7 +109,8 @@ def _preprocessing(classifier: Classifier, side: int | None) -> Preprocessing:
     )
     if not height or not width:
         raise refusal("its graph takes images of any size, so give --image-size")
-    return Preprocessing(height=height, width=width)
+    ranges = find_sample_ranges(data)
+    return Preprocessing(height=height, width=width, edition=LATEST_EDITION, sample_ranges=ranges)
 
 
 def _fit_probe(classifier: Classifier, trunk: Trunk, schema: Schema, splits: Splits) -> ProbeEdit:

@@ -5,14 +5,22 @@ from typing import Any
 import numpy as np
 
 from conceptserve_runtime._arrays import Pixels
-from conceptserve_runtime._images._formats import is_everyday, recognise
-from conceptserve_runtime._images._isolation import decode_apart
+from conceptserve_runtime._images._formats import is_everyday, may_be_deep, recognise
+from conceptserve_runtime._images._isolation import decode_apart, measure_apart
 from conceptserve_runtime._images._pipeline import decode, finish
+from conceptserve_runtime._images._ranges import Gauge, Scale, fit_ranges
 from conceptserve_runtime._images._raw import from_array
 from conceptserve_runtime._images._request import MAX_PIXELS, Request
-from conceptserve_runtime._preprocessing import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing, SampleRange
 
-__all__ = ["MAX_PIXELS", "read_image", "read_pixels"]
+__all__ = [
+    "MAX_PIXELS",
+    "fit_ranges",
+    "measure_image",
+    "measure_pixels",
+    "read_image",
+    "read_pixels",
+]
 
 
 def read_image(
@@ -36,4 +44,17 @@ def read_pixels(
     array: np.ndarray[Any, Any], preprocessing: Preprocessing, *, max_pixels: int = MAX_PIXELS
 ) -> Pixels:
     """The same for a decoded picture: [height, width], or with 1, 3 or 4 channels last."""
-    return finish(from_array(array, max_pixels), preprocessing)
+    return finish(from_array(array, Scale(preprocessing), max_pixels), preprocessing)
+
+
+def measure_image(content: bytes, *, frame: int | None = None) -> SampleRange | None:
+    """A picture's range, stray pixels aside, for `fit_ranges`. None with 8 bits or a window."""
+    if not may_be_deep(content):
+        return None
+    return measure_apart(content, Request(recognise(content), None, frame, MAX_PIXELS))
+
+
+def measure_pixels(array: np.ndarray[Any, Any]) -> SampleRange | None:
+    """The same for a decoded picture."""
+    from_array(array, gauge := Gauge(), MAX_PIXELS)
+    return gauge.found

@@ -1,18 +1,14 @@
 """Brings every pixel format to opaque 8-bit grey or sRGB."""
 
-import numpy as np
 from PIL import Image
 
-from conceptserve_runtime._images._depth import from_samples
 from conceptserve_runtime._images._profiles import to_srgb
 
 
 def flatten(image: Image.Image) -> Image.Image:
     """An "L" or "RGB" image, with transparency laid on white."""
     profile, alpha = image.info.get("icc_profile"), None
-    if image.mode.startswith(("I", "F")):
-        image = from_samples(np.asarray(image))
-    elif image.has_transparency_data:
+    if image.has_transparency_data:
         is_grey = image.mode in ("1", "L", "LA", "La")
         layer = image.convert("LA" if is_grey else "RGBA")
         image, alpha = layer.convert("L" if is_grey else "RGB"), layer.getchannel("A")

@@ -1,25 +1,26 @@
 """Scales deep samples to 8 bits. Casting would clip, and leave most pictures white or black."""
 
-from typing import Any
-
 import numpy as np
 from PIL import Image
 
 from conceptserve_runtime._arrays import Pixels
-from conceptserve_runtime._images._refusals import undecodable
-
-Samples = np.ndarray[Any, Any]
+from conceptserve_runtime._images._ranges import Depth, Ends, Samples, Scale, extremes
 
 # Cameras store this many bits in a 16-bit sample, and seldom say so.
 _SENSOR_BITS = (8, 10, 12, 14, 16)
 
 
-def from_samples(samples: Samples, *, premultiplied: bool = False) -> Image.Image:
+def from_samples(
+    samples: Samples, scale: Scale, depth: Depth | None = None, *, premultiplied: bool = False
+) -> Image.Image:
     """[H, W], or [H, W, C] with grey or RGB and perhaps alpha, in any type of number."""
     samples = samples.reshape(*samples.shape[:2], -1)
     has_alpha = samples.shape[2] in (2, 4)
     colours = samples[..., :-1] if has_alpha else samples
-    pixels = colours if samples.dtype == np.uint8 else to_bytes(colours, *_range(colours))
+    pixels = colours
+    if samples.dtype != np.uint8:
+        own = _own_ends(colours)
+        pixels = to_bytes(colours, *scale.fixed_ends(colours, depth or Depth.of(colours)) or own)
     if has_alpha:
         alpha = samples[..., -1:]
         pixels = np.concatenate([pixels, to_bytes(alpha, 0, _opaque(alpha))], axis=2)
@@ -40,15 +41,7 @@ def to_bytes(samples: Samples, low: float, high: float) -> Pixels:
     return pixels
 
 
-def extremes(samples: Samples) -> tuple[float, float]:
-    """The lowest and the highest, which must be finite."""
-    low, high = float(samples.min()), float(samples.max())
-    if not np.isfinite(high - low):
-        raise undecodable("it has pixels that are not finite numbers")
-    return low, high
-
-
-def _range(samples: Samples) -> tuple[float, float]:
+def _own_ends(samples: Samples) -> Ends:
     low, high = extremes(samples)
     if samples.dtype.kind == "u" and samples.dtype.itemsize == 2:
         return 0, _full_scale(high)

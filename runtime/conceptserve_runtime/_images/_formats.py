@@ -26,6 +26,8 @@ _BRANDS: dict[Format, tuple[bytes, ...]] = {
     "HEIC": (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"),
 }
 _MOST_PNG_CHUNKS = 20_000
+#: Enough of a file's start to know its format.
+SIGNATURE_BYTES = 256
 
 
 def recognise(content: bytes) -> Format:
@@ -36,7 +38,7 @@ def recognise(content: bytes) -> Format:
     if content[128:132] == b"DICM" or content.startswith(b"DICM"):
         return "DICOM"
     if content[4:8] == b"ftyp":
-        box = content[8 : min(int.from_bytes(content[:4]), 256)]
+        box = content[8 : min(int.from_bytes(content[:4]), SIGNATURE_BYTES)]
         for kind, brands in _BRANDS.items():
             if any(box[at : at + 4] in brands for at in range(0, len(box), 4)):
                 return kind
@@ -70,6 +72,15 @@ def is_plainly_everyday(content: bytes) -> bool:
         return is_everyday(recognise(content), content, most_chunks=100)
     except InvalidInputError:
         return False
+
+
+def may_be_deep(start: bytes) -> bool:
+    """Whether a file that starts so can have samples of more than 8 bits to scale."""
+    try:
+        kind = recognise(start)
+    except InvalidInputError:
+        return False
+    return kind in ("DICOM", "TIFF") or (kind == "PNG" and is_deep_png(start))
 
 
 def is_deep_png(content: bytes) -> bool:

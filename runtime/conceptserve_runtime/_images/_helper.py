@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from conceptserve_runtime._errors import InvalidInputError
 from conceptserve_runtime._images._pipe import receive, send
-from conceptserve_runtime._images._pipeline import decode
+from conceptserve_runtime._images._pipeline import decode, measure
 from conceptserve_runtime._images._refusals import undecodable
 from conceptserve_runtime._images._request import Request
 from conceptserve_runtime._preprocessing import Preprocessing
@@ -42,9 +42,11 @@ def _answer_one(replies: IO[bytes]) -> None:
 def _outcome(job: dict[str, Any], content: bytes) -> tuple[dict[str, Any], bytes]:
     preprocessing = job["preprocessing"] and Preprocessing(**job["preprocessing"])
     try:
-        pixels = decode(
-            content, Request(job["kind"], preprocessing, job["frame"], job["max_pixels"])
-        )
+        request = Request(job["kind"], preprocessing, job["frame"], job["max_pixels"])
+        if job["measure"]:
+            found = measure(content, request)
+            return {"range": found and found.model_dump()}, b""
+        pixels = decode(content, request)
     except ImportError as error:
         return {"missing": error.name or "a library"}, b""
     except MemoryError:

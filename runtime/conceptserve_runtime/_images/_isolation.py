@@ -20,6 +20,7 @@ from conceptserve_runtime._errors import ConceptError
 from conceptserve_runtime._images._pipe import receive, send
 from conceptserve_runtime._images._refusals import refusal, undecodable
 from conceptserve_runtime._images._request import Request
+from conceptserve_runtime._preprocessing import SampleRange
 
 #: For one file. It allows for 100 megapixels of JPEG 2000 on a slow core.
 TIME_LIMIT_S = 60.0
@@ -116,7 +117,19 @@ if hasattr(os, "register_at_fork"):  # A data loader's worker must not share its
 
 def decode_apart(content: bytes, request: Request) -> Pixels:
     """What `decode` gives in this process."""
+    reply, pixels = _ask(content, request, measure=False)
+    return np.frombuffer(pixels, dtype=np.uint8).reshape(reply["shape"])
+
+
+def measure_apart(content: bytes, request: Request) -> SampleRange | None:
+    """What `measure` gives in this process."""
+    found = _ask(content, request, measure=True)[0]["range"]
+    return SampleRange(**found) if found else None
+
+
+def _ask(content: bytes, request: Request, *, measure: bool) -> tuple[dict[str, Any], bytes]:
     job = {
+        "measure": measure,
         "kind": request.kind,
         "preprocessing": request.preprocessing and request.preprocessing.model_dump(),
         "frame": request.frame,
@@ -128,7 +141,7 @@ def decode_apart(content: bytes, request: Request) -> Pixels:
         raise _unavailable(f"{reply['missing']} cannot be imported")
     if "reason" in reply:
         raise refusal(reply["message"], reply["reason"], reply["field"])
-    return np.frombuffer(pixels, dtype=np.uint8).reshape(reply["shape"])
+    return reply, pixels
 
 
 def _unavailable(cause: str) -> ConceptError:

@@ -37,4 +37,4 @@ def _load(content: bytes, request: Request) -> Image.Image:
     pixels = image.width * image.height
     if request.preprocessing and (side := least_useful_side(request.preprocessing, pixels)):
         image.draft(None, (side, side))
-    return load_upright(image)
+    return load_upright(image, request)

@@ -3,8 +3,10 @@
 import io
 import warnings
 
+import numpy as np
 from PIL import ExifTags, Image
 
+from conceptserve_runtime._images._depth import from_samples
 from conceptserve_runtime._images._request import Request, check_size
 
 _UPRIGHT = {
@@ -29,7 +31,7 @@ def decode(content: bytes, request: Request) -> Image.Image:
     if frame := request.choose_frame(getattr(image, "n_frames", 1)):
         image.seek(frame)
         check_size(*image.size, request.max_pixels)
-    return load_upright(image)
+    return load_upright(image, request)
 
 
 def open_checked(content: bytes, request: Request) -> Image.Image:
@@ -47,10 +49,15 @@ def open_header(content: bytes, request: Request) -> Image.Image:
     return Image.open(io.BytesIO(content), formats=[request.kind])
 
 
-def load_upright(image: Image.Image) -> Image.Image:
+def load_upright(image: Image.Image, request: Request) -> Image.Image:
     """Loads first, by when a decoder that turns the picture itself has removed the tag."""
     image.load()
-    return turned(image, orientation_of(image))
+    upright = turned(image, orientation_of(image))
+    if not upright.mode.startswith(("I", "F")):
+        return upright
+    scaled = from_samples(np.asarray(upright), request.scale)
+    scaled.info["icc_profile"] = image.info.get("icc_profile")
+    return scaled
 
 
 def orientation_of(image: Image.Image) -> int:

@@ -1,6 +1,9 @@
 """From a file to the encoder's pixels, in this process."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from types import ModuleType
 
@@ -10,10 +13,11 @@ from PIL import Image
 from conceptserve_runtime._arrays import Pixels
 from conceptserve_runtime._errors import InvalidInputError
 from conceptserve_runtime._images._colour import flatten
+from conceptserve_runtime._images._ranges import Gauge
 from conceptserve_runtime._images._refusals import truncated, undecodable
 from conceptserve_runtime._images._request import Request, too_large
 from conceptserve_runtime._images._resize import fit
-from conceptserve_runtime._preprocessing import Preprocessing
+from conceptserve_runtime._preprocessing import Preprocessing, SampleRange
 
 # Each module has `decode(content, request)`, which gives an upright Pillow image. They are loaded
 # on demand, as some bring large libraries.
@@ -23,8 +27,22 @@ _MODULES = {"JPEG": "_jpeg", "PNG": "_png", "TIFF": "_tiff", "HEIC": "_heic", "D
 def decode(content: bytes, request: Request) -> Pixels:
     """Raises only errors that say what is wrong with the file."""
     decoder = _decoder(request.kind)
-    try:
+    with _refusing(request):
         return finish(decoder.decode(content, request), request.preprocessing)
+
+
+def measure(content: bytes, request: Request) -> SampleRange | None:
+    """The range of the picture's samples; None if it needs none to be shown."""
+    decoder, gauge = _decoder(request.kind), Gauge()
+    with _refusing(request):
+        decoder.decode(content, replace(request, gauge=gauge))
+    return gauge.found
+
+
+@contextmanager
+def _refusing(request: Request) -> Iterator[None]:
+    try:
+        yield
     except (InvalidInputError, MemoryError, ImportError):
         raise
     except Image.DecompressionBombError:

@@ -19,6 +19,6 @@ def decode(content: bytes, request: Request) -> Image.Image:
 
     request.choose_frame(1)
     header.load()  # Finds a cut-off file, and EXIF that comes after the pixels.
-    image = from_samples(imagecodecs.png_decode(content))
+    image = from_samples(imagecodecs.png_decode(content), request.scale)
     image.info["icc_profile"] = header.info.get("icc_profile")
     return _pillow.turned(image, _pillow.orientation_of(header))

@@ -3,14 +3,15 @@
 from PIL import Image
 
 from conceptserve_runtime._errors import InvalidInputError
-from conceptserve_runtime._images._depth import Samples, from_samples
+from conceptserve_runtime._images._depth import from_samples
+from conceptserve_runtime._images._ranges import Samples, Scale
 from conceptserve_runtime._images._refusals import refusal
 from conceptserve_runtime._images._request import check_size
 
 _TYPES = ("uint8", "uint16", "int16", "float32")
 
 
-def from_array(array: Samples, max_pixels: int) -> Image.Image:
+def from_array(array: Samples, scale: Scale, max_pixels: int) -> Image.Image:
     """Scaled as the samples of a file would be."""
     if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (3,), (4,)) or not array.size:
         raise _invalid(
@@ -21,10 +22,10 @@ def from_array(array: Samples, max_pixels: int) -> Image.Image:
         raise _invalid(f"are {array.dtype.name}. Give {', '.join(_TYPES)}")
     try:
         check_size(array.shape[1], array.shape[0], max_pixels)
-        return from_samples(array)
+        return from_samples(array, scale)
     except InvalidInputError as error:
         raise refusal(error.message, error.reason, "pixels") from None
 
 
 def _invalid(problem: str) -> InvalidInputError:
-    return refusal(f"The pixels {problem}.", "INVALID_PIXELS", "pixels")
+    return refusal(f"The pixels {problem}.", "PIXELS_INVALID", "pixels")

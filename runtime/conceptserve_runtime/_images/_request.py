@@ -1,10 +1,11 @@
 """What a decoder is asked for, and the limits that it checks before it allocates pixels."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from conceptserve_runtime._errors import quoted
 from conceptserve_runtime._images._formats import Format
+from conceptserve_runtime._images._ranges import Gauge, Scale
 from conceptserve_runtime._images._refusals import refusal, undecodable
 from conceptserve_runtime._preprocessing import Preprocessing
 
@@ -21,6 +22,7 @@ class Request:
     preprocessing: Preprocessing | None
     frame: int | None
     max_pixels: int
+    gauge: Gauge | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.frame is not None:
@@ -28,6 +30,11 @@ class Request:
                 message = f"A frame is a whole number, counted from 0, not {quoted(self.frame)}."
                 raise refusal(message, "FRAME_OUT_OF_RANGE", "frame")
             object.__setattr__(self, "frame", operator.index(self.frame))
+
+    @property
+    def scale(self) -> Scale:
+        """For samples of more than 8 bits."""
+        return self.gauge or Scale(self.preprocessing)
 
     def choose_frame(self, count: int) -> int:
         """Never the first by default: the finding may be in another."""

@@ -9,9 +9,10 @@ from pydicom import uid
 from pydicom.dataset import Dataset
 from pydicom.pixels.processing import apply_color_lut
 
-from conceptserve_runtime._images._depth import Samples, from_samples, to_bytes
+from conceptserve_runtime._images._depth import from_samples, to_bytes
 from conceptserve_runtime._images._dicom._frames import count_frames, decode_frame
 from conceptserve_runtime._images._dicom._grey import displayed_grey
+from conceptserve_runtime._images._ranges import Depth, Samples
 from conceptserve_runtime._images._refusals import undecodable
 from conceptserve_runtime._images._request import Request, check_size
 
@@ -30,11 +31,11 @@ def decode(content: bytes, request: Request) -> Image.Image:
     samples = decode_frame(dataset, frame)
 
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
-        image = from_samples(_palette_colours(samples, dataset))
+        image = Image.fromarray(_palette_colours(samples, dataset))
     elif samples.ndim == 3:
-        image = from_samples(samples)
+        image = from_samples(samples, request.scale, Depth.of(samples, dataset.get("BitsStored")))
     else:
-        return Image.fromarray(displayed_grey(samples, dataset, frame))
+        return Image.fromarray(displayed_grey(samples, dataset, frame, request.scale))
     image.info["icc_profile"] = (dataset.get("OpticalPathSequence") or [dataset])[0].get(
         "ICCProfile"
     )

@@ -10,10 +10,10 @@ from pydicom.encaps import encapsulate, generate_frames, get_frame
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.utils import pixel_array
 
-from conceptserve_runtime._images._depth import Samples
 from conceptserve_runtime._images._dicom import _plugin
 from conceptserve_runtime._images._jpeg import BAIT
 from conceptserve_runtime._images._jpeg_layout import END, read_layout
+from conceptserve_runtime._images._ranges import Samples
 from conceptserve_runtime._images._refusals import truncated, undecodable
 
 # Always named: with pylibjpeg installed, pydicom would pick a plugin that pads a cut-off stream.

@@ -6,11 +6,12 @@ import numpy as np
 from pydicom.dataset import Dataset
 
 from conceptserve_runtime._arrays import Pixels
-from conceptserve_runtime._images._depth import Samples, extremes, to_bytes
+from conceptserve_runtime._images._depth import to_bytes
+from conceptserve_runtime._images._ranges import RESCALED, Depth, Samples, Scale, extremes
 
 
-def displayed_grey(stored: Samples, dataset: Dataset, frame: int) -> Pixels:
-    """With no window, 8-bit samples stay as they are and deeper ones fill the range."""
+def displayed_grey(stored: Samples, dataset: Dataset, frame: int, scale: Scale) -> Pixels:
+    """With no window, 8-bit samples stay as they are and deeper ones go by `scale`."""
     modality = _holder(dataset, frame, "PixelValueTransformationSequence")
     voi = _holder(dataset, frame, "FrameVOILUTSequence")
     values = _modality(stored, modality, dataset)
@@ -23,7 +24,10 @@ def displayed_grey(stored: Samples, dataset: Dataset, frame: int) -> Pixels:
         grey = stored
     else:
         content = values[~_is_padding(stored, dataset)]
-        grey = to_bytes(values, *extremes(content if content.size else values))
+        content = content if content.size else values
+        extremes(values)
+        fixed = scale.fixed_ends(content, _depth(stored, modality, dataset))
+        grey = to_bytes(values, *fixed or extremes(content))
 
     if tables := dataset.get("PresentationLUTSequence"):
         entries = tables[0].LUTDescriptor[0] or 2**16
@@ -63,6 +67,19 @@ def _modality(stored: Samples, holder: Dataset, dataset: Dataset) -> Samples:
     if (slope, intercept) == (1, 0):
         return stored
     return stored * np.float32(slope) + np.float32(intercept)
+
+
+def _depth(stored: Samples, modality: Dataset, dataset: Dataset) -> Depth:
+    """Rescaled values compare between files, however many bits each stores them in."""
+    depth = Depth.of(stored, dataset.get("BitsStored"))
+    if depth.stated is None:
+        return depth
+    if tables := modality.get("ModalityLUTSequence"):
+        stated = extremes(_entries(tables[0], dataset))
+    else:
+        stated = extremes(_modality(np.array(depth.stated), modality, dataset))
+    is_rescaled = stated != depth.stated or dataset.get("Modality") == "CT"
+    return Depth(RESCALED if depth.kind and is_rescaled else depth.kind, stated)
 
 
 def _window(values: Samples, centre: float, width: float, function: object) -> Pixels:
