@@ -60,6 +60,8 @@ class PredictionReader:
             advice["explanation"] = _read_explanation(reply.explanation, concepts)
         if reply.rule:
             advice["rule"] = {literal.concept: literal.present for literal in reply.rule}
+        if reply.missing:
+            advice["missing"] = tuple(reply.missing)
         if reply.recalled:
             advice["recalled"] = tuple(map(read_entry, reply.recalled))
         return Prediction(

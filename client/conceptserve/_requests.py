@@ -17,13 +17,15 @@ from conceptserve.v1 import concept_service_pb2 as pb
 Image = str | os.PathLike[str] | bytes | bytearray | memoryview | Array
 Value = bool | SupportsFloat | str
 Values = Mapping[str, Value]
+#: None is a missing value.
+Features = Mapping[str, Value | None]
 Correctable = (
     pb.PredictRequest | pb.InterveneRequest | pb.CounterfactualRequest | pb.RememberRequest
 )
 
 
 def predict_request(
-    image: Image | None, features: Values | None, model: str | None, frame: int | None
+    image: Image | None, features: Features | None, model: str | None, frame: int | None
 ) -> pb.PredictRequest:
     """The request for one input. Reads the file, if `image` is a path."""
     if (image is None) == (features is None):
@@ -43,8 +45,9 @@ def predict_request(
     elif features is not None:
         request.features.SetInParent()
         for name, value in features.items():
-            plain = _plain(name, value, "INVALID_FEATURE_VALUE", "features")
-            request.features[text(name)] = plain
+            request.features[text(name)] = (
+                None if value is None else _plain(name, value, "INVALID_FEATURE_VALUE", "features")
+            )
     return request
 
 

@@ -95,6 +95,8 @@ class Prediction:
     explanation: Explanation | None = None
     #: For `recall=`: entries for similar inputs, the closest first. None has been applied.
     recalled: tuple[MemoryEntry, ...] = ()
+    #: The features that had no value, and that the model imputed.
+    missing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

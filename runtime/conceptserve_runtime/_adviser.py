@@ -13,6 +13,7 @@ from conceptserve_runtime._errors import InvalidInputError, PreconditionError, q
 from conceptserve_runtime._explanations import Explanation, explain
 from conceptserve_runtime._modes import Decisions
 from conceptserve_runtime._policies import Ranker, Strategy
+from conceptserve_runtime._spelling import same_name
 from conceptserve_runtime._state import Encoded
 from conceptserve_runtime._what_if import WhatIf
 
@@ -110,7 +111,7 @@ class Adviser:
         return verified(()) or next(filter(None, map(pruned, searched)), None)
 
     def _class(self, name: str, field: str) -> int:
-        if (index := self._class_index.get(name)) is None:
+        if (index := self._class_index.get(same_name(name, self._class_index) or name)) is None:
             hint = suggestion(str(name), self._class_index, "GetModel lists its classes.")
             raise InvalidInputError(
                 f"This model has no class {quoted(name)}. {hint}",

@@ -47,6 +47,8 @@ class Answer:
     #: From a model that answers through rules: the concepts that its rule for the label needs
     #: present or absent. None if it has no such rule that holds.
     rule: dict[str, bool] | None = None
+    #: The features that had no value, and that the model imputed.
+    missing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,7 @@ class Outcome:
     mode: Mode
     shift_score: float | None
     rule: dict[str, bool] | None = None
+    missing: tuple[str, ...] = ()
 
     @property
     def shifted(self) -> bool:
@@ -98,4 +101,5 @@ class Outcome:
             low_confidence=self.is_below(min_confidence),
             overruled=self.overruled,
             rule=self.rule,
+            missing=self.missing,
         )

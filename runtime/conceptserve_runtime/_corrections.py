@@ -9,6 +9,7 @@ import numpy as np
 from conceptserve_runtime._arrays import Floats, Row
 from conceptserve_runtime._errors import InvalidInputError, quoted, suggestion
 from conceptserve_runtime._schema import GROUP_SEPARATOR, Group, Schema
+from conceptserve_runtime._spelling import same_name, same_value
 
 CorrectionValue = bool | float | str
 Corrections = Mapping[str, CorrectionValue] | Iterable[tuple[str, CorrectionValue]]
@@ -101,12 +102,18 @@ def _not_judged(schema: Schema, name: str, given: str) -> tuple[int, ...]:
     """The columns of the concept or the whole group, if `given` says "cannot judge"."""
     if given.strip().casefold() not in _CANNOT_JUDGE_WORDS:
         return ()
+    name = _known(schema, name)
     if name in schema.concept_index:
         return (schema.concept_index[name],)
     # A group may have a member that is really called so.
     if name in schema.group_index and name + GROUP_SEPARATOR + given not in schema.concept_index:
         return schema.group_columns[schema.group_index[name]]
     return ()
+
+
+def _known(schema: Schema, name: str) -> str:
+    """The concept or group as the model spells it; or `name`, if there is none."""
+    return same_name(name, schema.concept_index) or same_name(name, schema.group_index) or name
 
 
 def _duplicate(concept: str, field: str) -> InvalidInputError:
@@ -119,6 +126,7 @@ def _duplicate(concept: str, field: str) -> InvalidInputError:
 
 
 def _parse(schema: Schema, name: str, given: CorrectionValue, field: str) -> tuple[int, float]:
+    name = _known(schema, name)
     if (column := schema.concept_index.get(name)) is not None:
         return column, _probability(name, given, field)
     if (index := schema.group_index.get(name)) is not None:
@@ -165,11 +173,8 @@ def _member(group: Group, given: CorrectionValue, field: str) -> str:
     members = {c.removeprefix(group.name + GROUP_SEPARATOR): c for c in group.concepts}
     text = f"{given:.15g}" if isinstance(given, float) else str(given).strip()
     text = text.removeprefix(group.name + GROUP_SEPARATOR)
-    if text in members:
-        return members[text]
-    alike = [concept for member, concept in members.items() if member.casefold() == text.casefold()]
-    if len(alike) == 1:
-        return alike[0]
+    if (member := same_value(text, members)) is not None:
+        return members[member]
     listed = quoted(list(members), limit=600)
     raise InvalidInputError(
         f"{group.name!r} has no member {quoted(given)}. "

@@ -33,6 +33,9 @@ from conceptserve_runtime._sessions import Device, GpuOptions
 from conceptserve_runtime._situation import Situation
 from conceptserve_runtime._state import Encoded, damaged_state
 
+# Kept in the state beside the encoder's outputs: 1 for each feature that had no value.
+_MISSING = "missing"
+
 
 @dataclass(frozen=True, slots=True)
 class Prepared:
@@ -70,7 +73,10 @@ class Engine:
         if self.decider.has_guard:
             self._output_sizes[UNCORRECTED] = len(self.manifest.classes)
         self._head_reads = [name for name in self._output_sizes if name != "embedding"]
-        self._features = FeatureReader(self.manifest.feature_names)
+        names, allow_missing = self.manifest.feature_names, self.manifest.allow_missing
+        self._features = FeatureReader(names, allow_missing=allow_missing)
+        if allow_missing:
+            self._output_sizes[_MISSING] = len(names)
 
     def prepare(
         self,
@@ -115,6 +121,8 @@ class Engine:
         if not all(np.isfinite(values).all() for values in outputs.values()):
             raise _overflow(self.manifest.input_name)
         outputs = self.decider.complete(outputs)
+        if self.manifest.allow_missing:
+            outputs[_MISSING] = np.isnan(inputs).astype(np.float32)
         rows = {name: np.ascontiguousarray(values, np.float32) for name, values in outputs.items()}
         return [
             Encoded(
@@ -174,6 +182,9 @@ class Engine:
                 repeat(None) if scores is None else scores.ravel().tolist(),
             )
         )
+        if self.manifest.allow_missing:
+            for outcome, review in zip(outcomes, batch, strict=True):
+                outcome.missing = self._features.names_of(review.encoded.outputs[_MISSING])
         if decisions.rule_literals is not None:
             for outcome, literals in zip(outcomes, decisions.rule_literals, strict=True):
                 of_label = literals[outcome.label_index]

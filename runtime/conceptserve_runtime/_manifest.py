@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_runtime._schema import Schema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
 ENCODER_FILE = "encoder.onnx"
 HEAD_FILE = "head.onnx"
@@ -43,6 +43,8 @@ class Manifest(Schema):
     # Exactly one of the next two is set: the encoder takes an image, or a row of features.
     preprocessing: Preprocessing | None = None
     feature_names: tuple[str, ...] = ()
+    # Whether the encoder imputes a feature that is NaN.
+    allow_missing: bool = False
     # The optional graph inputs and outputs that this bundle has.
     extras: tuple[str, ...] = ()
     # For a model that answers through rules.
@@ -51,6 +53,8 @@ class Manifest(Schema):
     concept_columns: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     # In a guarded answer, the corrected head's weight against that of Bayes' rule.
     guard_head_weight: float = Field(default=0.5, ge=0, le=1)
+    # How likely the model is to be reliable on a flagged input. None in format 1.
+    flagged_reliability: float | None = Field(default=None, gt=0, lt=1)
     # How far a probability in the self-test may be from the stored one.
     selftest_tolerance: float = Field(default=1e-3, gt=0, lt=1)
     files: dict[str, str] = Field(default_factory=dict)

@@ -8,9 +8,10 @@ from functools import lru_cache
 import numpy as np
 
 from conceptserve_runtime._arrays import Floats, softmax
+from conceptserve_runtime._beliefs import Beliefs
 from conceptserve_runtime._errors import InvalidInputError, PreconditionError, quoted
 from conceptserve_runtime._graphs import PROBABILITIES, Graphs
-from conceptserve_runtime._guard import guard
+from conceptserve_runtime._guard import Guard
 from conceptserve_runtime._situation import Situation
 
 # Kept beside the encoder's outputs, so that a guarded correction costs one row of the head.
@@ -49,6 +50,7 @@ class Decider:
         self._graphs = graphs
         self.extras = frozenset(graphs.manifest.extras)
         self.classes = len(graphs.manifest.classes)
+        self.beliefs, self._guard = Beliefs(graphs.manifest), Guard.of(graphs.manifest)
         self.has_guard = {"evidence_logits", "shift_score"} <= self.extras
         # A head with no probabilities of its own gives logits.
         self._gives_logits = "class_probs" not in self.extras
@@ -101,15 +103,16 @@ class Decider:
             with np.errstate(all="ignore"):
                 outputs |= {name: softmax(outputs[name]) for name in outputs.keys() & self._scores}
         answer = head_probs = outputs[of_head]
-        if mode is Mode.AS_TRAINED:
-            trust = _ones(len(mask))
-        elif mode is Mode.CORRECTIONS_ONLY:
+        if mode is Mode.CORRECTIONS_ONLY:
             answer, trust = outputs[of_evidence], np.zeros(len(mask), np.float32)
+        elif mode is Mode.AS_TRAINED or not mask.any():
+            trust = _ones(len(mask))
         else:
-            answer, trust = self.guarded(encodings, head_probs, outputs[of_evidence])
-        return Decisions(
-            answer, outputs["concepts"], trust, head_probs, outputs.get("rule_literals")
-        )
+            said = mask * optional["stated"] if "stated" in optional else mask
+            surprise = self.beliefs.surprises(encodings["concept_probs"], said, values).sum(axis=1)
+            answer, trust = self.guarded(encodings, head_probs, outputs[of_evidence], surprise)
+        concepts = self.beliefs.shares(outputs["concepts"], mask)
+        return Decisions(answer, concepts, trust, head_probs, outputs.get("rule_literals"))
 
     def answer(self, situation: Situation, mode: Mode) -> Decisions:
         """`decide`, with the optional inputs that this head has."""
@@ -129,14 +132,17 @@ class Decider:
         return self.run(situation, outputs, **switch)
 
     def guarded(
-        self, encodings: Mapping[str, Floats], after: Floats, evidence: Floats
+        self, encodings: Mapping[str, Floats], after: Floats, evidence: Floats, surprise: Floats
     ) -> tuple[Floats, Floats]:
-        """The guard's answers and trust, for [N, L], or for [N, H, L] with H variants of each."""
+        """The guard's answers and trust, for [N, L], or for [N, H, L] with H variants of each.
+
+        `surprise` is [N], or [N, H].
+        """
         before, shift_score = encodings[UNCORRECTED], encodings["shift_score"].reshape(-1, 1)
         if after.ndim == 3:
             before, shift_score = before[:, None], shift_score[:, None]
-        weight = self._graphs.manifest.guard_head_weight
-        return guard(before, after, evidence, self.prior(encodings), shift_score, weight)
+        prior = self.prior(encodings)
+        return self._guard.weigh(before, after, evidence, prior, shift_score, surprise[..., None])
 
     def prior(self, encodings: Mapping[str, Floats]) -> Floats:
         """[1, L]: the evidence classifier with no evidence. Any encodings give the same."""

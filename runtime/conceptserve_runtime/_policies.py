@@ -17,6 +17,7 @@ from conceptserve_runtime._errors import InvalidInputError, PreconditionError, q
 from conceptserve_runtime._modes import Decisions, Mode
 from conceptserve_runtime._schema import Schema
 from conceptserve_runtime._situation import Situation
+from conceptserve_runtime._spelling import same_name
 from conceptserve_runtime._what_if import WhatIf
 
 
@@ -142,10 +143,10 @@ class Ranker:
         if not 0 <= weight <= 1e6:
             raise _invalid_cost(f"The cost weight must be from 0 to a million, not {weight}.")
         by_group = np.zeros(len(groups))
-        for name, cost in costs.items():
-            if name not in groups:
-                hint = suggestion(str(name), groups, "GetModel lists its groups.")
-                raise _invalid_cost(f"This model has no group {quoted(name)}. {hint}")
+        for spelt, cost in costs.items():
+            if (name := same_name(spelt, groups)) is None:
+                hint = suggestion(str(spelt), groups, "GetModel lists its groups.")
+                raise _invalid_cost(f"This model has no group {quoted(spelt)}. {hint}")
             if not 0 <= cost < math.inf:
                 raise _invalid_cost(f"The cost of {name!r} must be 0 or more, not {cost}.")
             by_group[groups[name]] = cost

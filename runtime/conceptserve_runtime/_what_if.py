@@ -85,7 +85,18 @@ class WhatIf:
         after = _floored_softmax(logits)
         if evidence is None:
             return after
-        return self.decider.guarded(situation.encodings, after, evidence)[0]
+        surprise = self._surprise_after_candidates(situation)
+        return self.decider.guarded(situation.encodings, after, evidence, surprise)[0]
+
+    def _surprise_after_candidates(self, situation: Situation) -> Floats:
+        """[N, H]: that of the other questions, and how unlikely the model found the candidate."""
+        beliefs, questions = self.decider.beliefs, self.questions
+        predicted, said = situation.encodings["concept_probs"], situation.said.astype(np.float32)
+        so_far = beliefs.surprises(predicted, said, situation.values)[..., None]
+        others = questions.without_question(so_far.sum(axis=1), so_far)[..., 0]
+        own = np.abs(questions.value - beliefs.shares(predicted)[:, questions.column])
+        surprise: Floats = np.maximum(others, 0) + own
+        return surprise
 
     def _likelihood_of_candidates(self, situation: Situation) -> Floats:
         """[H, L]: what each candidate says of the classes by itself. The same for any input."""

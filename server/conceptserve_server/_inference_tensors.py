@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from types import NoneType
 from typing import Any
 
 from conceptserve.v1 import concept_service_pb2 as pb
@@ -78,7 +79,8 @@ def _json_object(tensor: oip.InferTensor, raw: bytes | None) -> dict[str, Any]:
         json.dumps(fields, ensure_ascii=False).encode()  # Protobuf takes no lone surrogate.
     except (ValueError, RecursionError):
         fields = None
-    if isinstance(fields, dict) and all(isinstance(v, bool | float | str) for v in fields.values()):
+    scalars = (bool, float, str, NoneType) if tensor.name == "features" else (bool, float, str)
+    if isinstance(fields, dict) and all(isinstance(value, scalars) for value in fields.values()):
         return fields
     raise invalid_tensor(
         f"`{tensor.name}` must be a JSON object of numbers, booleans and text, of at most 1 MiB"

@@ -15,7 +15,7 @@ from conceptserve_runtime._manifest import Manifest
 from conceptserve_runtime._modes import Mode
 from conceptserve_server._wire import length_delimited
 
-_SCALAR_KINDS = ("number_value", "string_value", "bool_value")
+_SCALAR_KINDS = ("number_value", "string_value", "bool_value", "null_value")
 _MODE_NUMBERS = {mode: getattr(pb, f"MODE_{mode.name}") for mode in Mode}
 _MODES = {pb.MODE_UNSPECIFIED: None} | {number: mode for mode, number in _MODE_NUMBERS.items()}
 _DEFAULT_PAGE_SIZE = 100
@@ -38,17 +38,17 @@ def read_page_size(asked: int) -> int:
 
 def read_features(features: Struct, manifest: Manifest) -> dict[str, FeatureValue]:
     """A row's values by name."""
-    row = {}
+    row: dict[str, FeatureValue] = {}
     for name, value in features.fields.items():
         kind = value.WhichOneof("kind")
         if kind is None or kind not in _SCALAR_KINDS:
             raise InvalidInputError(
-                f"The feature {quoted(name)} must be a number, a boolean or text.",
+                f"The feature {quoted(name)} must be a number, a boolean, text or null.",
                 reason="INVALID_FEATURE_VALUE",
                 field="features",
                 metadata={"feature": name},
             )
-        row[name] = getattr(value, kind)
+        row[name] = None if kind == "null_value" else getattr(value, kind)
         # One too many is enough for the runtime to name; a million would hold up the loop.
         if len(row) > 2 * len(manifest.feature_names):
             break
@@ -106,6 +106,8 @@ def write_prediction(
         reply.overruled = True
     if outcome.is_below(min_confidence):
         reply.low_confidence = True
+    if outcome.missing:
+        reply.missing.extend(outcome.missing)
     if outcome.rule:
         reply.rule.extend(pb.Literal(concept=c, present=p) for c, p in outcome.rule.items())
     if known_model_id == manifest.model_id:
@@ -143,6 +145,8 @@ def describe_model(engine: Engine, has_memory: bool) -> pb.Model:
     )
     if engine.decider.has_guard:
         model.capabilities.append("guard")
+    if manifest.allow_missing:
+        model.capabilities.append("missing_values")
     if has_memory and "embedding" in manifest.extras:
         model.capabilities.append("memory")
     if manifest.preprocessing:
