@@ -1,7 +1,7 @@
 """What the text in a cell, or in a whole column, stands for."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -35,7 +35,7 @@ def refuse_id(column: Column, advice: str) -> None:
 
 
 def refuse_respelling(column: Column) -> None:
-    """Refuses "Big" beside "big", which would silently be two. Single letters may well be."""
+    """Refuses "Big" beside "big", which would silently be two. Genotypes "Aa" and "aa" are."""
     first_spelling: dict[str, str] = {}
     for value in column.known:
         if len(value) > 2 and (first := first_spelling.setdefault(name_key(value), value)) != value:
@@ -44,10 +44,17 @@ def refuse_respelling(column: Column) -> None:
             raise column.cell_error(rarer, problem, "SPELLING_DIFFERS")
 
 
+def in_order(values: Collection[str]) -> list[str]:
+    """By value if all are numbers, and else by name."""
+    amounts = {text: amount for text in values if (amount := as_number(text)) is not None}
+    by_name = sorted(values)
+    return sorted(by_name, key=amounts.__getitem__) if len(amounts) == len(values) else by_name
+
+
 def member_names(column: Column) -> list[str]:
-    """`column::value` for each value of a text column, sorted."""
+    """`column::value` for each value of a text column, in order."""
     refuse_respelling(column)
-    return [column.name + GROUP_SEPARATOR + value for value in sorted(column.known)]
+    return [column.name + GROUP_SEPARATOR + value for value in in_order(column.known)]
 
 
 def numbers(column: Column) -> Floats:

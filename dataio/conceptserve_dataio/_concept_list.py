@@ -17,14 +17,16 @@ _log = logging.getLogger(__name__)
 _HEADERS = {"concept", "concepts", "name", "names", "group", "groups", "column", "columns"}
 
 
-def chosen_names(choice: Path | Sequence[str], offered: Iterable[str]) -> list[str]:
+def chosen_names(
+    choice: Path | Sequence[str], offered: Iterable[str], encoding: str | None
+) -> list[str]:
     """Each name of `choice` as it is spelt in `offered`."""
     known = _Known(offered)
     if not isinstance(choice, str | Path):
         return [known.require(name, "") for name in choice if name.strip()]
 
     path = Path(choice)
-    rows = _rows(path, known)
+    rows = _rows(path, known, encoding)
     if not rows:
         raise InvalidInputError(f"{path} names no concept.", reason="UNKNOWN_CONCEPT")
     first = next((at for at, (_, cells) in enumerate(rows) if any(map(known.find, cells))), 0)
@@ -53,12 +55,12 @@ class _Known:
         )
 
 
-def _rows(path: Path, known: _Known) -> list[tuple[int, list[str]]]:
+def _rows(path: Path, known: _Known, encoding: str | None) -> list[tuple[int, list[str]]]:
     content = read_file(path)
     if is_workbook(content):
         rows = list(workbook_rows(path, content, known.names))
     else:
-        lines = enumerate(map(str.strip, open_text(path, content)), start=1)
+        lines = enumerate(map(str.strip, open_text(path, content, encoding)), start=1)
         rows = [
             (n, _split(line, known)) for n, line in lines if known.find(line) or line[:1] != "#"
         ]

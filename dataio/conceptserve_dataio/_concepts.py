@@ -1,6 +1,6 @@
 """The concept columns: which concepts they stand for, and each row's values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +43,9 @@ _GAP_WORDS = {
 Choice = Path | Sequence[str] | None
 
 
-def choose_columns(columns: Sequence[Column], choice: Choice) -> dict[Column, set[str] | None]:
+def choose_columns(
+    columns: Sequence[Column], choice: Choice, encoding: str | None
+) -> dict[Column, set[str] | None]:
     """The columns that `choice` names, each with the concepts to keep of it, or None for all.
 
     `choice` holds names of concepts, columns or groups; None takes them all.
@@ -56,7 +58,7 @@ def choose_columns(columns: Sequence[Column], choice: Choice) -> dict[Column, se
         if len(column.known) <= MOST_CATEGORIES and not all(map(is_truth, column.known))
     }
     offered = {name for column in columns for name in (column.name, _group(column.name))}
-    chosen = set(chosen_names(choice, offered.union(*members.values())))
+    chosen = set(chosen_names(choice, offered.union(*members.values()), encoding))
     kept: dict[Column, set[str] | None] = {}
     for column in columns:
         if not chosen.isdisjoint({column.name, _group(column.name)}):
@@ -66,11 +68,11 @@ def choose_columns(columns: Sequence[Column], choice: Choice) -> dict[Column, se
     return kept
 
 
-def infer_concepts(columns: Sequence[Column], choice: Choice) -> tuple[list[str], list[str]]:
-    """The concepts in the columns' order, and the names of the exclusive groups."""
+def infer_concepts(chosen: Mapping[Column, set[str] | None]) -> tuple[list[str], list[str]]:
+    """The concepts of what `choose_columns` gave, in order, and the names of the exclusive groups."""
     concepts: list[str] = []
     exclusive: list[str] = []
-    for column, some in choose_columns(columns, choice).items():
+    for column, some in chosen.items():
         names = concepts_of(column)
         kept = [name for name in names if some is None or name in some]
         concepts += kept

@@ -1,28 +1,31 @@
 """A file of inputs to predict for. It has no labels, and a bad cell costs only its own row."""
 
 import json
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from conceptserve_dataio._features import measurements_by_value
 from conceptserve_dataio._table import Table, name_key
-from conceptserve_dataio._table_file import read_table
-from conceptserve_dataio._text import open_text
-from conceptserve_dataio._workbook import is_workbook
+from conceptserve_dataio._table_file import open_table, parse_table
 from conceptserve_runtime._errors import InvalidInputError
-from conceptserve_runtime._model import read_file
 from conceptserve_runtime._schema import GROUP_SEPARATOR
 
+_NOT_SPACE = re.compile(r"\S")
 
-def read_feature_rows(path: Path, names: Collection[str]) -> list[dict[str, Any]]:
+
+def read_feature_rows(
+    path: Path, names: Collection[str], encoding: str | None = None
+) -> list[dict[str, Any]]:
     """Each row's cells in the columns `names`. Others are dropped, so a training table will do."""
-    content = read_file(path)
     try:
-        text = "" if is_workbook(content) else open_text(path, content).read().lstrip()
-        if text.startswith(("{", "[")):
-            return _json_rows(path, text, names)
-        return _table_rows(read_table(path, names), names)
+        content = open_table(path, encoding)
+        if not isinstance(content, bytes):
+            if (text := content.read()).lstrip().startswith(("{", "[")):
+                return _json_rows(path, text, names)
+            content.seek(0)
+        return _table_rows(parse_table(path, content, names), names)
     except InvalidInputError as error:
         if error.reason not in ("TEXT_UNREADABLE", "TABLE_MALFORMED"):
             raise
@@ -48,14 +51,22 @@ def _table_rows(table: Table, names: Collection[str]) -> list[dict[str, Any]]:
 
 def _json_rows(path: Path, text: str, names: Collection[str]) -> list[dict[str, Any]]:
     try:
-        parsed = json.loads(text)
+        values = list(_json_values(text))
     except (ValueError, RecursionError) as error:
         raise _not_a_table(f"{path} is not valid JSON ({error}).") from None
-    rows = parsed if isinstance(parsed, list) else [parsed]
+    rows = [row for value in values for row in (value if isinstance(value, list) else [value])]
     if not rows or not all(isinstance(row, dict) for row in rows):
         raise _not_a_table(f"{path} has no rows of named values.")
     spelt = {name_key(name): name for name in names}
     return [{spelt[name_key(k)]: v for k, v in row.items() if name_key(k) in spelt} for row in rows]
+
+
+def _json_values(text: str) -> Iterator[Any]:
+    """The one value of a JSON file, or each of a JSON Lines file."""
+    decoder, at = json.JSONDecoder(), 0
+    while start := _NOT_SPACE.search(text, at):
+        value, at = decoder.raw_decode(text, start.start())
+        yield value
 
 
 def _not_a_table(cause: str) -> InvalidInputError:

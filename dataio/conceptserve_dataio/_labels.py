@@ -5,15 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from conceptserve_dataio._cells import refuse_respelling
+from conceptserve_dataio._cells import in_order, refuse_respelling
 from conceptserve_dataio._numbers import as_number
 from conceptserve_dataio._table import Column, Table
 from conceptserve_runtime._arrays import Indices
 from conceptserve_runtime._errors import InvalidInputError, quoted, suggestion
+from conceptserve_runtime._features import is_missing_number
 
 _ONE_LABEL = "A task has one label per row, out of two or more classes."
 _NO_GAPS = "Every row needs a label."
 _LABEL_LIKE_NAME = re.compile(r"labels?(::.+|[ _]?\d+|_.+)", re.IGNORECASE)
+_JOINER = re.compile(r",? and |[,+&\n]")
 # More whole numbers than this, most of them rare, are a measurement and not class codes.
 _MANY_NUMBERS = 20
 
@@ -31,14 +33,20 @@ def label_column(table: Table) -> Column:
 
 
 def infer_classes(column: Column) -> list[str]:
-    """The sorted classes."""
+    """The classes, by value if they are numbers, and else by name."""
     column.require_filled(_NO_GAPS)
+    _refuse_missing(column)
     _refuse_multi_label(column)
     _refuse_graded(column)
     refuse_respelling(column)
     if len(column.values) < 2:
         raise column.error(f"every row is {quoted(column.values[0])}. {_ONE_LABEL}", "ONE_CLASS")
-    return sorted(column.values)
+    return in_order(column.values)
+
+
+def parts_of(label: str) -> list[str]:
+    """What it would list. A joiner also occurs within one name, as in "Carcinoma, ductal"."""
+    return [part.strip(" '\"") for part in _JOINER.split(label.strip("[]"))]
 
 
 def read_labels(column: Column, classes: Sequence[str]) -> Indices:
@@ -51,6 +59,16 @@ def read_labels(column: Column, classes: Sequence[str]) -> Indices:
             problem = f"the model has no class {quoted(value)}. {hint}"
             raise column.cell_error(value, problem, "UNKNOWN_CLASS")
     return column.per_row([positions[value] for value in column.values], np.int64)
+
+
+def _refuse_missing(column: Column) -> None:
+    for value in column.values:
+        if is_missing_number(value) or value == "?":
+            problem = (
+                f"{quoted(value)} stands for a missing value. {_NO_GAPS} "
+                "Delete these rows or, if it is a class, spell its name out."
+            )
+            raise column.cell_error(value, problem, "MISSING_LABEL")
 
 
 def _refuse_graded(column: Column) -> None:
@@ -69,8 +87,7 @@ def _refuse_multi_label(column: Column) -> None:
     classes = set(column.values)
     for value in column.values:
         listed = [part.strip() for part in re.split(r"[;|]", value)]
-        # A comma or a plus also occurs within one name, as in "Carcinoma, ductal".
-        joined = [part.strip(" '\"") for part in re.split(r"[,+]", value.strip("[]"))]
+        joined = parts_of(value)
         is_list = value.startswith("[") or classes.issuperset(joined)
         if len(listed) > 1 or (len(joined) > 1 and is_list):
             raise column.cell_error(

@@ -2,16 +2,17 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from conceptserve_dataio._concepts import DISCOVERED, infer_concepts, read_concepts
+from conceptserve_dataio._concepts import DISCOVERED, choose_columns, infer_concepts, read_concepts
 from conceptserve_dataio._data import LabelledData
 from conceptserve_dataio._features import infer_feature_names, read_features
 from conceptserve_dataio._images import frames, image_column, image_paths
 from conceptserve_dataio._labels import infer_classes, label_column, read_labels
+from conceptserve_dataio._notices import log_notices
 from conceptserve_dataio._splits import assign_splits
 from conceptserve_dataio._table import Column, Table
 from conceptserve_dataio._table_file import OnBadRow, read_table
@@ -33,17 +34,49 @@ def read_data(
     features: Sequence[str] = (),
     ignore: Sequence[str] = (),
     discover: int = 0,
+    encoding: str | None = None,
+    allow_missing: bool = True,
 ) -> LabelledData:
     """Reads `labels.csv`, and infers the classes, concepts and groups from it.
 
     `concepts` keeps only the named concepts, columns or groups: a list, or a file with one a line.
     `features` names the input columns of a table with no images. `ignore` drops columns.
-    `discover` adds that many concepts with no labels, for a model to find.
+    `discover` adds that many concepts with no labels, for a model to find. `encoding` is that of
+    the text files. A feature's missing value is NaN, or an error without `allow_missing`.
     """
-    table = read_labels_table(Path(folder))
+    table = read_labels_table(Path(folder), encoding)
     classes = infer_classes(label_column(table))
     inputs, candidates = sort_columns(table, features, ignore)
-    names, exclusive = infer_concepts(candidates, concepts)
+    chosen = choose_columns(candidates, concepts, encoding)
+    data = infer_data(table, classes, inputs, chosen, discover, allow_missing=allow_missing)
+    log_notices(table, inputs, chosen, ignore)
+    return data
+
+
+def read_data_for(
+    folder: str | os.PathLike[str],
+    schema: Schema,
+    feature_names: Sequence[str] = (),
+    *,
+    encoding: str | None = None,
+    allow_missing: bool = True,
+) -> LabelledData:
+    """Reads `labels.csv` in an existing model's names and order. Other columns are ignored."""
+    table = read_labels_table(Path(folder), encoding)
+    return _read_rows(table, schema, feature_names, allow_missing)
+
+
+def infer_data(
+    table: Table,
+    classes: Sequence[str],
+    inputs: Sequence[Column],
+    chosen: Mapping[Column, set[str] | None],
+    discover: int = 0,
+    *,
+    allow_missing: bool = True,
+) -> LabelledData:
+    """The rest of `read_data`, once the columns are sorted."""
+    names, exclusive = infer_concepts(chosen)
     names += [f"{DISCOVERED}{number + 1}" for number in range(discover)]
     try:
         schema = Schema.from_names(classes, names, exclusive)
@@ -51,14 +84,7 @@ def read_data(
         raise InvalidInputError(
             f"{table.source} cannot be used: {describe_invalid(error)}.", reason="INVALID_SCHEMA"
         ) from None
-    return _read_rows(table, schema, infer_feature_names(inputs))
-
-
-def read_data_for(
-    folder: str | os.PathLike[str], schema: Schema, feature_names: Sequence[str] = ()
-) -> LabelledData:
-    """Reads `labels.csv` in an existing model's names and order. Other columns are ignored."""
-    return _read_rows(read_labels_table(Path(folder)), schema, feature_names)
+    return _read_rows(table, schema, infer_feature_names(inputs), allow_missing)
 
 
 def sort_columns(
@@ -74,7 +100,9 @@ def sort_columns(
     return inputs, [column for column in table.columns if column not in not_concepts]
 
 
-def read_labels_table(folder: Path, on_bad_row: OnBadRow | None = None) -> Table:
+def read_labels_table(
+    folder: Path, encoding: str | None, on_bad_row: OnBadRow | None = None
+) -> Table:
     """`labels.csv`, or else `labels.xlsx`, in any letter case."""
     files = sorted(folder.glob("[Ll]*")) if folder.is_dir() else []
     found = [f for n in (LABELS_FILE, _WORKBOOK_FILE) for f in files if f.name.casefold() == n]
@@ -88,10 +116,12 @@ def read_labels_table(folder: Path, on_bad_row: OnBadRow | None = None) -> Table
         raise NotFoundError(f"{folder} is not a data folder: {problem}.", reason="DATA_NOT_FOUND")
     if len(found) > 1:
         _log.warning("Reading %s, and not %s beside it.", found[0], found[1].name)
-    return read_table(found[0], _RESERVED, on_bad_row)
+    return read_table(found[0], _RESERVED, on_bad_row, encoding)
 
 
-def _read_rows(table: Table, schema: Schema, feature_names: Sequence[str]) -> LabelledData:
+def _read_rows(
+    table: Table, schema: Schema, feature_names: Sequence[str], allow_missing: bool
+) -> LabelledData:
     label = label_column(table)
     images = () if feature_names else image_paths(image_column(table))
     frame = table.find("frame") if images else None
@@ -100,7 +130,9 @@ def _read_rows(table: Table, schema: Schema, feature_names: Sequence[str]) -> La
         feature_names=tuple(feature_names),
         images=images,
         frames=frames(frame) if frame else (None,) * len(images),
-        features=read_features(table, feature_names) if feature_names else None,
+        features=read_features(table, feature_names, allow_missing=allow_missing)
+        if feature_names
+        else None,
         labels=read_labels(label, schema.classes),
         concepts=read_concepts(table, schema),
         _splits=assign_splits(table, label),

@@ -51,7 +51,9 @@ def affine(pixels: Pixels, least_scale: float, random: np.random.Generator) -> P
     return np.asarray(image.transform(image.size, Image.Transform.AFFINE, matrix))
 
 
-class _Kind(NamedTuple):
+class ShiftKind(NamedTuple):
+    """A change to a picture, with its usual strength and the limits of that."""
+
     change: Callable[[Pixels, float, np.random.Generator], Pixels]
     default: float
     least: float
@@ -59,10 +61,10 @@ class _Kind(NamedTuple):
 
 
 KINDS = {
-    "salt-pepper": _Kind(salt_and_pepper, 0.1, 0, 1),
-    "blur": _Kind(blur, 3, 0, 100),
-    "downsample": _Kind(downsample, 4, 1, 4096),
-    "affine": _Kind(affine, 0.1, 0.01, 1),
+    "salt-pepper": ShiftKind(salt_and_pepper, 0.1, 0, 1),
+    "blur": ShiftKind(blur, 3, 0, 100),
+    "downsample": ShiftKind(downsample, 4, 1, 4096),
+    "affine": ShiftKind(affine, 0.1, 0.01, 1),
 }
 
 

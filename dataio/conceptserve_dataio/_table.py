@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -57,6 +57,8 @@ class Column:
     source: Path
     # Each row's number as a spreadsheet shows it.
     row_numbers: Indices
+    #: What separates the cells of its file; None in a workbook.
+    delimiter: str | None
 
     @cached_property
     def known(self) -> list[str]:
@@ -74,9 +76,8 @@ class Column:
         kept = self.codes != code
         codes = self.codes[kept]
         values = [*self.values[:code], *self.values[code + 1 :]]
-        return Column(
-            self.name, values, codes - (codes > code), self.source, self.row_numbers[kept]
-        )
+        codes -= codes > code
+        return replace(self, values=values, codes=codes, row_numbers=self.row_numbers[kept])
 
     def rows_with(self, value: str) -> Indices:
         """The numbers of the rows that hold `value`."""

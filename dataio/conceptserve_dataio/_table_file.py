@@ -5,13 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain, count, islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from conceptserve_dataio._csv_file import csv_rows
-from conceptserve_dataio._header import LOOKAHEAD, Row, find_header, is_filled
+from conceptserve_dataio._header import LOOKAHEAD, Row, complete_header, find_header, is_filled
 from conceptserve_dataio._numbers import without_zero_decimals
 from conceptserve_dataio._table import Column, Table, malformed, name_key, tidy_cell, tidy_name
+from conceptserve_dataio._text import open_text
 from conceptserve_dataio._workbook import is_workbook, workbook_rows
 from conceptserve_runtime._errors import InvalidInputError, quoted
 from conceptserve_runtime._model import read_file
@@ -21,15 +23,40 @@ _ROWS_PER_CHUNK = 512
 OnBadRow = Callable[[InvalidInputError], None]
 
 
-def read_table(path: Path, expected: Collection[str], on_bad_row: OnBadRow | None = None) -> Table:
+def read_table(
+    path: Path,
+    expected: Collection[str],
+    on_bad_row: OnBadRow | None = None,
+    encoding: str | None = None,
+) -> Table:
     """`expected` holds names that mark the header. With `on_bad_row`, such rows are left out."""
+    return parse_table(path, open_table(path, encoding), expected, on_bad_row)
+
+
+def open_table(path: Path, encoding: str | None) -> bytes | TextIO:
+    """A workbook's bytes, or any other file's text."""
     content = read_file(path)
-    from_workbook = is_workbook(content)
-    rows = (workbook_rows if from_workbook else csv_rows)(path, content, expected)
+    return content if is_workbook(content) else open_text(path, content, encoding)
+
+
+def parse_table(
+    path: Path,
+    content: bytes | TextIO,
+    expected: Collection[str],
+    on_bad_row: OnBadRow | None = None,
+) -> Table:
+    """`read_table`, for what `open_table` gave."""
+    if isinstance(content, bytes):
+        delimiter, rows = None, workbook_rows(path, content, expected)
+    else:
+        delimiter, rows = csv_rows(path, content, expected)
     start = list(islice(rows, LOOKAHEAD))
-    at, _ = find_header([cells for _, cells in start], expected)
-    header = start[at][1] if start else []
-    body = _even_rows(path, header, chain(start[at + 1 :], rows), from_workbook, on_bad_row)
+    first_cells = [cells for _, cells in start]
+    at, _ = find_header(first_cells, expected)
+    header = first_cells[at] if start else []
+    if delimiter:
+        header = complete_header(header, first_cells[at + 1 :], expected)
+    body = _even_rows(path, header, chain(start[at + 1 :], rows), not delimiter, on_bad_row)
 
     builders = [_ColumnBuilder() for _ in header]
     numbers = array("q")
@@ -46,7 +73,7 @@ def read_table(path: Path, expected: Collection[str], on_bad_row: OnBadRow | Non
     for position, (name, builder) in enumerate(zip(header, builders, strict=True), start=1):
         values, codes = builder.finish(are_paths=name_key(name) == "image")
         if tidy_name(name):
-            columns.append(Column(tidy_name(name), values, codes, path, row_numbers))
+            columns.append(Column(tidy_name(name), values, codes, path, row_numbers, delimiter))
         elif any(values) and not (position == 1 and _counts_rows(values, len(codes))):
             raise malformed(path, f"column {position} has values but no name. Name or delete it.")
     for name, times in Counter(name_key(column.name) for column in columns).items():

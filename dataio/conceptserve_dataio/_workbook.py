@@ -2,12 +2,14 @@
 
 import datetime
 import io
+import re
 import warnings
 import zipfile
+from collections import defaultdict
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from conceptserve_dataio._header import LOOKAHEAD, Row, find_header, is_filled
 from conceptserve_dataio._table import malformed
@@ -15,6 +17,16 @@ from conceptserve_runtime._errors import ConceptError, quoted
 
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _MOST_UNPACKED_BYTES = 2**31
+_MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=[\"']([A-Z]+\d+:[A-Z]+\d+)")
+
+
+class _Range(NamedTuple):
+    """A merged cell's columns and rows, counted from 1."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
 
 
 def is_workbook(content: bytes) -> bool:
@@ -57,7 +69,47 @@ def _rows(path: Path, content: bytes, expected: Collection[str]) -> Iterator[Row
     best = [title for title, fit in fits.items() if fit == max(fits.values())]
     if len(best) > 1 and fits[best[0]] > 0:
         raise malformed(path, f"the sheets {quoted(best)} all hold such a table. Keep one.")
+    if merged := _merged_ranges(results[best[0]]):
+        return _unmerged(rows_of(best[0]), merged, expected)
     return rows_of(best[0])
+
+
+def _merged_ranges(sheet: Any) -> list[_Range]:
+    """From the sheet's XML: openpyxl lists them only for a workbook that is wholly in memory."""
+    from openpyxl.utils import range_boundaries
+
+    with sheet._get_source() as source:
+        references = _MERGED.findall(source.read())
+    return [_Range(*range_boundaries(reference.decode())) for reference in references]
+
+
+def _unmerged(
+    rows: Iterator[Row], merged: list[_Range], expected: Collection[str]
+) -> Iterator[Row]:
+    """Below the header, gives each named column what a merged cell shows across it."""
+    start = list(islice(rows, LOOKAHEAD))
+    at, _ = find_header([cells for _, cells in start], expected)
+    yield from start[: at + 1]
+    named = [
+        column for _, cells in start[at : at + 1] for column, n in enumerate(cells) if n.strip()
+    ]
+    starting_in = defaultdict(list)
+    for each in merged:
+        starting_in[each.top].append(each)
+    covering: list[tuple[_Range, str]] = []
+    for number, cells in chain(start[at + 1 :], rows):
+        covering = [(each, text) for each, text in covering if each.bottom >= number]
+        # A note across the table is no row of equal values.
+        if sum(bool(cell.strip()) for cell in cells) > 1 or covering:
+            covering += [
+                (r, cells[r.left - 1]) for r in starting_in[number] if r.left <= len(cells)
+            ]
+        cells += [""] * (max(named, default=0) + 1 - len(cells))
+        for each, text in covering:
+            for column in named:
+                if each.left <= column + 1 <= each.right:
+                    cells[column] = text
+        yield number, cells
 
 
 def _sheet_rows(path: Path, results: Any, formulas: Any) -> Iterator[Row]:

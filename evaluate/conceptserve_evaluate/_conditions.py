@@ -12,6 +12,7 @@ from conceptserve_dataio import LabelledData, read_data_for
 from conceptserve_dataio._shifts import KINDS, Shift
 from conceptserve_runtime._arrays import Inputs
 from conceptserve_runtime._errors import ConceptError, InvalidInputError
+from conceptserve_runtime._manifest import Manifest
 from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_runtime._schema import Schema
 
@@ -21,19 +22,42 @@ _BATCH_SIZE = 16
 
 
 @dataclass(frozen=True)
+class Reader:
+    """Reads any data folder as one model takes it."""
+
+    schema: Schema
+    feature_names: tuple[str, ...]
+    allow_missing: bool
+    encoding: str | None
+
+    @classmethod
+    def of(cls, manifest: Manifest, encoding: str | None = None) -> "Reader":
+        """For a bundle."""
+        return cls(manifest, manifest.feature_names, manifest.allow_missing, encoding)
+
+    def __call__(self, folder: Path) -> LabelledData:
+        return read_data_for(
+            folder,
+            self.schema,
+            self.feature_names,
+            encoding=self.encoding,
+            allow_missing=self.allow_missing,
+        )
+
+
+@dataclass(frozen=True)
 class Condition:
     """Labelled samples, and what is done to their images."""
 
     name: str
     samples: LabelledData
+    read: Reader
     shift: Shift | None = None
 
     @classmethod
-    def clean(
-        cls, folder: Path, schema: Schema, features: tuple[str, ...], split: str, limit: int | None
-    ) -> "Condition":
+    def clean(cls, read: Reader, folder: Path, split: str, limit: int | None) -> "Condition":
         """One split of a data folder, or a fixed random draw of `limit` samples from it."""
-        return cls(CLEAN, _at_most(read_data_for(folder, schema, features).split(split), limit))
+        return cls(CLEAN, _at_most(read(folder).split(split), limit), read)
 
     def shifted(self, shift: str | os.PathLike[str], split: str, limit: int | None) -> "Condition":
         """`shift` is `KIND[:STRENGTH]`, or a data folder."""
@@ -41,14 +65,14 @@ class Condition:
             shift.partition(":")[0] in KINDS or not Path(shift).exists()
         ):
             parsed = Shift.parse(shift)
-            return Condition(str(parsed), self.samples, parsed)
-        other = read_data_for(Path(shift), self.samples.schema, self.samples.feature_names)
+            return Condition(str(parsed), self.samples, self.read, parsed)
+        other = self.read(Path(shift))
         try:
             # A folder that keeps the training rows too must not be measured on them.
             rows = other.split(split) if other._has_split_column else other
         except ConceptError:
             rows = other
-        return Condition(str(shift), _at_most(rows, limit))
+        return Condition(str(shift), _at_most(rows, limit), self.read)
 
     def batches(self, preprocessing: Preprocessing | None) -> Iterator[Inputs]:
         """What the encoder takes. The noise is the same for every model."""

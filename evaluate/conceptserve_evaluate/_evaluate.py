@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from conceptserve_evaluate._answering import completed
-from conceptserve_evaluate._conditions import Condition
+from conceptserve_evaluate._conditions import Condition, Reader
 from conceptserve_evaluate._encoding import Encoded, encode_batches
 from conceptserve_evaluate._experts import Expert
 from conceptserve_evaluate._figures import Evaluation, measure
@@ -30,6 +30,7 @@ def evaluate(
     limit: int | None = None,
     seed: int = 0,
     device: Device = "auto",
+    encoding: str | None = None,
 ) -> Evaluation:
     """Measures the bundle on one split of a data folder: "train", "val", "test" or "all".
 
@@ -37,14 +38,14 @@ def evaluate(
     or a second data folder. `mode` defaults to the one that a server would use. `expert` is
     `right`, `noisy:RATE` or `fixes-mistakes`. `limit` measures that many samples, drawn at random.
     `policy` orders each sample's groups: `random`, which follows `seed`, `ucp`, `cctp`, `ectp`,
-    `coop`, `learned`, or the `oracle`, which knows the label.
+    `coop`, `learned`, or the `oracle`, which knows the label. `encoding` is that of the tables.
     """
     if seed < 0:
         raise InvalidInputError(f"The seed must be 0 or more, not {seed}.", field="seed")
     simulated, engine = Expert.parse(expert), Engine(Path(bundle), device)
     manifest, chosen_mode = engine.manifest, engine.decider.mode(mode)
     Interviewer(engine.decider, manifest, policy)  # Refuses a wrong name before the encoding.
-    clean = Condition.clean(Path(data), manifest, manifest.feature_names, split, limit)
+    clean = Condition.clean(Reader.of(manifest, encoding), Path(data), split, limit)
     condition = clean.shifted(shift, split, limit) if shift else clean
 
     encoded = encode(engine, condition)

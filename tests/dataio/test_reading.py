@@ -161,8 +161,8 @@ def test_features_are_the_row_that_the_server_builds(folder_with):
     np.testing.assert_array_equal(data.load_inputs(None)[0], served)
 
 
-@pytest.mark.parametrize("cell", ["", "n/a", "inf"])
-def test_a_gap_among_measurements_is_refused(folder_with, cell):
+@pytest.mark.parametrize("cell", ["?", "high", "inf"])
+def test_other_text_among_measurements_is_refused(folder_with, cell):
     rows = [f"{'ab'[n % 2]},{n}.5,1" for n in range(20)]
     folder = folder_with("label,age,fever", *rows, f"a,{cell},0")
     assert "row 22, column 'age'" in refusal(read_data, folder, features=["age"]).message

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from conceptserve_dataio._check._columns import check_columns
+from conceptserve_dataio._check._columns import check_columns, check_reserved_columns
 from conceptserve_dataio._check._pictures import check_pictures
 from conceptserve_dataio._check._problem import Problem
 from conceptserve_dataio._check._splits import check_splits, splits_by_row
-from conceptserve_dataio._concepts import Choice
-from conceptserve_dataio._read import read_data, read_labels_table
+from conceptserve_dataio._concepts import Choice, choose_columns
+from conceptserve_dataio._labels import infer_classes, label_column
+from conceptserve_dataio._notices import log_notices
+from conceptserve_dataio._read import infer_data, read_labels_table, sort_columns
 from conceptserve_dataio._table import Table
 from conceptserve_runtime._errors import InvalidInputError
 
@@ -19,20 +21,29 @@ def check_data(
     concepts: Choice = None,
     features: Sequence[str] = (),
     ignore: Sequence[str] = (),
+    encoding: str | None = None,
 ) -> tuple[int, list[Problem]]:
     """The number of rows, and the problems. The options are those of `read_data`."""
     problems: list[Problem] = []
     try:
-        table = read_labels_table(folder, lambda error: problems.append(Problem.of(error)))
+        table = read_labels_table(folder, encoding, lambda e: problems.append(Problem.of(e)))
     except InvalidInputError as error:
         return 0, [*problems, Problem.of(error)]
-    problems += check_columns(table, concepts, features, ignore)
+    problems += check_reserved_columns(table, has_pictures=not features)
+    try:
+        inputs, candidates = sort_columns(table, features, ignore)
+        chosen = choose_columns(candidates, concepts, encoding)
+    except InvalidInputError as error:
+        inputs, chosen = [], {}
+        problems.append(Problem.of(error))
+    problems += check_columns(inputs, chosen)
     problems += _check_rows(table, has_pictures=not features)
     if not problems:
         try:  # Whatever passes here must train.
-            read_data(folder, concepts=concepts, features=features, ignore=ignore)
+            infer_data(table, infer_classes(label_column(table)), inputs, chosen)
         except InvalidInputError as error:
             problems.append(Problem.of(error))
+    log_notices(table, inputs, chosen, ignore)
     return len(table), list(dict.fromkeys(problems))
 
 

@@ -2,17 +2,16 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 
 from conceptserve_dataio._cells import MOST_CATEGORIES, is_truth
 from conceptserve_dataio._check._problem import Problem, list_rows
-from conceptserve_dataio._concepts import Choice, choose_columns, concepts_of
+from conceptserve_dataio._concepts import concepts_of
 from conceptserve_dataio._features import infer_feature_names, measurements
 from conceptserve_dataio._images import frames, image_paths
 from conceptserve_dataio._labels import infer_classes, label_column
 from conceptserve_dataio._numbers import as_number
-from conceptserve_dataio._read import sort_columns
 from conceptserve_dataio._splits import stated_splits
 from conceptserve_dataio._table import Column, Table, name_key
 from conceptserve_runtime._errors import InvalidInputError, quoted
@@ -23,27 +22,22 @@ _MOST_FAULTS = 100
 _RARER = 3
 
 
-def check_columns(
-    table: Table, concepts: Choice, features: Sequence[str], ignore: Sequence[str]
-) -> Iterator[Problem]:
-    """Every cell that reading would refuse, constant concepts, and spellings that look alike."""
+def check_reserved_columns(table: Table, *, has_pictures: bool) -> Iterator[Problem]:
+    """Every label, split, path and frame that reading would refuse, and labels that look alike."""
     try:
         label = label_column(table)
         yield from _every_fault(label, infer_classes)
         yield from _near_duplicates(label)
     except InvalidInputError as error:
         yield Problem.of(error)
-    of_pictures = {} if features else {"image": image_paths, "frame": frames}
+    of_pictures = {"image": image_paths, "frame": frames} if has_pictures else {}
     for name, read in {"split": stated_splits, **of_pictures}.items():
         if column := table.find(name):
             yield from _every_fault(column, read)
 
-    try:
-        inputs, candidates = sort_columns(table, features, ignore)
-        chosen = choose_columns(candidates, concepts)
-    except InvalidInputError as error:
-        yield Problem.of(error)
-        return
+
+def check_columns(inputs: Sequence[Column], concepts: Iterable[Column]) -> Iterator[Problem]:
+    """Every cell that reading would refuse, constant concepts, and spellings that look alike."""
 
     def read_input(column: Column) -> None:
         if infer_feature_names([column]) == [column.name]:
@@ -51,7 +45,7 @@ def check_columns(
 
     for column in inputs:
         yield from _every_fault(column, read_input)
-    for column in chosen:
+    for column in concepts:
         yield from _every_fault(column, concepts_of)
         yield from _constant(column)
         if len(column.known) <= MOST_CATEGORIES and not all(map(is_truth, column.known)):
