@@ -9,9 +9,12 @@ from torch import Tensor, nn
 
 from conceptserve_runtime._errors import InvalidInputError, PreconditionError, quoted, suggestion
 from conceptserve_train._config import TrainConfig
+from conceptserve_train._transformers import require_whole_patches, takes_size, with_positions_for
 from conceptserve_train._weights import load_weights, read_weights
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# A few of a float32's last digits; and what float64 arithmetic leaves in place of 0.
+_ROUNDING, _TINY = 4 * torch.finfo(torch.float32).eps, 1e-15
 
 
 class Standardise(nn.Module):
@@ -26,11 +29,15 @@ class Standardise(nn.Module):
         self.register_buffer("std", torch.ones(width))
 
     def fit(self, rows: Tensor, *, per_column: bool = True) -> None:
-        """A column that never varies is only centred."""
-        self.mean = rows.double().mean(dim=0).float()
-        variance = rows.double().var(dim=0, correction=0)
-        std = (variance if per_column else variance.mean().expand_as(variance)).sqrt().float()
-        self.std = torch.where(std > 0, std, 1.0)
+        """Passes over NaN. A column that varies only by rounding is scaled by its size."""
+        mean = rows.double().nanmean(dim=0).nan_to_num(0)
+        variance = (rows.double() - mean).square().nanmean(dim=0).nan_to_num(0)
+        std = (variance if per_column else variance.mean().expand_as(variance)).sqrt()
+        varies = std > (_ROUNDING * mean.abs()).clamp(min=_TINY)
+        self.mean, self.std = (
+            mean.float(),
+            torch.where(varies, std, mean.abs().clamp(min=1)).float(),
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.mean) / self.std
@@ -66,8 +73,13 @@ class TableBackbone(nn.Module):
         self.normalise = Standardise(features)
 
     def forward(self, features: Tensor) -> Tensor:
-        h: Tensor = self.net(self.normalise(features))
+        h: Tensor = self.net(self.scaled(features))
         return h.flatten(1)
+
+    def scaled(self, features: Tensor) -> Tensor:
+        """What `net` gets. It ends in its only division, at which fp16 export cuts the graph."""
+        x: Tensor = self.normalise(features)
+        return x
 
 
 def mlp(sizes: Sequence[int]) -> nn.Sequential:
@@ -89,18 +101,20 @@ def named_backbone(config: TrainConfig, *, with_weights: bool) -> ImageBackbone:
             reason="UNKNOWN_BACKBONE",
         )
     try:
-        backbone = build(name, download)
+        backbone = build(name, download, config.image_size)
     except InvalidInputError:
         raise
     except Exception as error:  # The hubs' clients raise many kinds.
         raise PreconditionError(
-            f"The backbone {config.backbone!r} cannot be loaded: {str(error).splitlines()[0]} "
+            f"The backbone {config.backbone!r} cannot be loaded: "
+            f"{next(iter(str(error).splitlines()), repr(error))} "
             "Without a network, give its weights with --weights FILE, or use --no-pretrained.",
             reason="BACKBONE_UNAVAILABLE",
         ) from error
     if with_weights and config.weights:
         source = f"{config.weights}, read as {config.backbone} (--backbone names another),"
-        load_weights(backbone.net, read_weights(config.weights), source)
+        tensors = with_positions_for(backbone.net, read_weights(config.weights))
+        load_weights(backbone.net, tensors, source)
     return backbone
 
 
@@ -133,20 +147,27 @@ def default_image_size(backbone: ImageBackbone, *, frozen: bool) -> int:
     return card.get("input_size", [224])[-1] if frozen or card.get("fixed_input_size") else 128
 
 
-def _timm(name: str, download: bool) -> ImageBackbone:
+def _timm(name: str, download: bool, side: int | None) -> ImageBackbone:
     import timm
 
     _require_known(name.partition(".")[0], timm.list_models(), "timm")
     net = timm.create_model(name, pretrained=download, num_classes=0)
     card = getattr(net, "pretrained_cfg", {})
+    if side and card.get("fixed_input_size") and not takes_size(net, side):
+        require_whole_patches(getattr(getattr(net, "patch_embed", None), "patch_size", 1), side)
+        net = timm.create_model(name, pretrained=download, num_classes=0, img_size=side)
     return ImageBackbone(net, card.get("mean", _IMAGENET_MEAN), card.get("std", _IMAGENET_STD))
 
 
-def _torchvision(name: str, download: bool) -> ImageBackbone:
+def _torchvision(name: str, download: bool, side: int | None) -> ImageBackbone:
     from torchvision import models
 
     _require_known(name, models.list_models(models), "torchvision")
     net = models.get_model(name, weights="DEFAULT" if download else None)
+    if side and isinstance(net, models.VisionTransformer) and side != net.image_size:
+        require_whole_patches(net.patch_size, side)
+        tensors, net = net.state_dict(), models.get_model(name, image_size=side)
+        net.load_state_dict(with_positions_for(net, tensors))
     if hasattr(net, "aux_logits"):
         # GoogLeNet and Inception: build them alike with and without weights, with one output.
         net.aux_logits, net.transform_input = False, True

@@ -25,6 +25,8 @@ class TrainConfig(BaseModel):
     features: tuple[str, ...] = ()
     #: Columns of labels.csv to leave out.
     ignore: tuple[str, ...] = ()
+    #: The encoding of labels.csv and of the list of concepts. UTF-8, or else Windows-1252.
+    encoding: str | None = None
 
     #: `timm/NAME`, `torchvision/NAME`, or a timm name alone.
     backbone: str = DEFAULT_BACKBONE

@@ -1,5 +1,6 @@
 """A user's own torch Datasets, checked and brought to the form of the encoder's input."""
 
+import hashlib
 import io
 import os
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ from conceptserve_runtime._preprocessing import Preprocessing, SampleRange
 from conceptserve_train._samples import Samples
 
 _Items = Dataset[Any] | Sequence[Any]
+_REREAD = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +33,8 @@ class Datasets:
 
     An image is a path, bytes, a PIL image, a uint8, uint16 or int16 array, or a float tensor in
     [0, 1] as `ToTensor` gives it. Normalise inside your module, so that the served model does too.
-    A table row is a vector. `concepts` follows `schema.concepts`, NaN where unknown. `label` is an
-    index or a name.
+    A table row is a vector, NaN where a value is missing.
+    `concepts` follows `schema.concepts`, NaN where unknown. `label` is an index or a name.
     """
 
     schema: Schema
@@ -77,14 +79,24 @@ def measure_item(items: _Items, index: int) -> SampleRange | None:
 
 
 def dataset_samples(items: _Items, schema: Schema, preprocessing: Preprocessing | None) -> Samples:
-    """Reads every item once, for its truth."""
-    concepts, labels = [], []
+    """Reads every item once, for its truth and its input's digest."""
+    concepts, labels, inputs = [], [], []
     for index in range(len(items) or 1):  # type: ignore[arg-type]
-        _, values, label = _item(items, index)
+        given, values, label = _item(items, index)
         concepts.append(_concepts(values, schema, index))
         labels.append(_label(label, schema, index))
-    read = partial(_read, items, preprocessing)
-    return Samples(read, torch.from_numpy(np.stack(concepts)), torch.tensor(labels))
+        inputs.append(_digest(given))
+    # A Dataset that augments gives other inputs each time, and its run must still resume.
+    is_fixed = all(_digest(items[at][0]) == first for at, first in enumerate(inputs[:_REREAD]))
+    digest = hashlib.sha256(b"".join(inputs)).hexdigest() if is_fixed else ""
+    truth = torch.from_numpy(np.stack(concepts)), torch.tensor(labels)
+    return Samples(partial(_read, items, preprocessing), *truth, None, partial(str, digest))
+
+
+def _digest(given: Any) -> bytes:
+    if not _is_encoded(given):
+        given = _array(given).tobytes()
+    return hashlib.sha256(given if isinstance(given, bytes) else read_file(Path(given))).digest()
 
 
 def _item(items: _Items, index: int) -> Sequence[Any]:
@@ -121,8 +133,8 @@ def _read(items: _Items, preprocessing: Preprocessing | None, index: int) -> Inp
     given = items[index][0]
     if preprocessing is None:
         row = _array(given).astype(np.float32)
-        if not np.isfinite(row).all():
-            raise _invalid(f"Item {index} has a feature that is not a finite number.")
+        if np.isinf(row).any():
+            raise _invalid(f"Item {index} has a feature that is infinite.")
         return row
     if _is_encoded(given):
         content = given if isinstance(given, bytes) else read_file(Path(given))

@@ -15,6 +15,7 @@ from conceptserve_train._backbones import (
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._families import family_options, find_family
 from conceptserve_train._families._base import Family
+from conceptserve_train._imputation import FillingBackbone, FlaggingBackbone
 
 
 class Network(nn.Module):
@@ -33,13 +34,23 @@ class Network(nn.Module):
 
 
 def build_backbone(
-    config: TrainConfig, features: int, own: nn.Module | None, *, with_weights: bool
+    config: TrainConfig,
+    features: int,
+    own: nn.Module | None,
+    *,
+    with_weights: bool,
+    allow_missing: bool = False,
 ) -> ImageBackbone | TableBackbone:
     """Wraps the user's `own` module, or builds the one that `config` names."""
-    if features:
-        layers = () if find_family(config.family).reads_columns else config.hidden_layers
-        return TableBackbone(mlp([features, *layers]) if own is None else own, features)
-    return named_backbone(config, with_weights=with_weights) if own is None else ImageBackbone(own)
+    if not features:
+        if own is None:
+            return named_backbone(config, with_weights=with_weights)
+        return ImageBackbone(own)
+    layers = () if find_family(config.family).reads_columns else config.hidden_layers
+    if allow_missing and own is None and layers:
+        return FlaggingBackbone(features, layers)
+    net = mlp([features, *layers]) if own is None else own
+    return (FillingBackbone if allow_missing else TableBackbone)(net, features)
 
 
 def build_network(

@@ -1,5 +1,6 @@
 """Settles every open setting of a run, and builds its network and samples."""
 
+import hashlib
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from lightning import seed_everything
 from torch import nn
 
 from conceptserve_runtime._errors import InvalidInputError
+from conceptserve_runtime._model import read_file
 from conceptserve_train._backbones import ImageBackbone
 from conceptserve_train._config import DEFAULT_BACKBONE, TrainConfig
 from conceptserve_train._families import family_options
@@ -32,8 +34,14 @@ class Plan:
     val: Samples
 
 
-def plan_run(data: Data, config: TrainConfig, own_backbone: nn.Module | None) -> Plan:
-    """Raises for any setting or label that is wrong, before a minute of training is spent."""
+def plan_run(
+    data: Data, config: TrainConfig, own_backbone: nn.Module | None, begun: RunRecord | None = None
+) -> Plan:
+    """Raises for any setting or label that is wrong, before a minute of training is spent.
+
+    A run that was `begun` in format 1 goes on under the rules that it was begun with.
+    """
+    old = begun if begun and not begun.digests else None
     options = family_options(config.family, config.options).model_dump(mode="json")
     dropout = config.feature_dropout
     if dropout is None:
@@ -44,20 +52,27 @@ def plan_run(data: Data, config: TrainConfig, own_backbone: nn.Module | None) ->
         config = config.model_copy(update=update)
 
     source = Source.open(data, config)
+    source = source.as_read_by(old) if old else source
     features = source.feature_names
+    allow_missing = bool(features) and not old
     if features and config.freeze_backbone and own_backbone is None:
         raise InvalidInputError(
             "A table's MLP starts from random weights, so it cannot be frozen.",
             reason="INVALID_SETTING",
         )
     seed_everything(config.seed, verbose=False)
-    backbone = build_backbone(config, len(features), own_backbone, with_weights=True)
+    backbone = build_backbone(
+        config, len(features), own_backbone, with_weights=True, allow_missing=allow_missing
+    )
     preprocessing = None
     if isinstance(backbone, ImageBackbone):
         preprocessing = choose_preprocessing(config, source, backbone)
+        if old:
+            preprocessing = preprocessing.model_copy(update={"edition": 1, "sample_ranges": None})
     train, val = source.samples("train", preprocessing), source.samples("val", preprocessing)
     if features:
-        backbone.normalise.fit(train.stack(range(len(train))))
+        backbone.normalise.fit(rows := train.stack(range(len(train))))
+        allow_missing |= bool(rows.isnan().any())  # So that such data counts as changed.
 
     fine_tunes = not (features or config.freeze_backbone)
     epochs = config.epochs or _default_epochs(len(train) / config.batch_size, fine_tunes)
@@ -69,9 +84,21 @@ def plan_run(data: Data, config: TrainConfig, own_backbone: nn.Module | None) ->
         own_backbone=own_backbone is not None,
         data=source.folder,
         truth_digest=train.truth_digest(),
+        digests={} if old else _digests(config, train, val),
+        allow_missing=allow_missing,
     )
     network = build_network(config, record.task, backbone, record.blank_inputs(2))
     return Plan(record, network, source, train, val)
+
+
+def _digests(config: TrainConfig, train: Samples, val: Samples) -> dict[str, str]:
+    weights = config.weights if config.weights and config.weights.is_file() else None
+    return {
+        "training inputs": train.inputs_digest(),
+        "validation inputs": val.inputs_digest(),
+        "validation labels": val.truth_digest(),
+        "starting weights": hashlib.sha256(read_file(weights)).hexdigest() if weights else "",
+    }
 
 
 def _default_epochs(steps_per_epoch: float, fine_tunes: bool) -> int:

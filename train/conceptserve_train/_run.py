@@ -8,7 +8,7 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from torch import nn
 
 from conceptserve_runtime import Schema
@@ -21,7 +21,7 @@ from conceptserve_train._datasets import Datasets
 from conceptserve_train._network import Network, build_backbone, build_network
 from conceptserve_train._weights import load_weights, read_weights
 
-RUN_FORMAT_VERSION = 1
+RUN_FORMAT_VERSION = 2
 CONFIG_FILE = "config.json"
 METRICS_FILE = "metrics.json"
 WEIGHTS_FILE = "weights.safetensors"
@@ -43,7 +43,12 @@ class RunRecord(BaseModel):
     own_backbone: bool
     #: The data folder; None for a user's Datasets.
     data: Path | None
+    #: Of the training rows' labels and concepts.
     truth_digest: str
+    #: Of all else that decides the weights, by name. A run begun in format 1 has none.
+    digests: dict[str, str] = Field(default_factory=dict)
+    #: Whether the backbone imputes a feature that is NaN.
+    allow_missing: bool = False
 
     def blank_inputs(self, count: int) -> torch.Tensor:
         """Zeros in the shape of the encoder's input."""
@@ -79,7 +84,13 @@ def load_run(path: str | os.PathLike[str], *, backbone: nn.Module | None = None)
             "load_run(path, backbone=module).",
             reason="BACKBONE_NEEDED",
         )
-    wrapped = build_backbone(record.config, len(record.feature_names), backbone, with_weights=False)
+    wrapped = build_backbone(
+        record.config,
+        len(record.feature_names),
+        backbone,
+        with_weights=False,
+        allow_missing=record.allow_missing,
+    )
     network = build_network(record.config, record.task, wrapped, record.blank_inputs(2))
     load_weights(network, read_weights(folder / WEIGHTS_FILE), str(folder / WEIGHTS_FILE))
     return Run(folder, _read_json(folder / METRICS_FILE), record, network.eval())
@@ -105,17 +116,25 @@ def read_record(folder: Path) -> RunRecord:
         raise _damaged(path, describe_invalid(error)) from None
 
 
+def begun_run(folder: Path) -> RunRecord | None:
+    """The run in `folder`, if it has trained for an epoch or more."""
+    is_begun = (folder / CONFIG_FILE).exists() and any(map(Path.exists, _results(folder)))
+    return read_record(folder) if is_begun else None
+
+
 def open_for_training(folder: Path, record: RunRecord, *, overwrite: bool) -> None:
     """Starts a run, or accepts an earlier one with the same settings and data."""
-    ours = [folder / name for name in (WEIGHTS_FILE, METRICS_FILE, CHECKPOINT_FILE)]
     if (folder / CONFIG_FILE).exists():
         earlier = read_record(folder)  # Raises for a folder that is not ours to overwrite.
         if overwrite:
-            for path in ours:
+            for path in _results(folder):
                 path.unlink(missing_ok=True)
-        elif any(path.exists() for path in ours) and (changed := _differences(earlier, record)):
-            raise _taken(folder, f"a run with a different {changed}. Use --overwrite to replace it")
-    elif folder.is_file() or any(path.exists() for path in ours):
+        elif any(map(Path.exists, _results(folder))):
+            if changed := _differences(earlier, record):
+                raise _taken(folder, f"a run with {changed}. Use --overwrite to replace it")
+            if (earlier.data, earlier.config) == (record.data, record.config):
+                return
+    elif folder.is_file() or any(map(Path.exists, _results(folder))):
         raise _taken(folder, "files that are not a run's")
     replace_file(folder / CONFIG_FILE, record.model_dump_json(indent=2).encode())
 
@@ -128,11 +147,20 @@ def finish_run(folder: Path, network: Network, metrics: dict[str, Any]) -> None:
     (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
 
 
+def _results(folder: Path) -> list[Path]:
+    return [folder / name for name in (WEIGHTS_FILE, METRICS_FILE, CHECKPOINT_FILE)]
+
+
 def _differences(earlier: RunRecord, later: RunRecord) -> str:
-    names = [name for name, value in earlier.config if value != getattr(later.config, name)]
-    if not names and earlier.model_dump(exclude={"data"}) != later.model_dump(exclude={"data"}):
-        return "data set or backbone"
-    return " and ".join(f"`{name}`" for name in names)
+    settings = [name for name, value in earlier.config if value != getattr(later.config, name)]
+    # Another encoding matters only if it changes what is read.
+    if named := [f"`{name}`" for name in settings if name != "encoding"]:
+        return f"a different {' and '.join(named)}"
+    aside = {"format_version", "config", "data", "digests"}
+    if earlier.model_dump(exclude=aside) != later.model_dump(exclude=aside):
+        return "a different data set or backbone"
+    parts = [name for name, digest in earlier.digests.items() if later.digests.get(name) != digest]
+    return f"different {' and '.join(parts)}" if parts else ""
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from torch.utils.data import Dataset
 from conceptserve_dataio import LabelledData
 from conceptserve_dataio._images import read_picture
 from conceptserve_runtime._arrays import Inputs
+from conceptserve_runtime._model import read_file
 from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_train._augment import augment
 from conceptserve_train._config import Augment
@@ -30,6 +31,8 @@ class Samples(Dataset[Item]):
     labels: Tensor  # [N]
     #: Identifies the inputs, for the feature cache. None if they cannot be told apart cheaply.
     inputs_key: str | None = None
+    #: Gives a digest of what the inputs hold, wherever they are stored. That can take a while.
+    inputs_digest: Callable[[], str] = str
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -72,13 +75,25 @@ def folder_samples(data: LabelledData, preprocessing: Preprocessing | None) -> S
     concepts, labels = torch.tensor(data.concepts), torch.tensor(data.labels)
     if preprocessing is None or data.features is not None:
         rows = data.load_inputs(preprocessing)
-        return Samples(rows.__getitem__, concepts, labels, hashlib.sha256(rows.data).hexdigest())
+        key = hashlib.sha256(rows.data).hexdigest()
+        return Samples(rows.__getitem__, concepts, labels, key, partial(str, key))
     stamps = [
         _stamp(path) if frame is None else (*_stamp(path), frame)
         for path, frame in zip(data.images, data.frames, strict=True)
     ]
     key = hashlib.sha256(repr(stamps).encode()).hexdigest()
-    return Samples(partial(_read_image, data, preprocessing), concepts, labels, key)
+    read = partial(_read_image, data, preprocessing)
+    return Samples(read, concepts, labels, key, partial(_files_digest, data))
+
+
+def _files_digest(data: LabelledData) -> str:
+    of_file = {
+        path: hashlib.sha256(read_file(path)).digest() for path in dict.fromkeys(data.images)
+    }
+    pictures = [
+        (of_file[path], frame) for path, frame in zip(data.images, data.frames, strict=True)
+    ]
+    return hashlib.sha256(repr(pictures).encode()).hexdigest()
 
 
 def _stamp(path: Path) -> tuple[str, int, int]:

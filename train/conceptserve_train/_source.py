@@ -1,16 +1,17 @@
 """One face for the two kinds of training data: a folder, and a user's Datasets."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from conceptserve_dataio import LabelledData, read_data
+from conceptserve_dataio import LabelledData, read_data, read_data_for
 from conceptserve_runtime import Schema
 from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._datasets import Datasets, dataset_samples, feature_names_of, native_size
 from conceptserve_train._families import family_options
+from conceptserve_train._run import RunRecord
 from conceptserve_train._samples import Samples, folder_samples
 
 Data = str | os.PathLike[str] | Datasets
@@ -34,8 +35,20 @@ class Source:
             features=config.features,
             ignore=config.ignore,
             discover=getattr(family_options(config.family, config.options), "discover", 0),
+            encoding=config.encoding,
         )
         return cls(labelled, Path(data).resolve())
+
+    def as_read_by(self, run: RunRecord) -> "Source":
+        """With the same names in that run's order, which an earlier release may have chosen."""
+        ours, theirs = self.schema, run.task
+        same = {*ours.classes} == {*theirs.classes} and {*ours.concepts} == {*theirs.concepts}
+        if not self.folder or not same or ours == theirs:
+            return self
+        encoding = run.config.encoding
+        return replace(
+            self, data=read_data_for(self.folder, theirs, self.feature_names, encoding=encoding)
+        )
 
     @property
     def schema(self) -> Schema:

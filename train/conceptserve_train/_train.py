@@ -23,6 +23,7 @@ from conceptserve_train._run import (
     CHECKPOINT_FILE,
     WEIGHTS_FILE,
     Run,
+    begun_run,
     finish_run,
     load_run,
     open_for_training,
@@ -48,13 +49,19 @@ def train(
 
     `backbone` is your own module in place of `config.backbone`: from float [N, 3, H, W] in [0, 1],
     or from standardised table rows [N, F], to features [N, width]. Called again with the same
-    settings, this resumes an unfinished run, and returns a finished one as it is.
+    settings and data, this resumes an unfinished run, and returns a finished one as it is.
     """
     started, folder = time.monotonic(), Path(out)
     device = choose_device(config := config or TrainConfig())
-    plan = plan_run(data, config, backbone)
+    plan = plan_run(data, config, backbone, None if overwrite else begun_run(folder))
     open_for_training(folder, plan.record, overwrite=overwrite)
     datasets = data if isinstance(data, Datasets) else None
+    if not plan.record.digests:
+        _log.warning(
+            "%s does not record its inputs or its validation rows, so a change in them cannot be "
+            "seen. If they have changed, train again with --overwrite.",
+            folder,
+        )
     if (folder / WEIGHTS_FILE).exists():
         _log.info("%s is already trained with these settings; --overwrite trains again.", folder)
         return replace(load_run(folder, backbone=backbone), _datasets=datasets)
