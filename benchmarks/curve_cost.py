@@ -8,7 +8,7 @@ import statistics
 import time
 from pathlib import Path
 
-from conceptserve_evaluate._conditions import Condition
+from conceptserve_evaluate._conditions import Condition, Reader
 from conceptserve_evaluate._evaluate import encode
 from conceptserve_evaluate._experts import Expert
 from conceptserve_evaluate._figures import measure
@@ -25,8 +25,7 @@ def main() -> None:
     arguments = parser.parse_args()
     engine = Engine(arguments.bundle, "cpu", threads=1)
     manifest, decider = engine.manifest, engine.decider
-    names = manifest.feature_names
-    condition = Condition.clean(arguments.data, manifest, names, "test", arguments.limit)
+    condition = Condition.clean(Reader.of(manifest), arguments.data, "test", arguments.limit)
 
     ratios = []
     for _ in range(3):

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from PIL import Image
 
+from conceptserve_export._guard import WithExtremity
 from conceptserve_runtime._arrays import Inputs
 from conceptserve_runtime._bundle import Bundle
 from conceptserve_runtime._graphs import HEAD_INPUTS, HEAD_OUTPUTS, Graphs
@@ -52,7 +53,9 @@ def synthetic_inputs(manifest: Manifest, network: Network) -> Inputs:
         smooth = [Image.fromarray(b).resize((size.width, size.height)) for b in blotches]
         return np.array(smooth, np.uint8) & np.uint8(0xF0)  # 16 levels compress far better.
     rows = random.standard_normal((_SELFTEST_SAMPLES, len(manifest.feature_names)), np.float32)
-    if isinstance(network.backbone, TableBackbone):
+    if isinstance(network.backbone, TableBackbone | WithExtremity):
         scaling = network.backbone.normalise
         rows = rows * scaling.std.numpy() + scaling.mean.numpy()
+    if manifest.allow_missing:
+        rows[-1, ::2] = np.nan
     return rows

@@ -1,29 +1,42 @@
 """From a network in memory to a checked bundle in memory. Export, import and compare share this."""
 
+import logging
 from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 import onnx
 
+from conceptserve_evaluate._answering import completed
+from conceptserve_evaluate._encoding import Encoded
 from conceptserve_export._assemble import assemble, synthetic_inputs
 from conceptserve_export._backbone import Backbone
 from conceptserve_export._encoder import encoder_graph, run_top, top_graph
-from conceptserve_export._evidence import EvidenceClassifier, fit_evidence
+from conceptserve_export._guard import (
+    CorrectionEffect,
+    EvidenceClassifier,
+    ShiftScore,
+    WithExtremity,
+    choose_flagged_reliability,
+    choose_head_weight,
+    degraded,
+    fit_evidence,
+    measure_corrections,
+)
 from conceptserve_export._head import head_graph
-from conceptserve_export._head_weight import choose_head_weight
 from conceptserve_export._parity import Parity, measure_parity, require_parity
 from conceptserve_export._rules import collect_rules
-from conceptserve_export._shift_score import ShiftScore
 from conceptserve_runtime._arrays import Floats
 from conceptserve_runtime._bundle import Bundle
 from conceptserve_runtime._errors import PreconditionError
 from conceptserve_runtime._graphs import Graphs
 from conceptserve_runtime._manifest import Manifest
+from conceptserve_runtime._modes import Decider
 from conceptserve_runtime._sessions import cpu_session
 from conceptserve_train._network import Network
 from conceptserve_train._samples import Samples
 
+_log = logging.getLogger(__name__)
 # Enough for the covariance of some hundred features, once it is shrunk.
 _SHIFT_SAMPLES = 4000
 
@@ -43,34 +56,53 @@ class Built:
     bundle: Bundle
     graphs: Graphs
     #: None without data.
-    parity: Parity | None
+    parity: Parity | None = None
+    corrections: CorrectionEffect | None = None
 
 
 def build(network: Network, manifest: Manifest, backbone: Backbone, data: Splits | None) -> Built:
     """With data, adds the guard and raises unless the bundle answers as PyTorch does."""
     network.eval()
     if data is None:
-        return Built(*_assemble(network, manifest, backbone, top_graph(network, None), None), None)
+        return Built(*_assemble(network, manifest, backbone, top_graph(network, None), None))
 
     train = data.train if backbone.frozen else data.train.sample(_SHIFT_SAMPLES)
     train_h, val_h = backbone.for_statistics(train), backbone.as_exported(data.val)
-    top = top_graph(network, ShiftScore(train_h, val_h))
+    has_extremity = isinstance(network.backbone, WithExtremity)
+    top = top_graph(network, ShiftScore(train_h, val_h, has_extremity=has_extremity))
     evidence = fit_evidence(manifest._task(), data.train.concepts, data.train.labels)
     bundle, graphs = _assemble(network, manifest, backbone, top, evidence)
 
-    encodings = run_top(cpu_session(top.SerializeToString(), 1), val_h)
+    top_session, decider = cpu_session(top.SerializeToString(), 1), Decider(graphs)
+    encodings = run_top(top_session, val_h)
     _require_same_encoder(graphs, data.val, encodings)
     parity = measure_parity(network, backbone.in_pytorch(data.val), graphs, encodings, data.val)
     require_parity(parity, manifest.precision)
 
+    val = _with_truth(decider, encodings, data.val)
+    on_trial = [val]
+    if manifest.preprocessing:
+        spoiled = degraded(data.val)
+        on_trial.append(
+            _with_truth(decider, run_top(top_session, backbone.as_exported(spoiled)), spoiled)
+        )
+    reliability = choose_flagged_reliability(decider, on_trial)
     learned = {
-        "guard_head_weight": choose_head_weight(graphs, encodings, data.val),
+        "flagged_reliability": reliability,
+        "guard_head_weight": choose_head_weight(graphs, encodings, data.val, reliability),
         "rules": collect_rules(network, manifest, train_h, train) if _has_rules(bundle) else (),
         "concept_columns": _concept_columns(network, manifest),
     }
     bundle = Bundle.seal(bundle.manifest.model_copy(update=learned), bundle.files)
     graphs.manifest = bundle.manifest
-    return Built(bundle, graphs, parity)
+    corrections = measure_corrections(Decider(graphs), manifest, val)
+    for warning in corrections.warnings:
+        _log.warning("WARNING for %r: %s", manifest.name, warning)
+    return Built(bundle, graphs, parity, corrections)
+
+
+def _with_truth(decider: Decider, encodings: dict[str, Floats], samples: Samples) -> Encoded:
+    return Encoded(completed(decider, encodings), samples.labels.numpy(), samples.concepts.numpy())
 
 
 def _assemble(

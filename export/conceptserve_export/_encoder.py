@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from conceptserve_export._backbone import FEATURES
+from conceptserve_export._guard import ShiftScore
 from conceptserve_export._mixture import mixture_of
 from conceptserve_export._onnx import to_onnx
-from conceptserve_export._shift_score import ShiftScore
 from conceptserve_runtime._arrays import Floats
 from conceptserve_runtime._sessions import Session
 from conceptserve_train._network import Network

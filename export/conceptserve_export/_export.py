@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from conceptserve_dataio import read_data_for
+from conceptserve_evaluate._conditions import Reader
 from conceptserve_export._assemble import model_name
 from conceptserve_export._backbone import Backbone
 from conceptserve_export._build import Splits, build
+from conceptserve_export._guard import CorrectionEffect, with_extremity
 from conceptserve_export._parity import Parity
 from conceptserve_runtime._bundle import check_destination, write_bundle
 from conceptserve_runtime._errors import InvalidInputError, NotFoundError, quoted
@@ -26,6 +27,8 @@ class Exported:
 
     path: Path
     parity: Parity
+    #: What right corrections do to the accuracy on validation data. None without data.
+    corrections: CorrectionEffect | None = None
 
 
 def export(
@@ -35,10 +38,12 @@ def export(
     precision: Precision = "fp32",
     data: Data | None = None,
     name: str | None = None,
+    encoding: str | None = None,
 ) -> Exported:
     """Writes the run as a bundle, or raises if the bundle would not answer as PyTorch does.
 
-    `data` defaults to the run's. `name`, which callers ask for, defaults to that of `out`.
+    `data` and its `encoding` default to the run's. `name`, which callers ask for, defaults to that
+    of `out`.
     """
     if precision not in get_args(Precision):
         raise InvalidInputError(f"The precision is fp32, fp16 or int8, not {quoted(precision)}.")
@@ -46,13 +51,14 @@ def export(
     run = run if isinstance(run, Run) else load_run(run)
     _log.info("Exporting %s in %s.", run.path, precision)
     manifest = manifest_of(run, model_name(name, folder), precision)
-    splits = splits_of(run, data)
+    splits = splits_of(run, data, encoding)
     frozen = run._record.config.freeze_backbone
-    backbone = Backbone(run._network.backbone, manifest, splits.train, frozen=frozen)
-    built = build(run._network, manifest, backbone, splits)
+    network = with_extremity(run._network, splits.train)
+    backbone = Backbone(network.backbone, manifest, splits.train, frozen=frozen)
+    built = build(network, manifest, backbone, splits)
     write_bundle(built.bundle, folder)
     assert built.parity
-    return Exported(folder, built.parity)
+    return Exported(folder, built.parity, built.corrections)
 
 
 def manifest_of(run: Run, name: str, precision: Precision) -> Manifest:
@@ -65,16 +71,17 @@ def manifest_of(run: Run, name: str, precision: Precision) -> Manifest:
         precision=precision,
         preprocessing=record.preprocessing,
         feature_names=record.feature_names,
+        allow_missing=record.allow_missing,
     )
 
 
-def splits_of(run: Run, data: Data | None) -> Splits:
+def splits_of(run: Run, data: Data | None, encoding: str | None = None) -> Splits:
     """The training and validation splits of `data`, or of the run's own."""
-    source, preprocessing = _source(run, data), run._record.preprocessing
+    source, preprocessing = _source(run, data, encoding), run._record.preprocessing
     return Splits(source.samples("train", preprocessing), source.samples("val", preprocessing))
 
 
-def _source(run: Run, data: Data | None) -> Source:
+def _source(run: Run, data: Data | None, encoding: str | None) -> Source:
     record = run._record
     if data is None:
         data = run._datasets or record.data
@@ -91,4 +98,6 @@ def _source(run: Run, data: Data | None) -> Source:
         ):
             raise InvalidInputError("The Datasets' classes or concepts differ from the run's.")
         return Source(data)
-    return Source(read_data_for(Path(data), record.task, record.feature_names))
+    encoding = encoding or record.config.encoding
+    read = Reader(record.task, record.feature_names, record.allow_missing, encoding)
+    return Source(read(Path(data)))

@@ -5,7 +5,7 @@ import torch
 from onnx import TensorProto, helper
 from torch import Tensor, nn
 
-from conceptserve_export._evidence import EvidenceClassifier
+from conceptserve_export._guard import EvidenceClassifier
 from conceptserve_export._mixture import mixture_of
 from conceptserve_export._onnx import give_default, to_onnx
 from conceptserve_runtime._graphs import HEAD_INPUTS, PROBABILITIES
@@ -29,7 +29,9 @@ def head_graph(network: Network, evidence: EvidenceClassifier | None) -> onnx.Mo
 def _traced(network: Network) -> tuple[onnx.ModelProto, onnx.ModelProto | None]:
     """The family's own head, and its explanation if it has an exact one."""
     family = network.family
-    p, context = (output.clone() for output in family.encode(torch.zeros(2, network.width)))
+    p, context = (
+        output.clone() for output in family.encode(network.neck(torch.zeros(2, network.width)))
+    )
     inputs = dict(zip(HEAD_INPUTS, (p, context, p.clone(), p.clone()), strict=True))
     inputs |= {name: torch.full_like(p, value) for name, value in family.optional_inputs.items()}
     head = _Head(family)

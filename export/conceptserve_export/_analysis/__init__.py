@@ -27,9 +27,11 @@ _LEAST_PROBABILITY = 0.05
 _GRADIENT_SAMPLES = 200
 
 
-def analyze(bundle: Path, data: Path, report: Path, split: str, limit: int) -> Analysis:
+def analyze(
+    bundle: Path, data: Path, report: Path, split: str, limit: int, encoding: str | None = None
+) -> Analysis:
     """Learns the concepts' vectors and regions on the training split, and measures on `split`."""
-    bench = Bench(data, limit)
+    bench = Bench(data, limit, encoding)
     model = bench.load(bundle)
     engine, schema = model.engine, model.engine.manifest
     examples, condition = bench.condition(model, "train"), bench.condition(model, split)

@@ -7,7 +7,7 @@ from pathlib import Path
 from torch import Tensor
 
 from conceptserve_evaluate._answering import completed
-from conceptserve_evaluate._conditions import Condition
+from conceptserve_evaluate._conditions import Condition, Reader
 from conceptserve_evaluate._encoding import Encoded
 from conceptserve_export._backbone import run_backbone
 from conceptserve_export._encoder import run_top, split_encoder
@@ -38,8 +38,8 @@ class Bench:
     encoded = bench.encode(model, bench.condition(model, "test", "blur"))
     """
 
-    def __init__(self, data: Path, limit: int | None = None) -> None:
-        self._data, self._limit = data, limit
+    def __init__(self, data: Path, limit: int | None = None, encoding: str | None = None) -> None:
+        self._data, self._limit, self._encoding = data, limit, encoding
 
     def load(self, folder: Path) -> Loaded:
         """Opens a bundle that `export` wrote."""
@@ -49,8 +49,8 @@ class Bench:
 
     def condition(self, model: Loaded, split: str, shift: str | None = None) -> Condition:
         """A split of the data, in the model's names, shifted or not."""
-        manifest = model.engine.manifest
-        clean = Condition.clean(self._data, manifest, manifest.feature_names, split, self._limit)
+        read = Reader.of(model.engine.manifest, self._encoding)
+        clean = Condition.clean(read, self._data, split, self._limit)
         return clean.shifted(shift, split, self._limit) if shift else clean
 
     def encode(self, model: Loaded, condition: Condition) -> Encoded:

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from conceptserve_evaluate._conditions import Condition
+from conceptserve_evaluate._conditions import Condition, Reader
 from conceptserve_evaluate._report import Comparison, Entry, render_report, run_trial
 from conceptserve_evaluate._report._results import Trial
 from conceptserve_export._comparison._bench import Bench
@@ -85,7 +85,8 @@ def _conditions(
 ) -> list[Condition]:
     """Read first, so that a wrong shift or an empty split is found before hours of training."""
     source = Source.open(folder, config)
-    clean = Condition.clean(folder, source.schema, source.feature_names, split, limit)
+    read = Reader(source.schema, source.feature_names, allow_missing=True, encoding=config.encoding)
+    clean = Condition.clean(read, folder, split, limit)
     if shifts is None:
         shifts = [] if source.feature_names else [_DEFAULT_SHIFT]
     conditions = [clean, *(clean.shifted(shift, split, limit) for shift in shifts)]

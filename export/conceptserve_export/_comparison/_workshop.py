@@ -9,6 +9,7 @@ from conceptserve_export._backbone import Backbone
 from conceptserve_export._build import build
 from conceptserve_export._comparison._contenders import BLACK_BOX, Contender, searched_values
 from conceptserve_export._export import manifest_of, splits_of
+from conceptserve_export._guard import with_extremity
 from conceptserve_runtime._bundle import write_bundle
 from conceptserve_runtime._errors import InvalidInputError
 from conceptserve_runtime._manifest import MANIFEST_FILE
@@ -46,11 +47,12 @@ class Workshop:
         if written.exists() and written.stat().st_mtime_ns > trained.stat().st_mtime_ns:
             return folder
         manifest, splits = manifest_of(run, name, "fp32"), splits_of(run, self._data)
-        module, last = run._network.backbone.eval(), self._backbone
+        network = with_extremity(run._network, splits.train)
+        module, last = network.backbone.eval(), self._backbone
         if last is None or not last.is_of(weights_digest(module), manifest):
             last = Backbone(module, manifest, splits.train, frozen=config.freeze_backbone)
         self._backbone = last
-        write_bundle(build(run._network, manifest, last, splits).bundle, folder)
+        write_bundle(build(network, manifest, last, splits).bundle, folder)
         return folder
 
     def _train(self, name: str, config: TrainConfig) -> Run:

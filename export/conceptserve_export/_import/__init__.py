@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from conceptserve_dataio import read_data_for
+from conceptserve_evaluate._conditions import Reader
 from conceptserve_export._assemble import model_name
 from conceptserve_export._backbone import Backbone
 from conceptserve_export._build import Splits, build
@@ -35,6 +35,7 @@ def import_checkpoint(
     precision: Precision = "fp32",
     data: str | os.PathLike[str] | None = None,
     name: str | None = None,
+    encoding: str | None = None,
 ) -> Exported:
     """Writes a CBM, CEM, IntCEM or MixCEM of the authors' code as a bundle.
 
@@ -64,14 +65,14 @@ def import_checkpoint(
     )
 
     _log.info("Importing %s as %s in %s.", weights, family_name, precision)
-    splits = None if data is None else _splits(Path(data), manifest, stated)
+    splits = None if data is None else _splits(Path(data), manifest, stated, encoding)
     if splits and stated.lacks_percentiles:
         fit_percentiles(network, splits.train)
     backbone = Backbone(network.backbone, manifest, splits.train if splits else None)
     built = build(network, manifest, backbone, splits)
     parity = built.parity or check_on_synthetic_inputs(network, built.graphs)
     write_bundle(built.bundle, folder)
-    return Exported(folder, parity)
+    return Exported(folder, parity, built.corrections)
 
 
 def _refuse_what_needs_data(config: ImportConfig, precision: Precision) -> None:
@@ -88,9 +89,9 @@ def _refuse_what_needs_data(config: ImportConfig, precision: Precision) -> None:
         )
 
 
-def _splits(folder: Path, manifest: Manifest, config: ImportConfig) -> Splits:
+def _splits(folder: Path, manifest: Manifest, config: ImportConfig, encoding: str | None) -> Splits:
     try:
-        data = read_data_for(folder, manifest._task(), manifest.feature_names)
+        data = Reader.of(manifest, encoding)(folder)
     except InvalidInputError as error:
         keys = ["class_names", "concept_names", *["feature_names"] * bool(manifest.feature_names)]
         unnamed = [key for key in keys if getattr(config, key) is None]

@@ -43,15 +43,24 @@ def wrap(
     features: Sequence[str] = (),
     ignore: Sequence[str] = (),
     name: str | None = None,
+    encoding: str | None = None,
 ) -> Exported:
     """Writes a `probe-edit` bundle of a module or an ONNX file that ends in a linear layer.
 
-    `classes` is the order of its outputs; by default the data's classes, sorted. It gets images in
-    [0, 1], or the `features` as they are, less `mean` and over `std`.
+    `classes` is the order of its outputs; by default the data's classes, sorted by name. It gets
+    images in [0, 1], or the `features` as they are, less `mean` and over `std`.
     """
     check_destination(folder := Path(out))
+    labelled = read_data(
+        data,
+        concepts=concepts,
+        features=features,
+        ignore=ignore,
+        encoding=encoding,
+        allow_missing=False,
+    )
     labelled = _in_class_order(
-        read_data(data, concepts=concepts, features=features, ignore=ignore), classes
+        labelled, sorted(labelled.schema.classes) if classes is None else classes
     )
     split = _split(classifier, len(labelled.feature_names), image_size)
     if len(split.weight) != len(labelled.schema.classes):
@@ -72,12 +81,10 @@ def wrap(
     built = build(network, manifest, Backbone(trunk, manifest, None, graph=trunk.graph), splits)
     write_bundle(built.bundle, folder)
     assert built.parity
-    return Exported(folder, built.parity)
+    return Exported(folder, built.parity, built.corrections)
 
 
-def _in_class_order(data: LabelledData, classes: Sequence[str] | None) -> LabelledData:
-    if classes is None:
-        return data
+def _in_class_order(data: LabelledData, classes: Sequence[str]) -> LabelledData:
     if missing := set(data.schema.classes) - set(classes) or len(set(classes)) < len(classes):
         raise refusal(
             f"--classes must name each class once, the data's included: {quoted(missing)}"

@@ -1,11 +1,11 @@
-"""Shifts for choosing the guard's constants, so that it is never fitted to the reported ones."""
+"""Ways to spoil a picture that the guard may be fitted to. None is a shift that is reported."""
 
 import io
 
 import numpy as np
 from PIL import Image
 
-from conceptserve_dataio._shifts import KINDS, _Kind
+from conceptserve_dataio._shifts import ShiftKind
 from conceptserve_runtime._arrays import Pixels
 
 
@@ -24,9 +24,10 @@ def _wrong_colours(pixels: Pixels, turns: float, random: np.random.Generator) ->
 
 
 def _occlusion(pixels: Pixels, side: float, random: np.random.Generator) -> Pixels:
-    size, covered = round(side * len(pixels)), pixels.copy()
-    top, left = random.integers(0, len(pixels) - size, 2)
-    covered[top : top + size, left : left + size] = random.integers(0, 256, 3)
+    size, covered = np.array(pixels.shape[:2]), pixels.copy()
+    height, width = patch = (side * size).round().astype(int)
+    top, left = random.integers(0, np.maximum(size - patch, 1))
+    covered[top : top + height, left : left + width] = random.integers(0, 256, 3)
     return covered
 
 
@@ -38,14 +39,10 @@ def _waves(pixels: Pixels, height: float, random: np.random.Generator) -> Pixels
     )
 
 
-def register() -> list[str]:
-    """Makes them known in this process, and returns their names."""
-    kinds = {
-        "jpeg": _Kind(_jpeg, 4, 1, 100),
-        "fog": _Kind(_fog, 0.1, 0, 1),
-        "wrong-colours": _Kind(_wrong_colours, 1, 1, 2),
-        "occlusion": _Kind(_occlusion, 0.7, 0, 0.9),
-        "waves": _Kind(_waves, 0.05, 0, 1),
-    }
-    KINDS.update(kinds)
-    return list(kinds)
+DEGRADATIONS = {
+    "jpeg": ShiftKind(_jpeg, 4, 1, 100),
+    "fog": ShiftKind(_fog, 0.1, 0, 1),
+    "wrong-colours": ShiftKind(_wrong_colours, 1, 1, 2),
+    "occlusion": ShiftKind(_occlusion, 0.7, 0, 0.9),
+    "waves": ShiftKind(_waves, 0.05, 0, 1),
+}

@@ -12,8 +12,9 @@ import numpy as np
 from conceptserve_evaluate._answering import head_outputs
 from conceptserve_evaluate._experts import Expert
 from conceptserve_runtime._arrays import Floats, Indices, softmax
+from conceptserve_runtime._beliefs import Beliefs
 from conceptserve_runtime._graphs import Graphs
-from conceptserve_runtime._guard import guard
+from conceptserve_runtime._guard import Guard
 from conceptserve_runtime._schema import Schema
 from conceptserve_train._samples import Samples
 
@@ -21,33 +22,47 @@ _CANDIDATES = (0.2, 0.5, 0.8, 1.0)
 _CORRECTED_SHARES = (0.25, 0.5, 0.75, 1.0)
 # A lower weight is safer under shift, so it may cost this much accuracy on clean data.
 _ALLOWANCE = 0.005
+# Nor may it spoil the probabilities, by counting again what the model had already seen.
+_BRIER_ALLOWANCE = 0.005
 # Made-up mistakes matter only when a weight fails a large part of them.
 _ALLOWANCE_IF_MADE_UP = 0.3
 _MOST_MADE_UP = 1000
 
 
-def choose_head_weight(graphs: Graphs, encodings: Mapping[str, Floats], val: Samples) -> float:
+def choose_head_weight(
+    graphs: Graphs, encodings: Mapping[str, Floats], val: Samples, flagged_reliability: float
+) -> float:
     """The lowest weight that does about as well as the best, on real mistakes and made-up ones."""
     if val.concepts.isnan().all(dim=0).any():
         return 1.0  # Only the head knows what an unlabelled concept means.
     schema, truth, labels = graphs.manifest, val.concepts.numpy(), val.labels.numpy()
     before, prior = _head(graphs, encodings, np.full_like(truth, np.nan))
 
-    def accuracies(stated: Floats, wanted: Indices) -> np.ndarray:
+    beliefs, guards = Beliefs(schema), [Guard(w, flagged_reliability) for w in _CANDIDATES]
+    # The other samples get no correction, and so the same answer from every weight.
+    labelled = ~np.isnan(truth).all(axis=1)
+
+    def scores(stated: Floats, wanted: Indices) -> np.ndarray:
+        """Each candidate's accuracy, and its Brier score."""
         after, evidence = _head(graphs, encodings, stated)
-        parts = (before, after, evidence, prior.clip(1e-12), encodings["shift_score"])
-        return np.array(
-            [np.mean(guard(*parts, w)[0].argmax(axis=1) == wanted) for w in _CANDIDATES]
-        )
+        said = (~np.isnan(stated)).astype(np.float32)
+        surprises = beliefs.surprises(encodings["concept_probs"], said, np.nan_to_num(stated))
+        surprise = surprises.sum(axis=1, keepdims=True)
+        parts = (before, after, evidence, prior.clip(1e-12), encodings["shift_score"], surprise)
+        answers = np.array([guard.weigh(*parts)[0] for guard in guards])
+        errors = answers - (wanted[:, None] == np.arange(len(schema.classes)))
+        per_sample = np.array([answers.argmax(axis=2) == wanted, np.square(errors).sum(axis=2)])
+        return np.asarray(per_sample[..., labelled].mean(axis=2))
 
     draws = np.random.default_rng(0).random((len(val), len(schema.groups)))[:, schema.group_of]
     experts = (Expert(), Expert(fixes_only_mistakes=True))
     said = [expert.statements(schema, truth, encodings["concept_probs"], 0) for expert in experts]
     partly = (np.where(draws < share, all_, np.nan) for all_ in said for share in _CORRECTED_SHARES)
-    real = np.mean([accuracies(stated, labels) for stated in partly], axis=0)
-    made_up = accuracies(*_one_group_away(schema, truth, labels))
-    real[made_up < made_up.max() - _ALLOWANCE_IF_MADE_UP] = -1
-    return _CANDIDATES[int(np.argmax(real >= real.max() - _ALLOWANCE))]
+    accuracy, brier = np.mean([scores(stated, labels) for stated in partly], axis=0)
+    made_up, _ = scores(*_one_group_away(schema, truth, labels))
+    brier[made_up < made_up.max() - _ALLOWANCE_IF_MADE_UP] = np.inf
+    accuracy[brier > brier.min() + _BRIER_ALLOWANCE] = -1
+    return _CANDIDATES[int(np.argmax(accuracy >= accuracy.max() - _ALLOWANCE))]
 
 
 def _one_group_away(schema: Schema, truth: Floats, labels: Indices) -> tuple[Floats, Indices]:

@@ -21,7 +21,8 @@ class ShiftScore(nn.Module):
 
     It takes the larger of two standardised distances. The angle to the nearest cluster sees inputs
     that have lost their detail, which Mahalanobis distance finds typical; that distance sees
-    features that are merely too large, which no angle can.
+    features that are merely too large, which no angle can. With `has_extremity`, the last feature
+    is a third distance.
     """
 
     centre: Tensor
@@ -30,14 +31,16 @@ class ShiftScore(nn.Module):
     typical: Tensor
     spread: Tensor
 
-    def __init__(self, train: Tensor, val: Tensor) -> None:
+    def __init__(self, train: Tensor, val: Tensor, *, has_extremity: bool = False) -> None:
         super().__init__()
+        self.width = train.shape[1] - has_extremity
+        train = train[:, : self.width]
         self.register_buffer("centre", train.mean(dim=0))
         self.register_buffer("whiten", _whitening(train))
         self.register_buffer("clusters", _cluster_directions(train))
         distances = self._distances(val)
         self.register_buffer("spread", distances.std(dim=0, correction=0).clamp(min=0.01))
-        handicap = torch.tensor([0, _HANDICAP]) * self.spread
+        handicap = torch.tensor([0, _HANDICAP, *[0] * has_extremity]) * self.spread
         self.register_buffer("typical", distances.mean(dim=0) + handicap)
         low, high = np.quantile(self._larger_distance(val).numpy(), _QUANTILES).tolist()
         # In a small validation set the two quantiles can all but coincide.
@@ -45,15 +48,17 @@ class ShiftScore(nn.Module):
 
     def forward(self, h: Tensor) -> tuple[Tensor, Tensor]:
         score = (self._larger_distance(h) - self.low) / self.span
-        return score, functional.normalize(h - self.centre)
+        return score, functional.normalize(h[:, : self.width] - self.centre)
 
     def _larger_distance(self, h: Tensor) -> Tensor:
         return ((self._distances(h) - self.typical) / self.spread).amax(dim=1, keepdim=True)
 
-    def _distances(self, h: Tensor) -> Tensor:
+    def _distances(self, features: Tensor) -> Tensor:
+        h = features[:, : self.width]
         angle = 1 - (functional.normalize(h) @ self.clusters).amax(dim=1)
         mahalanobis = ((h - self.centre) @ self.whiten).square().sum(dim=1)
-        return torch.stack([angle, mahalanobis], dim=1).clamp(min=1e-4).log()
+        extremity = [features[:, -1].clamp(min=1)] if self.width < features.shape[1] else []
+        return torch.stack([angle, mahalanobis, *extremity], dim=1).clamp(min=1e-4).log()
 
 
 def _whitening(train: Tensor) -> Tensor:

@@ -1,0 +1,77 @@
+"""Whether an expert who is always right makes the answers better."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptserve_evaluate._answering import answerer
+from conceptserve_evaluate._encoding import Encoded
+from conceptserve_runtime._modes import Decider, Mode
+from conceptserve_runtime._schema import Schema
+
+_SHARES = {"half": 0.5, "all": 1.0}
+_LEAST_LOSS = 0.01
+# With fewer samples than this, a loss of five points can go unseen.
+_ENOUGH_SAMPLES = 100
+
+
+@dataclass(frozen=True)
+class CorrectionEffect:
+    """The accuracy on the validation samples that have a concept label."""
+
+    samples: int
+    uncorrected: float
+    #: By mode, with "half" and with "all" of the labelled concepts corrected.
+    corrected: dict[str, dict[str, float]]
+    #: What a user has to be told: that corrections hurt, or that it could not be measured.
+    warnings: tuple[str, ...]
+
+    def __str__(self) -> str:
+        title = f"Accuracy on {self.samples} with concept labels"
+        lines = [f"{title:<39}{'uncorrected':>18}{'half':>9}{'all':>9}"]
+        for mode, scores in self.corrected.items():
+            figures = "".join(f"{100 * score:>9.2f}" for score in scores.values())
+            lines.append(f"{mode:<48}{100 * self.uncorrected:>9.2f}{figures}")
+        return "\n".join(lines)
+
+
+def measure_corrections(decider: Decider, schema: Schema, val: Encoded) -> CorrectionEffect:
+    """Corrections hurt if they lose a point or more, which is also a standard error or more."""
+    is_known = ~np.isnan(val.concepts)
+    rows = np.flatnonzero(is_known.any(axis=1))
+    if not len(rows):
+        return CorrectionEffect(0, math.nan, {}, _too_few(0, len(val.labels)))
+    encodings = {name: values[rows] for name, values in val.encodings.items()}
+    values = np.nan_to_num(val.concepts[rows]).astype(np.float32, order="C")
+    draws = np.random.default_rng(0).random((len(rows), len(schema.groups)))[:, schema.group_of]
+
+    def is_right(mode: Mode, share: float) -> np.ndarray:
+        mask = (is_known[rows] & (draws < share)).astype(np.float32, order="C")
+        labels = answerer(decider, mode)(encodings, mask, values * mask).argmax(axis=1)
+        return np.asarray(labels == val.labels[rows], np.float64)
+
+    before, corrected, warnings = is_right(Mode.AS_TRAINED, 0), {}, []
+    for mode in (Mode.GUARDED, Mode.AS_TRAINED):
+        after = {name: is_right(mode, share) for name, share in _SHARES.items()}
+        corrected[mode.value] = {name: float(right.mean()) for name, right in after.items()}
+        name, worst = min(after.items(), key=lambda entry: entry[1].mean())
+        lost = before - worst
+        if lost.mean() >= max(_LEAST_LOSS, lost.std() / math.sqrt(len(rows))):
+            warnings.append(
+                f"corrections hurt this model. In the mode {mode}, an expert who rightly states "
+                f"{name} of the concepts takes the accuracy from {before.mean():.1%} to "
+                f"{worst.mean():.1%}, on {len(rows)} validation samples. Label the concepts of "
+                "more rows and train again, before anyone relies on a corrected answer."
+            )
+    warnings += _too_few(len(rows), len(val.labels))
+    return CorrectionEffect(len(rows), float(before.mean()), corrected, tuple(warnings))
+
+
+def _too_few(labelled: int, samples: int) -> tuple[str, ...]:
+    if labelled >= min(_ENOUGH_SAMPLES, samples / 2):
+        return ()
+    return (
+        f"only {labelled} of the {samples} validation samples have concept labels, which is too "
+        "few to show that corrections help. With so few labels they can hurt.",
+    )
