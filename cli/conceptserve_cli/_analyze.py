@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from conceptserve_cli._table_options import Encoding
+
 
 def command(
     bundle: Annotated[Path, Argument(metavar="BUNDLE", help="The exported model.")],
@@ -12,13 +14,14 @@ def command(
     out: Annotated[Path, Option(metavar="HTML", help="The report; its figures go beside it.")],
     split: Annotated[str, Option(metavar="val|test", help="Which rows to measure.")] = "test",
     limit: Annotated[int, Option(metavar="N", min=1, help="The most samples a split.")] = 1000,
+    encoding: Encoding = None,
 ) -> None:
     """Audit a model: which concepts it depends on, and whether they are enough."""
     from conceptserve_export._analysis import analyze
     from conceptserve_export._analysis._findings import completeness_text
     from conceptserve_export._comparison._compare import report_path
 
-    analysis = analyze(bundle, data, report := report_path(out), split, limit)
+    analysis = analyze(bundle, data, report := report_path(out), split, limit, encoding)
     print(completeness_text(analysis))
     for method, findings in (
         ("CaCE", analysis.cace),

@@ -8,6 +8,7 @@ import typer
 
 from conceptserve_cli._connection import ApiKeyFile, Tls, TlsCa, TlsCert, TlsKey, credentials
 from conceptserve_cli._failures import FAILED
+from conceptserve_cli._table_options import Encoding
 
 
 def command(
@@ -69,6 +70,7 @@ def command(
     tls_ca: TlsCa = None,
     tls_cert: TlsCert = None,
     tls_key: TlsKey = None,
+    encoding: Encoding = None,
 ) -> None:
     """Load a server, and report throughput, latency and errors. Exits with 1 past a threshold."""
     if concurrency is not None and rate is not None:
@@ -93,7 +95,7 @@ def command(
         counts = _numbers("--concurrency", "1,4,16" if concurrency is None else concurrency, int, 1)
         steps = [Step(warmup, duration, callers=int(count)) for count in counts]
     target = Target(address, timeout, credentials(tls, tls_ca, tls_cert, tls_key, api_key_file))
-    name, requests = prepare_requests(target, model, files or [], mode, corrections)
+    name, requests = prepare_requests(target, model, files or [], mode, corrections, encoding)
     measured = run_steps(target, requests, intervene, steps, processes)
     results = [report.summarise(step, tallies) for step, tallies in measured]
     failures = report.failures(results, max_p99, min_throughput, max_errors)

@@ -27,14 +27,19 @@ _Input = tuple[str, bytes | Path | None, Values | None]
 
 
 def prepare_requests(
-    target: Target, model: str | None, paths: Sequence[Path], mode: str | None, corrections: int
+    target: Target,
+    model: str | None,
+    paths: Sequence[Path],
+    mode: str | None,
+    corrections: int,
+    encoding: str | None = None,
 ) -> tuple[str, Requests]:
     """The model's name and the requests. Each input is predicted once, which gives its state."""
     requests: Requests = {"Predict": [], "Intervene": []}
     number = mode_number(mode)
     with Client(target.address, timeout=max(30, target.timeout), **target.credentials) as client:
         info = client.get_model(model)
-        inputs = _read(paths, info) if paths else _made_up(info)
+        inputs = _read(paths, info, encoding) if paths else _made_up(info)
         for seed, (name, image, row) in enumerate(islice(inputs, _MOST_INPUTS)):
             try:
                 first = client.predict(image, features=row, model=model, mode=mode)
@@ -54,7 +59,7 @@ def prepare_requests(
     return info.name, requests
 
 
-def _read(paths: Sequence[Path], info: ModelInfo) -> Iterator[_Input]:
+def _read(paths: Sequence[Path], info: ModelInfo, encoding: str | None) -> Iterator[_Input]:
     files: list[Path] = []
     for path in paths:
         if not path.exists():
@@ -63,7 +68,7 @@ def _read(paths: Sequence[Path], info: ModelInfo) -> Iterator[_Input]:
     random.Random(0).shuffle(files)  # The first of a sorted folder would all be of one kind.
     names = info.feature_names
     columns = {*names, *(name.partition(GROUP_SEPARATOR)[0] for name in names)}
-    for case in read_cases(list(map(str, files)), columns):
+    for case in read_cases(list(map(str, files)), columns, encoding):
         if case.error:
             _log.warning("Left out %s: %s", case, case.error.message)
         else:

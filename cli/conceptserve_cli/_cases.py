@@ -30,7 +30,9 @@ class Case:
         return f"{source}, row {self.row}" if self.row else source
 
 
-def read_cases(files: Sequence[str], columns: Collection[str]) -> Iterator[Case]:
+def read_cases(
+    files: Sequence[str], columns: Collection[str], encoding: str | None
+) -> Iterator[Case]:
     """A case for each image or, if the model has feature `columns`, for each row of each file."""
     for file in files:
         if not columns:
@@ -39,7 +41,7 @@ def read_cases(files: Sequence[str], columns: Collection[str]) -> Iterator[Case]
         from conceptserve_dataio._feature_rows import read_feature_rows
 
         try:
-            rows = read_feature_rows(Path(file), columns)
+            rows = read_feature_rows(Path(file), columns, encoding)
         except ConceptError as error:
             yield Case(file, error=error)
             continue

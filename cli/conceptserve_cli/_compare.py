@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
+from conceptserve_cli._table_options import Encoding
 from conceptserve_cli._train_settings import names, read_settings_file, train_config
 
 Text = str | None
@@ -37,6 +38,7 @@ def command(
     concepts: Annotated[Path | None, Option(metavar="FILE", help="Likewise.")] = None,
     features: Annotated[Text, Option(metavar="A,B", help="Likewise.")] = None,
     ignore: Annotated[Text, Option(metavar="A,B", help="Likewise.")] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Train and evaluate several families, and write one HTML report.
 
@@ -54,6 +56,7 @@ def command(
         "concepts": concepts,
         "features": names(features),
         "ignore": names(ignore),
+        "encoding": encoding,
     }
     base = train_config(settings, flags, {})
 

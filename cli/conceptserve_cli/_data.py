@@ -11,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from conceptserve_cli._failures import FAILED
+from conceptserve_cli._table_options import Encoding
 
 command = typer.Typer(
     help="Check a data folder, or make one from a public data set.", no_args_is_help=True
@@ -24,12 +25,15 @@ def check(
     features: Annotated[str, Option(metavar="A,B", help="As for `train`.")] = "",
     ignore: Annotated[str, Option(metavar="A,B", help="As for `train`.")] = "",
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    encoding: Encoding = None,
 ) -> None:
     """List every problem of a data folder at once. Exits 1 if there is any."""
     from conceptserve_dataio._check import check_data
 
     inputs, ignored = ([n for n in names.split(",") if n.strip()] for names in (features, ignore))
-    rows, problems = check_data(data, concepts=concepts, features=inputs, ignore=ignored)
+    rows, problems = check_data(
+        data, concepts=concepts, features=inputs, ignore=ignored, encoding=encoding
+    )
     if as_json:
         print(json.dumps({"rows": rows, "problems": [asdict(problem) for problem in problems]}))
     else:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from conceptserve_cli._failures import FAILED
+from conceptserve_cli._table_options import Encoding
 
 _SHOWN = 10
 
@@ -27,11 +28,12 @@ def command(
         ),
     ] = 1,
     as_json: Annotated[bool, typer.Option("--json", help="Print all, as one object.")] = False,
+    encoding: Encoding = None,
 ) -> None:
     """Show where two bundles disagree on a data folder."""
     from conceptserve_cli._differences import compare_bundles
 
-    found = compare_bundles(old, new, data, split)
+    found = compare_bundles(old, new, data, split, encoding)
     share = len(found.changed) / found.samples
     if as_json:
         print(json.dumps(asdict(found)))

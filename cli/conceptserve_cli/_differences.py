@@ -37,7 +37,9 @@ class Differences:
     removed: list[str]
 
 
-def compare_bundles(old: Path, new: Path, folder: Path, split: str) -> Differences:
+def compare_bundles(
+    old: Path, new: Path, folder: Path, split: str, encoding: str | None
+) -> Differences:
     """Runs both on the same samples, each with its own preprocessing."""
     engines = Engine(old), Engine(new)
     before, after = (engine.manifest for engine in engines)
@@ -48,7 +50,10 @@ def compare_bundles(old: Path, new: Path, folder: Path, split: str) -> Differenc
     # A new version may know a class that the old one lacks, and the data may have it.
     classes = tuple(dict.fromkeys([*after.classes, *before.classes]))
     schema = type(after).model_validate(after.model_dump() | {"classes": classes})
-    data = read_data_for(folder, schema, after.feature_names).split(split)
+    allow_missing = before.allow_missing and after.allow_missing
+    data = read_data_for(
+        folder, schema, after.feature_names, encoding=encoding, allow_missing=allow_missing
+    ).split(split)
     (old_labels, old_probs), (new_labels, new_probs) = (_answers(each, data) for each in engines)
     truths = [classes[label] for label in data.labels]
     samples = [*map(str, data.images)] or [f"{split} row {n + 1}" for n in range(len(data))]

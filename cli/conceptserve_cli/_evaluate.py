@@ -7,6 +7,8 @@ from typing import Annotated, cast
 
 import typer
 
+from conceptserve_cli._table_options import Encoding
+
 
 def command(
     bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="The exported model.")],
@@ -52,6 +54,7 @@ def command(
         str, typer.Option(metavar="auto|cpu|cuda", help="Where the encoder runs.")
     ] = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    encoding: Encoding = None,
 ) -> None:
     """Measure a bundle's accuracy, its concepts, and how much corrections help."""
     from conceptserve_evaluate import evaluate
@@ -70,5 +73,6 @@ def command(
         limit=limit,
         seed=seed,
         device=cast(Device, device),
+        encoding=encoding,
     )
     print(json.dumps(asdict(result), allow_nan=False) if as_json else as_text(result))

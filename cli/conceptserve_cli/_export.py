@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from conceptserve_cli._table_options import Encoding
+
 
 def command(
     run: Annotated[Path, Argument(metavar="RUN", help="A folder that `train` wrote.")],
@@ -19,11 +21,16 @@ def command(
         str | None,
         Option("--name", metavar="NAME", help="What callers ask for. Default: the folder's name."),
     ] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Turn a run into a bundle, if it answers as PyTorch does on validation data."""
     from conceptserve_export import export
 
-    exported = export(run, out, precision=precision, data=data, name=name)
+    exported = export(run, out, precision=precision, data=data, name=name, encoding=encoding)
     megabytes = sum(file.stat().st_size for file in exported.path.iterdir()) / 1e6
     print(exported.parity)
-    print(f"Wrote {exported.path} ({precision}, {megabytes:.1f} MB).")
+    effect = exported.corrections
+    if effect and effect.samples:
+        print(effect)
+    heed = " Heed the WARNING above before you serve it." if effect and effect.warnings else ""
+    print(f"Wrote {exported.path} ({precision}, {megabytes:.1f} MB).{heed}")

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from conceptserve_cli._table_options import Encoding
+
 
 def command(
     weights: Annotated[Path, Argument(metavar="WEIGHTS", help="A .ckpt, .pt or safetensors file.")],
@@ -23,11 +25,14 @@ def command(
         str | None,
         Option("--name", metavar="NAME", help="What callers ask for. Default: the folder's name."),
     ] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Turn a CBM, CEM, IntCEM or MixCEM checkpoint of the authors' code into a bundle."""
     from conceptserve_export import import_checkpoint
 
-    imported = import_checkpoint(weights, config, out, precision=precision, data=data, name=name)
+    imported = import_checkpoint(
+        weights, config, out, precision=precision, data=data, name=name, encoding=encoding
+    )
     if data:
         print(imported.parity)
     else:

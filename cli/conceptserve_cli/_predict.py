@@ -7,6 +7,7 @@ import typer
 
 from conceptserve_cli._connection import ApiKeyFile, Tls, TlsCa, TlsCert, TlsKey, credentials
 from conceptserve_cli._failures import FAILED
+from conceptserve_cli._table_options import Encoding
 
 
 def command(
@@ -81,6 +82,7 @@ def command(
     tls_cert: TlsCert = None,
     tls_key: TlsKey = None,
     api_key_file: ApiKeyFile = None,
+    encoding: Encoding = None,
 ) -> None:
     """Print each input's label and concepts. Exits with 1 if any input failed."""
     if bundle and (address or model or version or case_id):
@@ -109,7 +111,8 @@ def command(
     failed = False
     secured = credentials(tls, tls_ca, tls_cert, tls_key, api_key_file)
     with open_predictor(address, bundle, model, options, secured) as predictor:
-        for case, result in predict_all(predictor, files or [], features or [], corrections or []):
+        results = predict_all(predictor, files or [], features or [], corrections or [], encoding)
+        for case, result in results:
             (print_json if as_json else print_text)(case, result)
             failed |= isinstance(result, Exception)
     if failed:

@@ -11,7 +11,7 @@ from conceptserve_runtime._rules import rule_text
 
 Result = Answer | Prediction | ConceptError | ConceptServeError
 
-_ALWAYS = ("label", "probabilities", "concepts", "mode", "trust", "shift_score")
+_ALWAYS = ("label", "probabilities", "concepts", "mode", "trust", "shift_score", "missing")
 _FLAGS = {
     "shifted": "The input is unlike the training data, so the model may be confidently wrong.",
     "low_confidence": "The confidence is low.",
@@ -54,6 +54,8 @@ def print_text(case: Case, result: Result) -> None:
     for flag, warning in _FLAGS.items():
         if getattr(result, flag):
             print(f"  Warning: {warning}")
+    if result.missing:
+        print(f"  Missing, and imputed by the model: {', '.join(result.missing)}")
     if result.rule:
         print(f"  Rule: {rule_text(result.rule)}")
 

@@ -63,7 +63,11 @@ def open_predictor(
 
 
 def predict_all(
-    predictor: Predictor, files: Sequence[str], features: Sequence[str], corrections: Sequence[str]
+    predictor: Predictor,
+    files: Sequence[str],
+    features: Sequence[str],
+    corrections: Sequence[str],
+    encoding: str | None,
 ) -> Iterator[tuple[Case, Result]]:
     """Each input with its answer or its error, in the order given."""
     try:
@@ -74,7 +78,9 @@ def predict_all(
     columns = _with_groups(feature_names)
     settled = _split_pairs(corrections, _with_groups(concepts))
     cases = (
-        read_cases(files, columns) if files else [Case(features=_split_pairs(features, columns))]
+        read_cases(files, columns, encoding)
+        if files
+        else [Case(features=_split_pairs(features, columns))]
     )
 
     def attempt(case: Case) -> tuple[Case, Result]:

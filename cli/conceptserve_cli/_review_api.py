@@ -85,6 +85,7 @@ def _for_page(answer: Prediction) -> Json:
         "shifted": answer.shifted,
         "lowConfidence": answer.low_confidence,
         "overruled": answer.overruled,
+        "missing": answer.missing,
         "rule": rule_text(answer.rule) if answer.rule else None,
         "next": [suggestion.group for suggestion in answer.suggestions],
         "recalled": [

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from conceptserve_cli._table_options import Encoding
 from conceptserve_cli._train_settings import assignments, names, read_settings_file, train_config
 
 Text = str | None
@@ -75,6 +76,7 @@ def command(
         Path | None, Option(metavar="FILE", help="Settings in TOML or JSON; flags override them.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier run.")] = False,
+    encoding: Encoding = None,
 ) -> None:
     """Train a concept model on labelled images or a table.
 
@@ -90,6 +92,7 @@ def command(
         "concepts": concepts,
         "features": names(features),
         "ignore": names(ignore),
+        "encoding": encoding,
         "epochs": epochs,
         "batch_size": batch_size,
         "learning_rate": learning_rate,

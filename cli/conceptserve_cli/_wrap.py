@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
+from conceptserve_cli._table_options import Encoding
 from conceptserve_cli._train_settings import names
 
 Text = str | None
@@ -29,6 +30,7 @@ def command(
     features: Annotated[Text, Option(metavar="A,B", help="A table's inputs, in its order.")] = None,
     ignore: Annotated[Text, Option(metavar="A,B", help="Columns to leave out.")] = None,
     name: Annotated[Text, Option("--name", metavar="NAME", help="What callers ask for.")] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Make an existing classifier correctable, without retraining it."""
     if not features and not (mean and std):
@@ -57,6 +59,7 @@ def command(
         features=names(features) or (),
         ignore=names(ignore) or (),
         name=name,
+        encoding=encoding,
     )
     print(f"On {wrapped.parity.samples} validation samples, as trained:")
     for figure, (_, value) in wrapped.parity.scores.items():

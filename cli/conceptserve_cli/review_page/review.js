@@ -174,7 +174,7 @@ function listen() {
 try {
   model = await call("describe");
   buildGroups(model.groups, toggle);
-  const readRow = buildFeatures(model.features);
+  const readRow = buildFeatures(model.features, model.capabilities.includes("missing_values"));
   byId("row-input").addEventListener("submit", (event) => {
     event.preventDefault();
     start(() => ({ features: readRow() }));

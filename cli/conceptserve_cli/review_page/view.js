@@ -75,13 +75,15 @@ export function buildGroups(groups, onToggle) {
 }
 
 // Returns a function that reads the row.
-export function buildFeatures(names) {
+export function buildFeatures(names, allowMissing) {
   const fields = new Map();
   for (const name of names) {
     const [column, ...category] = name.split("::");
     if (!fields.has(column)) {
       fields.set(column, element(category.length ? "select" : "input", ""));
       byId("features").append(element("label", "", column, fields.get(column)));
+      // First, so that a field that nobody touched is missing, and not its first category.
+      if (allowMissing && category.length) fields.get(column).append(new Option("(missing)", ""));
     }
     if (category.length) fields.get(column).append(new Option(category.join("::")));
   }
@@ -115,6 +117,8 @@ function showLabel(answer, corrections) {
   byId("label").textContent = answer.label;
   byId("shifted").hidden = !answer.shifted;
   byId("low-confidence").hidden = !answer.lowConfidence;
+  byId("missing").hidden = !answer.missing.length;
+  byId("missing").textContent = `Missing, and imputed by the model: ${answer.missing.join(", ")}.`;
   byId("overruled").hidden = !answer.overruled;
   byId("rule").hidden = !answer.rule;
   byId("rule").textContent = `Rule: ${answer.rule}`;
