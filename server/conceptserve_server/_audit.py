@@ -10,18 +10,17 @@ from pydantic import SecretStr
 
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._engine import Review
-from conceptserve_runtime._errors import InvalidInputError, PreconditionError
+from conceptserve_runtime._errors import PreconditionError
 from conceptserve_runtime._schema import GROUP_SEPARATOR, Schema
 from conceptserve_server._audit_file import AuditError, Record, append
 from conceptserve_server._batcher import Batcher
 from conceptserve_server._call import Call
+from conceptserve_server._limits import require_short_case_id
 from conceptserve_server._messages import read_corrections
 from conceptserve_server._registry import Version
 from conceptserve_server._statuses import RetryableError
 
 logger = logging.getLogger(__name__)
-
-_LONGEST_CASE_ID = 200
 
 
 class Audit:
@@ -65,12 +64,7 @@ class Audit:
         **fields: object,
     ) -> None:
         """Records one input's corrections, and its label without and with them."""
-        if len(case_id) > _LONGEST_CASE_ID:
-            raise InvalidInputError(
-                f"A case id has at most {_LONGEST_CASE_ID} characters.",
-                reason="INVALID_CASE_ID",
-                field="case_id",
-            )
+        require_short_case_id(case_id)
         engine, encoded = version.model.engine, review.encoded
 
         def label_of(case: Review) -> str:
@@ -80,7 +74,7 @@ class Audit:
         await self.record(
             event,
             call,
-            case_id=case_id,
+            case_id=case_id or encoded.case_id,
             model=version.name,
             version=version.version,
             model_digest=version.digest,

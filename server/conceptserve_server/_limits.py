@@ -1,11 +1,12 @@
-"""The refusal for a request that is past one of the operator's limits."""
+"""The refusals for a request that is past a limit."""
 
-from conceptserve_runtime._errors import ConceptError
+from conceptserve_runtime._errors import ConceptError, InvalidInputError
 from conceptserve_server._settings import Settings
 
 # gRPC refuses a larger message from its header, in its own words. This much over the limit still
 # reaches us: a file of exactly the limit fits, with the rest of its request.
 ENVELOPE_BYTES = 64 << 10
+_LONGEST_CASE_ID = 200
 
 # By setting: what it counts, and the reason of its refusal.
 _LIMITS = {
@@ -31,4 +32,14 @@ def require_within(settings: Settings, setting: str, size: int, field: str) -> N
             reason=reason,
             field=field,
             metadata={"setting": setting, "limit": str(limit)},
+        )
+
+
+def require_short_case_id(case_id: str) -> None:
+    """A case id goes into states and audit records, which have to stay small."""
+    if len(case_id) > _LONGEST_CASE_ID:
+        raise InvalidInputError(
+            f"A case id has at most {_LONGEST_CASE_ID} characters.",
+            reason="INVALID_CASE_ID",
+            field="case_id",
         )

@@ -14,6 +14,7 @@ encodings = st.builds(
     prediction_id=st.uuids().map(lambda id_: id_.hex),
     input_digest=st.just("cd" * 32),
     outputs=st.dictionaries(st.sampled_from(["concept_probs", "context", "embedding"]), arrays),
+    case_id=st.just("") | st.text(max_size=200),
 )
 keyrings = st.sampled_from([(), (b"key",)])
 
@@ -21,7 +22,7 @@ keyrings = st.sampled_from([(), (b"key",)])
 @given(encodings, keyrings)
 def test_a_state_comes_back_bit_for_bit(encoded, keys):
     back = unpack_state(pack_state(encoded, keys), keys)
-    assert repr(back) == repr(encoded)
+    assert (repr(back), back.case_id) == (repr(encoded), encoded.case_id)
     assert {name: values.tobytes() for name, values in back.outputs.items()} == {
         name: values.tobytes() for name, values in encoded.outputs.items()
     }
@@ -45,9 +46,14 @@ def test_a_signed_state_needs_one_of_the_keys():
             unpack_state(state, keys)
 
 
+@given(encodings)
+def test_only_a_state_with_a_case_id_needs_the_second_format(encoded):
+    assert pack_state(encoded)[4] == (2 if encoded.case_id else 1)
+
+
 def test_a_newer_format_says_to_predict_again(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("conceptserve_runtime._state.STATE_VERSION", 2)
-        state = pack_state(Encoded("cells", "ab" * 16, "ab" * 16, "cd" * 32, {}))
-    with pytest.raises(ConceptError, match="has format 2"):
+        patch.setattr("conceptserve_runtime._state.STATE_VERSION", 3)
+        state = pack_state(Encoded("cells", "ab" * 16, "ab" * 16, "cd" * 32, {}, "A"))
+    with pytest.raises(ConceptError, match="has format 3"):
         unpack_state(state)
