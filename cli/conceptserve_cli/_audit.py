@@ -12,12 +12,10 @@ command = typer.Typer(
     no_args_is_help=True,
 )
 
-Log = Annotated[Path, typer.Argument(metavar="LOG", help="The server's --audit-log.")]
-
 
 @command.command()
 def verify(
-    log: Log,
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="The server's --audit-log.")],
     anchor: Annotated[
         str | None,
         typer.Option(metavar="NUMBER:SEAL", help="What an earlier check printed as its anchor."),
@@ -45,7 +43,10 @@ def verify(
 
 @command.command()
 def export(
-    log: Log,
+    logs: Annotated[
+        list[Path],
+        typer.Argument(metavar="LOG...", help="Every replica's logs, old and new, in any order."),
+    ],
     out: Annotated[
         Path | None, typer.Option(metavar="CSV", help="A new file. Default: standard output.")
     ] = None,
@@ -65,19 +66,29 @@ def export(
     """Write each case's final corrections, once, as the rows of a labels.csv."""
     import sys
 
-    from conceptserve_cli._audit_rows import final_reviews, training_rows, write_rows
+    from conceptserve_cli._audit_images import find_pictures
+    from conceptserve_cli._audit_reviews import final_reviews
+    from conceptserve_cli._audit_rows import labels_csv
     from conceptserve_server._audit_file import read_verified
 
-    reviews = final_reviews(read_verified(log, _key()), model)
-    rows, unmatched = training_rows(reviews, images, out.parent if out else Path())
+    reviews, in_doubt = final_reviews((read_verified(log, _key()) for log in logs), model)
+    frames = {review.input_digest: review.frame for review in reviews}
+    pictures = find_pictures(images, frames) if images else {}
+    content = labels_csv(reviews, pictures, out.parent if out else Path())
     if out:
-        with out.open("x", newline="", encoding="utf-8") as file:
-            write_rows(rows, file)
+        with out.open("xb") as file:
+            file.write(content)
     else:
-        write_rows(rows, sys.stdout)
-    typer.echo(f"Exported {len(rows):,} corrected cases.", err=True)
-    if images and unmatched:
+        sys.stdout.buffer.write(content)
+    typer.echo(f"Exported {len(reviews):,} corrected cases.", err=True)
+    if images and (unmatched := sum(review.input_digest not in pictures for review in reviews)):
         typer.echo(f"{unmatched:,} match no file in {images}, and have their digest.", err=True)
+    if in_doubt:
+        typer.echo(
+            "These cases were corrected on a stream whose records do not say which set was sent "
+            f"last, so the last to be answered counts. Check them: {', '.join(in_doubt)}.",
+            err=True,
+        )
 
 
 def _key() -> bytes | None:

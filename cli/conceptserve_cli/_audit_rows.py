@@ -1,68 +1,54 @@
-"""Turns an audit log's records into training rows."""
+"""Turns final reviews into a `labels.csv`."""
 
-import csv
-import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TextIO
 
+from conceptserve_cli._audit_images import Picture
+from conceptserve_cli._audit_reviews import FinalReview
+from conceptserve_dataio._csv_file import csv_bytes
 from conceptserve_runtime._errors import InvalidInputError, quoted
-from conceptserve_server._audit_file import Record
 
 
-def final_reviews(records: Iterable[Record], model: str | None) -> list[Record]:
-    """For each input of each case, the last record that says what is corrected, if anything is."""
-    case_ids: dict[str, str] = {}
-    latest: dict[str, Record] = {}
-    models = set()
-    for record in records:
-        if record["event"] not in ("predict", "intervene", "remember"):
-            continue
-        models.add(record["model"])
-        if model not in (None, record["model"]):
-            continue
-        if record["case_id"]:
-            case_ids[record["prediction_id"]] = record["case_id"]
-        # Looking at an input again takes no correction back.
-        if record["event"] != "predict" or record["corrections"]:
-            latest[record["prediction_id"]] = record
-    if model not in models and (model or len(models) > 1):
+def labels_csv(
+    reviews: Sequence[FinalReview], pictures: Mapping[str, Picture], base: Path
+) -> bytes:
+    """Paths are relative to `base`. An uncorrected concept is empty, which means unknown."""
+    cells = [_own_cells(review, pictures.get(review.input_digest), base) for review in reviews]
+    own = ["image", "frame", "label", "subject"]
+    if not any(row["frame"] for row in cells):
+        own.remove("frame")
+    concepts = dict.fromkeys(name for review in reviews for name in review.certain)
+    if clashes := [name for name in concepts if name.casefold() in own]:
         raise InvalidInputError(
-            f"The log's models are {quoted(sorted(models), 600)}. Choose one with --model.",
-            reason="MODEL_REQUIRED",
+            f"The concept {quoted(clashes[0])} cannot be exported: a labels.csv has a column of "
+            "that name with another meaning.",
+            reason="RESERVED_COLUMN",
         )
-    cases = {}
-    for record in sorted(latest.values(), key=lambda each: each["number"]):
-        case_id = case_ids.get(record["prediction_id"], "")
-        cases[case_id, record["input_digest"]] = record | {"case_id": case_id}
-    return [record for record in cases.values() if record["certain"]]
+    rows = (
+        [*(row[name] for name in own), *(review.certain.get(name, "") for name in concepts)]
+        for row, review in zip(cells, reviews, strict=True)
+    )
+    return csv_bytes([[*own, *concepts], *rows])
 
 
-def training_rows(
-    reviews: Sequence[Record], images: Path | None, base: Path
-) -> tuple[list[dict[str, str]], int]:
-    """The rows, with paths relative to `base`, and how many have no file among `images`."""
-    files: dict[str, str] = {}
-    for path in sorted(filter(Path.is_file, images.rglob("*"))) if images else ():
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        files.setdefault(digest, Path(os.path.relpath(path, base)).as_posix())
-    rows = [
-        {
-            "image": files.get(review["input_digest"], review["input_digest"]),
-            "label": review["label_after"],
-            "subject": review["case_id"] or review["input_digest"],
-            **review["certain"],
-        }
-        for review in reviews
-    ]
-    return rows, sum(review["input_digest"] not in files for review in reviews)
+def _own_cells(review: FinalReview, picture: Picture | None, base: Path) -> dict[str, str]:
+    return {
+        "image": _relative(picture.path, base) if picture else review.input_digest,
+        "frame": picture.frame if picture else review.frame or "",
+        "label": review.label,
+        # One subject for all frames of a file keeps them in one split.
+        "subject": review.case_id or (picture.file_digest if picture else review.input_digest),
+    }
 
 
-def write_rows(rows: Sequence[dict[str, str]], file: TextIO) -> None:
-    """A concept that a case leaves uncorrected is empty, which training reads as unknown."""
-    columns = dict.fromkeys(["image", "label", "subject", *(name for row in rows for name in row)])
-    writer = csv.DictWriter(file, list(columns), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
+def _relative(path: Path, base: Path) -> str:
+    text = Path(os.path.relpath(path, base)).as_posix()
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise InvalidInputError(
+            f"The path {text!a} is not UTF-8, so a labels.csv cannot hold it. Rename the file.",
+            reason="INVALID_PATH",
+        ) from None
+    return text

@@ -12,6 +12,7 @@ from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._engine import Review
 from conceptserve_runtime._errors import PreconditionError
 from conceptserve_runtime._schema import GROUP_SEPARATOR, Schema
+from conceptserve_server._arrivals import as_timestamp
 from conceptserve_server._audit_file import AuditError, Record, append
 from conceptserve_server._batcher import Batcher
 from conceptserve_server._call import Call
@@ -44,7 +45,8 @@ class Audit:
     async def record(self, event: str, call: Call, **fields: object) -> None:
         """Returns once the record is on disk, and raises if it cannot be."""
         who = {"rpc": call.rpc, "caller": call.caller, "request_id": call.request_id}
-        if not await self._writes.submit({"event": event, **who, **fields}):
+        received = as_timestamp(call.received)
+        if not await self._writes.submit({"event": event, "received": received, **who, **fields}):
             raise RetryableError(
                 "The audit log cannot be written, so the server gives no answer.",
                 "UNAVAILABLE",

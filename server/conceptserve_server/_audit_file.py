@@ -4,6 +4,9 @@
 
 `number` counts from 1. `seal` is the SHA-256, or with a key the HMAC-SHA-256, of the previous
 line's seal (in hexadecimal; nothing for the first) followed by this line up to `,"seal"`.
+
+A new field needs no new format: readers pass over fields that they do not know, and must do without
+those that an earlier server did not write. A server refuses a log of a later format than its own.
 """
 
 import contextlib
@@ -73,6 +76,11 @@ def read_verified(path: Path, key: bytes | None) -> Iterator[Record]:
                 return
             line = line.removesuffix(b"\n")
             record = _parse(line, f"Line {number} of {path}")
+            if record["number"] == 1 != number:
+                raise AuditError(
+                    f"Line {number} of {path} holds record 1: a record was moved, or two logs "
+                    "were joined. Keep each log in a file of its own."
+                )
             if record["number"] != number:
                 raise AuditError(
                     f"Line {number} of {path} holds record {record['number']}: "

@@ -22,6 +22,8 @@ class Call:
     requests: int = 0
     size: int = 0
     parent: "Call | None" = None
+    #: A reading of the `ArrivalClock`, on a server with an audit log.
+    received: int = 0
     _id: str = ""
 
     @property

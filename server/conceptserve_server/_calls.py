@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError, Message
 from conceptserve_runtime._errors import ConceptError, InvalidInputError
 from conceptserve_server._access import Access
 from conceptserve_server._admission import Gate
+from conceptserve_server._arrivals import ArrivalClock
 from conceptserve_server._call import Call
 from conceptserve_server._metrics import Metrics
 from conceptserve_server._settings import Settings
@@ -34,6 +35,7 @@ class Calls:
         # Two queues, so that a flood of images does not lock out corrections.
         self.inputs = Gate(settings.max_queued_requests, settings.max_queued_bytes)
         self.others = Gate(settings.max_queued_other_requests, settings.max_queued_bytes)
+        self._clock = ArrivalClock() if settings.audit_log else None
         self._metrics = metrics
         self._traces = traces
         self._log_requests = settings.log_requests
@@ -42,11 +44,13 @@ class Calls:
         self, rpc: str, request_type: type[Request], method: Method[Request], gate: Gate
     ) -> "grpc.RpcMethodHandler[bytes, bytes]":
         """Wraps `method` for gRPC."""
-        access, takes_turns = self.access, gate is self.inputs
+        access, clock, takes_turns = self.access, self._clock, gate is self.inputs
 
         async def handle(_: object, context: Any) -> bytes:
             call, started = Call(rpc, context), perf_counter()
             status = "CANCELLED"  # What is left when the task is cancelled, at any await.
+            if clock:
+                call.received = clock()
             try:
                 if access:
                     access.admit(call)
@@ -83,6 +87,8 @@ class Calls:
     ) -> Message:
         """The reply to one item, or a `pb.Error`. A batch's items were admitted together."""
         started, status = perf_counter(), "CANCELLED"
+        if self._clock:  # Tasks start in the order that they were made in, which is the caller's.
+            call.received = self._clock()
         try:
             if gate:
                 if self.access:

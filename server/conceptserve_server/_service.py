@@ -211,7 +211,7 @@ class ConceptService:
         return model
 
     async def _encode(self, request: pb.PredictRequest, model: ServedModel) -> Encoded:
-        frame = request.frame if request.HasField("frame") else None
+        frame = _frame(request)
         match request.WhichOneof("input"):
             case "image":
                 image = request.image
@@ -251,9 +251,18 @@ class ConceptService:
             loop = asyncio.get_running_loop()
             await loop.run_in_executor(self._pools.advisers, advice.write, reply, review, outcome)
         if self._audit:
-            event = "predict" if isinstance(request, pb.PredictRequest) else "intervene"
+            event, fields = "intervene", {}
+            if isinstance(request, pb.PredictRequest):
+                event, fields = "predict", {"frame": _frame(request)}
             await self._audit.record_review(
-                event, call, version, review, request.corrections, request.case_id, reply.label
+                event,
+                call,
+                version,
+                review,
+                request.corrections,
+                request.case_id,
+                reply.label,
+                **fields,
             )
 
     def _write(
@@ -263,6 +272,10 @@ class ConceptService:
         write_prediction(reply, manifest, encoded.prediction_id, outcome, known, confidence)
         if version.version:
             reply.version = version.version
+
+
+def _frame(request: pb.PredictRequest) -> int | None:
+    return request.frame if request.HasField("frame") else None
 
 
 def _count_corrections(request: pb.InterveneRequest, review: Review, model: ServedModel) -> None:

@@ -109,6 +109,7 @@ def test_verify_finds_an_edit_a_removal_and_with_an_anchor_a_cut(reviewed, run_c
         ([line.replace('"A"', '"Z"') for line in lines], "Record 2 of"),
         (lines[:4] + lines[5:], "removed"),
         (lines[1:], "removed"),
+        (lines * 2, "two logs were joined"),
         (lines[:-1], "cut short"),
         ([], "has no record"),
     ]:
