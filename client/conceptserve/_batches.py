@@ -1,7 +1,7 @@
 """Requests that are waiting share a message, if the server takes batches."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from conceptserve.v1 import concept_service_pb2 as pb
 
@@ -9,9 +9,19 @@ from conceptserve.v1 import concept_service_pb2 as pb
 _FRAMING_BYTES = 6
 
 
-def batch_limit(metadata: Iterable[tuple[str, Any]] | None) -> int:
-    """The bytes of the largest batch, from a stream's headers. 0 if the server takes none."""
-    return next((int(v) for key, v in metadata or () if key == "conceptserve-batch-bytes"), 0)
+class Limits(NamedTuple):
+    """The bytes that a server takes on a stream."""
+
+    #: 0 if it takes no batch.
+    batch: int = 0
+    #: 0 if it does not say.
+    message: int = 0
+
+
+def stream_limits(metadata: Iterable[tuple[str, Any]] | None) -> Limits:
+    """From a stream's headers."""
+    headers = dict(tuple(metadata or ()))
+    return Limits(*(int(headers.get(f"conceptserve-{name}-bytes", 0)) for name in Limits._fields))
 
 
 def most_in_a_batch(in_flight: int) -> int:

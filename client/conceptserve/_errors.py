@@ -15,6 +15,8 @@ from conceptserve.v1 import concept_service_pb2 as pb
 _DETAILS_TRAILER = "grpc-status-details-bin"
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 _TOO_LARGE = re.compile(r"larger than max \((\d+) vs")
+# grpc.aio puts this in place of the server's status if a write fails as the stream ends.
+_FAILED_WRITE = "Internal error from Core"
 
 
 class ConceptServeError(Exception):
@@ -56,6 +58,22 @@ def invalid(message: str, reason: str, field: str | None = None) -> ConceptServe
     return ConceptServeError(message, code=code, reason=reason, field=field)
 
 
+def malformed_reply(cause: str) -> ConceptServeError:
+    """The error for a reply that does not fit its request."""
+    message = f"The server's reply cannot be used: {cause}."
+    return ConceptServeError(message, code=grpc.StatusCode.INTERNAL, reason="MALFORMED_REPLY")
+
+
+def request_too_large(size: int) -> ConceptServeError:
+    """The error for a message that the server's gRPC does not take."""
+    return ConceptServeError(
+        f"The request has {size:,} bytes, more than the server takes "
+        "(its setting `max_request_bytes`).",
+        code=grpc.StatusCode.RESOURCE_EXHAUSTED,
+        reason="REQUEST_TOO_LARGE",
+    )
+
+
 def read_error(error: pb.Error) -> ConceptServeError:
     """The error of one item of a batch or a stream."""
     return ConceptServeError(
@@ -90,12 +108,15 @@ def read_failure(failure: grpc.RpcError, address: str, timeout: float) -> Concep
         reason = "SERVER_UNREACHABLE"
     elif not info.reason and code is grpc.StatusCode.DEADLINE_EXCEEDED:
         message = f"The server at {address} did not answer within {timeout:g} s."
-    elif not info.reason and (too_large := _TOO_LARGE.search(message)):
+    elif not info.reason and message == _FAILED_WRITE:
         message = (
-            f"The request has {int(too_large[1]):,} bytes, more than the server takes "
-            f"(its setting `max_request_bytes`). ({message})"
+            f"The stream to {address} ended while a request was being sent, as when the server "
+            "stops, and gRPC lost the cause. Open a new stream."
         )
-        reason = "REQUEST_TOO_LARGE"
+        code, reason = grpc.StatusCode.UNAVAILABLE, "STREAM_BROKEN"
+    elif not info.reason and (too_large := _TOO_LARGE.search(message)):
+        refusal = request_too_large(int(too_large[1]))
+        message, reason = f"{refusal.message} ({message})", refusal.reason
     field = next((violation.field for violation in bad_request.field_violations), None)
     return ConceptServeError(
         message,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from conceptserve._errors import ConceptServeError, invalid, read_error
+from conceptserve._errors import ConceptServeError, invalid, malformed_reply, read_error
 from conceptserve._options import Options, mode_number, text, write_options
 from conceptserve._replies import Names, PredictionReader, read_entry
 from conceptserve._requests import Image, Values, add_corrections, predict_request, state_of
@@ -138,6 +138,11 @@ class Exchanges:
 def read_item(
     item: pb.PredictResult | pb.ReviewResponse, read: Callable[[Any], Result]
 ) -> Result | ConceptServeError:
-    """One item of a batch or a stream."""
-    kind = item.WhichOneof("result") or "error"
-    return read_error(item.error) if kind == "error" else read(getattr(item, kind))
+    """One item of a batch or a stream. One that cannot be read fails alone."""
+    kind = item.WhichOneof("result")
+    if kind is None:
+        return malformed_reply("it has neither an answer nor an error")
+    try:
+        return read_error(item.error) if kind == "error" else read(getattr(item, kind))
+    except Exception as error:
+        return malformed_reply(repr(error))

@@ -1,69 +1,26 @@
 """Many reviews over one Review stream: cheaper for each correction than a call of its own."""
 
 import asyncio
-import itertools
 import os
 import queue
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
 from typing import Any, Self, Unpack
 
 import grpc
 
-from conceptserve._batches import batch_limit, packed, unpacked
-from conceptserve._errors import ConceptServeError, read_failure
-from conceptserve._exchanges import Exchange, Exchanges, Previous, Result, read_item
+from conceptserve._batches import Limits, stream_limits
+from conceptserve._errors import ConceptServeError
+from conceptserve._exchanges import Exchange, Exchanges, Previous, Result
 from conceptserve._options import Options
+from conceptserve._pending import Pending
 from conceptserve._requests import Image, Values
 from conceptserve._results import Prediction
 from conceptserve.v1 import concept_service_pb2 as pb
 
 # A sender that is this far ahead of the replies waits, so that its requests do not pile up here.
 _IN_FLIGHT = 128
-
-
-class _Pending:
-    """The messages that await a reply, and the error that ended the stream, once one has."""
-
-    def __init__(self, address: str, on_settled: Callable[[], None]) -> None:
-        self._address = address
-        self._on_settled = on_settled
-        self._ids = map(str, itertools.count())
-        self._lock = threading.Lock()
-        self._waiting: dict[str, tuple[Callable[[Any], Any], Any]] = {}
-        self._ending: ConceptServeError | None = None
-
-    def __len__(self) -> int:
-        return len(self._waiting)
-
-    def add(self, exchange: Exchange[Any], future: Any) -> pb.ReviewRequest:
-        with self._lock:
-            if self._ending:
-                self._on_settled()
-                raise self._ending
-            message_id = next(self._ids)
-            self._waiting[message_id] = exchange.read, future
-        return pb.ReviewRequest(id=message_id, **{exchange.rpc.lower(): exchange.request})
-
-    def settle(self, message: pb.ReviewResponse) -> None:
-        for reply in unpacked(message):
-            read, future = self._waiting[reply.id]
-            self._resolve(future, read_item(reply, read))
-            del self._waiting[reply.id]
-
-    def end(self, failure: grpc.RpcError | None) -> None:
-        code = grpc.StatusCode.CANCELLED
-        ending = ConceptServeError("The stream is closed.", code=code, reason="STREAM_CLOSED")
-        with self._lock:
-            self._ending = read_failure(failure, self._address, 0) if failure else ending
-        while self._waiting:
-            self._resolve(self._waiting.popitem()[1][1], self._ending)
-
-    def _resolve(self, future: Any, result: object) -> None:
-        self._on_settled()
-        if not future.done():
-            (future.set_exception if isinstance(result, Exception) else future.set_result)(result)
 
 
 class ReviewStream:
@@ -77,9 +34,10 @@ class ReviewStream:
         self._exchanges = exchanges
         self._timeout = timeout
         self._room = threading.Semaphore(_IN_FLIGHT)
-        self._pending = _Pending(address, self._room.release)
+        self._pending = Pending(address, self._room.release)
         self._outbox: queue.SimpleQueue[pb.ReviewRequest | None] = queue.SimpleQueue()
-        self._batch_limit = 0  # Until the server's headers are here.
+        self._limits = Limits()
+        self._headers_read = threading.Event()
         self._call = method(self._messages())
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
@@ -109,6 +67,8 @@ class ReviewStream:
         """Waits, for as long as the client's timeout, for the replies that are still due."""
         self._outbox.put(None)
         self._reader.join(self._timeout)
+        if self._reader.is_alive():
+            self._pending.end(_too_slow(self._timeout))
         self._call.cancel()
         self._reader.join()
 
@@ -129,21 +89,26 @@ class ReviewStream:
         return future
 
     def _messages(self) -> Iterator[pb.ReviewRequest]:
+        self._headers_read.wait()
         is_open = True
         while is_open:
             due, is_open = _due(self._outbox.get(), self._outbox)
-            yield from packed(due, self._batch_limit, len(self._pending))
+            yield from self._pending.messages(due, self._limits)
 
     def _read(self) -> None:
         failure = None
         try:
-            self._batch_limit = batch_limit(self._call.initial_metadata())
+            try:
+                self._limits = stream_limits(self._call.initial_metadata())
+            finally:
+                self._headers_read.set()
             for reply in self._call:
                 self._pending.settle(reply)
-        except grpc.RpcError as error:
+        except Exception as error:
             failure = error
         finally:
             self._pending.end(failure)
+            self._call.cancel()
 
 
 class AsyncReviewStream:
@@ -153,7 +118,7 @@ class AsyncReviewStream:
         self._exchanges = exchanges
         self._timeout = timeout
         self._room = asyncio.Semaphore(_IN_FLIGHT)
-        self._pending = _Pending(address, self._room.release)
+        self._pending = Pending(address, self._room.release)
         self._outbox: asyncio.Queue[pb.ReviewRequest | None] = asyncio.Queue()
         self._call = method(self._messages())
         self._reader = asyncio.create_task(self._read())
@@ -183,6 +148,8 @@ class AsyncReviewStream:
         self._outbox.put_nowait(None)
         try:
             await asyncio.wait([self._reader], timeout=self._timeout)
+            if not self._reader.done():
+                self._pending.end(_too_slow(self._timeout))
         finally:
             self._call.cancel()
 
@@ -209,10 +176,10 @@ class AsyncReviewStream:
         # grpc.aio hides the status of a refused stream behind the failure of a write to it.
         if "conceptserve-stream" not in headers:
             await self._call.code()
-        limit, is_open = batch_limit(headers), True
+        limits, is_open = stream_limits(headers), True
         while is_open:
             due, is_open = _due(await self._outbox.get(), self._outbox)
-            for message in packed(due, limit, len(self._pending)):
+            for message in self._pending.messages(due, limits):
                 yield message
 
     async def _read(self) -> None:
@@ -220,10 +187,11 @@ class AsyncReviewStream:
         try:
             async for reply in self._call:
                 self._pending.settle(reply)
-        except grpc.RpcError as error:
+        except Exception as error:
             failure = error
         finally:
             self._pending.end(failure)
+            self._call.cancel()
 
 
 async def predict_exchange(exchanges: Exchanges, image: Any, *rest: Any) -> Exchange[Prediction]:

@@ -1,6 +1,7 @@
 """Runs whatever is waiting as one batch, as soon as there is room."""
 
 import asyncio
+import logging
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -9,7 +10,10 @@ from enum import Enum, auto
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
+from conceptserve_runtime._errors import ConceptError
 from conceptserve_server._gathering import PAUSE_S, Gathering
+
+logger = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -133,10 +137,15 @@ class Batcher(Generic[Item, Result]):
     def _run_isolated(self, items: Sequence[Item]) -> Sequence[Result | Exception]:
         """If a batch fails, runs its items one by one, so that only the culprit fails."""
         try:
-            return self._run(items)
+            results = self._run(items)
+            if len(results) != len(items):
+                raise RuntimeError(f"A batch of {len(items)} gave {len(results)} results.")
+            return results
         except Exception as error:
             if len(items) == 1:
                 return [error]
+            if not isinstance(error, ConceptError):  # No item may meet it again alone.
+                logger.exception("A batch of %d failed, and runs again one by one.", len(items))
         return [self._run_isolated([item])[0] for item in items]
 
     def _finish(

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from itertools import repeat
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -64,7 +65,7 @@ class Calls:
                 status = "OK"
                 return reply.SerializeToString()
             except Exception as raised:
-                error = _explained(raised, call)
+                error = explained(raised, call)
                 status = error.code
             finally:
                 seconds = perf_counter() - started
@@ -98,7 +99,7 @@ class Calls:
             status = "OK"
             return reply
         except Exception as raised:
-            error = _explained(raised, call)
+            error = explained(raised, call)
             status = error.code
             return error_message(error.with_traceback(None))
         finally:
@@ -113,12 +114,16 @@ class Calls:
         """`answer_item` for items that are answered at once, and so take no room in a queue."""
         started = perf_counter()
         refusals = [self._refusal(call) for _, call in items]
-        answers = iter(method([item for item, no in zip(items, refusals, strict=True) if not no]))
+        admitted = [item for item, no in zip(items, refusals, strict=True) if not no]
+        try:
+            answers = iter(method(admitted))
+        except Exception as raised:
+            answers = repeat(explained(raised, admitted[0][1]))
         seconds, replies = perf_counter() - started, []
         for (_, call), refusal in zip(items, refusals, strict=True):
             result, status = refusal or next(answers), "OK"
             if isinstance(result, Exception):
-                error = _explained(result, call)
+                error = explained(result, call)
                 result, status = error_message(error.with_traceback(None)), error.code
             replies.append(result)
             self.finish(call, status, seconds)
@@ -178,7 +183,8 @@ def _fields(call: Call) -> dict[str, object]:
     return {name: getattr(call, name) for name in ("request_id", "rpc", "caller", "model")}
 
 
-def _explained(error: Exception, call: Call) -> ConceptError:
+def explained(error: Exception, call: Call) -> ConceptError:
+    """The error for the caller. An unexpected one is logged, and says where to find that."""
     if isinstance(error, ConceptError):
         return error
     extra = {"fields": _fields(call)}

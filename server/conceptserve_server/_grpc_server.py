@@ -16,7 +16,7 @@ from conceptserve_server._audit import Audit
 from conceptserve_server._calls import Calls
 from conceptserve_server._inference_protocol import InferenceProtocol
 from conceptserve_server._key_files import StateKeys
-from conceptserve_server._limits import ENVELOPE_BYTES
+from conceptserve_server._limits import largest_message
 from conceptserve_server._loading import Loaded
 from conceptserve_server._memory_service import MemoryService
 from conceptserve_server._metrics import Metrics
@@ -122,7 +122,7 @@ def run_loop(main: Coroutine[Any, Any, None]) -> None:
 def _new_server(settings: Settings) -> grpc.aio.Server:
     return grpc.aio.server(
         options=[
-            ("grpc.max_receive_message_length", settings.max_request_bytes + ENVELOPE_BYTES),
+            ("grpc.max_receive_message_length", largest_message(settings)),
             # On by default, which lets a second server silently take half of the calls.
             ("grpc.so_reuseport", int(settings.workers > 1)),
         ]

@@ -22,6 +22,11 @@ class LimitError(ConceptError):
     code = "RESOURCE_EXHAUSTED"
 
 
+def largest_message(settings: Settings) -> int:
+    """The bytes past which gRPC itself ends a call, or a whole stream."""
+    return settings.max_request_bytes + ENVELOPE_BYTES
+
+
 def require_within(settings: Settings, setting: str, size: int, field: str) -> None:
     """Raises if `size` is more than the setting allows."""
     if size > (limit := getattr(settings, setting)):

@@ -123,9 +123,12 @@ class ConceptService:
                     continue
                 request, reply = items[index][0], pb.InterveneResponse()
                 known = request.known_model_id
-                self._write(reply.prediction, version, review.encoded, outcome, known)
-                _count_corrections(request, review, version.model)
-                results[index] = reply
+                try:
+                    self._write(reply.prediction, version, review.encoded, outcome, known)
+                    _count_corrections(request, review, version.model)
+                    results[index] = reply
+                except Exception as error:
+                    results[index] = error
         return [results[index] for index in range(len(items))]
 
     async def counterfactual(

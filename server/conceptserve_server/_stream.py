@@ -2,21 +2,28 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import grpc
 from google.protobuf.message import Message
 
 from conceptserve.v1 import concept_service_pb2 as pb
-from conceptserve_runtime._errors import ConceptError, InvalidInputError
+from conceptserve_runtime._errors import ConceptError
 from conceptserve_server._admission import Gate
 from conceptserve_server._call import Call
-from conceptserve_server._calls import Calls, parse
-from conceptserve_server._limits import LimitError
+from conceptserve_server._calls import Calls, explained
+from conceptserve_server._limits import largest_message
 from conceptserve_server._service import ConceptService
 from conceptserve_server._settings import Settings
 from conceptserve_server._statuses import RetryableError, abort, error_message
-from conceptserve_server._stream_flow import BATCH_BYTES, Outbox, Window
+from conceptserve_server._stream_flow import (
+    BATCH_BYTES,
+    CallerGoneError,
+    Outbox,
+    Window,
+    with_caller,
+)
+from conceptserve_server._stream_messages import Refused, Requests, refuse_unanswerable, unpack
 
 
 class ReviewStreams:
@@ -46,18 +53,25 @@ class ReviewStreams:
                 (
                     ("conceptserve-stream", "open"),
                     ("conceptserve-batch-bytes", str(_batch_bytes(self._settings))),
+                    ("conceptserve-message-bytes", str(largest_message(self._settings))),
                 )
             )
             if self._draining or not await self._answer_all(messages, stream):
                 message = "The server is shutting down. Open a new stream."
                 raise RetryableError(message, "UNAVAILABLE", 0.1, reason="SERVER_DRAINING")
         except ConceptError as error:
-            await abort(stream, error)
-        except ExceptionGroup:
-            # Only a read or a write can fail here: the caller has gone.
+            await self._fail(stream, error)
+        except ExceptionGroup as failures:
+            if unexpected := failures.split(CallerGoneError)[1]:
+                await self._fail(stream, explained(unexpected, stream))
             await context.abort(grpc.StatusCode.CANCELLED, "The stream broke.")
         finally:
             self._open.release(stream)
+
+    async def _fail(self, stream: Call, error: ConceptError) -> NoReturn:
+        """Ends the stream. The error stands for each request that has had no reply."""
+        self._calls.finish(stream, error.code, 0)
+        await abort(stream, error)
 
     async def _answer_all(self, messages: AsyncIterator[bytes], stream: Call) -> bool:
         """Whether the stream was read to its end."""
@@ -89,28 +103,13 @@ class _Stream:
         self._outbox = Outbox(call.context.write, self._window, tasks)
 
     async def read(self, messages: AsyncIterator[bytes]) -> None:
-        async for content in messages:
-            if requests := self._requests_in(content):
-                await self._start(requests, len(content) // len(requests))
+        while (content := await with_caller(anext(messages, None))) is not None:
+            requests, shares, is_batch = unpack(content, self._batch_bytes)
+            self._outbox.packs |= is_batch
+            await self._start(requests, len(content) // shares)
             await self._window.room()
 
-    def _requests_in(self, content: bytes) -> Sequence[pb.ReviewRequest]:
-        """Empty, if the message is refused."""
-        request = None
-        try:
-            request = parse(pb.ReviewRequest, content)
-            if not request.batch.requests:
-                return [request]
-            if len(content) > self._batch_bytes:
-                raise _too_large(len(content), self._batch_bytes)
-        except ConceptError as error:
-            self._window.enter(0)
-            self._refuse(request.id if request else "", error, 0)
-            return []
-        self._outbox.packs = True
-        return request.batch.requests
-
-    async def _start(self, requests: Sequence[pb.ReviewRequest], size: int) -> None:
+    async def _start(self, requests: Requests, size: int) -> None:
         # A caller that makes its own batches gains nothing from waiting for the head to gather one.
         is_batching, window = self._outbox.packs, self._window
         plain: list[tuple[str, pb.InterveneRequest]] = []
@@ -119,11 +118,16 @@ class _Stream:
                 self._answer_now(plain, size)
                 plain = []
                 await window.room()
-            window.enter(size)
+            if isinstance(request, Refused):
+                self._refuse(request, size)
+                continue
             kind = request.WhichOneof("request")
             if kind is None or kind == "batch":
-                self._refuse(request.id, _nothing_asked(), size)
+                self._answer_now(plain, size)  # They hold room that the refusals may wait for.
+                plain = []
+                await self._start(refuse_unanswerable(request), size)
                 continue
+            window.enter(size)
             asked = getattr(request, kind)
             if is_batching and kind == "intervene" and self._service.is_plain(asked):
                 plain.append((request.id, asked))
@@ -144,29 +148,12 @@ class _Stream:
         result = await calls.answer_item(self._call.item(kind), asked, method, gate, size)
         self._outbox.put(request_id, result, size)
 
-    def _refuse(self, request_id: str, error: ConceptError, size: int) -> None:
-        self._calls.finish(self._call, error.code, 0)
-        self._outbox.put(request_id, error_message(error), size)
+    def _refuse(self, request: Refused, size: int) -> None:
+        call = self._call.item(request.kind) if request.kind else self._call
+        self._window.enter(size)
+        self._calls.finish(call, request.error.code, 0)
+        self._outbox.put(request.id, error_message(request.error), size)
 
 
 def _batch_bytes(settings: Settings) -> int:
     return min(BATCH_BYTES, settings.max_request_bytes)
-
-
-def _nothing_asked() -> ConceptError:
-    return InvalidInputError(
-        "The message asks for nothing. Set `predict`, `intervene` or `counterfactual`, "
-        "or a `batch` of one or more of those.",
-        reason="MISSING_INPUT",
-        field="request",
-    )
-
-
-def _too_large(size: int, limit: int) -> ConceptError:
-    return LimitError(
-        f"The batch has {size:,} bytes, and this server takes at most {limit:,}. "
-        "Send a larger request in a message of its own.",
-        reason="REQUEST_TOO_LARGE",
-        field="batch",
-        metadata={"limit": str(limit)},
-    )

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from google.protobuf.message import Message
 
@@ -21,6 +22,20 @@ _RESULT_FIELDS: dict[type[Message], int] = {
 }
 _BATCH = pb.ReviewResponse.BATCH_FIELD_NUMBER
 _RESPONSES = pb.ReviewResponseBatch.RESPONSES_FIELD_NUMBER
+
+Result = TypeVar("Result")
+
+
+class CallerGoneError(Exception):
+    """A stream can no longer be read or written. No fault of the server's."""
+
+
+async def with_caller(transfer: Awaitable[Result]) -> Result:
+    """Awaits a read or a write. gRPC's errors for one that fails have no common class."""
+    try:
+        return await transfer
+    except Exception as error:
+        raise CallerGoneError from error
 
 
 class Window:
@@ -82,7 +97,7 @@ class Outbox:
     async def _write_all(self) -> None:
         while self._waiting:
             replies, request_sizes = zip(*self._take(), strict=True)
-            await self._write(replies[0] if len(replies) == 1 else _batch_of(replies))
+            await with_caller(self._write(replies[0] if len(replies) == 1 else _batch_of(replies)))
             self._window.leave(len(replies), sum(request_sizes))
         self._is_writing = False
 

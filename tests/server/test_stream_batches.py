@@ -1,8 +1,6 @@
 """Several requests in one message of a Review stream, and several replies."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 
 import grpc
@@ -16,22 +14,13 @@ from conceptserve.v1.concept_service_pb2_grpc import ConceptServiceStub
 from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._state import pack_state, unpack_state
 from conceptserve_server._audit_file import read_verified
-from conceptserve_server._messages import correction_messages
 from conceptserve_server._stream_flow import BATCH_BYTES
 from tests.support.bundles import ROW, picture
 from tests.support.digits import CLEAN, MODES
 from tests.support.servers import PATIENCE_S, server_in_loop, server_process
+from tests.support.streams import batch, correction, mock_server
 
 KEY = "k" * 32
-
-
-def correction(request_id, state, said=(), **fields):
-    asked = {"state": state, "corrections": correction_messages(dict(said)), **fields}
-    return pb.ReviewRequest(id=str(request_id), intervene=asked)
-
-
-def batch(*requests, request_id=""):
-    return pb.ReviewRequest(id=request_id, batch={"requests": requests})
 
 
 def exchange(server, *messages, **options):
@@ -117,6 +106,7 @@ def test_a_request_that_fails_fails_alone(guarded_server, guarded_client, mode):
         "cut": "STATE_DAMAGED",
         "not finite": "INPUT_OUT_OF_RANGE",
         "nothing": "MISSING_INPUT",
+        "inner": "MISSING_INPUT",
         "nested": "MISSING_INPUT",
         "after": "",
         "empty": "MISSING_INPUT",
@@ -128,7 +118,11 @@ def test_a_batch_over_the_limit_is_refused_whole_and_the_stream_goes_on(server, 
     state = client.predict(picture()).state
     large = batch(correction("inner", state, case_id="x" * BATCH_BYTES), request_id="outer")
     replies = exchange(server, large, correction("next", state))
-    assert reasons(replies) == {"outer": "REQUEST_TOO_LARGE", "next": ""}
+    assert reasons(replies) == {
+        "inner": "REQUEST_TOO_LARGE",
+        "outer": "REQUEST_TOO_LARGE",
+        "next": "",
+    }
 
 
 def test_a_caller_that_sends_no_batch_gets_none(server, client):
@@ -196,32 +190,6 @@ def test_a_client_keeps_within_the_limit_that_its_server_was_given(image_bundle)
     asyncio.run(scenario())
 
 
-@contextmanager
-def recording_server(headers):
-    """Keeps each message, and refuses each request."""
-    messages = []
-
-    def review(requests, context):
-        context.send_initial_metadata([("conceptserve-stream", "open"), *headers.items()])
-        for message in requests:
-            messages.append(message)
-            for request in message.batch.requests or [message]:
-                yield pb.ReviewResponse(id=request.id, error={"code": 3, "reason": "RECORDED"})
-
-    handler = grpc.stream_stream_rpc_method_handler(
-        review, pb.ReviewRequest.FromString, pb.ReviewResponse.SerializeToString
-    )
-    routes = {"Review": handler}
-    service = grpc.method_handlers_generic_handler("conceptserve.v1.ConceptService", routes)
-    server = grpc.server(ThreadPoolExecutor(1), [service])
-    port = server.add_insecure_port("127.0.0.1:0")
-    server.start()
-    try:
-        yield f"127.0.0.1:{port}", messages
-    finally:
-        server.stop(0).wait()
-
-
 def send_blocking(address):
     with Client(address) as client, client.stream() as stream:
         stream.intervene(b"state", {}).exception(PATIENCE_S)
@@ -241,7 +209,15 @@ def send_async(address):
 @pytest.mark.parametrize("send", [send_blocking, send_async])
 @pytest.mark.parametrize("headers", [{}, {"conceptserve-batch-bytes": "200"}])
 def test_the_clients_send_batches_only_to_a_server_that_offers_them(send, headers):
-    with recording_server(headers) as (address, messages):
+    messages = []
+
+    def refuse_each(requests):
+        for message in requests:
+            messages.append(message)
+            for request in message.batch.requests or [message]:
+                yield pb.ReviewResponse(id=request.id, error={"code": 3, "reason": "RECORDED"})
+
+    with mock_server(refuse_each, headers) as address:
         assert [error.reason for error in send(address)] == ["RECORDED"] * 500
     assert any(message.HasField("batch") for message in messages) == bool(headers)
     assert max(message.ByteSize() for message in messages) <= 200
