@@ -32,5 +32,11 @@ def credentials(
     """The keywords for `Client`."""
     api_key = os.environ.get("CONCEPTSERVE_API_KEY")
     if api_key_file:
-        api_key = api_key_file.read_text(errors="replace")
+        try:
+            api_key = api_key_file.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            from conceptserve._errors import invalid
+
+            message = f"{api_key_file} is not UTF-8 text. Save it as UTF-8, and not as UTF-16."
+            raise invalid(message, "INVALID_CREDENTIALS") from None
     return {"tls": tls, "tls_ca": ca, "tls_cert": cert, "tls_key": key, "api_key": api_key}

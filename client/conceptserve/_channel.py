@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -43,7 +44,8 @@ def open_channel(api: Any, address: str, credentials: Credentials) -> Any:
 
 def call_metadata(credentials: Credentials) -> tuple[tuple[str, str], ...] | None:
     """What goes with every call."""
-    if not (key := (credentials.get("api_key") or "").strip()):
+    # A key that was read from a file may still have the file's byte-order mark.
+    if not (key := (credentials.get("api_key") or "").removeprefix("\ufeff").strip()):
         return None
     if not (key.isascii() and key.isprintable()):
         raise invalid("An API key is one line of ASCII characters.", "INVALID_CREDENTIALS")
@@ -56,8 +58,9 @@ def _read_pem(path: str | os.PathLike[str]) -> bytes:
     except OSError as error:
         raise invalid(f"{path} cannot be read: {error.strerror}.", "INVALID_CREDENTIALS") from None
     if b"-----BEGIN" not in content:
-        raise invalid(f"{path} is not a PEM file.", "INVALID_CREDENTIALS")
-    return content
+        message = f"{path} is not a PEM file, or is not saved as UTF-8 or ASCII."
+        raise invalid(message, "INVALID_CREDENTIALS")
+    return content.replace(BOM_UTF8, b"")  # gRPC would pass over the certificate after one.
 
 
 def channel_options(address: str) -> list[tuple[str, int]]:

@@ -6,7 +6,13 @@ import time
 
 from conceptserve_runtime._errors import ConceptError
 from conceptserve_server._call import Call
-from conceptserve_server._key_files import SHORTEST_KEY, Reloaded, numbered_lines
+from conceptserve_server._key_files import (
+    SHORTEST_KEY,
+    Reloaded,
+    numbered_lines,
+    require_narrow_text,
+    unmarked,
+)
 from conceptserve_server._settings import Settings
 from conceptserve_server._statuses import RetryableError
 
@@ -75,9 +81,10 @@ def _certified_name(call: Call) -> str:
 
 def _parse_api_keys(content: bytes) -> dict[bytes, str]:
     """Each key's digest, with its caller's name. A file with no key lets no one in."""
+    require_narrow_text(content)
     names: dict[bytes, str] = {}
     for number, line in numbered_lines(content):
-        words = line.split()
+        words = unmarked(line).split()
         if len(words) != 2 or len(words[1]) < SHORTEST_KEY or not words[1].isascii():
             raise ValueError(
                 f"line {number} is not a name and a key of {SHORTEST_KEY} or more ASCII characters"

@@ -1,12 +1,13 @@
 """Files of secrets that an operator changes while the server runs."""
 
 import logging
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from conceptserve_runtime._errors import PreconditionError
-from conceptserve_server._settings import Settings
+from conceptserve_server._settings import SAVE_AS_UTF8, Settings
 
 logger = logging.getLogger(__name__)
 
@@ -49,9 +50,20 @@ class Reloaded(Generic[Value]):
 
 
 def numbered_lines(content: bytes) -> list[tuple[int, bytes]]:
-    """The lines that are neither empty nor comments."""
+    """The lines that are neither empty nor comments, each with its byte-order mark, if any."""
     lines = enumerate(map(bytes.strip, content.splitlines()), start=1)
-    return [(number, line) for number, line in lines if line and not line.startswith(b"#")]
+    return [(number, line) for number, line in lines if unmarked(line)[:1] not in (b"", b"#")]
+
+
+def unmarked(content: bytes) -> bytes:
+    """Without byte-order marks, of which files that were joined have one each."""
+    return content.replace(BOM_UTF8, b"").strip()
+
+
+def require_narrow_text(content: bytes, subject: str = "it") -> None:
+    """Refuses UTF-16, which would otherwise be blamed on some line, or pass as other keys."""
+    if b"\0" in content:
+        raise ValueError(f"{subject} is not UTF-8 text. {SAVE_AS_UTF8}")
 
 
 class StateKeys:
@@ -71,5 +83,12 @@ def _parse_state_keys(content: bytes) -> list[bytes]:
         raise ValueError("it has no key")
     for number, key in lines:
         if len(key) < SHORTEST_KEY:
+            require_narrow_text(content)
             raise ValueError(f"the key on line {number} has under {SHORTEST_KEY} characters")
-    return [key for _, key in lines]
+    if b"\0" in content:  # Not refused, since states may have been signed with these very bytes.
+        logger.warning(
+            "`state_keys_file` is not UTF-8 text, so its bytes are the keys. %s.", SAVE_AS_UTF8
+        )
+    saved = [key for _, key in lines]
+    # A server that took the byte-order mark for part of its key signed states with that.
+    return list(dict.fromkeys([*map(unmarked, saved), *saved]))

@@ -14,6 +14,7 @@ from conceptserve_server._hardware import automatic_workers
 
 # Kubernetes sets CONCEPTSERVE_PORT and the like for a service of that name, so not that prefix.
 ENV_PREFIX = "CONCEPTSERVE_SERVE_"
+SAVE_AS_UTF8 = "Save it as UTF-8; Windows PowerShell writes UTF-16 unless given `-Encoding utf8`"
 
 
 class Settings(BaseSettings):
@@ -142,9 +143,11 @@ def read_settings(config: Path | None = None, /, **flags: Any) -> Settings:
 
 def _read_config(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise _invalid(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise _invalid(f"{path} is not UTF-8 text. {SAVE_AS_UTF8}.") from None
     except ValueError as error:
         raise _invalid(f"{path} is not valid TOML: {error}.") from None
 

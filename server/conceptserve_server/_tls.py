@@ -5,7 +5,7 @@ from pathlib import Path
 
 import grpc
 
-from conceptserve_server._key_files import Reloaded
+from conceptserve_server._key_files import Reloaded, require_narrow_text, unmarked
 
 
 class Certificates:
@@ -27,6 +27,9 @@ class Certificates:
     def _configuration(
         self, cert: bytes, key: bytes, client_ca: bytes | None = None
     ) -> "grpc.ServerCertificateConfiguration":
+        for path, content in zip(self._paths, (cert, key, client_ca or b""), strict=False):
+            if b"-----BEGIN" not in content:
+                require_narrow_text(content, str(path))
         # gRPC would take a certificate whose key is yet to be copied, and fail every handshake.
         check = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         try:
@@ -40,4 +43,6 @@ class Certificates:
         # That check read the files for itself.
         if [path.read_bytes() for path in self._paths[:2]] != [cert, key]:
             raise ValueError("they are being written")
-        return grpc.ssl_server_certificate_configuration([(key, cert)], client_ca)
+        # OpenSSL passes over a byte-order mark, and gRPC does not.
+        pair = unmarked(key), unmarked(cert)
+        return grpc.ssl_server_certificate_configuration([pair], client_ca and unmarked(client_ca))
