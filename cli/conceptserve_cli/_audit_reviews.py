@@ -116,7 +116,7 @@ def _with_arrivals(log: Iterable[Record]) -> Iterator[tuple[str, Record]]:
     for record in log:
         written = max(written, record["time"])
         if record["event"] in _EVENTS:
-            yield record.get("received", written), record
+            yield record.get("received") or written, record
 
 
 def _step(arrival: str, record: Record) -> _Step:

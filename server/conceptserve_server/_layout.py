@@ -1,12 +1,17 @@
 """Finds the bundles under a path: PATH itself, PATH/name, or PATH/name/version."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
 from conceptserve_runtime._manifest import HASHED_FILES, MANIFEST_FILE
 
 _FILES = (MANIFEST_FILE, *HASHED_FILES)
+# 7, v1.10, 2026-03-01, 20260301T120000Z.
+_NUMBER = re.compile(r"v?[0-9]+([-._:+T][0-9]+)*Z?", re.IGNORECASE)
+_LEFTOVER_WORDS = "backup|bak|broken|copy|disabled|failed|old|orig|partial|temp|tmp|wip"
+_LEFTOVER = re.compile(rf"(?<![a-z])({_LEFTOVER_WORDS})(?![a-z])|~$|\([0-9]+\)$", re.IGNORECASE)
 
 
 class Found(NamedTuple):
@@ -38,6 +43,22 @@ def version_order(version: str) -> tuple[list[str | int], str]:
     """Runs of digits compare as numbers: 10 is after 9, and v1.10 after v1.9."""
     parts = re.split("([0-9]+)", version[:255])
     return [int(part) if at % 2 else part for at, part in enumerate(parts)], version
+
+
+def strays_among(names: Collection[str]) -> set[str]:
+    """Those of a model's folders that are no versions, though they would sort as the latest."""
+    strays = set(filter(is_leftover, names))
+    if numbered := set(filter(_NUMBER.fullmatch, names)):
+        for name in set(names) - numbered:
+            # In any language, a copy is named as its original, with something added.
+            if not (start := _NUMBER.match(name)) or start[0] in numbered:
+                strays.add(name)
+    return strays if len(strays) < len(names) else set()
+
+
+def is_leftover(name: str) -> bool:
+    """Whether it is named as people and programs name a copy that is not for use."""
+    return bool(_LEFTOVER.search(name))
 
 
 def _visible_folders(path: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from conceptserve_runtime._bundle import read_manifest
 from conceptserve_runtime._errors import BundleError, ConceptError
-from conceptserve_server._layout import Found, find_bundles
+from conceptserve_server._layout import Found, find_bundles, is_leftover, strays_among
 from conceptserve_server._loading import Loaded, load
 from conceptserve_server._settings import Settings
 
@@ -26,7 +26,8 @@ class ModelFolder:
         self._served: dict[str, dict[Found, Loaded]] = {}
         self._failed: dict[Found, tuple[float, ConceptError]] = {}
         self._missing: set[str] = set()
-        if not (on_disk := find_bundles(path)):
+        self._strays: set[Path] = set()
+        if not (on_disk := self._versions_on_disk()):
             read_manifest(path)  # Says why it is no bundle.
         for name, versions in on_disk.items():
             self._served[name] = self._choose(name, versions)
@@ -48,7 +49,7 @@ class ModelFolder:
 
     def refresh(self) -> None:
         """Looks at the disk again. Slow if there is something to load."""
-        on_disk, known = find_bundles(self._path), set(self._failed)
+        on_disk, known = self._versions_on_disk(), set(self._failed)
         served = {name: self._choose(name, versions) for name, versions in on_disk.items()}
         # Replacing a folder takes two renames, so a model has to be missing twice.
         missing = self._served.keys() - on_disk.keys()
@@ -58,6 +59,27 @@ class ModelFolder:
         self._failed = {found: why for found, why in self._failed.items() if found in present}
         for found in self._failed.keys() - known:
             _log_refusal(self._failed[found][1])
+
+    def _versions_on_disk(self) -> dict[str, list[Found]]:
+        """Without the stray folders, each of which is logged once."""
+        models, strays = {}, set()
+        for name, folders in find_bundles(self._path).items():
+            named = strays_among([found.version for found in folders])
+            for found in folders:
+                # A backup does not become the latest when the versions beside it are removed.
+                was_left = found.folder in self._strays and is_leftover(found.version)
+                if found.version in named or was_left:
+                    strays.add(found.folder)
+            if versions := [found for found in folders if found.folder not in strays]:
+                models[name] = versions
+        for folder in sorted(strays - self._strays):
+            logger.warning(
+                "Passed over %s, which is named like a stray folder and not like a version. "
+                "To serve it, rename it to a number, such as 8, v1.2 or 2026-03-01.",
+                folder,
+            )
+        self._strays = strays
+        return models
 
     def _choose(self, name: str, on_disk: list[Found]) -> dict[Found, Loaded]:
         before, chosen = self._served.get(name, {}), {}

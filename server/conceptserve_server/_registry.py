@@ -15,7 +15,7 @@ from conceptserve_runtime._errors import (
     suggestion,
 )
 from conceptserve_runtime._state import Encoded
-from conceptserve_server._layout import version_order
+from conceptserve_server._layout import strays_among, version_order
 from conceptserve_server._loading import Loaded, bundle_digest
 from conceptserve_server._served_model import ServedModel
 from conceptserve_server._settings import Settings
@@ -81,11 +81,12 @@ class Registry:
         if pinned := self.models[latest.name].get(version):
             return pinned
         served = [each for each in self.models[latest.name] if each]
+        is_later = bool(served) and version_order(version) > version_order(latest.version)
         raise self._missing(
             NotFoundError,
             f"{latest.name!r} has no version {quoted(version)} here. "
             + (f"It has {quoted(served, limit=600)}." if served else "It has no versions."),
-            may_arrive=bool(served) and version_order(version) > version_order(latest.version),
+            may_arrive=is_later and version not in strays_among([*served, version]),
             reason="VERSION_NOT_FOUND",
             field="version",
             metadata={"model": latest.name, "version": version},

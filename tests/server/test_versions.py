@@ -1,3 +1,4 @@
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -42,6 +43,65 @@ def test_the_newest_working_versions_are_served_beside_flat_bundles(tmp_path):
     folder.refresh()
     assert served(folder) == [("cells", "10"), ("cells", "9"), ("flat", "")]
     assert len(set(before) & set(folder.served)) == 1
+
+
+@pytest.mark.parametrize(
+    ("versions", "strays"),
+    [
+        (["1", "2"], ["backup", "old", "2.bak", "2 - Copy", "2 - Kopie", "2 2", "x1", "3.bak"]),
+        (["2", "2.1-small", "3-retrained", "20b"], ["previous"]),
+        (["v1.9", "v1.10"], ["v1.10_before", "zzz"]),
+        (["2026-03-01", "2026-03-01T10:30:00Z"], ["backup-2026-04-01"]),
+        (["run-9", "run-10"], ["run-10 - Copy", "run-10.bak", "run-10 (2)", "run-10~", "tmp"]),
+        (["2026-03-01-1234", "2026-04-01-77c1"], []),
+        (["alpha", "bold", "template"], []),
+        (["old"], []),
+    ],
+)
+def test_a_stray_folder_is_passed_over_and_logged_once(
+    image_bundle, tmp_path, caplog, versions, strays
+):
+    for name in (*versions, *strays):
+        shutil.copytree(image_bundle, tmp_path / "cells" / name)
+    folder = ModelFolder(tmp_path, Settings(max_versions=99))
+    folder.refresh()
+    assert [each.version for each in folder.served] == versions[::-1]
+    passed_over = re.findall(r"Passed over .*cells.(.*), which", caplog.text)
+    assert sorted(passed_over) == sorted(strays)
+
+
+def test_a_backup_is_not_served_when_the_versions_beside_it_break_or_go(tmp_path):
+    for name in ("1", "backup"):
+        make_bundle(tmp_path / "cells" / name)
+    folder = ModelFolder(tmp_path, Settings())
+    (tmp_path / "cells/1/head.onnx").write_bytes(b"cut")
+    with pytest.raises(ConceptError, match="damaged"):
+        ModelFolder(tmp_path, Settings())
+
+    shutil.rmtree(tmp_path / "cells/1")
+    for expected in ([("cells", "1")], [], []):
+        folder.refresh()
+        assert served(folder) == expected
+
+
+def test_rolling_back_the_first_numbered_version_serves_the_named_one_again(tmp_path):
+    for name in ("pilot", "1"):
+        make_bundle(tmp_path / "cells" / name)
+    folder = ModelFolder(tmp_path, Settings())
+    shutil.rmtree(tmp_path / "cells/1")
+    folder.refresh()
+    assert served(folder) == [("cells", "pilot")]
+
+
+def test_a_backup_that_is_made_while_serving_gets_no_traffic(tmp_path):
+    make_bundle(tmp_path / "cells/2")
+    with server_process(tmp_path, poll_seconds=0.05) as server, Client(server.address) as client:
+        shutil.copytree(tmp_path / "cells/2", tmp_path / "cells/2 - Copy")
+        server.wait_for_log("Passed over .*2 - Copy")
+        assert (client.predict(picture()).version, client.get_model().versions) == ("2", ("2",))
+        with pytest.raises(ConceptServeError, match="has no version") as raised:
+            client.predict(picture(), version="2 - Copy")
+    assert raised.value.retry_delay is None
 
 
 def test_a_model_with_no_working_version_stops_the_start(tmp_path):
