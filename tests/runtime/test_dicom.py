@@ -7,9 +7,8 @@ import pydicom
 import pytest
 from pydicom import uid
 
-from conceptserve_runtime import ConceptError
 from conceptserve_runtime._images import read_image
-from tests.support.pictures import CANARY, COLOUR, GREY, dicom, error_of, item, saved
+from tests.support.pictures import CANARY, COLOUR, GREY, dicom, error_of, item, refusal, saved
 
 DEEP = GREY.astype(np.uint16) * 16
 # The picture lies in a window from 1000 to 1255; black and white lie far outside it.
@@ -28,12 +27,6 @@ COMPRESSIONS = {
 def compressed(frames, syntax, change=bytes):
     bits = 16 if syntax in (uid.JPEGLSLossless, uid.HTJ2KLossless) else 12
     return dicom(frames, syntax, lambda f: change(COMPRESSIONS[syntax](f)), BitsStored=bits)
-
-
-def refusal(content, **options):
-    with pytest.raises(ConceptError) as caught:
-        read_image(content, None, **options)
-    return caught.value
 
 
 @pytest.mark.parametrize("bare", [False, True])
@@ -57,6 +50,11 @@ def test_a_cut_off_stream_is_never_padded(syntax, ending):
     noise = np.random.default_rng(0).integers(0, 4096, (32, 32), dtype=np.uint16)
     content = compressed([noise], syntax, lambda stream: stream[: len(stream) * 7 // 10] + ending)
     assert refusal(content).reason in ("IMAGE_TRUNCATED", "IMAGE_UNDECODABLE")
+
+
+def test_jpeg_ls_of_7_bits_is_read():
+    content = dicom([GREY >> 1], uid.JPEGLSLossless, imagecodecs.jpegls_encode, BitsStored=7)
+    assert error_of(content, GREY) < 1
 
 
 def test_rle_and_deflate_are_read():

@@ -18,7 +18,7 @@ from pydicom import uid
 from conceptserve_runtime import ConceptError
 from conceptserve_runtime._images import _isolation, read_image, read_pixels
 from conceptserve_runtime._preprocessing import Preprocessing
-from tests.support.pictures import COLOUR, GREY, dicom, error_of, saved, tiff
+from tests.support.pictures import COLOUR, GREY, dicom, error_of, refusal, saved, tiff
 
 SMALL = Preprocessing(height=16, width=16)
 NOISE = np.random.default_rng(0).integers(0, 256, (48, 48, 3), dtype=np.uint8)
@@ -40,9 +40,7 @@ def deepened(pixels, dtype, low, high):
 
 
 def reason(content, **options):
-    with pytest.raises(ConceptError) as caught:
-        read_image(content, SMALL, **options)
-    return caught.value.reason
+    return refusal(content, SMALL, **options).reason
 
 
 @pytest.mark.parametrize("pixels", [GREY, COLOUR], ids=["grey", "colour"])
@@ -120,6 +118,12 @@ def test_a_jpeg_cut_anywhere_is_refused_even_with_an_end_marker(options):
         assert reason(content[:length] + END) in ("IMAGE_TRUNCATED", "IMAGE_UNDECODABLE"), length
 
 
+def test_a_lossless_jpeg_is_read_for_a_small_input():
+    large = GREY.repeat(8, axis=0).repeat(8, axis=1)
+    content = imagecodecs.jpeg8_encode(large, lossless=True)
+    np.testing.assert_array_equal(read_image(content, SMALL), read_image(saved(large), SMALL))
+
+
 def test_a_cut_off_gif_or_png_with_its_ending_is_refused():
     for kind, ending in (("GIF", 2), ("PNG", 12)):
         content = saved(NOISE, kind)
@@ -145,8 +149,9 @@ def test_raw_pixels_are_read_as_their_file_is(depth, pixels):
     ],
 )
 def test_bad_raw_pixels_are_refused(array, expected):
-    with pytest.raises(ConceptError, match=expected):
+    with pytest.raises(ConceptError, match=expected) as caught:
         read_pixels(array, SMALL, max_pixels=100)
+    assert (caught.value.reason == "PIXELS_INVALID") == (expected in ("shape", "int64"))
 
 
 def test_damaged_files_give_pixels_or_a_clear_error_and_print_nothing(capfd):

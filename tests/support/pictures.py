@@ -4,18 +4,23 @@ import io
 
 import numpy as np
 import pydicom
+import pytest
 import tifffile
 from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
+from conceptserve_runtime import ConceptError
 from conceptserve_runtime._images import read_image
+from conceptserve_runtime._preprocessing import Preprocessing
 
 #: In the header of every DICOM file made here.
 CANARY = "CANARY^Patient"
 #: Every level from 0 to 255, and unlike itself under every turn.
 GREY = np.arange(256, dtype=np.uint8).reshape(8, 32).repeat(4, axis=0)
 COLOUR = np.stack([GREY, GREY.T, 255 - GREY], axis=-1)
+#: A bundle of the first edition that takes `GREY` and `COLOUR` at their own size.
+FIRST_EDITION = Preprocessing(height=32, width=32, resize="none")
 
 
 def saved(image, kind="PNG", **options):
@@ -33,16 +38,25 @@ def tiff(*pages, bigtiff=False, byteorder="<", **options):
     return file.getvalue()
 
 
-def error_of(content, expected, **options):
+def error_of(content, expected, preprocessing=None, **options):
     """The mean distance, in levels, of the whole decoded picture from `expected`."""
     expected = np.asarray(Image.fromarray(expected).convert("RGB"), dtype=int)
-    return np.abs(read_image(content, None, **options) - expected).mean()
+    return np.abs(read_image(content, preprocessing, **options) - expected).mean()
+
+
+def refusal(content, preprocessing=None, **options):
+    with pytest.raises(ConceptError) as caught:
+        read_image(content, preprocessing, **options)
+    return caught.value
 
 
 def item(**elements):
+    """A value is given as it is, or as a tuple of its value representation and itself."""
     dataset = pydicom.Dataset()
     for keyword, value in elements.items():
-        if keyword == "LUTData":
+        if isinstance(value, tuple):
+            dataset.add_new(keyword, *value)
+        elif keyword == "LUTData":
             dataset.add_new(keyword, "OW", value.astype("<u2").tobytes())
         elif keyword in ("LUTDescriptor", "PixelPaddingValue"):
             dataset.add_new(keyword, "SS" if np.min(value) < 0 else "US", value)

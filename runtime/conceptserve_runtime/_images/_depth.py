@@ -5,22 +5,30 @@ from PIL import Image
 
 from conceptserve_runtime._arrays import Pixels
 from conceptserve_runtime._images._ranges import Depth, Ends, Samples, Scale, extremes
+from conceptserve_runtime._images._refusals import undecodable
 
 # Cameras store this many bits in a 16-bit sample, and seldom say so.
 _SENSOR_BITS = (8, 10, 12, 14, 16)
 
 
 def from_samples(
-    samples: Samples, scale: Scale, depth: Depth | None = None, *, premultiplied: bool = False
+    samples: Samples,
+    scale: Scale,
+    depth: Depth | None = None,
+    *,
+    premultiplied: bool = False,
+    no_data: Samples | None = None,
 ) -> Image.Image:
-    """[H, W], or [H, W, C] with grey or RGB and perhaps alpha, in any type of number."""
+    """[H, W], or [H, W, C] with grey or RGB and perhaps alpha, in any type of number.
+
+    Where `no_data` is true, a colour's sample has no part in the range, and becomes its lowest.
+    """
     samples = samples.reshape(*samples.shape[:2], -1)
     has_alpha = samples.shape[2] in (2, 4)
     colours = samples[..., :-1] if has_alpha else samples
     pixels = colours
     if samples.dtype != np.uint8:
-        own = _own_ends(colours)
-        pixels = to_bytes(colours, *scale.fixed_ends(colours, depth or Depth.of(colours)) or own)
+        pixels = _scaled(colours, scale, depth or Depth.of(colours), no_data)
     if has_alpha:
         alpha = samples[..., -1:]
         pixels = np.concatenate([pixels, to_bytes(alpha, 0, _opaque(alpha))], axis=2)
@@ -39,6 +47,15 @@ def to_bytes(samples: Samples, low: float, high: float) -> Pixels:
     scaled *= 255
     pixels: Pixels = scaled.clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
     return pixels
+
+
+def _scaled(colours: Samples, scale: Scale, depth: Depth, no_data: Samples | None) -> Pixels:
+    content = colours if no_data is None else colours[~no_data]
+    if not content.size:
+        raise undecodable("none of its pixels has data")
+    own = _own_ends(content)  # Even if it goes unused: it refuses what is not finite.
+    low, high = scale.fixed_ends(content, depth) or own
+    return to_bytes(colours if no_data is None else np.where(no_data, low, colours), low, high)
 
 
 def _own_ends(samples: Samples) -> Ends:

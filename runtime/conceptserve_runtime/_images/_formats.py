@@ -5,7 +5,7 @@ import struct
 from typing import Literal
 
 from conceptserve_runtime._errors import InvalidInputError
-from conceptserve_runtime._images._refusals import refusal, undecodable
+from conceptserve_runtime._images._refusals import refusal, undecodable, unsupported
 
 Format = Literal["DICOM", "JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "HEIC"]
 
@@ -25,6 +25,20 @@ _BRANDS: dict[Format, tuple[bytes, ...]] = {
     "AVIF": (b"avif", b"avis"),
     "HEIC": (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"),
 }
+# Formats that people send, and that are not read.
+_OTHER_SIGNATURES = {
+    "JPEG 2000": re.compile(rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51"),
+    "JPEG XL": re.compile(rb"\0\0\0\x0cJXL |\xff\x0a"),
+    "JPEG XR": re.compile(rb"II\xbc"),
+    "Netpbm": re.compile(rb"P[1-7Ff]\s"),
+    "OpenEXR": re.compile(rb"v/1\x01"),
+    "Photoshop": re.compile(rb"8BPS"),
+    "PDF": re.compile(rb"%PDF-"),
+    "SVG": re.compile(rb"(?:<\?xml[^>]{,200}>\s{,20})?<(?:!DOCTYPE )?svg"),
+    "NIfTI": re.compile(rb"(?s).{344}n\+1\0"),
+    "video or camera raw": re.compile(rb"(?s)....ftyp|RIFF....AVI "),
+}
+_READ = "Send JPEG, PNG, TIFF, BMP, GIF, WebP, AVIF, HEIC or DICOM"
 _MOST_PNG_CHUNKS = 20_000
 #: Enough of a file's start to know its format.
 SIGNATURE_BYTES = 256
@@ -45,10 +59,10 @@ def recognise(content: bytes) -> Format:
     for kind, signature in _SIGNATURES.items():
         if signature.match(content):
             return kind
-    raise undecodable(
-        "it is not a JPEG, PNG, TIFF, BMP, GIF, WebP, AVIF, HEIC or DICOM file, or its header is "
-        "damaged"
-    )
+    for name, signature in _OTHER_SIGNATURES.items():
+        if signature.match(content):
+            raise unsupported(f"{name} files are not read. {_READ}")
+    raise undecodable(f"it is no picture, or its format is unsupported. {_READ}")
 
 
 def is_everyday(kind: Format, content: bytes, most_chunks: int = _MOST_PNG_CHUNKS) -> bool:

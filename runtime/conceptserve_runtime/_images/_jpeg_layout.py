@@ -1,16 +1,22 @@
 """Walks a JPEG's markers, to find where its data ends and whether every scan is there."""
 
 import re
+import struct
 from dataclasses import dataclass
 
-from conceptserve_runtime._images._refusals import truncated, undecodable
+from conceptserve_runtime._images._refusals import truncated, unsupported
 
 END = b"\xff\xd9"
 
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
 _SCAN, _END_OF_IMAGE = 0xDA, 0xD9
 _FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
-_SEQUENTIAL, _PROGRESSIVE, _FIRST_ARITHMETIC = {0xC0, 0xC1}, {0xC2, 0xCA}, 0xC9
+_SEQUENTIAL, _PROGRESSIVE, _LOSSLESS, _FIRST_ARITHMETIC = {0xC0, 0xC1}, {0xC2, 0xCA}, 0xC3, 0xC9
+_UNSUPPORTED = {
+    **dict.fromkeys((0xC5, 0xC6, 0xC7, 0xCD, 0xCE, 0xCF, 0xDE), "hierarchical JPEG"),
+    0xCB: "lossless JPEG with arithmetic coding",
+    0xF7: "JPEG-LS outside DICOM",
+}
 # Each scan costs a pass over the whole picture. Encoders write about ten.
 _MOST_SCANS = 100
 _MOST_SEGMENTS = 5000
@@ -26,11 +32,18 @@ class Layout:
     #: Whether one sequential scan holds the whole picture.
     is_one_pass: bool
     is_huffman: bool
+    is_lossless: bool
+    #: Of each sample.
+    bits: int
+    channels: int
+    #: False if it follows the first scan, as a few scanners write it.
+    has_height: bool
 
 
 def read_layout(content: bytes) -> Layout:
     """Raises unless the scans cover every coefficient of every channel, to its last bit."""
     position, process, scans, stray = 2, 0, 0, 0
+    bits, height = 8, 1
     missing: dict[int, int] = {}  # For each channel, a bit for each of its 64 coefficients.
     for _ in range(_MOST_SEGMENTS):
         found = _MARKER.search(content, position)
@@ -40,9 +53,12 @@ def read_layout(content: bytes) -> Layout:
         position = found.end() + max(2, int.from_bytes(content[found.end() : found.end() + 2]))
         if position > len(content):
             raise truncated()
+        if marker in _UNSUPPORTED:
+            raise unsupported(f"{_UNSUPPORTED[marker]} is not read")
         if marker in _FRAMES:
             process, channels = marker, content[found.end() + 8 : position : 3]
             missing = dict.fromkeys(channels, 2**64 - 1)
+            bits, height = struct.unpack_from(">BH", content, found.end() + 2)
         elif marker == _SCAN:
             scans += 1
             if scans > _MOST_SCANS or stray > _MOST_STRAY_BYTES:
@@ -52,9 +68,16 @@ def read_layout(content: bytes) -> Layout:
                 after = _MARKER.search(content, position)
                 if not after:
                     raise truncated()
-                is_one_pass = scans == 1 and process in _SEQUENTIAL
-                return Layout(after.start(), is_one_pass, process < _FIRST_ARITHMETIC)
-    raise undecodable("it has far more parts than any JPEG needs")
+                return Layout(
+                    end=after.start(),
+                    is_one_pass=scans == 1 and process in _SEQUENTIAL,
+                    is_huffman=process < _FIRST_ARITHMETIC,
+                    is_lossless=process == _LOSSLESS,
+                    bits=bits,
+                    channels=len(missing),
+                    has_height=height > 0,
+                )
+    raise unsupported("it has far more parts than any JPEG needs")
 
 
 def _tick_off(missing: dict[int, int], scan: bytes, is_progressive: bool) -> None:

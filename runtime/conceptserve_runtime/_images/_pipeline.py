@@ -1,6 +1,7 @@
 """From a file to the encoder's pixels, in this process."""
 
 import importlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,7 +15,7 @@ from conceptserve_runtime._arrays import Pixels
 from conceptserve_runtime._errors import InvalidInputError
 from conceptserve_runtime._images._colour import flatten
 from conceptserve_runtime._images._ranges import Gauge
-from conceptserve_runtime._images._refusals import truncated, undecodable
+from conceptserve_runtime._images._refusals import truncated, undecodable, unsupported
 from conceptserve_runtime._images._request import Request, too_large
 from conceptserve_runtime._images._resize import fit
 from conceptserve_runtime._preprocessing import Preprocessing, SampleRange
@@ -22,6 +23,9 @@ from conceptserve_runtime._preprocessing import Preprocessing, SampleRange
 # Each module has `decode(content, request)`, which gives an upright Pillow image. They are loaded
 # on demand, as some bring large libraries.
 _MODULES = {"JPEG": "_jpeg", "PNG": "_png", "TIFF": "_tiff", "HEIC": "_heic", "DICOM": "_dicom"}
+# These formats' libraries tell only in words that they lack a codec or a feature.
+_TOLD_IN_WORDS = ("BMP", "AVIF", "HEIC")
+_LACKING = re.compile(r"(?i)unsupported|not supported|not implemented|no codec|no decod\w+ plugin")
 
 
 def decode(content: bytes, request: Request) -> Pixels:
@@ -48,8 +52,15 @@ def _refusing(request: Request) -> Iterator[None]:
     except Image.DecompressionBombError:
         raise too_large(request.max_pixels) from None
     except Exception as error:  # On damaged data, decoders raise all kinds of errors.
-        is_cut_off = isinstance(error, EOFError) or "truncated" in str(error).casefold()
-        raise truncated() if is_cut_off else undecodable() from None
+        raise _refusal_for(error, request.kind) from None
+
+
+def _refusal_for(error: Exception, kind: str) -> InvalidInputError:
+    is_lacking = kind in _TOLD_IN_WORDS and _LACKING.search(str(error))
+    if is_lacking or isinstance(error, NotImplementedError):
+        return unsupported(f"it uses a feature or compression of {kind} that is not read")
+    is_cut_off = isinstance(error, EOFError) or "truncated" in str(error).casefold()
+    return truncated() if is_cut_off else undecodable()
 
 
 @cache

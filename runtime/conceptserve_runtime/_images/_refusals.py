@@ -13,6 +13,11 @@ def undecodable(cause: str = "its data is damaged or cut short") -> InvalidInput
     return refusal(f"The image cannot be decoded: {cause}.", "IMAGE_UNDECODABLE")
 
 
+def unsupported(cause: str) -> InvalidInputError:
+    """The file may well be valid: it is of a kind that is not read."""
+    return refusal(f"The image is unsupported: {cause}.", "IMAGE_UNSUPPORTED")
+
+
 def truncated() -> InvalidInputError:
     """A decoder might fill in the rest; that is never wanted."""
     message = "The image is truncated: the file ends before the picture does."

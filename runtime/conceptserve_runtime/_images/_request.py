@@ -7,7 +7,7 @@ from conceptserve_runtime._errors import quoted
 from conceptserve_runtime._images._formats import Format
 from conceptserve_runtime._images._ranges import Gauge, Scale
 from conceptserve_runtime._images._refusals import refusal, undecodable
-from conceptserve_runtime._preprocessing import Preprocessing
+from conceptserve_runtime._preprocessing import LATEST_EDITION, Preprocessing
 
 MAX_PIXELS = 100_000_000
 # JPEG's own limit. Resizing a far longer strip takes gigabytes, however few pixels it has.
@@ -30,6 +30,11 @@ class Request:
                 message = f"A frame is a whole number, counted from 0, not {quoted(self.frame)}."
                 raise refusal(message, "FRAME_OUT_OF_RANGE", "frame")
             object.__setattr__(self, "frame", operator.index(self.frame))
+
+    @property
+    def edition(self) -> int:
+        """Of the rules. A model keeps those that it was trained with."""
+        return self.preprocessing.edition if self.preprocessing else LATEST_EDITION
 
     @property
     def scale(self) -> Scale:

@@ -2,18 +2,23 @@
 
 import io
 
-import numpy as np
 import pydicom
 from PIL import Image
 from pydicom import uid
 from pydicom.dataset import Dataset
-from pydicom.pixels.processing import apply_color_lut
 
-from conceptserve_runtime._images._depth import from_samples, to_bytes
+from conceptserve_runtime._images._depth import from_samples
 from conceptserve_runtime._images._dicom._frames import count_frames, decode_frame
 from conceptserve_runtime._images._dicom._grey import displayed_grey
-from conceptserve_runtime._images._ranges import Depth, Samples
-from conceptserve_runtime._images._refusals import undecodable
+from conceptserve_runtime._images._dicom._shutters import Shutter, find_shutter
+from conceptserve_runtime._images._dicom._spacing import pixel_aspect, with_square_pixels
+from conceptserve_runtime._images._dicom._support import (
+    require_known_colours,
+    require_known_samples,
+    without_pixels,
+)
+from conceptserve_runtime._images._dicom._tables import palette_colours
+from conceptserve_runtime._images._ranges import Depth
 from conceptserve_runtime._images._request import Request, check_size
 
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
@@ -24,22 +29,20 @@ def decode(content: bytes, request: Request) -> Image.Image:
     dataset = _read(content)
     element = next((name for name in _PIXEL_ELEMENTS if name in dataset), None)
     if element is None:
-        raise undecodable("the DICOM file has no pixel data, so it is truncated or is no picture")
+        raise without_pixels(dataset)
     check_size(int(dataset.Columns), int(dataset.Rows), request.max_pixels)
     dataset.NumberOfFrames = count_frames(dataset, element)
     frame = request.choose_frame(int(dataset.NumberOfFrames))
-    samples = decode_frame(dataset, frame)
+    if request.edition == 1:
+        return _picture(dataset, frame, request, None)
 
-    if dataset.PhotometricInterpretation == "PALETTE COLOR":
-        image = Image.fromarray(_palette_colours(samples, dataset))
-    elif samples.ndim == 3:
-        image = from_samples(samples, request.scale, Depth.of(samples, dataset.get("BitsStored")))
-    else:
-        return Image.fromarray(displayed_grey(samples, dataset, frame, request.scale))
-    image.info["icc_profile"] = (dataset.get("OpticalPathSequence") or [dataset])[0].get(
-        "ICCProfile"
-    )
-    return image
+    require_known_colours(dataset)
+    aspect = pixel_aspect(dataset, frame)
+    shutter = find_shutter(dataset, frame, aspect)
+    image = _picture(dataset, frame, request, shutter)
+    if shutter:
+        shutter.cover(image)
+    return with_square_pixels(image, aspect, request)
 
 
 def _read(content: bytes) -> Dataset:
@@ -54,8 +57,21 @@ def _read(content: bytes) -> Dataset:
     return dataset
 
 
-def _palette_colours(indices: Samples, dataset: Dataset) -> Samples:
-    """Scaled by the whole palette, not by the colours that this frame happens to use."""
-    palette = apply_color_lut(np.arange(2 ** (8 * min(indices.itemsize, 2))), dataset)[:, :3]
-    colours = apply_color_lut(indices, dataset)[..., :3]
-    return to_bytes(colours, 0, 255 if palette.max() < 256 else 65535)
+def _picture(
+    dataset: Dataset, frame: int, request: Request, shutter: Shutter | None
+) -> Image.Image:
+    try:
+        samples = decode_frame(dataset, frame)
+    except (RuntimeError, ValueError):
+        require_known_samples(dataset)
+        raise
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        image = Image.fromarray(palette_colours(samples, dataset))
+    elif samples.ndim == 3:
+        image = from_samples(samples, request.scale, Depth.of(samples, dataset.get("BitsStored")))
+    else:
+        return Image.fromarray(displayed_grey(samples, dataset, frame, request, shutter))
+    image.info["icc_profile"] = (dataset.get("OpticalPathSequence") or [dataset])[0].get(
+        "ICCProfile"
+    )
+    return image

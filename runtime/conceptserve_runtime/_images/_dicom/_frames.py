@@ -14,7 +14,7 @@ from conceptserve_runtime._images._dicom import _plugin
 from conceptserve_runtime._images._jpeg import BAIT
 from conceptserve_runtime._images._jpeg_layout import END, read_layout
 from conceptserve_runtime._images._ranges import Samples
-from conceptserve_runtime._images._refusals import truncated, undecodable
+from conceptserve_runtime._images._refusals import truncated, unsupported
 
 # Always named: with pylibjpeg installed, pydicom would pick a plugin that pads a cut-off stream.
 _PLUGINS: dict[str, tuple[str, ...]] = {
@@ -22,7 +22,7 @@ _PLUGINS: dict[str, tuple[str, ...]] = {
     uid.JPEGBaseline8Bit: ("pillow",),
     uid.JPEGExtended12Bit: ("pillow", _plugin.NAME),
     **dict.fromkeys((uid.JPEGLossless, uid.JPEGLosslessSV1), ("gdcm",)),
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, ("gdcm",)),
+    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, ("gdcm", _plugin.NAME)),
     **dict.fromkeys((uid.JPEG2000Lossless, uid.JPEG2000), ("pillow", "gdcm")),
     **dict.fromkeys((uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K), (_plugin.NAME,)),
 }
@@ -42,7 +42,7 @@ def count_frames(dataset: Dataset, element: str) -> int:
             raise truncated()
         return stated if bits < 16 else 8 * len(data) // bits  # Odd lengths are padded.
     if syntax not in _PLUGINS:
-        raise undecodable("its DICOM compression is not JPEG, JPEG-LS, JPEG 2000 or RLE")
+        raise unsupported("its DICOM compression is not JPEG, JPEG-LS, JPEG 2000 or RLE")
     present = sum(1 for _ in generate_frames(data, number_of_frames=stated))
     if present < stated:
         raise truncated()
