@@ -12,7 +12,7 @@ from conceptserve._channel import DEFAULT_ADDRESS, Credentials, call_metadata, o
 from conceptserve._exchanges import BatchResults, Exchange, Exchanges, Previous, Result
 from conceptserve._options import Options
 from conceptserve._replies import read_entry, read_model
-from conceptserve._requests import Image, Values
+from conceptserve._requests import Features, Image, Values
 from conceptserve._results import Counterfactual, MemoryEntry, ModelInfo, Prediction
 from conceptserve._streams import AsyncReviewStream, predict_exchange
 from conceptserve.v1 import concept_service_pb2 as pb
@@ -43,7 +43,7 @@ class AsyncClient:
         image: Image | None = None,
         *,
         frame: int | None = None,
-        features: Values | None = None,
+        features: Features | None = None,
         model: str | None = None,
         corrections: Values | None = None,
         timeout: float | None = None,
@@ -83,7 +83,7 @@ class AsyncClient:
 
     async def predict_batch(
         self,
-        inputs: Iterable[Image | Values],
+        inputs: Iterable[Image | Features],
         *,
         model: str | None = None,
         timeout: float | None = None,

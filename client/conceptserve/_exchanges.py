@@ -6,7 +6,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from conceptserve._errors import ConceptServeError, invalid, malformed_reply, read_error
 from conceptserve._options import Options, mode_number, text, write_options
 from conceptserve._replies import Names, PredictionReader, read_entry
-from conceptserve._requests import Image, Values, add_corrections, predict_request, state_of
+from conceptserve._requests import (
+    Features,
+    Image,
+    Values,
+    add_corrections,
+    predict_request,
+    state_of,
+)
 from conceptserve._resent import SentCorrections
 from conceptserve._results import Counterfactual, MemoryEntry, Prediction
 from conceptserve.v1 import concept_service_pb2 as pb
@@ -35,7 +42,7 @@ class Exchanges:
         self,
         image: Image | None,
         frame: int | None,
-        features: Values | None,
+        features: Features | None,
         model: str | None,
         corrections: Values | None,
         options: Options,
@@ -92,7 +99,7 @@ class Exchanges:
         return Exchange("Counterfactual", request, read)
 
     def predict_batch(
-        self, inputs: Iterable[Image | Values], model: str | None, options: Options
+        self, inputs: Iterable[Image | Features], model: str | None, options: Options
     ) -> Exchange[BatchResults]:
         """An input that cannot be sent, such as a missing file, keeps its place with its error."""
         if isinstance(inputs, str | bytes | Mapping):

@@ -15,7 +15,7 @@ from conceptserve._errors import ConceptServeError
 from conceptserve._exchanges import Exchange, Exchanges, Previous, Result
 from conceptserve._options import Options
 from conceptserve._pending import Pending
-from conceptserve._requests import Image, Values
+from conceptserve._requests import Features, Image, Values
 from conceptserve._results import Prediction
 from conceptserve.v1 import concept_service_pb2 as pb
 
@@ -47,7 +47,7 @@ class ReviewStream:
         image: Image | None = None,
         *,
         frame: int | None = None,
-        features: Values | None = None,
+        features: Features | None = None,
         model: str | None = None,
         corrections: Values | None = None,
         **options: Unpack[Options],
@@ -128,7 +128,7 @@ class AsyncReviewStream:
         image: Image | None = None,
         *,
         frame: int | None = None,
-        features: Values | None = None,
+        features: Features | None = None,
         model: str | None = None,
         corrections: Values | None = None,
         **options: Unpack[Options],

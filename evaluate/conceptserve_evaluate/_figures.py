@@ -101,8 +101,9 @@ def measure(
     confidence = answerer(decider, mode)(encodings, nothing, nothing).max(axis=1)
     bins = reliability(confidence, predicted[0] == labels)
     confusion = confusion_matrix(labels, predicted[0], len(schema.classes))
-    as_served = decider.beliefs.shares(encodings["concept_probs"])
-    aucs = [None if math.isnan(a) else a for a in concept_aucs(concepts, as_served)]
+    aucs = [
+        None if math.isnan(a) else a for a in concept_aucs(concepts, encodings["concept_probs"])
+    ]
     defined = [auc for auc in aucs if auc is not None]
     scores = encodings.get("shift_score")
     return Evaluation(
@@ -111,7 +112,7 @@ def measure(
         concept_auc=sum(defined) / len(defined) if defined else None,
         curve=curve,
         curve_auc=curve_area(curve),
-        intervals=intervals(per_sample, concepts, as_served, seed),
+        intervals=intervals(per_sample, concepts, encodings["concept_probs"], seed),
         calibration_error=calibration_error(bins),
         reliability=bins,
         classes=class_figures(schema.classes, confusion),

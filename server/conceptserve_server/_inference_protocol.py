@@ -1,5 +1,6 @@
 """The Open Inference Protocol (KServe v2), as a translation to Predict and Intervene."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -75,6 +76,8 @@ class InferenceProtocol:
         reply.parameters["prediction_id"].string_param = answer.prediction_id
         for flag in ("shifted", "low_confidence", "overruled"):
             reply.parameters[flag].bool_param = getattr(answer, flag)
+        if answer.missing:
+            reply.parameters["missing"].string_param = json.dumps(list(answer.missing))
         return reply
 
     async def _model_ready(self, request: oip.InferModelQuery, call: Call) -> oip.InferVerdict:

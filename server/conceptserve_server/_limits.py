@@ -6,7 +6,7 @@ from conceptserve_server._settings import Settings
 # gRPC refuses a larger message from its header, in its own words. This much over the limit still
 # reaches us: a file of exactly the limit fits, with the rest of its request.
 ENVELOPE_BYTES = 64 << 10
-_LONGEST_CASE_ID = 200
+LONGEST_CASE_ID = 200
 
 # By setting: what it counts, and the reason of its refusal.
 _LIMITS = {
@@ -42,9 +42,9 @@ def require_within(settings: Settings, setting: str, size: int, field: str) -> N
 
 def require_short_case_id(case_id: str) -> None:
     """A case id goes into states and audit records, which have to stay small."""
-    if len(case_id) > _LONGEST_CASE_ID:
+    if len(case_id) > LONGEST_CASE_ID:
         raise InvalidInputError(
-            f"A case id has at most {_LONGEST_CASE_ID} characters.",
+            f"A case id has at most {LONGEST_CASE_ID} characters.",
             reason="INVALID_CASE_ID",
             field="case_id",
         )

@@ -21,7 +21,7 @@ from conceptserve_server._batcher import Company
 from conceptserve_server._call import Call
 from conceptserve_server._calls import Calls
 from conceptserve_server._key_files import StateKeys
-from conceptserve_server._limits import require_short_case_id, require_within
+from conceptserve_server._limits import LONGEST_CASE_ID, require_short_case_id, require_within
 from conceptserve_server._messages import (
     correction_messages,
     describe_model,
@@ -67,7 +67,8 @@ class ConceptService:
         version = self._registry.named(request.model, request.version, "model")
         model, call.model = version.model, version.name
         # Everything that can be refused is, before the encoder is paid for.
-        require_short_case_id(request.case_id)
+        if self._audit:
+            require_short_case_id(request.case_id)
         advice = self._advice(request, model)
         mode = model.engine.decider.mode(read_mode(request.mode))
         if count := len(request.corrections):
@@ -76,7 +77,8 @@ class ConceptService:
             resolve(model.manifest, read_corrections(request.corrections), any_prediction)
 
         encoded = await self._encode(request, model)
-        encoded.case_id = request.case_id
+        if len(request.case_id) <= LONGEST_CASE_ID:  # No audit log would take a longer one.
+            encoded.case_id = request.case_id
         review = model.engine.review(encoded, read_corrections(request.corrections), mode)
         labelled = replace(encoded, model_name=version.label) if version.version else encoded
         reply = pb.PredictResponse(state=pack_state(labelled, self._state_keys()))

@@ -17,7 +17,7 @@ from conceptserve_cli._review_http import PageServer
 from conceptserve_runtime import Schema
 from tests.support.bundles import make_bundle, picture
 from tests.support.digits import CLEAN, NOISY, ROWS
-from tests.support.servers import COMMAND, PATIENCE_S
+from tests.support.servers import COMMAND, PATIENCE_S, server_process
 from tests.support.tools import require_tool
 
 expect.set_options(timeout=PATIENCE_S * 250)
@@ -147,6 +147,19 @@ def test_a_table_model_gets_a_form(page, folder_server):
         expect(page.locator("#label")).to_have_text(first.label)
         choice(page, "colour: red: no").click()
         expect(choice(page, "colour: red: yes")).to_contain_text("yes0%")
+
+
+def test_an_empty_field_is_missing_and_the_page_says_so(page, ward_bundle):
+    with (
+        server_process(ward_bundle) as serving,
+        Client(serving.address) as client,
+        page_server(client) as server,
+    ):
+        page.goto(server.url)
+        page.get_by_label("creatinine").fill("1.2")
+        page.get_by_label("pressure").fill("80")
+        page.get_by_role("button", name="Predict").click()
+        expect(page.locator("#missing")).to_contain_text("imputed by the model: lactate, ward.")
 
 
 def test_the_command_shows_a_bundles_names_as_text(page, tmp_path):

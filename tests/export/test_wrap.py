@@ -79,3 +79,14 @@ def test_a_classifier_that_does_not_fit_is_refused(table_data, tmp_path, body, c
     file = onnx_file(tmp_path / "m.onnx", body, w=np.ones((5, 3)))
     with pytest.raises(ConceptError, match=message):
         wrap(file, table_data, tmp_path / "bundle", features=FEATURES, classes=classes)
+
+
+def test_classes_that_are_numbers_are_in_the_order_of_their_names_by_default(table_data, tmp_path):
+    """As torchvision's ImageFolder, and so most classifiers, have them."""
+    text = (table_data / "labels.csv").read_text()
+    for letter, number in zip("abc", (1, 2, 10), strict=True):
+        text = text.replace(f"\n{letter},", f"\n{number},")
+    (tmp_path / "labels.csv").write_text(text)
+    file = onnx_file(tmp_path / "m.onnx", "h = Identity(x) y = MatMul(h, w)", w=np.eye(5, 3))
+    bundle = wrap(file, tmp_path, tmp_path / "bundle", features=FEATURES, mean=MEAN, std=STD).path
+    assert ConceptModel(bundle).schema.classes == ("1", "10", "2")

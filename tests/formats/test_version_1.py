@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from conceptserve_runtime import ConceptModel
+from conceptserve_runtime import ConceptError, ConceptModel
 from conceptserve_runtime._memory import Memory
 from conceptserve_runtime._state import unpack_state
 from conceptserve_server._audit_file import append, read_verified
@@ -32,6 +32,23 @@ def test_a_bundle_answers_as_it_did_and_accepts_its_state():
     assert concepts == pytest.approx(EXPECTED["concepts"], abs=1e-4)
     assert corrected.probabilities == pytest.approx(EXPECTED["without_fever"], abs=1e-4)
     assert model.intervene(STATE, {}).mode == "guarded"
+
+
+@pytest.mark.parametrize("gap", [None, "", "NA", float("nan")])
+def test_a_bundle_still_refuses_gaps(gap):
+    with pytest.raises(ConceptError, match="'coughs' has no value") as refusal:
+        ConceptModel(STORED / "bundle").predict(features={"temperature": 0.6, "coughs": gap})
+    assert refusal.value.reason == "INVALID_FEATURE_VALUE"
+
+
+def test_an_extreme_row_is_flagged_and_confirming_a_belief_keeps_it():
+    model, row = ConceptModel(STORED / "bundle"), {"temperature": 30, "coughs": 30}
+    own = model.predict(features=row, mode="as-trained")
+    beliefs = {name: p > 0.5 for name, p in own.concepts.items()}
+    assert own.shifted
+    assert model.predict(features=row).probabilities == own.probabilities
+    confirmed = model.predict(features=row, corrections=beliefs).probabilities
+    assert confirmed == pytest.approx(own.probabilities, abs=0.05)
 
 
 def test_a_memory_recalls_its_entry(tmp_path):

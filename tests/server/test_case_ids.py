@@ -1,13 +1,12 @@
 """Predict's case id travels in the state, to whichever replica gets the later calls."""
 
-import grpc
 import pytest
 
-from conceptserve import Client, ConceptServeError
-from conceptserve.v1 import open_inference_pb2 as oip
+from conceptserve import Client
+from conceptserve_runtime._state import unpack_state
 from conceptserve_server._audit_file import read_verified
 from tests.support.bundles import picture
-from tests.support.servers import PATIENCE_S, server_process
+from tests.support.servers import PATIENCE_S, model_infer, server_process
 
 CASE = "Müller 17/β"
 
@@ -25,16 +24,6 @@ def recorded(log, prediction_id):
     return [(r["rpc"], r["case_id"]) for r in records if r.get("prediction_id") == prediction_id]
 
 
-def infer(address, tensor, content, **parameters):
-    request = oip.InferRequest(outputs=[{"name": "state"}])
-    request.inputs.add(name=tensor, datatype="BYTES", contents={"bytes_contents": [content]})
-    for name, value in parameters.items():
-        request.parameters[name].string_param = value
-    with grpc.insecure_channel(address) as channel:
-        call = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
-        return oip.InferResponse.FromString(call(request.SerializeToString(), timeout=PATIENCE_S))
-
-
 def test_every_later_call_on_another_replica_has_the_case_id(guarded_client, replica):
     address, log = replica
     first = guarded_client.predict(picture(), case_id=CASE)
@@ -43,7 +32,7 @@ def test_every_later_call_on_another_replica_has_the_case_id(guarded_client, rep
         stream.intervene(first.state, {"first": "8"}).result(PATIENCE_S)
         client.counterfactual(first.state, first.label)
         client.remember(first.state, {"first": "8"})
-    infer(address, "state", first.state)
+    model_infer(address, "state", first.state)
 
     rpcs = ["Intervene", "Review.intervene", "Counterfactual", "Remember", "ModelInfer"]
     assert recorded(log, first.prediction_id) == [(rpc, CASE) for rpc in rpcs]
@@ -54,7 +43,7 @@ def test_every_way_to_predict_keeps_the_case_id(guarded_server, guarded_client, 
     with guarded_client.stream() as stream:
         streamed = stream.predict(picture(), case_id=CASE).result(PATIENCE_S)
     (batched,) = guarded_client.predict_batch([picture()], case_id=CASE)
-    inferred = infer(guarded_server.address, "image", picture(), case_id=CASE)
+    inferred = model_infer(guarded_server.address, "image", picture(), case_id=CASE)
     with Client(address) as client:
         for state in (streamed.state, batched.state, inferred.raw_output_contents[0][4:]):
             assert recorded(log, client.intervene(state, {}).prediction_id) == [("Intervene", CASE)]
@@ -69,7 +58,6 @@ def test_a_calls_own_case_id_holds_for_that_call(guarded_client, replica):
     assert [case_id for _, case_id in recorded(log, first.prediction_id)] == ["B", "A"]
 
 
-def test_a_server_with_no_log_makes_no_state_with_too_long_a_case_id(client):
-    assert client.predict(picture(), case_id="ü" * 200).state
-    with pytest.raises(ConceptServeError, match="at most 200 characters"):
-        client.predict(picture(), case_id="x" * 201)
+def test_a_server_with_no_log_answers_for_a_long_case_id_and_keeps_it_out_of_the_state(client):
+    assert unpack_state(client.predict(picture(), case_id="ü" * 200).state).case_id == "ü" * 200
+    assert unpack_state(client.predict(picture(), case_id="x" * 201).state).case_id == ""

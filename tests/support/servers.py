@@ -13,9 +13,11 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import grpc
 from prometheus_client.parser import text_string_to_metric_families
 
 from conceptserve import AsyncClient
+from conceptserve.v1 import open_inference_pb2 as oip
 from conceptserve_server import Settings
 from conceptserve_server._grpc_server import listening
 from conceptserve_server._metrics import Metrics
@@ -149,3 +151,14 @@ def wait_until(condition):
         assert time.monotonic() < deadline, "The condition never came true."
         time.sleep(0.02)
     return result
+
+
+def model_infer(address, tensor, content, **parameters):
+    """The Open Inference Protocol's reply to one BYTES tensor, with the state as its output."""
+    request = oip.InferRequest(outputs=[{"name": "state"}])
+    request.inputs.add(name=tensor, datatype="BYTES", contents={"bytes_contents": [content]})
+    for name, value in parameters.items():
+        request.parameters[name].string_param = value
+    with grpc.insecure_channel(address) as channel:
+        call = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+        return oip.InferResponse.FromString(call(request.SerializeToString(), timeout=PATIENCE_S))

@@ -84,3 +84,28 @@ def planted_folder(folder, labelled, rows=2000):
         record = {"label": "class " + "".join(map(str, bits)), "split": _split(row)}
         records.append(record | {f"c{n}": bits[n] for n in range(labelled)} | seen)
     return _write(folder, records)
+
+
+WARD_FEATURES = ("creatinine", "pressure", "lactate", "ward")
+WARD_PATIENT = {"creatinine": 3.0, "pressure": 55.0, "lactate": 4.0, "ward": "north"}
+
+
+def ward_folder(folder, rows=2500, labelled=1.0):
+    """Patients, with gaps. Risk rises with creatinine, and where someone ordered a lactate."""
+    random, records = np.random.default_rng(0), []
+    for row in range(rows):
+        creatinine, pressure = random.lognormal(0.3, 0.6), random.normal(80, 20)
+        is_ordered = random.random() < 0.5
+        odds = np.exp(2 * np.log(creatinine) + 2 * (pressure < 65) + 2 * is_ordered - 3)
+        features = {
+            "creatinine": round(creatinine, 2),
+            "pressure": round(pressure),
+            "lactate": round(random.lognormal(1, 0.3), 2) if is_ordered else ("", "NA")[row % 2],
+            "ward": random.choice(["north", "south", ""]),
+        }
+        concepts = {"renal": int(creatinine > 2), "shock": int(pressure < 65)}
+        if random.random() > labelled:
+            concepts = dict.fromkeys(concepts, "")
+        label = "died" if random.random() < odds / (1 + odds) else "survived"
+        records.append({"label": label, "split": _split(row), **concepts, **features})
+    return _write(folder, records)

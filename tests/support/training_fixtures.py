@@ -2,7 +2,14 @@
 
 import pytest
 
-from tests.support.training import FEATURES, TINY_BACKBONE, image_folder, table_folder
+from tests.support.training import (
+    FEATURES,
+    TINY_BACKBONE,
+    WARD_FEATURES,
+    image_folder,
+    table_folder,
+    ward_folder,
+)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,3 +45,20 @@ def image_run(image_data, tmp_path_factory):
 
     config = TrainConfig(**TINY_BACKBONE, epochs=10, batch_size=16, learning_rate=0.005)
     return train(image_data, tmp_path_factory.mktemp("runs") / "images", config)
+
+
+@pytest.fixture(scope="session")
+def ward_run(tmp_path_factory):
+    from conceptserve_train import TrainConfig, train
+
+    config = TrainConfig(features=WARD_FEATURES, epochs=8, hidden_layers=(32,), learning_rate=0.01)
+    folder = tmp_path_factory.mktemp("ward")
+    return train(ward_folder(folder / "data"), folder / "run", config)
+
+
+@pytest.fixture(scope="session")
+def ward_bundle(ward_run):
+    """A MixCEM named "ward", trained on rows with gaps."""
+    from conceptserve_export import export
+
+    return export(ward_run, ward_run.path.with_name("ward")).path
