@@ -70,9 +70,10 @@ class Guard:
         doubt = (1 - reliability) * news + _TINY
         believed, likelihood = (1 - doubt) * before, evidence / prior
         foreseen = np.vecdot(believed, likelihood)[..., None]
-        trust = foreseen / (foreseen + doubt)
+        total = foreseen + doubt
+        trust = foreseen / total
         answer = trust * after
-        answer += (1 - trust) * evidence
+        answer += doubt / total * evidence  # 1 - trust would lose its digits.
         answer += news * (0.001 / before.shape[-1]) + _TINY
         if self.head_weight < 1:
             # Bayes' rule, with the evidence counted 1.25 times.

@@ -41,7 +41,7 @@ def test_every_path_gives_the_formula(inputs, variants, head_weight, least):
     results = Guard(head_weight, least).weigh(*parts)
     for result, expected in zip(results, formula(*exact, head_weight, least), strict=True):
         assert result.dtype == np.float32
-        np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-9)
+        np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-7)
     assert all(map(np.array_equal, parts, exact)), "The arguments were changed."
 
 

@@ -11,11 +11,11 @@ from conceptserve_train import TrainConfig, load_run, train
 
 
 def config(side, **settings):
-    return TrainConfig(backbone="timm/test_vit", image_size=side, epochs=1, **settings)
+    return TrainConfig(backbone="timm/test_vit3", image_size=side, epochs=1, **settings)
 
 
 def test_it_trains_from_weights_of_its_own_size_and_is_served(image_data, tmp_path):
-    own = timm.create_model("test_vit", num_classes=0)
+    own = timm.create_model("test_vit3", num_classes=0)
     torch.nn.init.constant_(own.pos_embed, 0.25)
     safetensors.torch.save_file(own.state_dict(), weights := tmp_path / "vit.safetensors")
     train(image_data, tmp_path / "run", config(32, weights=weights, freeze_backbone=True))

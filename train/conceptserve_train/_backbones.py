@@ -72,6 +72,10 @@ class TableBackbone(nn.Module):
         self.net = net
         self.normalise = Standardise(features)
 
+    def fit(self, rows: Tensor) -> None:
+        """Takes its scales from the training rows, before training starts."""
+        self.normalise.fit(rows)
+
     def forward(self, features: Tensor) -> Tensor:
         h: Tensor = self.net(self.scaled(features))
         return h.flatten(1)

@@ -7,16 +7,24 @@ from torch import Tensor, nn
 
 from conceptserve_train._backbones import TableBackbone, mlp
 
+# Flags of 0 and 1 are learned too slowly beside standardised columns.
+_FLAG_GAIN = 4
+
 
 class FlaggingBackbone(TableBackbone):
     """An MLP that gets the training mean for a missing value, and a flag for each column.
 
-    That a test was not ordered says much about a patient. The flags' weights start at 0, and stay
-    there for a column that training never saw missing.
+    That a test was not ordered says much about a patient. The flag of a column that training never
+    saw missing has no effect.
 
-    Values far from the mean count by their logarithm. Laboratory values have long tails, along
-    which an MLP would carry on whatever slope it had where the data ran out.
+    Values far from the mean count by their logarithm, and one beyond all that training saw counts
+    as the farthest that it saw. Laboratory values have long tails, along which an MLP would carry
+    on whatever slope it had where the data ran out.
     """
+
+    missing_rate: Tensor
+    lowest: Tensor
+    highest: Tensor
 
     def __init__(self, features: int, hidden_layers: Sequence[int]) -> None:
         net = mlp([features, *hidden_layers])
@@ -25,19 +33,33 @@ class FlaggingBackbone(TableBackbone):
         first.weight = nn.Parameter(nn.functional.pad(first.weight.detach(), (0, features)))
         first.in_features = 2 * features
         super().__init__(net, features)
+        self.register_buffer("missing_rate", torch.zeros(features))
+        self.register_buffer("lowest", torch.full((2 * features,), -torch.inf))
+        self.register_buffer("highest", torch.full((2 * features,), torch.inf))
+
+    @torch.no_grad()
+    def fit(self, rows: Tensor) -> None:
+        super().fit(rows)
+        rate = self.missing_rate = rows.isnan().float().mean(dim=0)
+        # Few rows would correct the random start of a flag that is seldom raised, so it is small.
+        bound = 2 * (rate * (1 - rate) / len(rate)).sqrt()
+        self.net.get_parameter("0.weight")[:, len(rate) :].uniform_(-1, 1).mul_(bound)
+        self.lowest, self.highest = self.scaled(rows).aminmax(dim=0)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.of_scaled(self.scaled(features))
 
     def of_scaled(self, x: Tensor) -> Tensor:
         """h, from the standardised columns and their flags."""
+        x = x.clamp(self.lowest, self.highest)
         h: Tensor = self.net(x.sign() * (x.abs() + 1).log())
         return h
 
     def scaled(self, features: Tensor) -> Tensor:
         missing, mean, std = features.isnan(), self.normalise.mean, self.normalise.std
         centred = torch.where(missing, 0, features - mean)
-        return torch.cat([centred, missing.float()], dim=1) / torch.cat([std, torch.ones_like(std)])
+        flags = _FLAG_GAIN * (missing.float() - self.missing_rate)
+        return torch.cat([centred, flags], dim=1) / torch.cat([std, torch.ones_like(std)])
 
 
 class FillingBackbone(TableBackbone):

@@ -10,7 +10,7 @@ from torch import nn
 
 from conceptserve_runtime._errors import InvalidInputError
 from conceptserve_runtime._model import read_file
-from conceptserve_train._backbones import ImageBackbone
+from conceptserve_train._backbones import ImageBackbone, TableBackbone
 from conceptserve_train._config import DEFAULT_BACKBONE, TrainConfig
 from conceptserve_train._families import family_options
 from conceptserve_train._network import Network, build_backbone, build_network
@@ -70,8 +70,8 @@ def plan_run(
         if old:
             preprocessing = preprocessing.model_copy(update={"edition": 1, "sample_ranges": None})
     train, val = source.samples("train", preprocessing), source.samples("val", preprocessing)
-    if features:
-        backbone.normalise.fit(rows := train.stack(range(len(train))))
+    if isinstance(backbone, TableBackbone):
+        backbone.fit(rows := train.stack(range(len(train))))
         allow_missing |= bool(rows.isnan().any())  # So that such data counts as changed.
 
     fine_tunes = not (features or config.freeze_backbone)

@@ -6,6 +6,7 @@ combine it with the rest.
 """
 
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from conceptserve_train._samples import Samples
 
 _CANDIDATES = (0.2, 0.5, 0.8, 1.0)
 _CORRECTED_SHARES = (0.25, 0.5, 0.75, 1.0)
-# A lower weight is safer under shift, so it may cost this much accuracy on clean data.
+# The weight that suits flagged inputs may cost this much accuracy on the rest.
 _ALLOWANCE = 0.005
 # Nor may it spoil the probabilities, by counting again what the model had already seen.
 _BRIER_ALLOWANCE = 0.005
@@ -32,7 +33,11 @@ _MOST_MADE_UP = 1000
 def choose_head_weight(
     graphs: Graphs, encodings: Mapping[str, Floats], val: Samples, flagged_reliability: float
 ) -> float:
-    """The lowest weight that does about as well as the best, on real mistakes and made-up ones."""
+    """A weight that does about as well as the best, on real mistakes and made-up ones.
+
+    Of those, the lowest is safest for a model that fails on flagged inputs. A model that does not
+    gets the highest: Bayes' rule would count again the extreme values that it has already read.
+    """
     if val.concepts.isnan().all(dim=0).any():
         return 1.0  # Only the head knows what an unlabelled concept means.
     schema, truth, labels = graphs.manifest, val.concepts.numpy(), val.labels.numpy()
@@ -62,7 +67,8 @@ def choose_head_weight(
     made_up, _ = scores(*_one_group_away(schema, truth, labels))
     brier[made_up < made_up.max() - _ALLOWANCE_IF_MADE_UP] = np.inf
     accuracy[brier > brier.min() + _BRIER_ALLOWANCE] = -1
-    return _CANDIDATES[int(np.argmax(accuracy >= accuracy.max() - _ALLOWANCE))]
+    as_good = compress(_CANDIDATES, accuracy >= accuracy.max() - _ALLOWANCE)
+    return max(as_good) if flagged_reliability > 0.5 else min(as_good)
 
 
 def _one_group_away(schema: Schema, truth: Floats, labels: Indices) -> tuple[Floats, Indices]:
