@@ -9,6 +9,8 @@ from conceptserve_train._backbones import TableBackbone, mlp
 
 # Flags of 0 and 1 are learned too slowly beside standardised columns.
 _FLAG_GAIN = 4
+# A tail is this share of the rows, and at most this many.
+_TAIL_SHARE, _TAIL_ROWS = 0.01, 50
 
 
 class FlaggingBackbone(TableBackbone):
@@ -17,9 +19,9 @@ class FlaggingBackbone(TableBackbone):
     That a test was not ordered says much about a patient. The flag of a column that training never
     saw missing has no effect.
 
-    Values far from the mean count by their logarithm, and one beyond all that training saw counts
-    as the farthest that it saw. Laboratory values have long tails, along which an MLP would carry
-    on whatever slope it had where the data ran out.
+    Values far from the mean count by their logarithm, and those in a column's thin tail count as
+    the tail's start. Laboratory values have long tails, along which an MLP would carry on whatever
+    slope a few rows gave it.
     """
 
     missing_rate: Tensor
@@ -44,7 +46,7 @@ class FlaggingBackbone(TableBackbone):
         # Few rows would correct the random start of a flag that is seldom raised, so it is small.
         bound = 2 * (rate * (1 - rate) / len(rate)).sqrt()
         self.net.get_parameter("0.weight")[:, len(rate) :].uniform_(-1, 1).mul_(bound)
-        self.lowest, self.highest = self.scaled(rows).aminmax(dim=0)
+        self.lowest, self.highest = _without_tails(self.scaled(rows))
 
     def forward(self, features: Tensor) -> Tensor:
         return self.of_scaled(self.scaled(features))
@@ -60,6 +62,14 @@ class FlaggingBackbone(TableBackbone):
         centred = torch.where(missing, 0, features - mean)
         flags = _FLAG_GAIN * (missing.float() - self.missing_rate)
         return torch.cat([centred, flags], dim=1) / torch.cat([std, torch.ones_like(std)])
+
+
+def _without_tails(columns: Tensor) -> tuple[Tensor, Tensor]:
+    """Each column's range. A tail that is all it has to one side, as a rare category is, stays."""
+    ordered = columns.sort(dim=0).values
+    tail = min(int(_TAIL_SHARE * len(ordered)), _TAIL_ROWS)
+    low, median, high = ordered[tail], ordered[len(ordered) // 2], ordered[-1 - tail]
+    return low.where(low < median, ordered[0]), high.where(high > median, ordered[-1])
 
 
 class FillingBackbone(TableBackbone):
