@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conceptserve_runtime._arrays import Floats
+from conceptserve_runtime._arrays import Floats, normalised
 from conceptserve_runtime._manifest import Manifest
 
 # The shift score is 0 at the 95th percentile of validation inputs, and 1 at the 99.5th.
@@ -60,7 +60,8 @@ class Guard:
             likelihood = evidence / prior
             trust      = w * B / (w * B + 1 - w), where B = sum(before * likelihood)
             hedged     = trust * after + (1 - trust) * evidence + 0.001 * news / L
-            update     = (w * before + (1 - w) * prior) * likelihood ** 1.25
+            hint       = normalise(before ** 0.25 * prior ** 0.75)
+            update     = (w * before + (1 - w) * hint) * likelihood ** 1.25
             weighed    = normalise(hedged ** a * update ** (1 - a))
             answer     = kept * after + (1 - kept) * weighed, where kept = r * (1 - news)
 
@@ -76,11 +77,13 @@ class Guard:
         answer += doubt / total * evidence  # 1 - trust would lose its digits.
         answer += news * (0.001 / before.shape[-1]) + _TINY
         if self.head_weight < 1:
+            # Even an unreliable model ranks the classes better than their base rates do.
+            hint = normalised(prior * np.sqrt(np.sqrt((before + 1e-12) / prior)))
             # Bayes' rule, with the evidence counted 1.25 times.
             update = np.sqrt(likelihood)
             np.sqrt(update, out=update)
             update *= likelihood
-            update *= believed + doubt * prior
+            update *= believed + doubt * hint
             update /= answer
             answer *= _power(update, 1 - self.head_weight)
         # A reliable model has already counted what it foresaw, and must not count it twice.

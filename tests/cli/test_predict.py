@@ -47,6 +47,7 @@ def test_json_has_the_corrected_answer(run_command, source, image, image_bundle)
             "shifted": False,
             "low_confidence": False,
             "overruled": False,
+            "missing": [],
         }
     ]
 

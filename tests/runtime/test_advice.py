@@ -1,3 +1,4 @@
+import copy
 import itertools
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import pytest
 from conceptserve_cli._demo_bundle import DEMO_BUNDLE
 from conceptserve_runtime import CANNOT_JUDGE, ConceptError, ConceptModel, Schema
 from conceptserve_runtime._corrections import resolve
-from conceptserve_runtime._modes import Mode
+from conceptserve_runtime._modes import Decider, Mode
 from conceptserve_runtime._state import pack_state, unpack_state
 from conceptserve_runtime._what_if import WhatIf
 from tests.support.bundles import SCHEMA, picture
@@ -132,9 +133,10 @@ def test_a_cost_moves_a_group_to_the_end(plain):
 @pytest.mark.parametrize(("mode", "said"), [("as-trained", {"first::2": 0.7}), ("guarded", {})])
 def test_the_closed_form_equals_running_the_head_for_each_candidate(model, exclusive, mode, said):
     engine = model._engine
-    what_if = WhatIf(
-        engine.decider, Schema.from_names(model.schema.classes, model.schema.concepts, exclusive)
-    )
+    schema = Schema.from_names(model.schema.classes, model.schema.concepts, exclusive)
+    regrouped = copy.copy(engine.graphs)
+    regrouped.manifest = engine.manifest.model_copy(update={"groups": schema.groups})
+    what_if = WhatIf(Decider(regrouped), schema)
     states = [unpack_state(model.predict(image).state) for image in (CLEAN[0], NOISY[0])]
     situation = engine.situation([engine.review(state, said) for state in states])
     every = np.ones((2, len(what_if.questions)), bool)

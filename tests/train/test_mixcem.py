@@ -118,3 +118,16 @@ def test_calibration_stays_finite_on_separable_and_constant_concepts():
 
     assert 0 < scale[0] < 2
     assert (scale[1], bias[1]) == (1, 0)
+
+
+@pytest.mark.parametrize(("labelled", "is_scaled"), [(20, False), (400, True)])
+@torch.no_grad()
+def test_a_few_concept_labels_do_not_rescale_at_the_labels_cost(labelled, is_scaled):
+    model, data = mixcem(), batch(400)
+    model.label_layer.weight *= 10
+    labels = model.uncorrected_logits(data.h).argmax(dim=1)
+    known = (torch.arange(400) < labelled).float()[:, None].expand(-1, 4)
+    model.calibrate(Batch(data.h, data.concepts * known, known, labels))
+
+    assert (model.platt_scale != 1).any() == is_scaled
+    assert model.uncorrected_logits(data.h).argmax(dim=1).equal(labels) != is_scaled

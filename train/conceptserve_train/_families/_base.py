@@ -115,7 +115,11 @@ class Family(nn.Module):
         """Concepts first: the label's logits depend on them."""
         if self.platt_scaled:
             z = self.score(val.h)[0]
+            unscaled, loss = (self.platt_scale, self.platt_bias), self._tempered_loss(val)
             self.platt_scale, self.platt_bias = fit_platt(z, val.concepts, val.known)
+            # A scaling that rests on a few rows must not spoil the label, which every row has.
+            if val.known.mean() < 0.5 and self._tempered_loss(val) > loss:
+                self.platt_scale, self.platt_bias = unscaled
         self.temperature *= fit_temperature(self.uncorrected_logits(val.h), val.labels)
 
     def random_corrections(self, batch: Batch, rate: float, *, by_group: bool = True) -> Tensor:
@@ -124,3 +128,8 @@ class Family(nn.Module):
         draws = torch.rand(len(batch.known), units, device=batch.known.device)
         chosen = (draws < rate * self.training).float()
         return (chosen @ self.membership if by_group else chosen) * batch.known
+
+    def _tempered_loss(self, val: Batch) -> Tensor:
+        """The label's cross-entropy at its best temperature."""
+        logits = self.uncorrected_logits(val.h)
+        return nn.functional.cross_entropy(logits / fit_temperature(logits, val.labels), val.labels)
