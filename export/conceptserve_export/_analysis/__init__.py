@@ -10,7 +10,7 @@ import torch
 
 from conceptserve_evaluate._answering import head_outputs
 from conceptserve_evaluate._conditions import Condition
-from conceptserve_export._analysis._activation_vectors import Scores, car, class_gradients, tcav
+from conceptserve_export._analysis._activation_vectors import OwnLogits, Scores, car, tcav
 from conceptserve_export._analysis._concept_effects import causal_effects, concept_shap
 from conceptserve_export._analysis._findings import Analysis, Finding, render
 from conceptserve_export._comparison._bench import Bench, Loaded
@@ -39,7 +39,10 @@ def analyze(
     train_h, h = (bench.features(model, each).numpy() for each in (examples, condition))
 
     train_concepts = examples.samples.concepts
-    directions = tcav(train_h, train_concepts, *_gradients(model, h, condition), classes)
+    own = _own_logits(model, h, condition)
+    if schema.feature_names and _last_feature_is_unread(own.gradients):
+        train_h, h = train_h[:, :-1], h[:, :-1]
+    directions = tcav(train_h, train_concepts, own, classes)
     regions, accuracy = car(train_h, train_concepts, h, encoded.concepts, encoded.labels, classes)
     effects, sizes = causal_effects(engine, encoded)
     causes = Scores(sizes[:, None] + 0 * effects, np.zeros_like(effects), effects)
@@ -72,15 +75,19 @@ def analyze(
     return analysis
 
 
-def _gradients(model: Loaded, h: Floats, condition: Condition) -> tuple[Floats, np.ndarray]:
+def _own_logits(model: Loaded, h: Floats, condition: Condition) -> OwnLogits:
     def logits(features: Floats) -> Floats:
         encodings = run_top(model.top, torch.from_numpy(features))
         nothing = np.full_like(encodings["concept_probs"], np.nan)
         return head_outputs(model.engine.graphs, encodings, nothing, ["logits"])[0]
 
     rows = np.random.default_rng(0).permutation(len(h))[:_GRADIENT_SAMPLES]
-    labels = condition.samples.labels[rows]
-    return class_gradients(logits, h[rows], labels), labels
+    return OwnLogits(logits, h[rows], condition.samples.labels[rows])
+
+
+def _last_feature_is_unread(gradients: Floats) -> bool:
+    """A table's backbone may end with a feature that only the shift score reads."""
+    return bool(np.abs(gradients[:, -1]).max() < 1e-3 * np.abs(gradients).max())
 
 
 def _findings(scores: Scores, least_effect: float, schema: Schema) -> list[Finding]:

@@ -28,31 +28,43 @@ class Scores:
     effect: np.ndarray
 
 
-def class_gradients(logits: Callable[[Floats], Floats], h: Floats, labels: Indices) -> Floats:
-    """[N, width]: the slope of each sample's own logit, less their mean, by differences."""
-    step = 0.02 * float(h.std(axis=0).mean()) or 1e-3
-    nudges = np.vstack([np.zeros(h.shape[1]), step * np.eye(h.shape[1])]).astype(np.float32)
-    gradients = np.empty_like(h)
-    for row, label in enumerate(labels):
-        around = logits(h[row] + nudges)
-        own = around[:, label] - around.mean(axis=1)
-        gradients[row] = (own[1:] - own[0]) / step
-    return gradients
+class OwnLogits:
+    """Each sample's logit for its own class, less the mean logit, as its features `h` move."""
+
+    def __init__(self, logits: Callable[[Floats], Floats], h: Floats, labels: Indices) -> None:
+        self._logits, self._h, self.labels = logits, h, labels
+        step = 0.02 * float(h.std(axis=0).mean()) or 1e-3
+        nudges = np.vstack([np.zeros(h.shape[1]), step * np.eye(h.shape[1])])
+        around = np.array(
+            [self._at(row + nudges, label) for row, label in zip(h, labels, strict=True)]
+        )
+        #: [N, width], by differences.
+        self.gradients = (around[:, 1:] - around[:, :1]) / step
+
+    def rise_across(self, vector: Floats) -> Floats:
+        """[N], over the vector's whole length: where a model is sure, its slope is flat."""
+        half = np.pad(vector, (0, self._h.shape[1] - len(vector))) / 2
+        return self._at(self._h + half, self.labels) - self._at(self._h - half, self.labels)
+
+    def _at(self, h: np.ndarray, labels: Indices) -> Floats:
+        logits = self._logits(h.astype(np.float32))
+        own: Floats = logits[np.arange(len(h)), labels] - logits.mean(axis=1)
+        return own
 
 
-def tcav(h: Floats, concepts: Floats, gradients: Floats, labels: Indices, classes: int) -> Scores:
+def tcav(h: Floats, concepts: Floats, own: OwnLogits, classes: int) -> Scores:
     """The share of a class whose logit rises along a concept's vector, against random concepts.
 
-    `h` and `concepts` are the examples; `gradients` and `labels` are of other samples.
+    `h` and `concepts` are examples, which may lack the last feature. `own` is of other samples.
     """
-    random, members = np.random.default_rng(0), np.eye(classes)[labels]
+    random, members = np.random.default_rng(0), np.eye(classes)[own.labels]
     members /= np.where(members.any(axis=0), members.sum(axis=0), np.nan)
+    gradients = own.gradients[:, : h.shape[1]]
 
     def runs(positives: Indices, negatives: Indices) -> tuple[np.ndarray, np.ndarray]:
-        slopes = np.array(
-            [gradients @ _vector(h, positives, negatives, random) for _ in range(_RUNS)]
-        )
-        return (slopes > 0) @ members, slopes.mean(axis=0) @ members
+        vectors = np.array([_vector(h, positives, negatives, random) for _ in range(_RUNS)])
+        rises = own.rise_across(vectors.mean(axis=0))
+        return (vectors @ gradients.T > 0) @ members, rises @ members
 
     everything = np.arange(len(h))
     chance = np.concatenate([runs(everything, everything)[0] for _ in range(3)])
