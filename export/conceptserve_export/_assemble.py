@@ -16,7 +16,7 @@ from conceptserve_runtime._selftest import record_selftest
 from conceptserve_train._backbones import TableBackbone
 from conceptserve_train._network import Network
 
-# On a concept's probability. GPUs multiply float32 in TF32; fp16 and int8 round differently from
+# On each output, by its size. GPUs multiply float32 in TF32; fp16 and int8 round differently from
 # one kernel to the next, and a deep network amplifies that. A wrong kernel is off by far more.
 _SELFTEST_TOLERANCE = {"fp32": 0.02, "fp16": 0.05, "int8": 0.15}
 _SELFTEST_SAMPLES = 4
@@ -33,7 +33,7 @@ def assemble(
         update={"extras": tuple(extras), "selftest_tolerance": tolerance}
     )
     files = {ENCODER_FILE: encoder.SerializeToString(), HEAD_FILE: head.SerializeToString()}
-    graphs = Graphs(Bundle(manifest, files), "cpu")
+    graphs = Graphs(Bundle(manifest, files))
     selftest = record_selftest(graphs, selftest_inputs)
     return Bundle.seal(manifest, {**files, SELFTEST_FILE: selftest}), graphs
 

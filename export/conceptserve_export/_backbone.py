@@ -96,9 +96,8 @@ def run_backbone(session: Session, batches: Iterable[Inputs], count: int) -> Ten
 
 def blank_inputs(manifest: Manifest) -> Tensor:
     """A batch of two, in the shape of the encoder's input."""
-    if size := manifest.preprocessing:
-        return torch.zeros(2, size.height, size.width, 3, dtype=torch.uint8)
-    return torch.zeros(2, len(manifest.feature_names))
+    dtype = torch.uint8 if manifest.preprocessing else torch.float32
+    return torch.zeros(2, *manifest.input_shape, dtype=dtype)
 
 
 def _calibration(train: Samples) -> Iterator[Inputs]:

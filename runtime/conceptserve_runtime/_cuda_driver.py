@@ -1,4 +1,4 @@
-"""The two things that ONNX Runtime's Python API leaves to NVIDIA's driver."""
+"""What ONNX Runtime's Python API leaves to NVIDIA's driver."""
 
 import ctypes
 import logging
@@ -31,6 +31,13 @@ class Gpu:
         self._device = ctypes.c_int()
         if self._driver.cuDeviceGet(ctypes.byref(self._device), index):
             raise DeviceError(f"CUDA cannot be used: there is no GPU {index}. The first is 0.")
+
+    @property
+    def name(self) -> str:
+        """The kind of card, such as "NVIDIA L4"."""
+        name = ctypes.create_string_buffer(256)
+        self._driver.cuDeviceGetName(name, len(name), self._device)
+        return name.value.decode()
 
     def pin(self, buffer: np.ndarray) -> None:
         """Locks the array's pages for as long as it lives, so that copies skip a staging step."""

@@ -23,13 +23,12 @@ from conceptserve_runtime._bundle import Bundle, read_bundle
 from conceptserve_runtime._corrections import Corrections, Resolved, mask_and_values, resolve
 from conceptserve_runtime._errors import InvalidInputError, PreconditionError, quoted
 from conceptserve_runtime._features import FeatureReader, FeatureValue
-from conceptserve_runtime._graphs import Graphs
+from conceptserve_runtime._gpu_options import GpuOptions
 from conceptserve_runtime._images import MAX_PIXELS, read_image, read_pixels
-from conceptserve_runtime._manifest import SELFTEST_FILE
 from conceptserve_runtime._modes import UNCORRECTED, Decider, Mode
+from conceptserve_runtime._placement import place
 from conceptserve_runtime._rules import rule_that_holds
-from conceptserve_runtime._selftest import replay_selftest
-from conceptserve_runtime._sessions import Device, GpuOptions
+from conceptserve_runtime._sessions import Device
 from conceptserve_runtime._situation import Situation
 from conceptserve_runtime._state import Encoded, damaged_state
 
@@ -67,8 +66,8 @@ class Engine:
         if isinstance(bundle, Path):
             bundle = read_bundle(bundle)
         self.manifest = bundle.manifest
-        self.graphs = Graphs(bundle, device, threads, gpu)
-        self._output_sizes = replay_selftest(self.graphs, bundle.files[SELFTEST_FILE])
+        self.placement = place(bundle, device, threads, gpu or GpuOptions())
+        self.graphs, self._output_sizes = self.placement.graphs, dict(self.placement.output_sizes)
         self.decider = Decider(self.graphs)
         if self.decider.has_guard:
             self._output_sizes[UNCORRECTED] = len(self.manifest.classes)

@@ -7,6 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 
+def cache_folder() -> Path:
+    """`CONCEPTSERVE_CACHE`, or the user's cache folder."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("CONCEPTSERVE_CACHE") or home / "conceptserve")
+
+
 def replace_file(path: Path, content: bytes) -> None:
     """Puts `content` at `path` in one rename."""
     path.parent.mkdir(parents=True, exist_ok=True)

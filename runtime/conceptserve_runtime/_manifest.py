@@ -70,6 +70,12 @@ class Manifest(Schema):
         """The name of the encoder's input."""
         return "features" if self.feature_names else "image"
 
+    @property
+    def input_shape(self) -> list[int]:
+        """The shape of one input of the encoder."""
+        size = self.preprocessing
+        return [size.height, size.width, 3] if size else [len(self.feature_names)]
+
     @cached_property
     def model_id(self) -> str:
         """Hashes the head and the schema, so every precision of one run shares its states."""

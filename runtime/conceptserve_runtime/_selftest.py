@@ -6,8 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from conceptserve_runtime._arrays import Floats, Inputs, softmax
+from conceptserve_runtime._bundle import Bundle
 from conceptserve_runtime._errors import BundleError
-from conceptserve_runtime._graphs import Graphs
+from conceptserve_runtime._graphs import HEAD_INPUTS, Graphs
+from conceptserve_runtime._manifest import SELFTEST_FILE
 
 _HEAD_TOLERANCE = 1e-3
 
@@ -17,31 +19,30 @@ def record_selftest(graphs: Graphs, inputs: Inputs) -> bytes:
     encoded = graphs.encode(inputs)
     random = np.random.default_rng(0)
     shape = encoded["concept_probs"].shape
-    feed = {
-        "concept_probs": encoded["concept_probs"],
-        "context": encoded["context"],
+    arrays = encoded | {
         "mask": (random.random(shape) < 0.5).astype(np.float32),
         "values": random.integers(0, 2, shape).astype(np.float32),
     }
-    arrays = {"inputs": inputs, "logits": graphs.head(feed)["logits"], **feed}
     buffer = io.BytesIO()
-    np.savez_compressed(buffer, allow_pickle=False, **arrays)
+    logits = _logits(graphs, arrays)
+    np.savez_compressed(buffer, allow_pickle=False, inputs=inputs, logits=logits, **arrays)
     return buffer.getvalue()
 
 
-def replay_selftest(graphs: Graphs, selftest: bytes) -> dict[str, int]:
+def replay_selftest(graphs: Graphs, bundle: Bundle) -> dict[str, int]:
     """Raises unless both graphs give the stored answers. Returns each encoder output's size."""
     manifest = graphs.manifest
     try:
-        with np.load(io.BytesIO(selftest), allow_pickle=False) as archive:
+        with np.load(io.BytesIO(bundle.files[SELFTEST_FILE]), allow_pickle=False) as archive:
             stored = dict(archive)
-        encoded = graphs.encode(stored.pop("inputs"))
-        expected_logits = stored.pop("logits")
-        logits = graphs.head(stored)["logits"]
-        errors = {
-            "encoder": (encoded["concept_probs"] - stored["concept_probs"]),
-            "head": softmax(logits) - softmax(expected_logits),
-        }
+        encoded, logits = graphs.encode(stored["inputs"]), _logits(graphs, stored)
+        if graphs.device != "cpu" and not encoded.keys() <= stored.keys():
+            # Format 1 stored no shift score.
+            stored = Graphs(bundle).encode(stored["inputs"]) | stored
+        head_error = np.abs(softmax(logits) - softmax(stored["logits"])).max()
+        checks = [("a probability from the head", head_error, _HEAD_TOLERANCE)]
+        for name, error in _encoder_errors(graphs, stored).items():
+            checks.append((f"`{name}` from the encoder", error, manifest.selftest_tolerance))
     except Exception as error:  # NumPy's, zipfile's and ONNX Runtime's share no base class.
         raise BundleError(
             f"The self-test of {manifest.name!r} cannot run on {graphs.device}: {error}",
@@ -49,15 +50,37 @@ def replay_selftest(graphs: Graphs, selftest: bytes) -> dict[str, int]:
         ) from error
     _check_sizes(graphs, encoded, logits)
 
-    for graph, tolerance in (("encoder", manifest.selftest_tolerance), ("head", _HEAD_TOLERANCE)):
-        if not (worst := float(np.abs(errors[graph]).max())) <= tolerance:
+    for what, worst, tolerance in checks:
+        if not worst <= tolerance:
             raise BundleError(
-                f"{manifest.name!r} fails its self-test on {graphs.device}: a probability from "
-                f"the {graph} is off by {worst:.3g}, and {tolerance:g} is allowed. "
+                f"{manifest.name!r} fails its self-test on {graphs.device}: {what} is off by "
+                f"{worst:.3g}, and {tolerance:g} is allowed. "
                 "Try another device, or export it in another precision.",
                 reason="SELFTEST_FAILED",
             )
     return {name: values[0].size for name, values in encoded.items()}
+
+
+def output_error(actual: Floats, expected: Floats) -> float:
+    """The largest difference, as a share of the largest expected value if that is above 1."""
+    return float(np.abs(actual - expected).max(initial=0) / np.abs(expected).max(initial=1))
+
+
+def _encoder_errors(graphs: Graphs, stored: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """For each output, and the logits that follow from them, the worst over all batch sizes."""
+    count = len(stored["inputs"])
+    rows = [np.arange(size) % count for size in {count, *graphs.batch_sizes}]
+    parts = [graphs.encode(stored["inputs"][each]) for each in rows]
+    expected = {
+        name: values[np.concatenate(rows)] for name, values in stored.items() if name != "inputs"
+    }
+    actual = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    actual["logits"] = _logits(graphs, expected | actual)
+    return {name: output_error(actual[name], expected[name]) for name in actual if name in expected}
+
+
+def _logits(graphs: Graphs, arrays: Mapping[str, np.ndarray]) -> Floats:
+    return graphs.head({name: arrays[name] for name in HEAD_INPUTS})["logits"]
 
 
 def _check_sizes(graphs: Graphs, encoded: Mapping[str, Floats], logits: Floats) -> None:
@@ -65,12 +88,9 @@ def _check_sizes(graphs: Graphs, encoded: Mapping[str, Floats], logits: Floats) 
     checks = [
         ("concepts", len(manifest.concepts), encoded["concept_probs"].shape[1]),
         ("classes", len(manifest.classes), logits.shape[1]),
+        ("as the input's shape", manifest.input_shape, graphs.input_shape),
     ]
-    if manifest.preprocessing:
-        size = [manifest.preprocessing.height, manifest.preprocessing.width, 3]
-    else:
-        size = [len(manifest.feature_names)]
-    for what, named, real in [*checks, ("as the input's shape", size, graphs.input_shape)]:
+    for what, named, real in checks:
         if named != real:
             raise BundleError(
                 f"The manifest of {manifest.name!r} is damaged: it gives {named} {what}, "

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from conceptserve_runtime._engine import Engine, Prepared
-from conceptserve_runtime._errors import InvalidInputError
+from conceptserve_runtime._errors import DeviceFailedError, InvalidInputError
 from conceptserve_runtime._features import FeatureValue
 from conceptserve_runtime._images._formats import is_plainly_everyday
 from conceptserve_runtime._state import Encoded
@@ -28,9 +28,17 @@ class Encoding:
     Other threads would have no core of their own. They would only compete with corrections.
     """
 
-    def __init__(self, engine: Engine, pools: Pools, metrics: Metrics, settings: Settings) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        pools: Pools,
+        metrics: Metrics,
+        settings: Settings,
+        on_device_failure: Callable[[DeviceFailedError], object],
+    ) -> None:
         name, device = engine.manifest.name, engine.graphs.device
         self._engine = engine
+        self._on_device_failure = on_device_failure
         self._max_pixels = settings.max_pixels
         self._decoders = pools.decoders
         self._lanes_decode = device == "cpu" and settings.encoder_threads == 1
@@ -75,7 +83,11 @@ class Encoding:
         """An input that cannot be decoded leaves the batch, and the rest still run together."""
         inputs = list(map(_result_or_refusal, batch))
         sound = [each for each in inputs if isinstance(each, Prepared)]
-        encoded = iter(self._engine.encode(sound) if sound else ())
+        try:
+            encoded = iter(self._engine.encode(sound) if sound else ())
+        except DeviceFailedError as error:
+            self._on_device_failure(error)
+            raise
         return [next(encoded) if isinstance(each, Prepared) else each for each in inputs]
 
 

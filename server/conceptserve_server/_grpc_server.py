@@ -10,7 +10,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from conceptserve_runtime._engine import Engine
-from conceptserve_runtime._errors import PreconditionError
+from conceptserve_runtime._errors import DeviceFailedError, PreconditionError
 from conceptserve_runtime._memory import Memory
 from conceptserve_server._audit import Audit
 from conceptserve_server._calls import Calls
@@ -44,6 +44,7 @@ async def listening(
     settings: Settings,
     metrics: Metrics,
     on_ready: Callable[[bool], object] = lambda ready: None,
+    on_device_failure: Callable[[DeviceFailedError], object] = lambda error: None,
 ) -> AsyncIterator[Endpoint]:
     """Answers calls inside the block. Leaving it refuses new calls and finishes the rest."""
     with ExitStack() as stack:
@@ -60,7 +61,10 @@ async def listening(
         log = settings.audit_log
         audit = opened(Audit(log, settings.audit_key)) if log else None
         pools = opened(Pools(settings))
-        registry = Registry(lambda engine: ServedModel(engine, pools, metrics, settings), settings)
+        registry = Registry(
+            lambda engine: ServedModel(engine, pools, metrics, settings, on_device_failure),
+            settings,
+        )
         files = [tls and tls.files, calls.access and calls.access.keys, state_keys.file]
         upkeep = Upkeep(
             models if isinstance(models, ModelFolder) else list(map(Loaded, models)),

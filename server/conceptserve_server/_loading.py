@@ -7,8 +7,8 @@ import numpy as np
 
 from conceptserve_runtime._bundle import Bundle, read_bundle
 from conceptserve_runtime._engine import Engine, Prepared
+from conceptserve_runtime._gpu_options import GpuOptions, Tuning
 from conceptserve_runtime._manifest import Manifest
-from conceptserve_runtime._sessions import GpuOptions
 from conceptserve_server._hardware import count_gpus
 from conceptserve_server._layout import Found
 from conceptserve_server._settings import Settings
@@ -24,13 +24,13 @@ class Loaded:
 
     def __str__(self) -> str:
         """The log's line about it, which says where it runs and why."""
-        manifest, graphs = self.engine.manifest, self.engine.graphs
+        manifest = self.engine.manifest
         version = f" version {self.version}" if self.version else ""
         return (
             f"Loaded {manifest.name!r}{version} ({manifest.family}, {manifest.precision}, "
             f"{len(manifest.concepts)} concepts, {len(manifest.classes)} classes) "
-            f"on {graphs.device}. {graphs.device_note}"
-        ).rstrip()
+            f"{self.engine.placement}"
+        )
 
 
 def load(found: Found, settings: Settings, worker: int) -> Loaded:
@@ -40,8 +40,13 @@ def load(found: Found, settings: Settings, worker: int) -> Loaded:
         # Folders' names are distinct, and an operator can change them; manifests' are neither.
         bundle = Bundle(bundle.manifest.model_copy(update={"name": found.name}), bundle.files)
     gpus = count_gpus() if worker and settings.device != "cpu" else 1
+    asked = {Tuning.TENSORRT: settings.tensorrt, Tuning.CUDA_GRAPHS: settings.cuda_graphs}
     gpu = GpuOptions(
-        worker % (gpus or 1), settings.gpu_memory_limit_mb, settings.max_batch_size or 32
+        index=worker % (gpus or 1),
+        memory_limit_mb=settings.gpu_memory_limit_mb,
+        max_batch_size=settings.max_batch_size or 32,
+        tunings=frozenset(tuning for tuning, is_on in asked.items() if is_on),
+        tensorrt_cache=settings.tensorrt_cache,
     )
     engine = Engine(bundle, settings.device, settings.encoder_threads, gpu)
     _warm(engine)

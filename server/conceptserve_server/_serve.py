@@ -1,6 +1,5 @@
 """Starts the server, as one process or several, and tells the operator where it is."""
 
-import asyncio
 import ipaddress
 import logging
 import os
@@ -16,6 +15,7 @@ from conceptserve_server._model_folder import ModelFolder
 from conceptserve_server._ports import Endpoint, metrics_endpoint, require_free, reserved, resolve
 from conceptserve_server._settings import Settings, read_settings
 from conceptserve_server._signals import on_stop_signal
+from conceptserve_server._stop import Stop
 from conceptserve_server._workers import Workers
 
 logger = logging.getLogger(__name__)
@@ -24,7 +24,8 @@ logger = logging.getLogger(__name__)
 def serve(models: str | os.PathLike[str], settings: Settings | None = None) -> None:
     """Serves a bundle, or a folder of models, until SIGTERM or Ctrl-C. Needs the main thread.
 
-    Raises `conceptserve_runtime.ConceptError` if a bundle, the device or a port cannot be used.
+    Raises `conceptserve_runtime.ConceptError` if a bundle, the device or a port cannot be used,
+    and if the GPU of a lone worker fails.
     """
     settings = settings or read_settings()
     configure_logs(settings)
@@ -54,14 +55,19 @@ def _check_exposure(endpoint: Endpoint, settings: Settings) -> None:
 
 async def _serve_alone(models: ModelFolder, endpoint: Endpoint, settings: Settings) -> None:
     require_free(endpoint)
-    metrics, stop, loop = Metrics(), asyncio.Event(), asyncio.get_running_loop()
+    metrics, stop = Metrics(), Stop()
     ready, http = threading.Event(), endpoint._replace(port=settings.metrics_port)
     with (
-        on_stop_signal(lambda: loop.call_soon_threadsafe(stop.set)),
+        on_stop_signal(stop.request),
         metrics_endpoint(http, metrics.registry, ready.is_set) as scrape,
     ):
         async with listening(
-            models, endpoint, settings, metrics, lambda now: ready.set() if now else ready.clear()
+            models,
+            endpoint,
+            settings,
+            metrics,
+            lambda now: ready.set() if now else ready.clear(),
+            stop.fail,
         ) as bound:
             _announce(list(map(str, models.served)), bound, scrape)
             await stop.wait()

@@ -1,10 +1,11 @@
 """One model with its queues: the encoder's and the head's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from conceptserve_runtime._adviser import Adviser
 from conceptserve_runtime._answer import Outcome
 from conceptserve_runtime._engine import Engine, Review
+from conceptserve_runtime._errors import DeviceFailedError
 from conceptserve_server._batcher import Batcher, Company
 from conceptserve_server._encoding import Encoding
 from conceptserve_server._metrics import Metrics
@@ -20,12 +21,19 @@ _HEAD_GATHERS = 16
 class ServedModel:
     """The head has a queue of its own, so a correction never waits behind images."""
 
-    def __init__(self, engine: Engine, pools: Pools, metrics: Metrics, settings: Settings) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        pools: Pools,
+        metrics: Metrics,
+        settings: Settings,
+        on_device_failure: Callable[[DeviceFailedError], object],
+    ) -> None:
         self.engine = engine
         self.adviser = Adviser(engine)
         self.manifest = engine.manifest
         self.name = name = engine.manifest.name
-        self.encode = Encoding(engine, pools, metrics, settings).encode
+        self.encode = Encoding(engine, pools, metrics, settings, on_device_failure).encode
         self._head = Batcher(
             engine.decide,
             metrics.batch_observer(name, "head"),

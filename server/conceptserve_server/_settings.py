@@ -36,6 +36,12 @@ class Settings(BaseSettings):
     workers: int = Field(default=1, ge=1, le=256)
     #: The most GPU memory that one model's encoder may take in one worker.
     gpu_memory_limit_mb: int | None = Field(default=None, ge=1)
+    #: On a GPU, replays each batch size as a CUDA graph, if that passes the self-test.
+    cuda_graphs: bool = False
+    #: On a GPU, runs the encoder with TensorRT, if that passes the self-test.
+    tensorrt: bool = False
+    #: The folder for TensorRT's engines, which are slow to build. Unset: in the user's cache.
+    tensorrt_cache: Path | None = None
     #: Threads in one encoder run. 1, with a run on each core, gives the most answers a second;
     #: more make a lone request quicker.
     encoder_threads: int = Field(default=1, ge=1, le=256)

@@ -29,6 +29,7 @@ from conceptserve_server._model_folder import ModelFolder
 from conceptserve_server._ports import Endpoint
 from conceptserve_server._settings import Settings
 from conceptserve_server._signals import STOP_SIGNALS
+from conceptserve_server._stop import Stop
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ class Workers:
     """The worker processes. Each reports through a pipe, and drains when the pipe closes.
 
     So a worker also drains if its parent is killed, and never lives on with the port.
-    A report is its readiness, the lines that say what it loaded, or why it could not start.
+    A report is its readiness, the lines that say what it loaded, or why it cannot go on.
     """
 
     def __init__(self, models: Path, endpoint: Endpoint, settings: Settings) -> None:
@@ -93,7 +94,8 @@ class Workers:
                 return
             for pipe in [each for each in self._workers if each in stirring]:
                 try:
-                    _hear(pipe, self._workers[pipe])
+                    for line in _hear(pipe, self._workers[pipe]):
+                        logger.info("%s", line)
                 except (ConceptError, OSError) as error:
                     dead = self._bury(pipe)
                     pause = 0 if dead.listened else dead.pause
@@ -204,9 +206,18 @@ def _work(
 async def _answer_calls(
     models: ModelFolder, endpoint: Endpoint, settings: Settings, parent: Connection
 ) -> None:
-    async with listening(models, endpoint, settings, Metrics(), partial(_report, parent)):
+    stop, loop = Stop(), asyncio.get_running_loop()
+
+    def on_pipe_closed() -> None:
+        loop.remove_reader(parent.fileno())
+        stop.request()
+
+    async with listening(
+        models, endpoint, settings, Metrics(), partial(_report, parent), stop.fail
+    ):
         _report(parent, list(map(str, models.served)))
-        await asyncio.to_thread(wait, [parent])
+        loop.add_reader(parent.fileno(), on_pipe_closed)
+        await stop.wait()
 
 
 def _report(parent: Connection, report: object) -> None:

@@ -93,7 +93,7 @@ def authors_answer(config, state, h, mask, values):
 
 
 def answer(bundle, inputs, mask, values):
-    graphs = Graphs(read_bundle(bundle), "cpu", 1)
+    graphs = Graphs(read_bundle(bundle), 1)
     encoded = graphs.encode(np.asarray(inputs))
     feed = {name: encoded[name] for name in ("concept_probs", "context")}
     feed |= {"mask": np.asarray(mask), "values": np.asarray(values)}

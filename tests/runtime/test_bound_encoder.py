@@ -1,15 +1,15 @@
 """The GPU path's logic, on ONNX Runtime's CPU provider."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
 
 import numpy as np
 import pytest
 
-from conceptserve_runtime import ConceptError, _graphs
+from conceptserve_runtime import ConceptError
 from conceptserve_runtime._bound_encoder import BoundEncoder, batch_sizes
-from conceptserve_runtime._engine import Engine
-from conceptserve_runtime._sessions import GpuOptions, cpu_session
+from conceptserve_runtime._sessions import cpu_session
 from tests.support.bundles import SIDE
 
 
@@ -43,8 +43,8 @@ def test_batches_of_any_size_from_several_threads_get_their_own_answers(session)
 def test_no_request_meets_a_shape_that_was_not_warmed_up(session):
     sizes, pinned, run = [], [], session.run_with_iobinding
 
-    def watched(binding):
-        run(binding)
+    def watched(binding, options):
+        run(binding, options)
         sizes.append(binding.get_outputs()[0].shape()[0])
 
     session.run_with_iobinding = watched
@@ -70,17 +70,24 @@ def test_a_provider_that_fails_mid_run_is_reported_and_not_replaced(session):
     assert len(encoder(images(1))["context"]) == 1
 
 
-def test_a_failed_warm_up_stops_cuda_and_is_noted_by_auto(image_bundle, session):
-    session.run = lambda *arguments: (_ for _ in ()).throw(RuntimeError("arena is full"))
-    with patch.object(_graphs, "cuda_session", return_value=session), patch.object(_graphs, "Gpu"):
-        with pytest.raises(ConceptError, match=r"up to 4 failed.*arena is full"):
-            Engine(image_bundle, "cuda", gpu=GpuOptions(max_batch_size=4))
-        graphs = Engine(image_bundle, "auto").graphs
-    assert graphs.device == "cpu"
-    assert "arena is full" in graphs.device_note
+def test_captured_sizes_each_have_a_graph_and_one_thread_runs_them_all(session):
+    runs, run = [], session.run_with_iobinding
+
+    def watched(binding, options):
+        runs.append((options.get_run_config_entry("gpu_graph_id"), threading.get_ident()))
+        run(binding, options)
+
+    session.run_with_iobinding = watched
+    with ThreadPoolExecutor(1) as thread:
+        encoder = BoundEncoder(session, 4, "cpu", captured=True, thread=thread)
+        assert [graph for graph, _ in runs] == [*"444222111"]
+        for batch in map(images, (3, 1, 4, 7)):
+            expected = session.run(["context"], {"image": batch})[0]
+            np.testing.assert_allclose(encoder(batch)["context"], expected, atol=1e-4)
+        assert {ident for _, ident in runs} == {thread.submit(threading.get_ident).result()}
 
 
-def test_the_memory_limit_reaches_the_provider_in_bytes():
-    options = GpuOptions(1, 512).for_provider()
-    assert (options["device_id"], options["gpu_mem_limit"]) == ("1", str(512 * 2**20))
-    assert "gpu_mem_limit" not in GpuOptions().for_provider()
+def test_nothing_waits_for_the_whole_device(session):
+    waits = dict.fromkeys(["synchronize_inputs", "synchronize_outputs"], None)
+    with patch.multiple(type(session.io_binding()), **waits):
+        assert len(BoundEncoder(session, 2, "cpu")(images(2))["context"]) == 2

@@ -49,7 +49,7 @@ def make_bundle(folder, *, name="cells", seed=0, features=(), schema=SCHEMA, sid
         inputs = random.normal(size=(2, len(features))).astype(np.float32)
     else:
         inputs = random.integers(0, 256, (2, side, side, 3), dtype=np.uint8)
-    files["selftest.npz"] = record_selftest(Graphs(Bundle(manifest, files), "cpu", 1), inputs)
+    files["selftest.npz"] = record_selftest(Graphs(Bundle(manifest, files), 1), inputs)
     write_bundle(Bundle.seal(manifest, files), folder)
     return folder
 

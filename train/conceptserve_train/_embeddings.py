@@ -2,26 +2,38 @@
 
 import hashlib
 import logging
-import os
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from conceptserve_runtime._folders import replace_file
+from conceptserve_runtime._folders import cache_folder, replace_file
 from conceptserve_runtime._preprocessing import Preprocessing
 from conceptserve_runtime._progress import track
 from conceptserve_train._samples import Samples
 
 _log = logging.getLogger(__name__)
-# Raise this when decoding changes what a backbone sees.
-_CACHE_VERSION = 1
+# Raise this when decoding, or arithmetic, changes what a backbone gives.
+_CACHE_VERSION = 2
 _BATCH = 16
 
 
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Float32 as a bundle has it. By default cuDNN convolves in TF32, with a 10-bit mantissa."""
+    backends = torch.backends
+    gpu = backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn
+    with ExitStack() as stack:
+        for operator in (*gpu, backends.mkldnn.matmul, backends.mkldnn.conv):
+            stack.callback(setattr, operator, "fp32_precision", operator.fp32_precision)
+            operator.fp32_precision = "ieee"
+        yield
+
+
 @torch.no_grad()
+@full_precision()
 def embed(backbone: nn.Module, samples: Samples, device: torch.device) -> Tensor:
     """The backbone's output for every sample, on the CPU."""
     backbone.eval().to(device)
@@ -62,9 +74,3 @@ def weights_digest(module: nn.Module) -> str:
     for tensor in module.state_dict().values():
         digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
-
-
-def cache_folder() -> Path:
-    """`CONCEPTSERVE_CACHE`, or the user's cache folder."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("CONCEPTSERVE_CACHE") or home / "conceptserve")

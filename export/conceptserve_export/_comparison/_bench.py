@@ -15,6 +15,7 @@ from conceptserve_runtime._bundle import read_bundle
 from conceptserve_runtime._cpus import usable_cpus
 from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._errors import DeviceError
+from conceptserve_runtime._gpu_options import GpuOptions
 from conceptserve_runtime._manifest import ENCODER_FILE
 from conceptserve_runtime._sessions import Session, cpu_session, cuda_session
 from conceptserve_train._embeddings import cached
@@ -74,6 +75,6 @@ class Bench:
 
 def _fastest_session(graph: bytes) -> Session:
     try:
-        return cuda_session(graph, usable_cpus())
+        return cuda_session(graph, usable_cpus(), GpuOptions(tf32=False))
     except DeviceError:
         return cpu_session(graph, usable_cpus())
