@@ -11,14 +11,9 @@ from conceptserve_export import export
 from conceptserve_runtime import ConceptModel
 from conceptserve_runtime._engine import Engine
 from conceptserve_train import TrainConfig, load_run, train
-from conceptserve_train._families import FAMILIES
+from tests.support.families import VARIANTS
 from tests.support.training import FEATURES
 
-VARIANTS = {
-    **{name: (name, {}) for name in FAMILIES},
-    "cbm-sequential-logit": ("cbm", {"training": "sequential", "bottleneck": "logit"}),
-    "cbm-independent": ("cbm", {"training": "independent"}),
-}
 ROW = {"x0": 110_000, "x1": 0, "x2": 1, "x3": 0, "x4": 0}
 
 

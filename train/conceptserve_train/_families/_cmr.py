@@ -46,7 +46,8 @@ class CMR(Family):
         roles = self._roles()
         present, absent, _ = (roles == roles.amax(dim=3, keepdim=True)).float().unbind(dim=3)
         true = self._selection(context, q) + _logic.log_truth(present, absent, q[:, None, None])
-        best = (true.argmax(dim=2, keepdim=True) == torch.arange(self.book[1])).float()  # [N, L, R]
+        rules = torch.arange(self.book[1], device=q.device)
+        best = (true.argmax(dim=2, keepdim=True) == rules).float()  # [N, L, R]
         chosen = (best[..., None] * _logic.literals(present, absent)).sum(dim=2)
         return {"logits": true.logsumexp(dim=2), "rule_literals": chosen}
 

@@ -60,7 +60,7 @@ class DCR(Family):
         present, absent = self._rules(context, q)
         true = _logic.log_truth(present, absent, q[:, None])
 
-        own = torch.arange(len(q)), batch.labels
+        own = torch.arange(len(q), device=q.device), batch.labels
         truth = batch.truth_or(q)
         unsound = _logic.unsoundness(present[own], absent[own], batch.labels, truth, batch)
         return (

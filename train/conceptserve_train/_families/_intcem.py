@@ -102,5 +102,6 @@ class IntCEM(CEM):
 
 def _oracle_choice(candidate_logits: Tensor, labels: Tensor, used: Tensor) -> Tensor:
     """The open group whose correction gives the true class its highest probability."""
-    of_true_class = candidate_logits.log_softmax(dim=2)[torch.arange(len(labels)), :, labels]
+    rows = torch.arange(len(labels), device=labels.device)
+    of_true_class = candidate_logits.log_softmax(dim=2)[rows, :, labels]
     return of_true_class.masked_fill(used, -torch.inf).argmax(dim=1)
