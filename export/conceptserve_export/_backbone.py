@@ -12,6 +12,7 @@ from conceptserve_export._onnx import to_onnx
 from conceptserve_export._precision import to_fp16, to_int8
 from conceptserve_runtime._arrays import Inputs
 from conceptserve_runtime._cpus import usable_cpus
+from conceptserve_runtime._errors import PreconditionError
 from conceptserve_runtime._manifest import Manifest
 from conceptserve_runtime._progress import track
 from conceptserve_runtime._sessions import Session, cpu_session
@@ -45,13 +46,27 @@ class Backbone:
         self.graph = graph or to_onnx(
             module, {manifest.input_name: blank_inputs(manifest)}, [FEATURES]
         )
-        if manifest.precision == "fp16":
-            self.graph = to_fp16(self.graph)
-        elif manifest.precision == "int8":
+        batches = []
+        if manifest.precision == "int8":
             assert train is not None, "int8 is calibrated on training inputs."
-            self.graph = to_int8(self.graph, list(_calibration(train)))
-        content = self.graph.SerializeToString()
-        self._session = cpu_session(content, usable_cpus())
+            batches = list(_calibration(train))
+        try:
+            if manifest.precision == "fp16":
+                self.graph = to_fp16(self.graph)
+            elif manifest.precision == "int8":
+                self.graph = to_int8(self.graph, batches)
+            content = self.graph.SerializeToString()
+            self._session = cpu_session(content, usable_cpus())
+        except (OSError, MemoryError):
+            raise
+        except Exception as error:  # ONNX's and ONNX Runtime's errors share no base class.
+            advice = "" if manifest.precision == "fp32" else " Export it in fp32."
+            cause = str(error).strip().partition("\n")[0]
+            raise PreconditionError(
+                f"The backbone cannot be made to run in {manifest.precision}.{advice} "
+                f"{type(error).__name__}: {cause}",
+                reason="MODEL_NOT_EXPORTABLE",
+            ) from error
         self._graph_digest = hashlib.sha256(content).hexdigest()
         self._weights_digest = weights_digest(module)
 

@@ -26,6 +26,8 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
     graph = model.graph
     raw = graph.input[0].name
     scaled = next(node.output[0] for node in graph.node if node.op_type == "Div")
+    if scaled == graph.output[0].name:  # A family that reads the columns has no layers here.
+        return model
     parts = onnx.utils.Extractor(onnx.shape_inference.infer_shapes(model))
     scaling = parts.extract_model([raw], [scaled])
     for node in parts.graph.node:
@@ -36,7 +38,9 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
     )
     OnnxModel.graph_topological_sort(layers.graph, is_deterministic=True)
     del scaling.graph.value_info[:], layers.graph.value_info[:]
-    return onnx.compose.merge_models(scaling, layers, [(scaled, scaled)])
+    # Equal constants are stored once, so the two parts may share one.
+    scaling = onnx.compose.add_prefix(scaling, "scaling/", rename_inputs=False)
+    return onnx.compose.merge_models(scaling, layers, [(f"scaling/{scaled}", scaled)])
 
 
 def to_int8(model: onnx.ModelProto, batches: Sequence[Inputs]) -> onnx.ModelProto:
