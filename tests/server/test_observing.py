@@ -55,6 +55,21 @@ def test_a_request_id_joins_the_error_the_log_and_the_trace(image_bundle, collec
     }
 
 
+@pytest.mark.parametrize(("switch", "old"), [("", {}), ("http,rpc/dup", {"rpc.system": "grpc"})])
+def test_the_deprecated_attribute_is_sent_only_on_request(
+    image_bundle, collector, monkeypatch, switch, old
+):
+    monkeypatch.setenv("OTEL_SEMCONV_STABILITY_OPT_IN", switch)
+    address, spans = collector
+    with (
+        server_process(image_bundle, traces_endpoint=address) as server,
+        Client(server.address) as client,
+    ):
+        client.get_model()
+    system = {a.key: a.value.string_value for a in spans[0].attributes if "system" in a.key}
+    assert system == {"rpc.system.name": "grpc", **old}
+
+
 def test_what_is_switched_off_is_not_imported():
     modules = run(sys.executable, "-c", "import sys, conceptserve_server; print(*sys.modules)")
     assert not {"opentelemetry", "cryptography"} & set(modules.split())
