@@ -1,16 +1,22 @@
 # docker build --target cpu -t conceptserve .
 # docker build --target cuda -t conceptserve:cuda .
+# --build-arg EXTRAS=heic,traces adds the maintained HEIC decoder, which is GPL.
 FROM python:3.11-slim AS source
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/conceptserve
 
 FROM source AS cpu-packages
-RUN /opt/conceptserve/bin/pip install --no-cache-dir ".[traces]"
+ARG EXTRAS=traces
+RUN /opt/conceptserve/bin/pip install --no-cache-dir ".[$EXTRAS]"
+# On x86-64 that brings ONNX Runtime's GPU build, most of which is CUDA code.
+RUN /opt/conceptserve/bin/pip uninstall --yes onnxruntime-gpu \
+    && /opt/conceptserve/bin/pip install --no-cache-dir "onnxruntime>=1.32"
 
 # CUDA and cuDNN come from pip; the host supplies only the driver.
 FROM source AS cuda-packages
-RUN /opt/conceptserve/bin/pip install --no-cache-dir ".[gpu,traces]"
+ARG EXTRAS=traces
+RUN /opt/conceptserve/bin/pip install --no-cache-dir ".[gpu,$EXTRAS]"
 
 FROM python:3.11-slim AS base
 RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin conceptserve

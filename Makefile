@@ -4,8 +4,10 @@ PROTOS := $(wildcard proto/conceptserve/v1/*.proto)
 # A stamp that is written last, so that an install which was cut short is done again.
 DEV := .venv/.installed
 PEERS := $(patsubst %,.venv-peers/%/.installed,triton mosec mlserver)
+QUICK_TESTS := $(addprefix tests/,client dataio formats runtime train/test_devices.py \
+	train/test_training.py export/test_export.py server/test_lifecycle.py server/test_observing.py)
 
-.PHONY: help demo test lint format stubs demo-bundle tools bench gpu-check
+.PHONY: help demo test test-floors lint format stubs demo-bundle tools bench gpu-check
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -15,6 +17,10 @@ demo: .venv-demo/.installed ## Serve the built-in model and correct it; needs no
 
 test: lint ## Set up .venv, and run every check and test
 	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-floors: .venv-floors/.installed ## Run the quick tests with the oldest packages that are allowed
+	OMP_NUM_THREADS=1 .venv-floors/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+		$(QUICK_TESTS)
 
 lint: $(DEV) ## Check style, types and imports
 	.venv/bin/ruff check .
@@ -40,8 +46,8 @@ bench: $(DEV) ## Measure the server beside Triton, mosec and MLServer; needs Lin
 	-@$(MAKE) --no-print-directory --keep-going $(PEERS)
 	.venv/bin/python -m benchmarks.serving $(BENCH_OPTIONS)
 
-gpu-check: .venv-gpu/.installed ## Check answers and measure speed on an NVIDIA GPU
-	.venv-gpu/bin/python -m benchmarks.gpu_check
+gpu-check: ## Check training and serving on an NVIDIA GPU, with what PYTHON has; installs nothing
+	$(PYTHON) -m benchmarks.gpu_check $(GPU_CHECK_OPTIONS)
 
 # $(call install,ARGUMENTS) makes the target's virtual environment and runs pip in it.
 define install
@@ -63,9 +69,10 @@ $(DEV): pyproject.toml
 .venv-peers/%/.installed: benchmarks/peers/%.txt
 	$(call install,--no-compile --requirement $<)
 
-.venv-gpu/.installed: pyproject.toml
-	@nvidia-smi --list-gpus || { echo "This needs an NVIDIA GPU and its driver; none was found."; exit 1; }
-	$(call install,--editable '.[train,gpu]')
+.venv-floors/.installed: pyproject.toml
+	mkdir -p $(@D)
+	grep -oE '"[a-z0-9-]+>=[0-9.]+' $< | sed -e 's/"//' -e 's/>=/==/' > $(@D)/floors.txt
+	$(call install,--no-compile --constraint $(@D)/floors.txt --editable '.[$(DEV_EXTRAS)]')
 
 .tools/.installed: Makefile
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge \

@@ -1,6 +1,8 @@
 """The whole product, installed as a user would. Needs a package index."""
 
+import re
 import shutil
+import sys
 
 import pytest
 
@@ -10,7 +12,7 @@ from tests.support.tools import ROOT
 
 @pytest.fixture(scope="module")
 def shared_environment(tmp_path_factory):
-    # One for both tests: the dependencies are the same, and are most of the time.
+    # One for all tests: the dependencies are the same, and are most of the time.
     environment = Environment(tmp_path_factory.mktemp("bare"))
     yield environment
     shutil.rmtree(environment.folder)
@@ -39,4 +41,16 @@ def test_from_a_built_wheel(environment, tmp_path):
 def test_from_a_git_url(environment):
     commit = run("git", "rev-parse", "HEAD", cwd=ROOT).strip()
     environment.install(f"git+{ROOT.as_uri()}@{commit}")
+    assert_the_demo_runs_without_torch(environment)
+
+
+def test_as_the_cpu_image_does_it_with_no_cuda_code(environment):
+    """Last, since it changes the shared environment's ONNX Runtime."""
+    stage = (ROOT / "Dockerfile").read_text().partition("AS cpu-packages")[2].partition("FROM")[0]
+    pip = f"{sys.executable} -m pip --python {environment.folder}/bin/python"
+    script = re.sub("(?m)^(RUN|ARG) ", "", stage).replace("/opt/conceptserve/bin/pip", pip)
+    run("bash", "-ec", script, cwd=ROOT)
+
+    assert not list(environment.folder.rglob("libonnxruntime_providers_cuda*"))
+    assert "pillow-heif" not in {name.replace("_", "-") for name in environment.packages()}
     assert_the_demo_runs_without_torch(environment)

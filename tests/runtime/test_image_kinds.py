@@ -221,4 +221,5 @@ def test_the_large_decoders_stay_out_of_the_callers_process(tmp_path):
         "read_image(open(sys.argv[1], 'rb').read(), None); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", script, tmp_path / "scan"], text=True)
-    assert not {"pydicom", "gdcm", "pi_heif", "tifffile", "imagecodecs"} & set(modules.split())
+    large = {"pydicom", "gdcm", "pi_heif", "pillow_heif", "tifffile", "imagecodecs"}
+    assert not large & set(modules.split())
