@@ -69,7 +69,7 @@ def choose_columns(
 
 
 def infer_concepts(chosen: Mapping[Column, set[str] | None]) -> tuple[list[str], list[str]]:
-    """The concepts of what `choose_columns` gave, in order, and the names of the exclusive groups."""
+    """The concepts of what `choose_columns` gave, in order, and the exclusive groups' names."""
     concepts: list[str] = []
     exclusive: list[str] = []
     for column, some in chosen.items():

@@ -158,8 +158,8 @@ def _of_numbers(column: Column, beside: Sequence[Column], is_training: Flags) ->
         )
     elif np.abs(known - training.mean()).max() > _SWAMPING * training.std():
         yield (
-            f"it hardly varies in the training rows ({training.min():.6g} to {training.max():.6g}), "
-            "and lies far outside that range in others, where it will swamp every other feature."
+            f"it hardly varies in the training rows ({training.min():.6g} to {training.max():.6g})"
+            ", and lies far outside that range in others, where it will swamp every other feature."
         )
 
 

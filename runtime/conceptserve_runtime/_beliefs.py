@@ -23,13 +23,14 @@ class Beliefs:
         """[N, K], with each exclusive group adding up to 1. A corrected 0 stays exactly 0."""
         if not len(self._members):
             return concept_probs
-        floored = concept_probs + (self._floor if mask is None else self._floor * (1 - mask))
+        floor = self._floor if mask is None else self._floor * (1 - mask)
+        floored: Floats = concept_probs + floor
         totals = np.maximum(floored @ self._members.T, _FLOOR)
         floored /= totals @ self._members + self._alone
         return floored
 
     def surprises(self, concept_probs: Floats, said: Floats, values: Floats) -> Floats:
-        """[N, K]: how far each statement is from the model's belief. Saying 0.5 surprises no one."""
+        """[N, K]: how far each statement is from the model's belief. A 0.5 is no surprise."""
         distance: Floats = np.abs((values - self.shares(concept_probs)) * (2 * values - 1))
         distance *= said
         distance *= self._weights

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -23,7 +24,7 @@ _BATCH = 16
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Float32 as a bundle has it. By default cuDNN convolves in TF32, with a 10-bit mantissa."""
-    backends = torch.backends
+    backends: Any = torch.backends  # Its types lack the settings for single operators.
     gpu = backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn
     with ExitStack() as stack:
         for operator in (*gpu, backends.mkldnn.matmul, backends.mkldnn.conv):

@@ -85,7 +85,7 @@ def _own_logits(model: Loaded, h: Floats, condition: Condition) -> OwnLogits:
     return OwnLogits(logits, h[rows], condition.samples.labels[rows])
 
 
-def _last_feature_is_unread(gradients: Floats) -> bool:
+def _last_feature_is_unread(gradients: np.ndarray) -> bool:
     """A table's backbone may end with a feature that only the shift score reads."""
     return bool(np.abs(gradients[:, -1]).max() < 1e-3 * np.abs(gradients).max())
 
