@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from conceptserve_runtime._arrays import Floats, Inputs, softmax
+from conceptserve_runtime._arrays import Floats, Indices, Inputs, softmax
 from conceptserve_runtime._bundle import Bundle
 from conceptserve_runtime._errors import BundleError
 from conceptserve_runtime._graphs import HEAD_INPUTS, Graphs
@@ -35,13 +35,14 @@ def replay_selftest(graphs: Graphs, bundle: Bundle) -> dict[str, int]:
     try:
         with np.load(io.BytesIO(bundle.files[SELFTEST_FILE]), allow_pickle=False) as archive:
             stored = dict(archive)
-        encoded, logits = graphs.encode(stored["inputs"]), _logits(graphs, stored)
+        rows, encoded = _encode_at_each_size(graphs, stored["inputs"])
+        logits = _logits(graphs, stored)
         if graphs.device != "cpu" and not encoded.keys() <= stored.keys():
             # Format 1 stored no shift score.
             stored = Graphs(bundle).encode(stored["inputs"]) | stored
         head_error = np.abs(softmax(logits) - softmax(stored["logits"])).max()
         checks = [("a probability from the head", head_error, _HEAD_TOLERANCE)]
-        for name, error in _encoder_errors(graphs, stored).items():
+        for name, error in _encoder_errors(graphs, encoded, stored, rows).items():
             checks.append((f"`{name}` from the encoder", error, manifest.selftest_tolerance))
     except Exception as error:  # NumPy's, zipfile's and ONNX Runtime's share no base class.
         raise BundleError(
@@ -66,16 +67,20 @@ def output_error(actual: Floats, expected: Floats) -> float:
     return float(np.abs(actual - expected).max(initial=0) / np.abs(expected).max(initial=1))
 
 
-def _encoder_errors(graphs: Graphs, stored: Mapping[str, np.ndarray]) -> dict[str, float]:
-    """For each output, and the logits that follow from them, the worst over all batch sizes."""
-    count = len(stored["inputs"])
-    rows = [np.arange(size) % count for size in {count, *graphs.batch_sizes}]
-    parts = [graphs.encode(stored["inputs"][each]) for each in rows]
-    expected = {
-        name: values[np.concatenate(rows)] for name, values in stored.items() if name != "inputs"
-    }
-    actual = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    actual["logits"] = _logits(graphs, expected | actual)
+def _encode_at_each_size(graphs: Graphs, inputs: Inputs) -> tuple[Indices, dict[str, Floats]]:
+    """Which input each row is, and the outputs of all the batches, joined."""
+    batches = [np.arange(size) % len(inputs) for size in {len(inputs), *graphs.batch_sizes}]
+    parts = [graphs.encode(inputs[rows]) for rows in batches]
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return np.concatenate(batches), joined
+
+
+def _encoder_errors(
+    graphs: Graphs, encoded: dict[str, Floats], stored: Mapping[str, np.ndarray], rows: Indices
+) -> dict[str, float]:
+    """The worst of each output, and of the logits that follow from them."""
+    expected = {name: values[rows] for name, values in stored.items() if name != "inputs"}
+    actual = encoded | {"logits": _logits(graphs, expected | encoded)}
     return {name: output_error(actual[name], expected[name]) for name in actual if name in expected}
 
 
