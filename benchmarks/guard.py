@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.development_shifts import DEVELOPMENT_SHIFTS
 from conceptserve_dataio._shifts import KINDS
 from conceptserve_evaluate._experts import Expert
 from conceptserve_evaluate._figures import labels_along_curve
 from conceptserve_evaluate._report._results import area
 from conceptserve_export._comparison import Bench
-from conceptserve_export._guard._degradations import DEGRADATIONS
 from conceptserve_runtime._guard import SHIFTED_ABOVE
 from conceptserve_runtime._modes import Mode
 
@@ -59,8 +59,8 @@ def main() -> None:
     parser.add_argument("--develop", action="store_true")
     arguments = parser.parse_args()
     split, limit = ("val", 400) if arguments.develop else ("test", 1000)
-    KINDS.update(DEGRADATIONS)
-    shifts = DEGRADATIONS if arguments.develop else SHIFTS
+    KINDS.update(DEVELOPMENT_SHIFTS)
+    shifts = DEVELOPMENT_SHIFTS if arguments.develop else SHIFTS
     cases: list[Case] = [*((None, who) for who in EXPERTS), *((s, "right") for s in shifts)]
 
     print("| task, family | case | flagged | as trained | corrections only | guarded | target |")
