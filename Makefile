@@ -72,7 +72,8 @@ $(DEV): pyproject.toml
 .venv-floors/.installed: pyproject.toml
 	mkdir -p $(@D)
 	grep -oE '"[a-z0-9-]+>=[0-9.]+' $< | sed -e 's/"//' -e 's/>=/==/' > $(@D)/floors.txt
-	$(call install,--no-compile --constraint $(@D)/floors.txt --editable '.[$(DEV_EXTRAS)]')
+	$(call install,--no-compile --constraint $(@D)/floors.txt --editable '.[train,heic,traces]' \
+		hypothesis pytest pytest-xdist trustme)
 
 .tools/.installed: Makefile
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge \

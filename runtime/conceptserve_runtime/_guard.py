@@ -60,7 +60,7 @@ class Guard:
             likelihood = evidence / prior
             trust      = w * B / (w * B + 1 - w), where B = sum(before * likelihood)
             hedged     = trust * after + (1 - trust) * evidence + 0.001 * news / L
-            hint       = normalise(before ** 0.25 * prior ** 0.75)
+            hint       = normalise(before ** 0.125 * prior ** 0.875)
             update     = (w * before + (1 - w) * hint) * likelihood ** 1.25
             weighed    = normalise(hedged ** a * update ** (1 - a))
             answer     = kept * after + (1 - kept) * weighed, where kept = r * (1 - news)
@@ -77,13 +77,11 @@ class Guard:
         answer += doubt / total * evidence  # 1 - trust would lose its digits.
         answer += news * (0.001 / before.shape[-1]) + _TINY
         if self.head_weight < 1:
-            # Even an unreliable model ranks the classes better than their base rates do.
-            hint = normalised(prior * np.sqrt(np.sqrt((before + 1e-12) / prior)))
             # Bayes' rule, with the evidence counted 1.25 times.
             update = np.sqrt(likelihood)
             np.sqrt(update, out=update)
             update *= likelihood
-            update *= believed + doubt * hint
+            update *= believed + doubt * hint(before, prior)
             update /= answer
             answer *= _power(update, 1 - self.head_weight)
         # A reliable model has already counted what it foresaw, and must not count it twice.
@@ -100,6 +98,11 @@ class Guard:
             return min(max(falling, least), MOST_RELIABLE)
         reliability: Floats = 1 / (1 + np.exp(np.minimum(4 * shift_score - 5, 50)))
         return reliability.clip(least, MOST_RELIABLE)
+
+
+def hint(before: Floats, prior: Floats) -> Floats:
+    """What an unreliable model still knows: it ranks the classes better than base rates do."""
+    return normalised(prior * np.sqrt(np.sqrt(np.sqrt((before + 1e-12) / prior))))
 
 
 def _news(surprise: Floats) -> Floats | float:

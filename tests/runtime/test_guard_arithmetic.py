@@ -14,7 +14,7 @@ def formula(before, after, evidence, prior, shift_score, surprise, head_weight, 
     foreseen = w * (before * likelihood).sum(axis=-1, keepdims=True)
     trust = foreseen / (foreseen + 1 - w)
     hedged = trust * after + (1 - trust) * evidence + 0.001 * news / before.shape[-1]
-    hint = (before + 1e-12) ** 0.25 * prior**0.75
+    hint = (before + 1e-12) ** 0.125 * prior**0.875
     hint /= hint.sum(axis=-1, keepdims=True)
     update = (w * before + (1 - w) * hint) * likelihood**1.25
     weighed = hedged**head_weight * update ** (1 - head_weight)

@@ -8,7 +8,7 @@ import numpy as np
 from conceptserve_evaluate._encoding import Encoded
 from conceptserve_export._guard._degradations import DEGRADATIONS
 from conceptserve_runtime._arrays import Inputs
-from conceptserve_runtime._guard import LEAST_RELIABLE, MOST_RELIABLE, SHIFTED_ABOVE, Guard
+from conceptserve_runtime._guard import LEAST_RELIABLE, MOST_RELIABLE, SHIFTED_ABOVE, Guard, hint
 from conceptserve_runtime._modes import UNCORRECTED, Decider
 from conceptserve_train._samples import Samples
 
@@ -32,18 +32,17 @@ def degraded(val: Samples) -> Samples:
 def choose_flagged_reliability(decider: Decider, splits: Sequence[Encoded]) -> float:
     """The highest reliability that the flagged inputs' true labels leave credible.
 
-    A label is taken to come from the model with that probability, and else from the base rates.
+    As in the guard, a label comes from the model with that probability, and else from its hint.
     Before any evidence, it is as likely as not that a flag changes nothing.
     """
     log_odds = np.log(np.append(np.full(len(_CANDIDATES) - 1, 1 / (len(_CANDIDATES) - 1)), 1))
     for split in splits:
         scores = split.encodings["shift_score"].ravel()
         flagged = np.flatnonzero(scores > SHIFTED_ABOVE)
-        labels = split.labels[flagged]
-        by_model = split.encodings[UNCORRECTED][flagged, labels]
-        by_chance = decider.prior(split.encodings)[0, labels]
+        before, true = split.encodings[UNCORRECTED], (flagged, split.labels[flagged])
+        by_model, by_hint = before[true], hint(before, decider.prior(split.encodings))[true]
         for at, candidate in enumerate(_CANDIDATES.tolist()):
             w = Guard(1, candidate).reliability(scores[flagged])
-            log_odds[at] += np.log(w * by_model + (1 - w) * by_chance).sum()
+            log_odds[at] += np.log(w * by_model + (1 - w) * by_hint).sum()
     credible = np.exp(log_odds - log_odds.max()).cumsum()
     return round(float(_CANDIDATES[credible.searchsorted(_CERTAINTY * credible[-1])]), 3)
