@@ -1,5 +1,7 @@
 PYTHON ?= python3
 DEV_EXTRAS := train,dev
+# Without the linters, whose own needs would raise the floors.
+FLOOR_EXTRAS := train,heic,traces
 PROTOS := $(wildcard proto/conceptserve/v1/*.proto)
 # A stamp that is written last, so that an install which was cut short is done again.
 DEV := .venv/.installed
@@ -72,7 +74,7 @@ $(DEV): pyproject.toml
 .venv-floors/.installed: pyproject.toml
 	mkdir -p $(@D)
 	grep -oE '"[a-z0-9-]+>=[0-9.]+' $< | sed -e 's/"//' -e 's/>=/==/' > $(@D)/floors.txt
-	$(call install,--no-compile --constraint $(@D)/floors.txt --editable '.[train,heic,traces]' \
+	$(call install,--no-compile --constraint $(@D)/floors.txt --editable '.[$(FLOOR_EXTRAS)]' \
 		hypothesis pytest pytest-xdist trustme)
 
 .tools/.installed: Makefile
