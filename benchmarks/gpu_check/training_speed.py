@@ -8,6 +8,8 @@ from benchmarks.gpu_check.stages import Failed, Setting
 from conceptserve_train import TrainConfig, train
 
 _SIDE, _EPOCHS = 128, 3
+# Enough for an epoch to outlast its checkpoint, and few enough for a small CPU.
+_ROWS = {"cpu": 256, "cuda": 2048}
 
 
 class _EpochEnds(logging.Handler):
@@ -22,8 +24,10 @@ class _EpochEnds(logging.Handler):
 
 
 def check(setting: Setting) -> None:
-    rows = 128 if setting.rehearsal else 2048
-    data = colours(setting.scratch / "large", rows, side=_SIDE)
+    folders = {
+        device: colours(setting.scratch / f"timed-{device}", _ROWS[device], side=_SIDE)
+        for device in {"cpu", setting.device}
+    }
     print("| device | precision | images a second |\n|---|---|---|")
     rates = []
     for device, precision in [("cpu", "fp32"), (setting.device, "fp32"), (setting.device, "auto")]:
@@ -34,7 +38,9 @@ def check(setting: Setting) -> None:
             image_size=_SIDE,
             epochs=_EPOCHS,
         )
-        rates.append(rows / _epoch_seconds(data, setting.scratch / "timed", config))
+        rates.append(
+            _ROWS[device] / _epoch_seconds(folders[device], setting.scratch / "timed", config)
+        )
         print(f"| {device} | {precision} | {rates[-1]:.0f} |", flush=True)
     if not setting.rehearsal and max(rates[1:]) <= rates[0]:
         raise Failed("the GPU trains no faster than the CPU.")
