@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import sysconfig
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,20 +15,24 @@ from tests.support.tools import ROOT
 
 ABSENT = (
     "grpc", "imagecodecs", "matplotlib", "openpyxl", "pi_heif", "pillow_heif",
-    "prometheus_client", "pydantic_settings", "pydicom", "tifffile", "typer",
+    "prometheus_client", "pydantic_settings", "pydicom", "tifffile", "typer", "conceptserve",
 )  # fmt: skip
-CHECK = f"""
-import runpy, sys
-sys.modules.update(dict.fromkeys({ABSENT}))
-runpy.run_module("benchmarks.gpu_check", run_name="__main__")
-"""
 
 
-def check(*options):
-    """With -S, the product's editable install is not seen."""
-    bare = {"PYTHONPATH": sysconfig.get_path("purelib"), "CUDA_VISIBLE_DEVICES": ""}
+@pytest.fixture(scope="module")
+def few_packages(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packages")
+    for installed in Path(sysconfig.get_path("purelib")).iterdir():
+        if not installed.name.startswith(ABSENT):
+            (folder / installed.name).symlink_to(installed)
+    return folder
+
+
+def check(packages, *options):
+    """With -S, Python sees only these packages."""
+    bare = {"PYTHONPATH": str(packages), "CUDA_VISIBLE_DEVICES": ""}
     done = subprocess.run(
-        [sys.executable, "-S", "-c", CHECK, *options],
+        [sys.executable, "-S", "-m", "benchmarks.gpu_check", *options],
         cwd=ROOT,
         env=os.environ | bare | {"HF_HUB_OFFLINE": "1"},
         capture_output=True,
@@ -36,14 +41,14 @@ def check(*options):
     return done.returncode, done.stdout.partition("## Result")[2].strip().splitlines()
 
 
-def test_on_the_cpu_the_first_two_stages_pass():
-    status, report = check("--device", "cpu")
+def test_on_the_cpu_the_first_two_stages_pass(few_packages):
+    status, report = check(few_packages, "--device", "cpu")
     assert [line.split(": ")[1] for line in report[:4]] == 2 * ["passed"] + 2 * ["not run"], report
     assert (status, report[-1]) == (0, "Passed on the CPU. No GPU was checked.")
 
 
-def test_with_no_gpu_it_fails_and_says_why():
-    status, report = check()
+def test_with_no_gpu_it_fails_and_says_why(few_packages):
+    status, report = check(few_packages)
     assert all("not run: PyTorch" in line and "--device cpu" in line for line in report[:4])
     assert (status, report[-1]) == (1, "Failed: no stage could run.")
 
