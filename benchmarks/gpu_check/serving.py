@@ -14,6 +14,7 @@ from conceptserve_runtime._engine import Engine
 from conceptserve_runtime._gpu_options import GpuOptions, Tuning
 from conceptserve_runtime._selftest import output_error
 from conceptserve_runtime._sessions import require_cuda
+from conceptserve_train._network import Network
 
 # Whole, padded, and in parts.
 _BATCHES = (1, 3, 8, 13, 32, 45)
@@ -26,11 +27,8 @@ def check(setting: Setting) -> None:
             require_cuda(GpuOptions())
         except ConceptError as error:
             raise NotRun(f"{error.message} It needs the `gpu` extra.") from error
-    network, files = model.random_network(), model.photographs()
-    bundles = [setting.bundle] if setting.bundle else []
-    for precision in () if setting.bundle else ("fp32", "fp16"):
-        model.export_bundle(network, precision, setting.scratch / precision)
-        bundles.append(setting.scratch / precision)
+    bundles, network = _models(setting)
+    files = model.photographs()
 
     engines = {}
     print("| encoder | largest difference from the CPU | allowed |\n|---|---|---|")
@@ -41,11 +39,21 @@ def check(setting: Setting) -> None:
         for name, engine in _ways_to_run(bundle, setting).items():
             _check_answers(name, engine, images, expected)
             engines[name] = engine
-    # Eager PyTorch is the default model's baseline, and no other's.
-    compare_speeds(engines, None if setting.bundle else network, images, setting.device)
+    compare_speeds(engines, network, images, setting.device)
     if not setting.rehearsal:
         _check_memory_limit(bundles[-1])
     _load_server(bundles[-1], files, setting)
+
+
+def _models(setting: Setting) -> tuple[list[Path], Network | None]:
+    """The bundles to check, and their PyTorch baseline. A user's bundle has none."""
+    if setting.bundle:
+        return [setting.bundle], None
+    network, bundles = model.random_network(), []
+    for precision in ("fp32", "fp16"):
+        model.export_bundle(network, precision, setting.scratch / precision)
+        bundles.append(setting.scratch / precision)
+    return bundles, network
 
 
 def _ways_to_run(bundle: Path, setting: Setting) -> dict[str, Engine]:
