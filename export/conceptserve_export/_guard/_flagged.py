@@ -39,7 +39,8 @@ def choose_flagged_reliability(decider: Decider, splits: Sequence[Encoded]) -> f
     for split in splits:
         scores = split.encodings["shift_score"].ravel()
         flagged = np.flatnonzero(scores > SHIFTED_ABOVE)
-        before, true = split.encodings[UNCORRECTED], (flagged, split.labels[flagged])
+        before = split.encodings[UNCORRECTED][flagged]
+        true = np.arange(len(flagged)), split.labels[flagged]
         by_model, by_hint = before[true], hint(before, decider.prior(split.encodings))[true]
         for at, candidate in enumerate(_CANDIDATES.tolist()):
             w = Guard(1, candidate).reliability(scores[flagged])
