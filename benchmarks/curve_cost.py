@@ -8,11 +8,11 @@ import statistics
 import time
 from pathlib import Path
 
-from conceptserve_evaluate._conditions import Condition, Reader
-from conceptserve_evaluate._evaluate import encode
-from conceptserve_evaluate._experts import Expert
-from conceptserve_evaluate._figures import measure
-from conceptserve_runtime._engine import Engine
+from conceptserve_evaluate._answers._conditions import Condition, Reader
+from conceptserve_evaluate._evaluation._evaluate import encode
+from conceptserve_evaluate._measures._experts import Expert
+from conceptserve_evaluate._measures._figures import measure
+from conceptserve_runtime._decision._engine import Engine
 
 TARGET = 1.5
 

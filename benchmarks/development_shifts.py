@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from conceptserve_dataio._shifts import ShiftKind
+from conceptserve_dataio._datasets._shifts import ShiftKind
 from conceptserve_export._guard._degradations import DEGRADATIONS
-from conceptserve_runtime._arrays import Pixels
+from conceptserve_runtime._common._arrays import Pixels
 
 
 def _grain(pixels: Pixels, deviation: float, random: np.random.Generator) -> Pixels:

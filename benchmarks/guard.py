@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.development_shifts import DEVELOPMENT_SHIFTS
-from conceptserve_dataio._shifts import KINDS
-from conceptserve_evaluate._experts import Expert
-from conceptserve_evaluate._figures import labels_along_curve
-from conceptserve_evaluate._report._results import area
-from conceptserve_export._comparison import Bench
-from conceptserve_runtime._guard import SHIFTED_ABOVE
-from conceptserve_runtime._modes import Mode
+from conceptserve_dataio._datasets._shifts import KINDS
+from conceptserve_evaluate._measures._experts import Expert
+from conceptserve_evaluate._measures._figures import labels_along_curve
+from conceptserve_runtime._decision._guard import SHIFTED_ABOVE
+from conceptserve_runtime._decision._modes import Mode
+from conceptserve_studies._compare._bench import Bench
+from conceptserve_studies._compare._results import area
 
 SHIFTS = ("salt-pepper:0.1", "blur:3", "downsample:4", "downsample:8", "affine:0.1")
 EXPERTS = ("right", "fixes-mistakes", "noisy:0.05")

@@ -14,19 +14,19 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
-from conceptserve_dataio._feature_rows import read_feature_rows
-from conceptserve_evaluate._answering import answerer
-from conceptserve_evaluate._encoding import Encoded
-from conceptserve_evaluate._experts import Expert
-from conceptserve_evaluate._figures import labels_along_curve
-from conceptserve_evaluate._report._results import area
+from conceptserve_dataio._datasets._feature_rows import read_feature_rows
+from conceptserve_evaluate._answers._answering import answerer
+from conceptserve_evaluate._answers._encoding import Encoded
+from conceptserve_evaluate._measures._experts import Expert
+from conceptserve_evaluate._measures._figures import labels_along_curve
 from conceptserve_export import export
-from conceptserve_export._comparison import Bench
 from conceptserve_runtime import ConceptModel
-from conceptserve_runtime._bundle import read_manifest
-from conceptserve_runtime._engine import Engine
-from conceptserve_runtime._guard import SHIFTED_ABOVE
-from conceptserve_runtime._modes import Mode
+from conceptserve_runtime._bundle._folder import read_manifest
+from conceptserve_runtime._decision._engine import Engine
+from conceptserve_runtime._decision._guard import SHIFTED_ABOVE
+from conceptserve_runtime._decision._modes import Mode
+from conceptserve_studies._compare._bench import Bench
+from conceptserve_studies._compare._results import area
 from conceptserve_train import TrainConfig, train
 
 DIED = "died"

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from conceptserve_runtime._images import read_image
-from conceptserve_runtime._preprocessing import Preprocessing
+from conceptserve_runtime._bundle._preprocessing import Preprocessing
+from conceptserve_runtime._inputs._images import read_image
 
 SIDE = 224
 ROUNDS = 9

@@ -13,11 +13,12 @@ import numpy as np
 
 from benchmarks.paper import markdown
 from benchmarks.paper_recipes import experiment
-from conceptserve_evaluate._answering import head_outputs
-from conceptserve_evaluate._curve import random_turns
-from conceptserve_export._comparison import Bench, compare
-from conceptserve_runtime._modes import Mode
-from conceptserve_runtime._rules import rule_that_holds
+from conceptserve_evaluate._answers._answering import head_outputs
+from conceptserve_evaluate._measures._curve import random_turns
+from conceptserve_runtime._decision._modes import Mode
+from conceptserve_runtime._decision._rules import rule_that_holds
+from conceptserve_studies._compare._bench import Bench
+from conceptserve_studies._compare._compare import compare
 
 LINKED = ("scbm", "autoregressive", "ecbm")
 WITH_RULES = ("len", "dcr", "cmr")

@@ -11,10 +11,9 @@ import logging
 from pathlib import Path
 
 from benchmarks.paper_recipes import TASKS, experiment
-from conceptserve_evaluate._report import Comparison
-from conceptserve_evaluate._report._page import spread
-from conceptserve_evaluate._report._results import area
-from conceptserve_export._comparison import compare
+from conceptserve_studies._compare._compare import compare
+from conceptserve_studies._compare._page import spread
+from conceptserve_studies._compare._results import Comparison, area
 
 
 def markdown(comparison: Comparison) -> str:

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
-from conceptserve_evaluate._answering import answerer
-from conceptserve_evaluate._curve import corrected_labels
-from conceptserve_evaluate._policies import Interviewer
-from conceptserve_export._comparison import Bench
-from conceptserve_runtime._modes import Mode
-from conceptserve_runtime._policies import RECOMMENDED, Policy, Strategy
+from conceptserve_evaluate._answers._answering import answerer
+from conceptserve_evaluate._measures._curve import corrected_labels
+from conceptserve_evaluate._measures._policies import Interviewer
+from conceptserve_runtime._advice._policies import RECOMMENDED, Policy, Strategy
+from conceptserve_runtime._decision._modes import Mode
+from conceptserve_studies._compare._bench import Bench
 
 REPORTED = {name: name for name in ("ucp", "cctp", "ectp", "coop")}
 DEVELOPED = {name: name for name in ("ucp", "cctp", "ectp")} | {

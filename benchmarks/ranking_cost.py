@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from conceptserve import Client
-from conceptserve_cli._demo_server import child_server
+from conceptserve_cli._demo._server import child_server
 
 CONCEPTS, CLASSES, ROWS = 112, 200, 2000
 FEATURES = tuple(f"x{index}" for index in range(16))

@@ -7,7 +7,7 @@ from typing import Any
 from benchmarks.gpu_check.data import COLUMNS, colours
 from benchmarks.gpu_check.stages import Failed, Setting, describe
 from conceptserve_train import TrainConfig, train
-from conceptserve_train._families import FAMILIES
+from conceptserve_train._families._registry import FAMILIES
 
 PRECISIONS = ("fp32", "bf16")
 _TINY_BACKBONE = {"backbone": "timm/test_resnet", "pretrained": False, "image_size": 32}

@@ -10,11 +10,11 @@ from benchmarks.gpu_check.encoder_speed import compare_speeds
 from benchmarks.gpu_check.stages import Failed, NotRun, Setting
 from benchmarks.serving import model
 from conceptserve_runtime import ConceptError
-from conceptserve_runtime._engine import Engine
-from conceptserve_runtime._gpu_options import GpuOptions, Tuning
-from conceptserve_runtime._selftest import output_error
-from conceptserve_runtime._sessions import require_cuda
-from conceptserve_train._network import Network
+from conceptserve_runtime._decision._engine import Engine
+from conceptserve_runtime._onnx._gpu_options import GpuOptions, Tuning
+from conceptserve_runtime._onnx._selftest import output_error
+from conceptserve_runtime._onnx._sessions import require_cuda
+from conceptserve_train._runs._network import Network
 
 # Whole, padded, and in parts.
 _BATCHES = (1, 3, 8, 13, 32, 45)
@@ -96,7 +96,7 @@ def _check_memory_limit(bundle: Path) -> None:
 
 
 def _load_server(bundle: Path, files: list[bytes], setting: Setting) -> None:
-    from conceptserve_cli._demo_server import child_server
+    from conceptserve_cli._demo._server import child_server
 
     (folder := setting.scratch / "photographs").mkdir()
     for number, file in enumerate(files):

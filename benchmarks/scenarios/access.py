@@ -7,7 +7,7 @@ import grpc
 import trustme
 
 from conceptserve import Client
-from conceptserve._channel import open_channel
+from conceptserve._transport._channel import open_channel
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve.v1 import open_inference_pb2 as oip
 from tests.support.certificates import issue

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from benchmarks.scenarios.load import under_load
 from conceptserve import Client, ConceptServeError
-from conceptserve_server._audit_file import read_verified
+from conceptserve_server._stores._audit_file import read_verified
 from tests.support.digits import CLEAN
 from tests.support.servers import PATIENCE_S, server_process, wait_until
 

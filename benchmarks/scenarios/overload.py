@@ -11,7 +11,7 @@ from PIL import Image
 
 from benchmarks.scenarios.load import cpu_ticks, memory_mb
 from conceptserve import AsyncClient, ConceptServeError
-from conceptserve._channel import channel_options
+from conceptserve._transport._channel import channel_options
 from tests.support.pictures import saved
 from tests.support.servers import PATIENCE_S, server_process
 

@@ -9,16 +9,16 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from benchmarks.serving.workloads import CLASSES, CONCEPTS
-from conceptserve_export._backbone import Backbone
-from conceptserve_export._build import Splits, build
+from conceptserve_export._bundling._build import Splits, build
+from conceptserve_export._graphs._backbone import Backbone
 from conceptserve_runtime import Schema
-from conceptserve_runtime._bundle import write_bundle
-from conceptserve_runtime._images import read_image
-from conceptserve_runtime._manifest import Manifest, Precision
-from conceptserve_runtime._preprocessing import Preprocessing
+from conceptserve_runtime._bundle._folder import write_bundle
+from conceptserve_runtime._bundle._manifest import Manifest, Precision
+from conceptserve_runtime._bundle._preprocessing import Preprocessing
+from conceptserve_runtime._inputs._images import read_image
 from conceptserve_train import TrainConfig
-from conceptserve_train._network import Network, build_backbone, build_network
-from conceptserve_train._samples import Samples
+from conceptserve_train._data._samples import Samples
+from conceptserve_train._runs._network import Network, build_backbone, build_network
 
 SIZE = Preprocessing(height=224, width=224)
 SCHEMA = Schema.from_names(

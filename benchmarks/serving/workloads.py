@@ -12,8 +12,8 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from benchmarks.serving.connections import Batches, Grpc, Http
 from conceptserve.v1 import concept_service_pb2 as pb
-from conceptserve_runtime._engine import Engine
-from conceptserve_runtime._state import pack_state
+from conceptserve_runtime._decision._engine import Engine
+from conceptserve_runtime._decision._state import pack_state
 from conceptserve_server._messages import correction_messages
 from conceptserve_server._wire import length_delimited, varint
 

@@ -1,38 +1,57 @@
 """Puts the verbs together. Each keeps its heavy imports inside its functions, so help is quick."""
 
-import importlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
 
-from conceptserve_cli._failures import exit_on_failure
+from conceptserve_cli._audit import audit_command
+from conceptserve_cli._bench import bench_command
+from conceptserve_cli._common import exit_on_failure
+from conceptserve_cli._demo import demo_command
+from conceptserve_cli._predict import predict_command
+from conceptserve_cli._review import review_command
+from conceptserve_cli._verbs import (
+    analyze_command,
+    compare_command,
+    data_command,
+    diff_command,
+    evaluate_command,
+    export_command,
+    import_command,
+    memory_command,
+    preview_command,
+    rules_command,
+    serve_command,
+    train_command,
+    wrap_command,
+)
 
-# Each verb's module has a `command`: a function, or a `typer.Typer` for a group of verbs.
-VERBS = {
-    "demo": "_demo",
-    "data": "_data",
-    "train": "_train",
-    "export": "_export",
-    "import": "_import",
-    "evaluate": "_evaluate",
-    "compare": "_compare",
-    "analyze": "_analyze",
-    "rules": "_rules",
-    "wrap": "_wrap",
-    "serve": "_serve",
-    "predict": "_predict",
-    "bench": "_bench",
-    "preview": "_preview",
-    "review": "_review",
-    "memory": "_memory",
-    "diff": "_diff",
-    "audit": "_audit",
+# Each is a function, or a `typer.Typer` for a group of verbs.
+VERBS: dict[str, Callable[..., object]] = {
+    "demo": demo_command,
+    "data": data_command,
+    "train": train_command,
+    "export": export_command,
+    "import": import_command,
+    "evaluate": evaluate_command,
+    "compare": compare_command,
+    "analyze": analyze_command,
+    "rules": rules_command,
+    "wrap": wrap_command,
+    "serve": serve_command,
+    "predict": predict_command,
+    "bench": bench_command,
+    "preview": preview_command,
+    "review": review_command,
+    "memory": memory_command,
+    "diff": diff_command,
+    "audit": audit_command,
 }
 
 # The packages whose progress a user wants to read; other libraries show warnings only.
-_LOGGERS = ("cli", "dataio", "evaluate", "export", "runtime", "server", "train")
+_LOGGERS = ("cli", "dataio", "evaluate", "export", "runtime", "server", "studies", "train")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -54,8 +73,7 @@ def _build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_options)
-    for verb, module in VERBS.items():
-        command = importlib.import_module(f"conceptserve_cli.{module}").command
+    for verb, command in VERBS.items():
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=verb)
         else:

@@ -2,11 +2,11 @@
 
 from conceptserve._async_client import AsyncClient
 from conceptserve._client import Client
-from conceptserve._errors import ConceptServeError
 from conceptserve._results import (
     CANNOT_JUDGE,
     ClassExplanation,
     ConceptGroup,
+    ConceptServeError,
     Counterfactual,
     Explanation,
     MemoryEntry,

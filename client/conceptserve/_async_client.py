@@ -7,14 +7,28 @@ from typing import Any, Self, Unpack
 
 import grpc
 
-from conceptserve._attempts import Attempts
-from conceptserve._channel import DEFAULT_ADDRESS, Credentials, call_metadata, open_channel
-from conceptserve._exchanges import BatchResults, Exchange, Exchanges, Previous, Result
-from conceptserve._options import Options
-from conceptserve._replies import read_entry, read_model
-from conceptserve._requests import Features, Image, Values
+from conceptserve._calls import (
+    BatchResults,
+    Exchange,
+    Exchanges,
+    Features,
+    Image,
+    Options,
+    Previous,
+    Result,
+    Values,
+    read_entry,
+    read_model,
+)
 from conceptserve._results import Counterfactual, MemoryEntry, ModelInfo, Prediction
 from conceptserve._streams import AsyncReviewStream, predict_exchange
+from conceptserve._transport import (
+    DEFAULT_ADDRESS,
+    Attempts,
+    Credentials,
+    call_metadata,
+    open_channel,
+)
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve.v1.concept_service_pb2_grpc import ConceptServiceStub
 

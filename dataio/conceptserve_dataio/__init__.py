@@ -1,6 +1,5 @@
 """Reads labelled data sets: a folder with `labels.csv`. Only the names in `__all__` are public."""
 
-from conceptserve_dataio._data import LabelledData
-from conceptserve_dataio._read import read_data, read_data_for
+from conceptserve_dataio._datasets import LabelledData, read_data, read_data_for
 
 __all__ = ["LabelledData", "read_data", "read_data_for"]

@@ -2,7 +2,7 @@
 
 # First, because it switches ONNX Runtime's telemetry off before anything imports ONNX Runtime.
 import conceptserve_runtime as _runtime  # noqa: F401
-from conceptserve_export._export import Exported, export
+from conceptserve_export._bundling import Exported, export
 from conceptserve_export._import import import_checkpoint
 from conceptserve_export._wrap import wrap
 

@@ -9,7 +9,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from conceptserve_runtime._errors import PreconditionError
+from conceptserve_runtime._common import PreconditionError
 
 BATCH_AXIS = "N"
 OPSET = 20

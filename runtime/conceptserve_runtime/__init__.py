@@ -5,12 +5,12 @@ import os
 # Read once, when onnxruntime is imported; its own switch can miss the first event.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-from conceptserve_runtime._answer import Answer, Counterfactual, Suggestion
-from conceptserve_runtime._corrections import CANNOT_JUDGE
-from conceptserve_runtime._errors import ConceptError
-from conceptserve_runtime._explanations import ClassExplanation, Explanation
+from conceptserve_runtime._advice import ClassExplanation, Explanation, Suggestion
+from conceptserve_runtime._answer import Answer, Counterfactual
+from conceptserve_runtime._bundle import Group, Schema
+from conceptserve_runtime._common import ConceptError
+from conceptserve_runtime._decision import CANNOT_JUDGE
 from conceptserve_runtime._model import ConceptModel
-from conceptserve_runtime._schema import Group, Schema
 
 __all__ = [
     "CANNOT_JUDGE",

@@ -1,20 +1,10 @@
 """What a model says about one input."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from conceptserve_runtime._arrays import Floats
-from conceptserve_runtime._explanations import Explanation
-from conceptserve_runtime._guard import SHIFTED_ABOVE
-from conceptserve_runtime._modes import Mode
-from conceptserve_runtime._schema import Schema
-
-
-class Suggestion(NamedTuple):
-    """A group to ask about. Scores compare only within one answer."""
-
-    group: str
-    score: float
+from conceptserve_runtime._advice import Explanation, Suggestion
+from conceptserve_runtime._bundle import Schema
+from conceptserve_runtime._decision import Mode, Outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,47 +49,19 @@ class Counterfactual:
     prediction: Answer
 
 
-@dataclass(slots=True, eq=False)
-class Outcome:
-    """An answer as arrays in the schema's order: the server's hot path builds no dictionaries."""
-
-    label_index: int
-    class_probs: Floats
-    concept_probs: Floats
-    trust: float
-    head_label_index: int
-    mode: Mode
-    shift_score: float | None
-    rule: dict[str, bool] | None = None
-    missing: tuple[str, ...] = ()
-
-    @property
-    def shifted(self) -> bool:
-        """Whether the input is flagged as unlike the training data."""
-        return self.shift_score is not None and self.shift_score > SHIFTED_ABOVE
-
-    @property
-    def overruled(self) -> bool:
-        """Whether the head alone would give another label."""
-        return self.label_index != self.head_label_index
-
-    def is_below(self, confidence: float) -> bool:
-        """Whether the label is less probable than that."""
-        return confidence > 0 and self.class_probs.item(self.label_index) < confidence
-
-    def named(self, schema: Schema, state: bytes, min_confidence: float) -> Answer:
-        """The same answer, by name."""
-        return Answer(
-            label=schema.classes[self.label_index],
-            probabilities=dict(zip(schema.classes, self.class_probs.tolist(), strict=True)),
-            concepts=dict(zip(schema.concepts, self.concept_probs.tolist(), strict=True)),
-            state=state,
-            mode=self.mode.value,
-            trust=self.trust,
-            shift_score=self.shift_score,
-            shifted=self.shifted,
-            low_confidence=self.is_below(min_confidence),
-            overruled=self.overruled,
-            rule=self.rule,
-            missing=self.missing,
-        )
+def named(outcome: Outcome, schema: Schema, state: bytes, min_confidence: float) -> Answer:
+    """The same answer, by name."""
+    return Answer(
+        label=schema.classes[outcome.label_index],
+        probabilities=dict(zip(schema.classes, outcome.class_probs.tolist(), strict=True)),
+        concepts=dict(zip(schema.concepts, outcome.concept_probs.tolist(), strict=True)),
+        state=state,
+        mode=outcome.mode.value,
+        trust=outcome.trust,
+        shift_score=outcome.shift_score,
+        shifted=outcome.shifted,
+        low_confidence=outcome.is_below(min_confidence),
+        overruled=outcome.overruled,
+        rule=outcome.rule,
+        missing=outcome.missing,
+    )

@@ -8,15 +8,13 @@ from typing import TypedDict, Unpack
 
 import numpy as np
 
-from conceptserve_runtime._adviser import Adviser
-from conceptserve_runtime._answer import Answer, Counterfactual
-from conceptserve_runtime._corrections import Corrections
-from conceptserve_runtime._engine import Engine
-from conceptserve_runtime._errors import InvalidInputError, NotFoundError
-from conceptserve_runtime._features import FeatureValue
-from conceptserve_runtime._schema import Schema
-from conceptserve_runtime._sessions import Device
-from conceptserve_runtime._state import Encoded, pack_state, unpack_state
+from conceptserve_runtime._advice import Adviser
+from conceptserve_runtime._answer import Answer, Counterfactual, named
+from conceptserve_runtime._bundle import Schema
+from conceptserve_runtime._common import read_file
+from conceptserve_runtime._decision import Corrections, Encoded, Engine, pack_state, unpack_state
+from conceptserve_runtime._inputs import FeatureValue
+from conceptserve_runtime._onnx import Device
 
 
 class Options(TypedDict, total=False):
@@ -103,7 +101,7 @@ class ConceptModel:
         found = self._adviser.counterfactual(unpack_state(state), given, mode, target, max_size)
         if found is None:
             return None
-        answer = found.outcome.named(self.schema, state, self._min_confidence)
+        answer = named(found.outcome, self.schema, state, self._min_confidence)
         return Counterfactual(found.corrections, answer)
 
     def _answer(
@@ -116,7 +114,7 @@ class ConceptModel:
             self._engine.review(encoded, corrections, options.get("mode")),
         )
         (outcome,) = self._engine.decide([review])
-        answer = outcome.named(self.schema, state, self._min_confidence)
+        answer = named(outcome, self.schema, state, self._min_confidence)
         suggest, costs = options.get("suggest"), options.get("costs")
         if suggest or costs:
             name = suggest if isinstance(suggest, str) else None
@@ -132,15 +130,3 @@ class ConceptModel:
 
 def _state_of(previous: Answer | bytes) -> bytes:
     return previous.state if isinstance(previous, Answer) else bytes(previous)
-
-
-def read_file(path: Path) -> bytes:
-    """A user's file, or an error that says why not."""
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        raise NotFoundError(f"There is no file {path}.", reason="FILE_NOT_FOUND") from None
-    except OSError as error:
-        raise InvalidInputError(
-            f"{path} cannot be read: {error.strerror}.", reason="FILE_UNREADABLE"
-        ) from None

@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import time
 
-from conceptserve_runtime._errors import ConceptError
+from conceptserve_runtime._common import ConceptError
 from conceptserve_server._call import Call
 from conceptserve_server._key_files import (
     SHORTEST_KEY,
@@ -13,7 +13,7 @@ from conceptserve_server._key_files import (
     require_narrow_text,
     unmarked,
 )
-from conceptserve_server._settings import Settings
+from conceptserve_server._process import Settings
 from conceptserve_server._statuses import RetryableError
 
 

@@ -1,14 +1,11 @@
 """The optional parts of a reply: the ranking, the explanation and what is recalled."""
 
 from conceptserve.v1 import concept_service_pb2 as pb
-from conceptserve_runtime._adviser import Adviser
-from conceptserve_runtime._answer import Outcome
-from conceptserve_runtime._engine import Review
-from conceptserve_runtime._errors import PreconditionError
-from conceptserve_runtime._explanations import Explanation
-from conceptserve_runtime._memory import Entry, Memory
-from conceptserve_runtime._policies import Policy
+from conceptserve_runtime._advice import Adviser, Explanation, Policy
+from conceptserve_runtime._common import PreconditionError
+from conceptserve_runtime._decision import Outcome, Review
 from conceptserve_server._messages import correction_messages
+from conceptserve_server._stores import Entry, Memory
 
 _POLICY_NUMBERS = {policy: getattr(pb, f"POLICY_{policy.name}") for policy in Policy}
 _POLICIES = {pb.POLICY_UNSPECIFIED: None} | {n: policy for policy, n in _POLICY_NUMBERS.items()}

@@ -9,17 +9,17 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from conceptserve.v1 import concept_service_pb2 as pb
-from conceptserve_runtime._engine import Review
-from conceptserve_runtime._errors import PreconditionError
-from conceptserve_runtime._schema import GROUP_SEPARATOR, Schema
+from conceptserve_runtime._bundle import GROUP_SEPARATOR, Schema
+from conceptserve_runtime._common import PreconditionError
+from conceptserve_runtime._decision import Review
 from conceptserve_server._arrivals import as_timestamp
-from conceptserve_server._audit_file import AuditError, Record, append
 from conceptserve_server._batcher import Batcher
 from conceptserve_server._call import Call
 from conceptserve_server._limits import require_short_case_id
 from conceptserve_server._messages import read_corrections
 from conceptserve_server._registry import Version
 from conceptserve_server._statuses import RetryableError
+from conceptserve_server._stores import AuditError, Record, append
 
 logger = logging.getLogger(__name__)
 

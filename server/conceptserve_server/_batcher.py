@@ -10,7 +10,7 @@ from enum import Enum, auto
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
-from conceptserve_runtime._errors import ConceptError
+from conceptserve_runtime._common import ConceptError
 from conceptserve_server._gathering import PAUSE_S, Gathering
 
 logger = logging.getLogger(__name__)

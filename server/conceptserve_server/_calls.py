@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import grpc
 from google.protobuf.message import DecodeError, Message
 
-from conceptserve_runtime._errors import ConceptError, InvalidInputError
+from conceptserve_runtime._common import ConceptError, InvalidInputError
 from conceptserve_server._access import Access
 from conceptserve_server._admission import Gate
 from conceptserve_server._arrivals import ArrivalClock
 from conceptserve_server._call import Call
 from conceptserve_server._metrics import Metrics
-from conceptserve_server._settings import Settings
+from conceptserve_server._process import Settings
 from conceptserve_server._statuses import abort, error_message
 
 if TYPE_CHECKING:

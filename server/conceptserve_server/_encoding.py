@@ -7,15 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from conceptserve_runtime._engine import Engine, Prepared
-from conceptserve_runtime._errors import DeviceFailedError, InvalidInputError
-from conceptserve_runtime._features import FeatureValue
-from conceptserve_runtime._images._formats import is_plainly_everyday
-from conceptserve_runtime._state import Encoded
+from conceptserve_runtime._common import DeviceFailedError, InvalidInputError
+from conceptserve_runtime._decision import Encoded, Engine, Prepared
+from conceptserve_runtime._inputs import FeatureValue, is_plainly_everyday
 from conceptserve_server._batcher import Batcher
 from conceptserve_server._metrics import Metrics
 from conceptserve_server._pools import Pools
-from conceptserve_server._settings import Settings
+from conceptserve_server._process import Settings
 
 _DEFAULT_BATCH = {"cpu": 8, "cuda": 32}
 # Up to these sizes, decoding a picture takes about as long as encoding one, or less.

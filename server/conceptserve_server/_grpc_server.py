@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from conceptserve_runtime._engine import Engine
-from conceptserve_runtime._errors import DeviceFailedError, PreconditionError
-from conceptserve_runtime._memory import Memory
+from conceptserve_runtime._common import DeviceFailedError, PreconditionError
+from conceptserve_runtime._decision import Engine
 from conceptserve_server._audit import Audit
 from conceptserve_server._calls import Calls
 from conceptserve_server._inference_protocol import InferenceProtocol
@@ -24,11 +23,12 @@ from conceptserve_server._model_folder import ModelFolder
 from conceptserve_server._operations_metrics import DriftMetrics, UpkeepMetrics
 from conceptserve_server._pools import Pools
 from conceptserve_server._ports import Endpoint
+from conceptserve_server._process import Settings
 from conceptserve_server._registry import Registry
 from conceptserve_server._routes import SERVICE_NAME, add_reflection, routes
 from conceptserve_server._served_model import ServedModel
 from conceptserve_server._service import ConceptService
-from conceptserve_server._settings import Settings
+from conceptserve_server._stores import Memory
 from conceptserve_server._stream import ReviewStreams
 from conceptserve_server._tls import Certificates
 from conceptserve_server._upkeep import Upkeep

@@ -9,8 +9,8 @@ import numpy as np
 
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve.v1 import open_inference_pb2 as oip
-from conceptserve_runtime._errors import ConceptError, quoted
-from conceptserve_runtime._manifest import Manifest
+from conceptserve_runtime._bundle import Manifest
+from conceptserve_runtime._common import ConceptError, quoted
 from conceptserve_server._call import Call
 from conceptserve_server._calls import Calls
 from conceptserve_server._inference_tensors import invalid_tensor, pack_strings, read_request

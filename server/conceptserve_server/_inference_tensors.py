@@ -7,7 +7,7 @@ from typing import Any
 
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve.v1 import open_inference_pb2 as oip
-from conceptserve_runtime._errors import InvalidInputError, quoted
+from conceptserve_runtime._common import InvalidInputError, quoted
 from conceptserve_server._messages import correction_messages
 
 _SUBJECTS = ("image", "features", "state")

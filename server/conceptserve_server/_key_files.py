@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from conceptserve_runtime._errors import PreconditionError
-from conceptserve_server._settings import SAVE_AS_UTF8, Settings
+from conceptserve_runtime._common import PreconditionError
+from conceptserve_server._process import SAVE_AS_UTF8, Settings
 
 logger = logging.getLogger(__name__)
 

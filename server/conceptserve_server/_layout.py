@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from conceptserve_runtime._manifest import HASHED_FILES, MANIFEST_FILE
+from conceptserve_runtime._bundle import HASHED_FILES, MANIFEST_FILE
 
 _FILES = (MANIFEST_FILE, *HASHED_FILES)
 # 7, v1.10, 2026-03-01, 20260301T120000Z.

@@ -1,7 +1,7 @@
 """The refusals for a request that is past a limit."""
 
-from conceptserve_runtime._errors import ConceptError, InvalidInputError
-from conceptserve_server._settings import Settings
+from conceptserve_runtime._common import ConceptError, InvalidInputError
+from conceptserve_server._process import Settings
 
 # gRPC refuses a larger message from its header, in its own words. This much over the limit still
 # reaches us: a file of exactly the limit fits, with the rest of its request.

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conceptserve_runtime._bundle import Bundle, read_bundle
-from conceptserve_runtime._engine import Engine, Prepared
-from conceptserve_runtime._gpu_options import GpuOptions, Tuning
-from conceptserve_runtime._manifest import Manifest
-from conceptserve_server._hardware import count_gpus
+from conceptserve_runtime._bundle import Bundle, Manifest, read_bundle
+from conceptserve_runtime._decision import Engine, Prepared
+from conceptserve_runtime._onnx import GpuOptions, Tuning
 from conceptserve_server._layout import Found
-from conceptserve_server._settings import Settings
+from conceptserve_server._process import Settings, count_gpus
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from conceptserve_server._settings import Settings
+from conceptserve_server._process import Settings
 
 
 class _JsonFormatter(logging.Formatter):

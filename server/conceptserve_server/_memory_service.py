@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import TypeVar
 
 from conceptserve.v1 import concept_service_pb2 as pb
-from conceptserve_runtime._errors import InvalidInputError
-from conceptserve_runtime._memory import Memory
+from conceptserve_runtime._common import InvalidInputError
 from conceptserve_server._advice import entry_message, require_memory
 from conceptserve_server._audit import Audit
 from conceptserve_server._call import Call
 from conceptserve_server._messages import read_corrections, read_page_size
 from conceptserve_server._service import ConceptService
+from conceptserve_server._stores import Memory
 
 Result = TypeVar("Result")
 

@@ -5,14 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from google.protobuf.struct_pb2 import Struct
 
 from conceptserve.v1 import concept_service_pb2 as pb
-from conceptserve_runtime._answer import Outcome
-from conceptserve_runtime._arrays import Floats
-from conceptserve_runtime._corrections import CANNOT_JUDGE, CorrectionValue
-from conceptserve_runtime._engine import Engine
-from conceptserve_runtime._errors import InvalidInputError, quoted
-from conceptserve_runtime._features import FeatureValue
-from conceptserve_runtime._manifest import Manifest
-from conceptserve_runtime._modes import Mode
+from conceptserve_runtime._bundle import Manifest
+from conceptserve_runtime._common import Floats, InvalidInputError, quoted
+from conceptserve_runtime._decision import CANNOT_JUDGE, CorrectionValue, Engine, Mode, Outcome
+from conceptserve_runtime._inputs import FeatureValue
 from conceptserve_server._wire import length_delimited
 
 _SCALAR_KINDS = ("number_value", "string_value", "bool_value", "null_value")

@@ -5,10 +5,10 @@ import time
 from pathlib import Path
 
 from conceptserve_runtime._bundle import read_manifest
-from conceptserve_runtime._errors import BundleError, ConceptError
+from conceptserve_runtime._common import BundleError, ConceptError
 from conceptserve_server._layout import Found, find_bundles, is_leftover, strays_among
 from conceptserve_server._loading import Loaded, load
-from conceptserve_server._settings import Settings
+from conceptserve_server._process import Settings
 
 logger = logging.getLogger(__name__)
 

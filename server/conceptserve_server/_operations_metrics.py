@@ -6,7 +6,7 @@ from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from conceptserve_runtime._answer import Outcome
+from conceptserve_runtime._decision import Outcome
 from conceptserve_server._registry import Registry
 from conceptserve_server._served_model import ServedModel
 

@@ -5,8 +5,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from conceptserve_runtime._cpus import usable_cpus
-from conceptserve_server._settings import Settings
+from conceptserve_runtime._common import usable_cpus
+from conceptserve_server._process import Settings
 
 # About a third of the event loop's share of a core, when both want it.
 _NICENESS = 5

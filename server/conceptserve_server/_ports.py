@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from prometheus_client import CollectorRegistry, start_http_server
 
-from conceptserve_runtime._errors import PreconditionError
+from conceptserve_runtime._common import PreconditionError
 
 
 class Endpoint(NamedTuple):

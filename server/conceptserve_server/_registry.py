@@ -5,8 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from conceptserve_runtime._engine import Engine
-from conceptserve_runtime._errors import (
+from conceptserve_runtime._common import (
     ConceptError,
     InvalidInputError,
     NotFoundError,
@@ -14,11 +13,11 @@ from conceptserve_runtime._errors import (
     quoted,
     suggestion,
 )
-from conceptserve_runtime._state import Encoded
+from conceptserve_runtime._decision import Encoded, Engine
 from conceptserve_server._layout import strays_among, version_order
 from conceptserve_server._loading import Loaded, bundle_digest
+from conceptserve_server._process import Settings
 from conceptserve_server._served_model import ServedModel
-from conceptserve_server._settings import Settings
 from conceptserve_server._statuses import RetryableError
 
 logger = logging.getLogger(__name__)

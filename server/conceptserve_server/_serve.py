@@ -7,13 +7,13 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from conceptserve_runtime._errors import PreconditionError
+from conceptserve_runtime._common import PreconditionError
 from conceptserve_server._grpc_server import listening, run_loop
 from conceptserve_server._logs import configure_logs
 from conceptserve_server._metrics import Metrics
 from conceptserve_server._model_folder import ModelFolder
 from conceptserve_server._ports import Endpoint, metrics_endpoint, require_free, reserved, resolve
-from conceptserve_server._settings import Settings, read_settings
+from conceptserve_server._process import Settings, read_settings
 from conceptserve_server._signals import on_stop_signal
 from conceptserve_server._stop import Stop
 from conceptserve_server._workers import Workers

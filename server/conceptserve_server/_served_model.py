@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from conceptserve_runtime._adviser import Adviser
-from conceptserve_runtime._answer import Outcome
-from conceptserve_runtime._engine import Engine, Review
-from conceptserve_runtime._errors import DeviceFailedError
+from conceptserve_runtime._advice import Adviser
+from conceptserve_runtime._common import DeviceFailedError
+from conceptserve_runtime._decision import Engine, Outcome, Review
 from conceptserve_server._batcher import Batcher, Company
 from conceptserve_server._encoding import Encoding
 from conceptserve_server._metrics import Metrics
 from conceptserve_server._pools import Pools
-from conceptserve_server._settings import Settings
+from conceptserve_server._process import Settings
 
 # Bounds how long one run of the head holds the event loop.
 _MAX_HEAD_BATCH = 64

@@ -8,13 +8,16 @@ from dataclasses import replace
 import numpy as np
 
 from conceptserve.v1 import concept_service_pb2 as pb
-from conceptserve_runtime._answer import Outcome
-from conceptserve_runtime._corrections import resolve
-from conceptserve_runtime._engine import Review
-from conceptserve_runtime._errors import InvalidInputError
-from conceptserve_runtime._memory import Memory
-from conceptserve_runtime._raw_pixels import pixel_array
-from conceptserve_runtime._state import Encoded, pack_state, unpack_state
+from conceptserve_runtime._common import InvalidInputError
+from conceptserve_runtime._decision import (
+    Encoded,
+    Outcome,
+    Review,
+    pack_state,
+    resolve,
+    unpack_state,
+)
+from conceptserve_runtime._inputs import pixel_array
 from conceptserve_server._advice import AskedAdvice
 from conceptserve_server._audit import Audit
 from conceptserve_server._batcher import Company
@@ -33,9 +36,10 @@ from conceptserve_server._messages import (
 )
 from conceptserve_server._operations_metrics import DriftMetrics
 from conceptserve_server._pools import Pools
+from conceptserve_server._process import Settings
 from conceptserve_server._registry import Registry, Version
 from conceptserve_server._served_model import ServedModel
-from conceptserve_server._settings import Settings
+from conceptserve_server._stores import Memory
 
 Answerable = pb.PredictRequest | pb.InterveneRequest
 

@@ -7,7 +7,7 @@ from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
 from conceptserve.v1 import concept_service_pb2 as pb
-from conceptserve_runtime._errors import ConceptError
+from conceptserve_runtime._common import ConceptError
 from conceptserve_server._call import Call
 
 ERROR_DOMAIN = "conceptserve"

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from conceptserve_runtime._errors import DeviceFailedError
+from conceptserve_runtime._common import DeviceFailedError
 
 
 class Stop:

@@ -8,13 +8,13 @@ import grpc
 from google.protobuf.message import Message
 
 from conceptserve.v1 import concept_service_pb2 as pb
-from conceptserve_runtime._errors import ConceptError
+from conceptserve_runtime._common import ConceptError
 from conceptserve_server._admission import Gate
 from conceptserve_server._call import Call
 from conceptserve_server._calls import Calls, explained
 from conceptserve_server._limits import largest_message
+from conceptserve_server._process import Settings
 from conceptserve_server._service import ConceptService
-from conceptserve_server._settings import Settings
 from conceptserve_server._statuses import RetryableError, abort, error_message
 from conceptserve_server._stream_flow import (
     BATCH_BYTES,

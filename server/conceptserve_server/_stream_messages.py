@@ -7,7 +7,7 @@ from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
 
 from conceptserve.v1 import concept_service_pb2 as pb
-from conceptserve_runtime._errors import ConceptError, InvalidInputError
+from conceptserve_runtime._common import ConceptError, InvalidInputError
 from conceptserve_server._calls import parse
 from conceptserve_server._limits import LimitError
 

@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from conceptserve_server._audit import Audit
-from conceptserve_server._hardware import return_free_memory
 from conceptserve_server._key_files import Reloaded
 from conceptserve_server._loading import Loaded
 from conceptserve_server._model_folder import ModelFolder
 from conceptserve_server._operations_metrics import UpkeepMetrics
+from conceptserve_server._process import return_free_memory
 from conceptserve_server._registry import Registry
 
 logger = logging.getLogger(__name__)

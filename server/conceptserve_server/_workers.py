@@ -21,13 +21,13 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.metrics_core import CounterMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
-from conceptserve_runtime._errors import ConceptError, PreconditionError
+from conceptserve_runtime._common import ConceptError, PreconditionError
 from conceptserve_server._grpc_server import listening, run_loop
 from conceptserve_server._logs import configure_logs
 from conceptserve_server._metrics import Metrics
 from conceptserve_server._model_folder import ModelFolder
 from conceptserve_server._ports import Endpoint
-from conceptserve_server._settings import Settings
+from conceptserve_server._process import Settings
 from conceptserve_server._signals import STOP_SIGNALS
 from conceptserve_server._stop import Stop
 

@@ -5,7 +5,7 @@ from importlib.metadata import version
 import pytest
 
 from conceptserve_cli._app import VERBS
-from conceptserve_cli._failures import exit_on_failure
+from conceptserve_cli._common._failures import exit_on_failure
 
 
 def test_version(run_command):

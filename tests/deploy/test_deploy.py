@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 from conceptserve import Client
-from conceptserve_cli._demo_bundle import DEMO_BUNDLE
+from conceptserve_cli._demo._bundle import DEMO_BUNDLE
 from conceptserve_server import Settings
-from conceptserve_server._settings import ENV_PREFIX
+from conceptserve_server._process._settings import ENV_PREFIX
 from tests.support.digits import NOISY
 from tests.support.environments import run
 from tests.support.servers import (

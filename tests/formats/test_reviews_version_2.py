@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from conceptserve_runtime import ConceptModel
-from conceptserve_runtime._state import pack_state, unpack_state
-from conceptserve_server._audit_file import append, read_verified
+from conceptserve_runtime._decision._state import pack_state, unpack_state
+from conceptserve_server._stores._audit_file import append, read_verified
 
 FIRST, SECOND = Path(__file__).parent / "v1", Path(__file__).parent / "v2"
 

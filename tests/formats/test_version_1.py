@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from conceptserve_runtime import ConceptError, ConceptModel
-from conceptserve_runtime._memory import Memory
-from conceptserve_runtime._state import unpack_state
-from conceptserve_server._audit_file import append, read_verified
+from conceptserve_runtime._decision._state import unpack_state
+from conceptserve_server._stores._audit_file import append, read_verified
+from conceptserve_server._stores._memory import Memory
 from conceptserve_train import load_run
 
 STORED = Path(__file__).parent / "v1"

@@ -3,7 +3,7 @@
 import json
 import re
 
-from conceptserve_cli._demo_bundle import DEMO_BUNDLE
+from conceptserve_cli._demo._bundle import DEMO_BUNDLE
 from conceptserve_server import Settings
 from tests.support.environments import run
 from tests.support.tools import ROOT, require_tool

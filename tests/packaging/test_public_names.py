@@ -22,6 +22,7 @@ PUBLIC = {
         "Explanation Group Schema Suggestion"
     ),
     "conceptserve_server": "Settings serve",
+    "conceptserve_studies": "",
     "conceptserve_train": (
         "Batch Datasets Family FamilyOptions Fitted Objective Run TrainConfig load_run train"
     ),

@@ -7,11 +7,11 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 from conceptserve_runtime import Schema
-from conceptserve_runtime._bundle import Bundle, write_bundle
-from conceptserve_runtime._graphs import Graphs
-from conceptserve_runtime._manifest import Manifest
-from conceptserve_runtime._preprocessing import Preprocessing
-from conceptserve_runtime._selftest import record_selftest
+from conceptserve_runtime._bundle._folder import Bundle, write_bundle
+from conceptserve_runtime._bundle._manifest import Manifest
+from conceptserve_runtime._bundle._preprocessing import Preprocessing
+from conceptserve_runtime._onnx._graphs import Graphs
+from conceptserve_runtime._onnx._selftest import record_selftest
 
 SCHEMA = Schema.from_names(
     classes=["basophil", "monocyte", "neutrophil"],

@@ -1,6 +1,6 @@
 """Every family, and each setting that gives one other code to run."""
 
-from conceptserve_train._families import FAMILIES
+from conceptserve_train._families._registry import FAMILIES
 
 VARIANTS = {
     **{name: (name, {}) for name in FAMILIES},

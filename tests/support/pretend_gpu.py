@@ -3,10 +3,10 @@
 from contextlib import ExitStack
 from unittest.mock import patch
 
-from conceptserve_runtime import _graphs
-from conceptserve_runtime._bound_encoder import BoundEncoder
-from conceptserve_runtime._gpu_options import Tuning
-from conceptserve_runtime._sessions import cpu_session
+from conceptserve_runtime._onnx import _graphs
+from conceptserve_runtime._onnx._bound_encoder import BoundEncoder
+from conceptserve_runtime._onnx._gpu_options import Tuning
+from conceptserve_runtime._onnx._sessions import cpu_session
 
 
 def pretend_gpu(open_session=lambda graph, tuning: cpu_session(graph, 1)):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
 
 
 def require_tool(name):

@@ -6,11 +6,10 @@ import os
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 from conceptserve_train._config import TrainConfig
-from conceptserve_train._datasets import Datasets
-from conceptserve_train._families._base import Family, FamilyOptions, Fitted
-from conceptserve_train._objective import Batch, Objective
-from conceptserve_train._run import Run, load_run
-from conceptserve_train._train import train
+from conceptserve_train._data import Datasets
+from conceptserve_train._families import Batch, Family, FamilyOptions, Fitted, Objective
+from conceptserve_train._runs import Run, load_run
+from conceptserve_train._training import train
 
 __all__ = [
     "Batch",

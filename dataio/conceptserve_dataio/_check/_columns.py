@@ -5,16 +5,21 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 
-from conceptserve_dataio._cells import MOST_CATEGORIES, is_truth
-from conceptserve_dataio._check._problem import Problem, list_rows
-from conceptserve_dataio._concepts import concepts_of
-from conceptserve_dataio._features import infer_feature_names, measurements
-from conceptserve_dataio._images import frames, image_paths
-from conceptserve_dataio._labels import infer_classes, label_column
-from conceptserve_dataio._numbers import as_number
-from conceptserve_dataio._splits import stated_splits
-from conceptserve_dataio._table import Column, Table, name_key
-from conceptserve_runtime._errors import InvalidInputError, quoted
+from conceptserve_dataio._columns import (
+    MOST_CATEGORIES,
+    concepts_of,
+    frames,
+    image_paths,
+    infer_classes,
+    infer_feature_names,
+    is_truth,
+    label_column,
+    measurements,
+    stated_splits,
+)
+from conceptserve_dataio._tables import Column, Table, as_number, name_key
+from conceptserve_runtime._common import InvalidInputError, quoted
+from ._problem import Problem, list_rows
 
 # Past this many different faults in a column, the column itself is the problem.
 _MOST_FAULTS = 100

@@ -5,17 +5,13 @@ from collections.abc import Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from conceptserve_dataio._check._problem import Problem, list_rows
-from conceptserve_dataio._check._splits import Splits, positions_by, rows, spread
-from conceptserve_dataio._data import MOST_THREADS
-from conceptserve_dataio._images import is_frame, locate, read_picture
-from conceptserve_dataio._splits import texts_of
-from conceptserve_dataio._table import Column, Table
-from conceptserve_runtime._cpus import usable_cpus
-from conceptserve_runtime._errors import ConceptError, quoted
-from conceptserve_runtime._model import read_file
-from conceptserve_runtime._preprocessing import LATEST_EDITION, Preprocessing
-from conceptserve_runtime._progress import track
+from conceptserve_dataio._columns import is_frame, locate, read_picture, texts_of
+from conceptserve_dataio._datasets import MOST_THREADS
+from conceptserve_dataio._tables import Column, Table
+from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing
+from conceptserve_runtime._common import ConceptError, quoted, read_file, track, usable_cpus
+from ._problem import Problem, list_rows
+from ._splits import Splits, positions_by, rows, spread
 
 _SMALL = Preprocessing(height=32, width=32, edition=LATEST_EDITION)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from conceptserve_runtime._errors import ConceptError
+from conceptserve_runtime._common import ConceptError
 
 _MOST_ROWS_SHOWN = 12
 

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 
-from conceptserve_dataio._check._problem import Problem, list_rows
-from conceptserve_dataio._splits import SPLIT_SPELLINGS, SPLITS, TRAIN, assign_splits, texts_of
-from conceptserve_dataio._table import Table
-from conceptserve_runtime._errors import InvalidInputError, quoted
+from conceptserve_dataio._columns import SPLIT_SPELLINGS, SPLITS, TRAIN, assign_splits, texts_of
+from conceptserve_dataio._tables import Table
+from conceptserve_runtime._common import InvalidInputError, quoted
+from ._problem import Problem, list_rows
 
 #: Each row's position in `SPLITS`, or None where that cannot be told.
 Splits = list[int | None]

@@ -2,14 +2,7 @@
 
 from pathlib import Path
 
-from conceptserve_dataio._prepare._download import (
-    Download,
-    Sample,
-    damaged,
-    draw_splits,
-    find,
-    records,
-)
+from ._download import Download, Sample, damaged, draw_splits, find, records
 
 # The other twelve attributes stand alone.
 _GROUPS = {

@@ -4,14 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from conceptserve_dataio._prepare._download import (
-    Download,
-    Sample,
-    draw_splits,
-    find,
-    records,
-    shuffled,
-)
+from ._download import Download, Sample, draw_splits, find, records, shuffled
 
 _SHOWN, _HIDDEN = 6, 2
 # The papers use a twelfth of the 202,599 images.

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from conceptserve_dataio._prepare._download import Download, Sample, draw_splits, find, records
-from conceptserve_runtime._errors import NotFoundError
+from conceptserve_runtime._common import NotFoundError
+from ._download import Download, Sample, draw_splits, find, records
 
 # Koh et al.'s 112 of the 312 attributes, from 0. Voting again does not give the same list.
 _SELECTED = """

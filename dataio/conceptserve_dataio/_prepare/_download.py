@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from conceptserve_dataio._text import open_text
-from conceptserve_runtime._errors import InvalidInputError, NotFoundError
+from conceptserve_dataio._tables import open_text
+from conceptserve_runtime._common import InvalidInputError, NotFoundError
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from conceptserve_dataio._prepare._download import Download, Sample, find
-from conceptserve_dataio._splits import SPLITS, texts_of
-from conceptserve_dataio._table_file import read_table
+from conceptserve_dataio._columns import SPLITS, texts_of
+from conceptserve_dataio._tables import read_table
+from ._download import Download, Sample, find
 
 _IMAGES = "PBC_dataset_normal_DIB"
 _NOT_CONCEPTS = ("img_name", "label", "path")

@@ -5,8 +5,8 @@ import io
 import numpy as np
 from PIL import Image
 
-from conceptserve_dataio._shifts import ShiftKind
-from conceptserve_runtime._arrays import Pixels
+from conceptserve_dataio._datasets import ShiftKind
+from conceptserve_runtime._common import Pixels
 
 
 def _jpeg(pixels: Pixels, quality: float, random: np.random.Generator) -> Pixels:

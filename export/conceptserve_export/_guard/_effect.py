@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conceptserve_evaluate._answering import answerer
-from conceptserve_evaluate._encoding import Encoded
-from conceptserve_runtime._modes import Decider, Mode
-from conceptserve_runtime._schema import Schema
+from conceptserve_evaluate._answers import Encoded, answerer
+from conceptserve_runtime._bundle import Schema
+from conceptserve_runtime._decision import Decider, Mode
 
 _SHARES = {"half": 0.5, "all": 1.0}
 _LEAST_LOSS = 0.01

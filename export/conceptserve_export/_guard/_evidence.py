@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from conceptserve_runtime import Schema
+from conceptserve_runtime._bundle import Schema
 
 _HIDDEN = 64
 _STEPS = 1000

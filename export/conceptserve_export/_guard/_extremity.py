@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from conceptserve_train._imputation import FlaggingBackbone
-from conceptserve_train._network import Network
-from conceptserve_train._samples import Samples
+from conceptserve_train._backbones import FlaggingBackbone
+from conceptserve_train._data import Samples
+from conceptserve_train._runs import Network
 
 
 def with_extremity(network: Network, train: Samples) -> Network:

@@ -5,12 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from conceptserve_evaluate._encoding import Encoded
-from conceptserve_export._guard._degradations import DEGRADATIONS
-from conceptserve_runtime._arrays import Inputs
-from conceptserve_runtime._guard import LEAST_RELIABLE, MOST_RELIABLE, SHIFTED_ABOVE, Guard, hint
-from conceptserve_runtime._modes import UNCORRECTED, Decider
-from conceptserve_train._samples import Samples
+from conceptserve_evaluate._answers import Encoded
+from conceptserve_runtime._common import Inputs
+from conceptserve_runtime._decision import (
+    LEAST_RELIABLE,
+    MOST_RELIABLE,
+    SHIFTED_ABOVE,
+    UNCORRECTED,
+    Decider,
+    Guard,
+    hint,
+)
+from conceptserve_train._data import Samples
+from ._degradations import DEGRADATIONS
 
 _DEGRADED_PICTURES = 250
 _CANDIDATES = np.linspace(LEAST_RELIABLE, MOST_RELIABLE, 100)

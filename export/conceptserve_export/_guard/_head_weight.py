@@ -10,14 +10,13 @@ from itertools import compress
 
 import numpy as np
 
-from conceptserve_evaluate._answering import head_outputs
-from conceptserve_evaluate._experts import Expert
-from conceptserve_runtime._arrays import Floats, Indices, softmax
-from conceptserve_runtime._beliefs import Beliefs
-from conceptserve_runtime._graphs import Graphs
-from conceptserve_runtime._guard import Guard
-from conceptserve_runtime._schema import Schema
-from conceptserve_train._samples import Samples
+from conceptserve_evaluate._answers import head_outputs
+from conceptserve_evaluate._measures import Expert
+from conceptserve_runtime._bundle import Schema
+from conceptserve_runtime._common import Floats, Indices, softmax
+from conceptserve_runtime._decision import Beliefs, Guard
+from conceptserve_runtime._onnx import Graphs
+from conceptserve_train._data import Samples
 
 _CANDIDATES = (0.2, 0.5, 0.8, 1.0)
 _CORRECTED_SHARES = (0.25, 0.5, 0.75, 1.0)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from conceptserve_export._import._checkpoint import Checkpoint
-from conceptserve_export._import._config import ImportConfig
-from conceptserve_runtime._errors import InvalidInputError, quoted, suggestion
+from conceptserve_runtime._common import InvalidInputError, quoted, suggestion
 from conceptserve_train._backbones import ImageBackbone, TableBackbone
-from conceptserve_train._families._layers import ACTIVATIONS, Activation
+from conceptserve_train._families import ACTIVATIONS, Activation
+from ._checkpoint import Checkpoint
+from ._config import ImportConfig
 
 # In these, the last linear layer gives the output.
 _NETWORKS = ("resnet", "resnext", "wide_resnet", "densenet")

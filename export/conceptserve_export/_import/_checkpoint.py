@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from conceptserve_runtime._errors import InvalidInputError, quoted
-from conceptserve_train._weights import read_weights, require_tensor
+from conceptserve_runtime._common import InvalidInputError, quoted
+from conceptserve_train._backbones import read_weights, require_tensor
 
 _log = logging.getLogger(__name__)
 

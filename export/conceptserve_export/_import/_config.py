@@ -12,8 +12,8 @@ from pydantic import (
     model_validator,
 )
 
-from conceptserve_export._import._preprocessing import ImagePreparation
-from conceptserve_train._families._layers import Activation
+from conceptserve_train._families import Activation
+from ._preprocessing import ImagePreparation
 
 _ARCHITECTURES = {
     "conceptbottleneckmodel": "cbm",

@@ -9,10 +9,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from conceptserve_dataio._text import open_text
-from conceptserve_export._import._config import ImportConfig
-from conceptserve_runtime._bundle import describe_invalid
-from conceptserve_runtime._errors import InvalidInputError, quoted, suggestion
+from conceptserve_dataio._tables import open_text
+from conceptserve_runtime._common import InvalidInputError, describe_invalid, quoted, suggestion
+from ._config import ImportConfig
 
 # The authors' settings that a trained model no longer depends on.
 _TRAINING_ONLY = """

@@ -6,18 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from conceptserve_export._import._backbones import Trunk
-from conceptserve_export._import._checkpoint import Checkpoint
-from conceptserve_export._import._config import ImportConfig
-from conceptserve_export._import._policy import load_policy, policy_options
-from conceptserve_runtime import Schema
-from conceptserve_train._embeddings import embed
-from conceptserve_train._families import family_options, find_family
-from conceptserve_train._families._base import Family
-from conceptserve_train._families._cbm import CBM
-from conceptserve_train._families._intcem import IntCEM
-from conceptserve_train._network import Network
-from conceptserve_train._samples import Samples
+from conceptserve_runtime._bundle import Schema
+from conceptserve_train._data import Samples, embed
+from conceptserve_train._families import CBM, Family, IntCEM, family_options, find_family
+from conceptserve_train._runs import Network
+from ._backbones import Trunk
+from ._checkpoint import Checkpoint
+from ._config import ImportConfig
+from ._policy import load_policy, policy_options
 
 _log = logging.getLogger(__name__)
 

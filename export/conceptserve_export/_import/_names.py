@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 from pydantic import ValidationError
 
-from conceptserve_export._import._checkpoint import Checkpoint
-from conceptserve_export._import._config import ImportConfig
-from conceptserve_export._import._policy import policy_sizes
-from conceptserve_runtime import Group, Schema
-from conceptserve_runtime._bundle import describe_invalid
-from conceptserve_runtime._errors import InvalidInputError, quoted
+from conceptserve_runtime._bundle import Group, Schema
+from conceptserve_runtime._common import InvalidInputError, describe_invalid, quoted
+from ._checkpoint import Checkpoint
+from ._config import ImportConfig
+from ._policy import policy_sizes
 
 _log = logging.getLogger(__name__)
 

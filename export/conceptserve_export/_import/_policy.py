@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from conceptserve_export._import._checkpoint import Checkpoint
-from conceptserve_export._import._config import ImportConfig
+from ._checkpoint import Checkpoint
+from ._config import ImportConfig
 
 _PREFIX = "concept_rank_model"
 _NEVER_CHOSEN = -1000.0

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
-from conceptserve_runtime._preprocessing import LATEST_EDITION, Preprocessing
+from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing
 
 # The authors' loaders, at test time.
 _PRESETS = {

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from conceptserve_export._assemble import synthetic_inputs
-from conceptserve_export._parity import Parity, measure_parity, require_parity
-from conceptserve_runtime._errors import PreconditionError
-from conceptserve_runtime._graphs import Graphs
-from conceptserve_train._network import Network
-from conceptserve_train._samples import Samples
+from conceptserve_export._bundling import Parity, measure_parity, require_parity, synthetic_inputs
+from conceptserve_runtime._common import PreconditionError
+from conceptserve_runtime._onnx import Graphs
+from conceptserve_train._data import Samples
+from conceptserve_train._runs import Network
 
 
 @torch.no_grad()

@@ -7,10 +7,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from conceptserve_export._backbone import FEATURES
+from conceptserve_export._graphs import FEATURES
 from conceptserve_export._onnx import BATCH_AXIS, OPSET
-from conceptserve_runtime._arrays import Floats
-from conceptserve_runtime._errors import InvalidInputError, NotFoundError
+from conceptserve_runtime._common import Floats, InvalidInputError, NotFoundError
 
 # What may follow the last linear layer, since none of these changes the label.
 _AFTER_LOGITS = ("Softmax", "LogSoftmax", "Sigmoid", "Identity")

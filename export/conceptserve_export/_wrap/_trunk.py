@@ -6,12 +6,12 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from conceptserve_export._backbone import blank_inputs
+from conceptserve_export._graphs import blank_inputs
 from conceptserve_export._onnx import strip_notes, to_onnx
-from conceptserve_export._wrap._classifier import Classifier, refusal
-from conceptserve_runtime._cpus import usable_cpus
-from conceptserve_runtime._manifest import Manifest
-from conceptserve_runtime._sessions import cpu_session
+from conceptserve_runtime._bundle import Manifest
+from conceptserve_runtime._common import usable_cpus
+from conceptserve_runtime._onnx import cpu_session
+from ._classifier import Classifier, refusal
 
 
 class Trunk(nn.Module):

@@ -1,89 +1,10 @@
-"""The model families, by name."""
+"""The model families, the interface that they share, and their losses."""
 
-from collections.abc import Mapping
-from importlib.metadata import entry_points
-from typing import Any
-
-from pydantic import ValidationError
-
-from conceptserve_runtime._bundle import describe_invalid
-from conceptserve_runtime._errors import InvalidInputError, quoted, suggestion
-from conceptserve_train._families._autoregressive import Autoregressive
-from conceptserve_train._families._base import Family, FamilyOptions
-from conceptserve_train._families._cbm import CBM
-from conceptserve_train._families._cem import CEM
-from conceptserve_train._families._cmr import CMR
-from conceptserve_train._families._dcr import DCR
-from conceptserve_train._families._ecbm import ECBM
-from conceptserve_train._families._hybrid_cbm import HybridCBM
-from conceptserve_train._families._intcem import IntCEM
-from conceptserve_train._families._len import LEN
-from conceptserve_train._families._mixcem import MixCEM
-from conceptserve_train._families._pcbm import PCBM, ResidualPCBM
-from conceptserve_train._families._probcbm import ProbCBM
-from conceptserve_train._families._probe_edit import ProbeEdit
-from conceptserve_train._families._scbm import SCBM
-from conceptserve_train._families._tabcbm import TabCBM
-
-FAMILIES: dict[str, type[Family]] = {
-    "mixcem": MixCEM,
-    "cbm": CBM,
-    "hybrid-cbm": HybridCBM,
-    "cem": CEM,
-    "intcem": IntCEM,
-    "probcbm": ProbCBM,
-    "pcbm": PCBM,
-    "pcbm-residual": ResidualPCBM,
-    "scbm": SCBM,
-    "autoregressive": Autoregressive,
-    "ecbm": ECBM,
-    "len": LEN,
-    "dcr": DCR,
-    "cmr": CMR,
-    "probe-edit": ProbeEdit,
-    "tabcbm": TabCBM,
-}
-ENTRY_POINT_GROUP = "conceptserve.families"
-
-
-def find_family(name: str) -> type[Family]:
-    """One of ours, or one that an installed package registers. Only that package is imported."""
-    if name in FAMILIES:
-        return FAMILIES[name]
-    installed = entry_points(group=ENTRY_POINT_GROUP)
-    if name not in installed.names:
-        known = [*FAMILIES, *sorted(installed.names)]
-        raise InvalidInputError(
-            f"There is no family {quoted(name)}. "
-            + suggestion(name, known, f"Choose one of {', '.join(known)}."),
-            reason="UNKNOWN_FAMILY",
-        )
-    entry = installed[name]
-    try:
-        family = entry.load()
-    except Exception as error:  # Another package's import can raise anything.
-        raise _broken(name, f"{entry.value} cannot be imported ({error!r})") from error
-    if not (isinstance(family, type) and issubclass(family, Family)):
-        raise _broken(name, f"{entry.value} is not a subclass of conceptserve_train.Family")
-    return family
-
-
-def _broken(name: str, cause: str) -> InvalidInputError:
-    return InvalidInputError(f"The family {name!r} is broken: {cause}.", reason="FAMILY_BROKEN")
-
-
-def family_options(name: str, options: Mapping[str, Any]) -> FamilyOptions:
-    """Checks a family's options, and fills in its defaults."""
-    model = find_family(name).Options
-    for key in options.keys() - model.model_fields.keys():
-        raise InvalidInputError(
-            f"The family {name!r} has no option {quoted(key)}. "
-            + suggestion(key, model.model_fields, f"It has {', '.join(model.model_fields)}."),
-            reason="INVALID_SETTING",
-        )
-    try:
-        return model.model_validate(options)
-    except ValidationError as error:
-        raise InvalidInputError(
-            f"An option of {name!r} is wrong: {describe_invalid(error)}.", reason="INVALID_SETTING"
-        ) from None
+from ._base import Family, FamilyOptions, Fitted
+from ._embedding._intcem import IntCEM
+from ._embedding._mixing import MixingFamily
+from ._layers import ACTIVATIONS, Activation, mix
+from ._objective import Batch, Objective
+from ._registry import family_options, find_family
+from ._scalar._cbm import CBM
+from ._scalar._probe_edit import ProbeEdit, ProbeEditOptions

@@ -8,9 +8,9 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
-from conceptserve_runtime import Schema
-from conceptserve_train._calibration import fit_platt, fit_temperature
-from conceptserve_train._objective import Batch, Objective
+from conceptserve_runtime._bundle import Schema
+from ._calibration import fit_platt, fit_temperature
+from ._objective import Batch, Objective
 
 
 class FamilyOptions(BaseModel):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor, nn
 
-from conceptserve_train._objective import Batch
+from ._objective import Batch
 
 _CHECK_EVERY = 25
 

@@ -1,0 +1,3 @@
+"""`conceptserve audit`: verifies audit logs, and exports their corrections."""
+
+from ._verb import audit_command

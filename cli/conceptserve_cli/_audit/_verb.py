@@ -1,0 +1,95 @@
+"""`conceptserve audit`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+audit_command = typer.Typer(
+    help="Check a server's audit log, and export its corrections. "
+    "A sealed log needs its key in CONCEPTSERVE_SERVE_AUDIT_KEY.",
+    no_args_is_help=True,
+)
+
+
+@audit_command.command()
+def verify(
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="The server's --audit-log.")],
+    anchor: Annotated[
+        str | None,
+        typer.Option(metavar="NUMBER:SEAL", help="What an earlier check printed as its anchor."),
+    ] = None,
+) -> None:
+    """Exit with 1 if a record was edited, removed or moved."""
+    from conceptserve_server._stores import AuditError, read_verified
+
+    count, last, anchored = 0, "", False
+    for record in read_verified(log, _key()):
+        count, last = record["number"], f"{record['number']}:{record['seal']}"
+        anchored |= last == anchor
+    if not count:
+        raise AuditError(f"{log} has no record, though a server writes one as it starts.")
+    if anchor and not anchored:
+        raise AuditError(f"{log} lacks the anchor's record: it was cut short or written anew.")
+    print(f"{count:,} records are intact and in order.\nAnchor: {last}")
+    print(
+        f"Records cut from the end{', after the given anchor,' if anchor else ''} leave no trace. "
+        "Keep this anchor elsewhere, and give it as --anchor next time."
+    )
+    if not _key():
+        print("The log has no key, so only an anchor shows if it was rewritten with new seals.")
+
+
+@audit_command.command()
+def export(
+    logs: Annotated[
+        list[Path],
+        typer.Argument(metavar="LOG...", help="Every replica's logs, old and new, in any order."),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="A new file. Default: standard output.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which model, where the log has several.")
+    ] = None,
+    images: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            exists=True,
+            file_okay=False,
+            help="Name each image by its file in here, in place of its digest.",
+        ),
+    ] = None,
+) -> None:
+    """Write each case's final corrections, once, as the rows of a labels.csv."""
+    import sys
+
+    from conceptserve_server._stores import read_verified
+    from ._images import find_pictures
+    from ._reviews import final_reviews
+    from ._rows import labels_csv
+
+    reviews, in_doubt = final_reviews((read_verified(log, _key()) for log in logs), model)
+    frames = {review.input_digest: review.frame for review in reviews}
+    pictures = find_pictures(images, frames) if images else {}
+    content = labels_csv(reviews, pictures, out.parent if out else Path())
+    if out:
+        with out.open("xb") as file:
+            file.write(content)
+    else:
+        sys.stdout.buffer.write(content)
+    typer.echo(f"Exported {len(reviews):,} corrected cases.", err=True)
+    if images and (unmatched := sum(review.input_digest not in pictures for review in reviews)):
+        typer.echo(f"{unmatched:,} match no file in {images}, and have their digest.", err=True)
+    if in_doubt:
+        typer.echo(
+            "These cases were corrected on a stream whose records do not say which set was sent "
+            f"last, so the last to be answered counts. Check them: {', '.join(in_doubt)}.",
+            err=True,
+        )
+
+
+def _key() -> bytes | None:
+    return os.environ.get("CONCEPTSERVE_SERVE_AUDIT_KEY", "").encode() or None

@@ -1,0 +1,124 @@
+"""What the demo shows. Every answer in it comes from the server, as the demo runs."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptserve import Client, Prediction
+from conceptserve_runtime._common import PreconditionError
+from ._digits import NAMED_DIGITS, THRESHOLD, DigitRow, random_rows
+
+_PICTURES = 200
+_NOISE = 0.2
+_COLUMN_WIDTH = 18
+_ASCII_SHADES = str.maketrans("░▒▓█", ".+*#")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One row of digits: the answers when it is clean, noisy, and noisy but corrected."""
+
+    row: DigitRow
+    noisy_row: DigitRow
+    clean: Prediction
+    noisy: Prediction
+    corrected: Prediction
+
+    @property
+    def misread(self) -> dict[str, str]:
+        """The true value of each digit that the model got wrong in the noisy picture."""
+        return _misread(self.row, self.noisy)
+
+
+def walk_through(client: Client) -> None:
+    """Shows one picture that corrections rescue, and then how all of those tried fared."""
+    rng = np.random.default_rng(0)
+    trials = [_try(client, row, row.with_noise(_NOISE, rng)) for row in random_rows(_PICTURES, rng)]
+    trial = _clearest_rescue(trials)
+    row = trial.row
+
+    print(f"Its model says whether four handwritten digits add up to more than {THRESHOLD}.")
+    print("The first three digits are its concepts: it reports them, and you can correct them.")
+
+    print(f"\n1. Predict. Here {' + '.join(map(str, row.digits))} = {sum(row.digits)}.\n")
+    _show_picture(row, trial.clean)
+    _show_answer("client.predict(picture)", trial.clean, row)
+
+    print(f"\n2. Salt and pepper on {_NOISE:.0%} of the pixels, which training never had.\n")
+    _show_picture(trial.noisy_row, trial.noisy)
+    _show_answer("noisy = client.predict(noisy_picture)", trial.noisy, row)
+
+    print("\n3. Correct what it misread. The picture is not sent or encoded again.")
+    so_far: dict[str, str] = {}
+    for place, digit in trial.misread.items():
+        so_far[place] = digit
+        answer = client.intervene(trial.noisy, so_far)
+        _show_answer(f"client.intervene(noisy, {so_far})", answer, row)
+
+    print(f"\nThat picture was picked from {len(trials)} tried just now. Right answers among them:")
+    for stage, title in (("clean", "clean"), ("noisy", "noisy"), ("corrected", "noisy, corrected")):
+        right = sum(getattr(each, stage).label == each.row.label for each in trials)
+        print(f"   {title:<18}{right / len(trials):.0%}")
+    clean, noisy = (np.mean([getattr(t, s).shifted for t in trials]) for s in ("clean", "noisy"))
+    print(
+        f"Flagged as unlike the training data: {clean:.0%} of the clean, {noisy:.0%} of the noisy."
+    )
+    print("The fourth digit is no concept, so noise on it cannot be corrected.")
+
+
+def _try(client: Client, row: DigitRow, noisy_row: DigitRow) -> Trial:
+    noisy = client.predict(noisy_row.png())
+    corrected = client.intervene(noisy, _misread(row, noisy))
+    return Trial(row, noisy_row, client.predict(row.png()), noisy, corrected)
+
+
+def _clearest_rescue(trials: Sequence[Trial]) -> Trial:
+    """A right, wrong, right trial: one that was flagged, with its least certain answer surest."""
+    rescues = [
+        trial
+        for trial in trials
+        if trial.clean.label == trial.corrected.label == trial.row.label != trial.noisy.label
+        and not _misread(trial.row, trial.clean)
+    ]
+    if not rescues:
+        raise PreconditionError(
+            f"Corrections rescued none of {len(trials)} noisy pictures, so there is none to show.",
+            reason="DEMO_HAS_NO_EXAMPLE",
+        )
+    return max(
+        rescues,
+        key=lambda t: (t.noisy.shifted, min(map(_certainty, (t.clean, t.noisy, t.corrected)))),
+    )
+
+
+def _certainty(answer: Prediction) -> float:
+    return answer.probabilities[answer.label]
+
+
+def _reading(answer: Prediction, place: str) -> str:
+    return max("0123456789", key=lambda digit: answer.concepts[f"{place}::{digit}"])
+
+
+def _misread(row: DigitRow, answer: Prediction) -> dict[str, str]:
+    return {place: true for place, true in row.concepts.items() if _reading(answer, place) != true}
+
+
+def _show_picture(row: DigitRow, answer: Prediction) -> None:
+    is_unicode = (sys.stdout.encoding or "").lower().startswith("utf")
+    for line in row.drawing().splitlines():
+        print(f"   {line if is_unicode else line.translate(_ASCII_SHADES)}".rstrip())
+    misread = _misread(row, answer)
+    captions = [
+        f"{place}: {_reading(answer, place)}{' (wrong)' * (place in misread)}"
+        for place in NAMED_DIGITS
+    ]
+    print("   " + "".join(caption.center(_COLUMN_WIDTH) for caption in captions).rstrip())
+
+
+def _show_answer(call: str, answer: Prediction, row: DigitRow) -> None:
+    verdict = "right" if answer.label == row.label else "WRONG"
+    print(f"\n   >>> {call}\n   {answer.label} ({_certainty(answer):.1%} sure): {verdict}")
+    if answer.shifted:
+        print(f"   flagged as unlike the training data ({answer.trust:.0%} trust in the model)")

@@ -1,0 +1,134 @@
+"""`conceptserve predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from conceptserve_cli._common import (
+    FAILED,
+    ApiKeyFile,
+    Encoding,
+    Tls,
+    TlsCa,
+    TlsCert,
+    TlsKey,
+    credentials,
+)
+
+
+def predict_command(
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="FILE...", help="Images; for a table model, .csv or .json files of rows."
+        ),
+    ] = None,
+    address: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="The server to ask. Default: localhost:50051."),
+    ] = None,
+    bundle: Annotated[
+        Path | None,
+        typer.Option("--bundle", metavar="BUNDLE", help="Answer from a bundle, with no server."),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which model, where several are served.")
+    ] = None,
+    version: Annotated[
+        str | None, typer.Option(metavar="V", help="Which of its versions. Default: the latest.")
+    ] = None,
+    case_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="The case's name, for the server's audit log.")
+    ] = None,
+    corrections: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="Correct a concept (yes, no, a probability) or a group (its member); "
+            "either can be cannot-judge. Repeatable.",
+        ),
+    ] = None,
+    features: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--feature", metavar="NAME=VALUE", help="One row for a table model, in place of FILE."
+        ),
+    ] = None,
+    frame: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="Which frame or page of each file, counted from 0."),
+    ] = None,
+    mode: Annotated[
+        str | None,
+        typer.Option(
+            metavar="guarded|as-trained|corrections-only",
+            help="Default: guarded, if the model has a guard.",
+        ),
+    ] = None,
+    suggest: Annotated[
+        bool, typer.Option("--suggest", help="Say which groups to check next.")
+    ] = False,
+    policy: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Suggest by random, ucp, cctp, ectp, coop or learned."),
+    ] = None,
+    costs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--cost", metavar="GROUP=COST", help="Suggest by coop, with this cost. Repeatable."
+        ),
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Give each concept's contribution to the label.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+    tls: Tls = False,
+    tls_ca: TlsCa = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    api_key_file: ApiKeyFile = None,
+    encoding: Encoding = None,
+) -> None:
+    """Print each input's label and concepts. Exits with 1 if any input failed."""
+    if bundle and (address or model or version or case_id):
+        raise typer.BadParameter(
+            "--bundle needs no server, so leave out --address, --model, --version and --case-id."
+        )
+    if bool(files) == bool(features):
+        raise typer.BadParameter("Give one or more FILEs, or one row as --feature NAME=VALUE.")
+    for pair in [*(corrections or ()), *(features or ())]:
+        if "=" not in pair:
+            raise typer.BadParameter(f"{pair!r} is not of the form NAME=VALUE.")
+
+    options = {
+        "frame": frame,
+        "mode": mode,
+        "suggest": policy or suggest,
+        "explain": explain,
+        "costs": dict(map(_cost, costs or ())),
+    }
+    if not bundle:
+        options |= {"version": version, "case_id": case_id}
+
+    from ._asking import open_predictor, predict_all
+    from ._output import print_json, print_text
+
+    failed = False
+    secured = credentials(tls, tls_ca, tls_cert, tls_key, api_key_file)
+    with open_predictor(address, bundle, model, options, secured) as predictor:
+        results = predict_all(predictor, files or [], features or [], corrections or [], encoding)
+        for case, result in results:
+            (print_json if as_json else print_text)(case, result)
+            failed |= isinstance(result, Exception)
+    if failed:
+        raise typer.Exit(FAILED)
+
+
+def _cost(pair: str) -> tuple[str, float]:
+    group, _, cost = pair.rpartition("=")
+    try:
+        return group.strip(), float(cost)
+    except ValueError:
+        raise typer.BadParameter(f"{pair!r} is not of the form GROUP=NUMBER.") from None

@@ -1,0 +1,32 @@
+"""`conceptserve analyze`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from conceptserve_cli._common import Encoding
+
+
+def analyze_command(
+    bundle: Annotated[Path, Argument(metavar="BUNDLE", help="The exported model.")],
+    data: Annotated[Path, Argument(metavar="DATA", help="A folder with labels.csv.")],
+    out: Annotated[Path, Option(metavar="HTML", help="The report; its figures go beside it.")],
+    split: Annotated[str, Option(metavar="val|test", help="Which rows to measure.")] = "test",
+    limit: Annotated[int, Option(metavar="N", min=1, help="The most samples a split.")] = 1000,
+    encoding: Encoding = None,
+) -> None:
+    """Audit a model: which concepts it depends on, and whether they are enough."""
+    from conceptserve_studies._analyze import analyze, completeness_text
+    from conceptserve_studies._compare import report_path
+
+    analysis = analyze(bundle, data, report := report_path(out), split, limit, encoding)
+    print(completeness_text(analysis))
+    for method, findings in (
+        ("CaCE", analysis.cace),
+        ("TCAV", analysis.tcav),
+        ("CAR", analysis.car),
+    ):
+        concepts = list(dict.fromkeys(finding.concept for finding in findings))
+        print(f"{method} finds {len(concepts)} concept(s). {', '.join(concepts[:5])}".strip())
+    print(f"Wrote {report}.")

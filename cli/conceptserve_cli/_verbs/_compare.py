@@ -1,0 +1,82 @@
+"""`conceptserve compare`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+from conceptserve_cli._common import Encoding, names, read_settings_file, train_config
+
+Text = str | None
+Count = int | None
+
+
+def compare_command(
+    data: Annotated[Path, Argument(metavar="DATA", help="A folder with labels.csv.")],
+    out: Annotated[Path, Option(metavar="HTML", help="The report; its figures go beside it.")],
+    families: Annotated[
+        Text, Option(metavar="A,B", help="Default: those in --config, or cbm,cem,mixcem,black-box.")
+    ] = None,
+    seeds: Annotated[int, Option(metavar="N", min=1, help="Trainings of each family.")] = 3,
+    shift: Annotated[
+        list[str] | None,
+        Option("--shift", metavar="SHIFT", help="As in `evaluate`. Default: salt-pepper:0.1."),
+    ] = None,
+    split: Annotated[str, Option(metavar="val|test", help="Which rows to measure.")] = "test",
+    limit: Annotated[Count, Option(metavar="N", min=1, help="Measure N random samples.")] = None,
+    work: Annotated[
+        Path | None, Option(metavar="FOLDER", help="For runs and bundles. Default: beside --out.")
+    ] = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="Training settings, also for single families.")
+    ] = None,
+    backbone: Annotated[Text, Option(metavar="NAME", help="As in `train`.")] = None,
+    freeze_backbone: Annotated[bool | None, Option("--freeze-backbone", help="Likewise.")] = None,
+    image_size: Annotated[Count, Option(metavar="N", help="Likewise.")] = None,
+    epochs: Annotated[Count, Option(metavar="N", help="Likewise.")] = None,
+    concepts: Annotated[Path | None, Option(metavar="FILE", help="Likewise.")] = None,
+    features: Annotated[Text, Option(metavar="A,B", help="Likewise.")] = None,
+    ignore: Annotated[Text, Option(metavar="A,B", help="Likewise.")] = None,
+    encoding: Encoding = None,
+) -> None:
+    """Train and evaluate several families, and write one HTML report.
+
+    If it is interrupted, the same command resumes it.
+    """
+    settings = read_settings_file(config) if config else {}
+    described: Any = settings.pop("families", {})
+    if not isinstance(described, dict):
+        raise BadParameter(f"In {config}, `families` must be a table with one for each family.")
+    flags = {
+        "backbone": backbone,
+        "freeze_backbone": freeze_backbone,
+        "image_size": image_size,
+        "epochs": epochs,
+        "concepts": concepts,
+        "features": names(features),
+        "ignore": names(ignore),
+        "encoding": encoding,
+    }
+    base = train_config(settings, flags, {})
+
+    from conceptserve_studies._compare import DEFAULT_FAMILIES, compare, report_path, verdict
+
+    wanted = names(families) or tuple(described) or DEFAULT_FAMILIES
+    chosen = {name: described.get(name, {}) for name in wanted}
+    result = compare(
+        data,
+        out,
+        base,
+        families=chosen,
+        seeds=seeds,
+        shifts=shift,
+        split=split,
+        limit=limit,
+        work=work,
+    )
+    for condition in result.conditions:
+        print(f"{condition}, as trained:")
+        for entry in result.entries:
+            if entry.takes_corrections:
+                print(f"  {entry.name:<16}{verdict(entry, condition, 'as_trained').text}")
+    print(f"Wrote {report_path(out)}.")

@@ -1,0 +1,78 @@
+"""`conceptserve evaluate`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+
+from conceptserve_cli._common import Encoding
+
+
+def evaluate_command(
+    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="The exported model.")],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A folder with labels.csv.")],
+    split: Annotated[
+        str, typer.Option(metavar="train|val|test|all", help="Which rows to measure.")
+    ] = "test",
+    shift: Annotated[
+        str | None,
+        typer.Option(
+            "--shift",
+            metavar="SHIFT",
+            help="salt-pepper, blur, downsample or affine, with an optional :STRENGTH; "
+            "or a second data folder.",
+        ),
+    ] = None,
+    mode: Annotated[
+        str | None,
+        typer.Option(
+            metavar="guarded|as-trained|corrections-only", help="Default: what a server would use."
+        ),
+    ] = None,
+    expert: Annotated[
+        str, typer.Option(metavar="right|noisy:RATE|fixes-mistakes", help="Who corrects.")
+    ] = "right",
+    policy: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="What to ask next: random, ucp, cctp, ectp, coop, learned or oracle.",
+        ),
+    ] = "random",
+    leakage: Annotated[
+        bool, typer.Option("--leakage", help="Also measure impurity and the bottleneck's shift.")
+    ] = False,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Measure N random samples.")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Sets the order of the corrections.")
+    ] = 0,
+    device: Annotated[
+        str, typer.Option(metavar="auto|cpu|cuda", help="Where the encoder runs.")
+    ] = "auto",
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    encoding: Encoding = None,
+) -> None:
+    """Measure a bundle's accuracy, its concepts, and how much corrections help."""
+    from conceptserve_evaluate import evaluate
+    from conceptserve_evaluate._evaluation import as_text
+    from conceptserve_runtime._onnx import Device
+
+    result = evaluate(
+        bundle,
+        data,
+        split=split,
+        shift=shift,
+        mode=mode,
+        expert=expert,
+        policy=policy,
+        leakage=leakage,
+        limit=limit,
+        seed=seed,
+        device=cast(Device, device),
+        encoding=encoding,
+    )
+    print(json.dumps(asdict(result), allow_nan=False) if as_json else as_text(result))

@@ -1,0 +1,36 @@
+"""`conceptserve export`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from conceptserve_cli._common import Encoding
+
+
+def export_command(
+    run: Annotated[Path, Argument(metavar="RUN", help="A folder that `train` wrote.")],
+    out: Annotated[Path, Option(metavar="BUNDLE", help="The folder to write the bundle to.")],
+    precision: Annotated[
+        Literal["fp32", "fp16", "int8"], Option(help="int8 is for CPUs, fp16 for GPUs.")
+    ] = "fp32",
+    data: Annotated[
+        Path | None, Option("--data", metavar="DATA", help="Default: the run's data.")
+    ] = None,
+    name: Annotated[
+        str | None,
+        Option("--name", metavar="NAME", help="What callers ask for. Default: the folder's name."),
+    ] = None,
+    encoding: Encoding = None,
+) -> None:
+    """Turn a run into a bundle, if it answers as PyTorch does on validation data."""
+    from conceptserve_export import export
+
+    exported = export(run, out, precision=precision, data=data, name=name, encoding=encoding)
+    megabytes = sum(file.stat().st_size for file in exported.path.iterdir()) / 1e6
+    print(exported.parity)
+    effect = exported.corrections
+    if effect and effect.samples:
+        print(effect)
+    heed = " Heed the WARNING above before you serve it." if effect and effect.warnings else ""
+    print(f"Wrote {exported.path} ({precision}, {megabytes:.1f} MB).{heed}")

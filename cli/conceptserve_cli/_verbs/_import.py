@@ -1,0 +1,41 @@
+"""`conceptserve import`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from conceptserve_cli._common import Encoding
+
+
+def import_command(
+    weights: Annotated[Path, Argument(metavar="WEIGHTS", help="A .ckpt, .pt or safetensors file.")],
+    config: Annotated[
+        Path, Option(metavar="CONFIG.json", help="What the checkpoint does not record.")
+    ],
+    out: Annotated[Path, Option(metavar="BUNDLE", help="The folder to write the bundle to.")],
+    data: Annotated[
+        Path | None,
+        Option("--data", metavar="DATA", help="Adds the guard, and checks on validation data."),
+    ] = None,
+    precision: Annotated[
+        Literal["fp32", "fp16", "int8"], Option(help="int8, for CPUs, needs --data.")
+    ] = "fp32",
+    name: Annotated[
+        str | None,
+        Option("--name", metavar="NAME", help="What callers ask for. Default: the folder's name."),
+    ] = None,
+    encoding: Encoding = None,
+) -> None:
+    """Turn a CBM, CEM, IntCEM or MixCEM checkpoint of the authors' code into a bundle."""
+    from conceptserve_export import import_checkpoint
+
+    imported = import_checkpoint(
+        weights, config, out, precision=precision, data=data, name=name, encoding=encoding
+    )
+    if data:
+        print(imported.parity)
+    else:
+        difference = imported.parity.logit_difference
+        print(f"On synthetic inputs, a logit differs from PyTorch's by {difference:.2g} at most.")
+    print(f"Wrote {imported.path} ({precision}{'' if data else '; no guard, which needs --data'}).")

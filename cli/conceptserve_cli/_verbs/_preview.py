@@ -1,0 +1,42 @@
+"""`conceptserve preview`."""
+
+import io
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def preview_command(
+    file: Annotated[Path, Argument(metavar="FILE", help="An image or a DICOM file.")],
+    out: Annotated[Path, Option(metavar="PNG", help="The picture to write.")],
+    bundle: Annotated[
+        Path | None,
+        Option("--bundle", metavar="BUNDLE", help="Resize and crop as this model does."),
+    ] = None,
+    frame: Annotated[
+        int | None, Option(metavar="N", help="Which of several frames or pages, from 0.")
+    ] = None,
+    max_pixels: Annotated[
+        int | None, Option(metavar="N", min=1, help="Default: 100 megapixels.")
+    ] = None,
+) -> None:
+    """Write what a model sees of FILE: upright, in sRGB, windowed, and with no header."""
+    from PIL import Image
+
+    from conceptserve_runtime._bundle import read_manifest
+    from conceptserve_runtime._common import InvalidInputError, read_file, replace_file
+    from conceptserve_runtime._inputs import MAX_PIXELS, read_image
+
+    preprocessing = read_manifest(bundle).preprocessing if bundle else None
+    if bundle and not preprocessing:
+        raise InvalidInputError(f"{bundle} takes rows of features, not images.")
+    content = read_file(file)
+    if out.is_dir() or (out.exists() and out.samefile(file)):
+        raise InvalidInputError(
+            f"--out names the PNG to write, and {out} is a folder or FILE itself."
+        )
+    pixels = read_image(content, preprocessing, frame=frame, max_pixels=max_pixels or MAX_PIXELS)
+    Image.fromarray(pixels).save(png := io.BytesIO(), "PNG", compress_level=1)
+    replace_file(out, png.getvalue())
+    print(f"Wrote {out} ({pixels.shape[1]} by {pixels.shape[0]} pixels).")

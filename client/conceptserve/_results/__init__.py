@@ -1,0 +1,21 @@
+"""What the clients return and raise."""
+
+from ._errors import (
+    ConceptServeError,
+    invalid,
+    malformed_reply,
+    read_error,
+    read_failure,
+    request_too_large,
+)
+from ._values import (
+    CANNOT_JUDGE,
+    ClassExplanation,
+    ConceptGroup,
+    Counterfactual,
+    Explanation,
+    MemoryEntry,
+    ModelInfo,
+    Prediction,
+    Suggestion,
+)

@@ -1,0 +1,25 @@
+"""What a table's columns mean: labels, concepts, features, images and splits."""
+
+from ._cells import MOST_CATEGORIES, is_truth
+from ._concepts import (
+    DISCOVERED,
+    Choice,
+    choose_columns,
+    concepts_of,
+    infer_concepts,
+    read_concepts,
+)
+from ._features import infer_feature_names, measurements, measurements_by_value, read_features
+from ._images import (
+    frames,
+    image_column,
+    image_paths,
+    is_frame,
+    locate,
+    may_be_deep_file,
+    measure_picture,
+    read_picture,
+)
+from ._labels import infer_classes, label_column, read_labels
+from ._notices import log_notices
+from ._splits import SPLIT_SPELLINGS, SPLITS, TRAIN, assign_splits, stated_splits, texts_of

@@ -1,0 +1,138 @@
+"""The concept columns: which concepts they stand for, and each row's values."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from conceptserve_dataio._tables import Column, Table, as_number
+from conceptserve_runtime._bundle import GROUP_SEPARATOR, Schema
+from conceptserve_runtime._common import Floats, quoted, suggestion
+from ._cells import MOST_CATEGORIES, is_truth, member_names, numbers, one_hot, refuse_id
+from ._concept_list import chosen_names
+
+# How the name of a concept starts that a model found for itself. It needs no column.
+DISCOVERED = "discovered_"
+# Up to this many whole numbers are categories, such as grades 1 to 4.
+_MOST_NUMBERED_MEMBERS = 20
+# Beside yes and no these stand for a gap, or for a third answer: only the author knows which.
+_GAP_WORDS = {
+    "na",
+    "n/a",
+    "n.a.",
+    "nan",
+    "null",
+    "none",
+    "?",
+    "-",
+    "--",
+    ".",
+    "\N{EN DASH}",
+    "\N{EM DASH}",
+}
+
+Choice = Path | Sequence[str] | None
+
+
+def choose_columns(
+    columns: Sequence[Column], choice: Choice, encoding: str | None
+) -> dict[Column, set[str] | None]:
+    """The columns that `choice` names, each with the concepts to keep of it, or None for all.
+
+    `choice` holds names of concepts, columns or groups; None takes them all.
+    """
+    if choice is None:
+        return dict.fromkeys(columns)
+    members = {
+        column: {column.name + GROUP_SEPARATOR + value for value in column.known}
+        for column in columns
+        if len(column.known) <= MOST_CATEGORIES and not all(map(is_truth, column.known))
+    }
+    offered = {name for column in columns for name in (column.name, _group(column.name))}
+    chosen = set(chosen_names(choice, offered.union(*members.values()), encoding))
+    kept: dict[Column, set[str] | None] = {}
+    for column in columns:
+        if not chosen.isdisjoint({column.name, _group(column.name)}):
+            kept[column] = None
+        elif some := chosen.intersection(members.get(column, ())):
+            kept[column] = some
+    return kept
+
+
+def infer_concepts(chosen: Mapping[Column, set[str] | None]) -> tuple[list[str], list[str]]:
+    """The concepts of what `choose_columns` gave, in order, and the exclusive groups' names."""
+    concepts: list[str] = []
+    exclusive: list[str] = []
+    for column, some in chosen.items():
+        names = concepts_of(column)
+        kept = [name for name in names if some is None or name in some]
+        concepts += kept
+        # With some members left out, a row may have none of the rest.
+        if kept == names and names != [column.name]:
+            exclusive.append(column.name)
+    return concepts, exclusive
+
+
+def read_concepts(table: Table, schema: Schema) -> Floats:
+    """[N, K] in the schema's order: NaN where a cell is empty."""
+    # By column, as it is filled: across the rows of a large table, every write misses the cache.
+    values = np.empty((len(table), len(schema.concepts)), dtype=np.float32, order="F")
+    for group, positions in zip(schema.groups, schema.group_columns, strict=True):
+        prefix = group.name + GROUP_SEPARATOR
+        has_own_columns = table.find(group.concepts[0]) or not group.concepts[0].startswith(prefix)
+        if group.name.startswith(DISCOVERED) and not table.find(group.name):
+            values[:, positions] = np.nan
+        elif has_own_columns or not (group.exclusive or table.find(group.name)):
+            for concept, position in zip(group.concepts, positions, strict=True):
+                column = table.require(concept, "is one of the model's concepts")
+                _require_truths(column)
+                values[:, position] = numbers(column)
+        else:
+            column = table.require(group.name, "is one of the model's concept groups")
+            members = [concept.removeprefix(prefix) for concept in group.concepts]
+            if group.exclusive:
+                _require_members(column, members)
+            values[:, positions] = one_hot(column, members)
+    return values
+
+
+def _group(name: str) -> str:
+    return name.partition(GROUP_SEPARATOR)[0]
+
+
+def concepts_of(column: Column) -> list[str]:
+    """The one concept that a column is, or the members of its exclusive group."""
+    advice = f"Leave it out with --ignore {quoted(column.name)}."
+    if not column.known:
+        raise column.error(f"every cell is empty. {advice}", "EMPTY_COLUMN")
+    answers = [v for v in column.known if v.casefold() not in _GAP_WORDS and v[0] != "#"]
+    is_binary = all(map(is_truth, answers)) and len({*map(as_number, answers)}) == 2
+    if is_binary or GROUP_SEPARATOR in column.name or all(map(is_truth, column.known)):
+        _require_truths(column)
+        return [column.name]
+    amounts = [amount for text in column.known if (amount := as_number(text)) is not None]
+    all_numbers = len(amounts) == len(column.known)
+    if not all_numbers or all(amount.is_integer() for amount in amounts):
+        refuse_id(column, advice)
+        if not all_numbers or len(amounts) <= _MOST_NUMBERED_MEMBERS:
+            return member_names(column)
+    raise column.error(
+        f"it holds measurements, and a concept is 0/1, yes/no or a category. {advice} "
+        "If it is an input of the model, name it in --features.",
+        "GRADED_CONCEPT",
+    )
+
+
+def _require_truths(column: Column) -> None:
+    for value in column.known:
+        if not is_truth(value):
+            problem = f"{quoted(value)} is not 0, 1, yes or no. Leave the cell empty if unknown."
+            raise column.cell_error(value, problem, "INVALID_CONCEPT_VALUE")
+
+
+def _require_members(column: Column, members: Sequence[str]) -> None:
+    for value in column.known:
+        if value not in members:
+            hint = suggestion(value, members, f"Its members are {quoted(members, limit=400)}.")
+            problem = f"the model's group has no member {quoted(value)}. {hint}"
+            raise column.cell_error(value, problem, "UNKNOWN_GROUP_MEMBER")

@@ -1,0 +1,128 @@
+"""The input columns of a table with no images."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from conceptserve_dataio._tables import Column, Table, as_number, is_ambiguous
+from conceptserve_runtime._bundle import GROUP_SEPARATOR
+from conceptserve_runtime._common import Floats, quoted
+from conceptserve_runtime._inputs import NO_MISSING_VALUES, is_missing_number, is_missing_text
+from ._cells import member_names, one_hot, refuse_id
+from ._forms import measurement_form
+
+_NEED = "is one of the model's features"
+_LEAVE_OUT = "Take it out of --features, and leave it out with --ignore."
+# With more numbers than this, text in a column is a slip and not a category.
+_FEW_NUMBERS = 10
+# More dates, or numbers with a unit, than this are no list of categories.
+_FEW_FORMS = 6
+
+
+def infer_feature_names(columns: Sequence[Column]) -> list[str]:
+    """A column of numbers is one feature; a text column is one per value."""
+    names = []
+    for column in columns:
+        if all(map(is_missing_number, column.values)):
+            raise column.error(f"no row has a value. {_LEAVE_OUT}", "EMPTY_COLUMN")
+        if is_numeric(column):
+            names.append(column.name)
+            continue
+        categories = column
+        for gap in filter(is_missing_text, column.values):
+            categories = categories.without(gap)
+        if len(categories.values) > _FEW_FORMS and (form := measurement_form(categories.values)):
+            problem = f"it holds {form.name}, such as {quoted(form.example)}. {form.advice}"
+            raise column.error(problem, "INVALID_FEATURE_VALUE")
+        refuse_id(categories, _LEAVE_OUT)
+        names += member_names(categories)
+    return names
+
+
+def is_numeric(column: Column) -> bool:
+    """Whether it is meant to hold numbers, even if some of its cells do not."""
+    values = [value for value in column.values if not is_missing_number(value)]
+    numbers = [value for value in values if as_number(value) is not None]
+    has_decimals = any("." in number or "," in number for number in numbers)
+    is_measured = has_decimals or len(numbers) > _FEW_NUMBERS
+    mostly = is_measured and len(numbers) > len(values) / 2
+    return len(numbers) == len(values) or mostly or GROUP_SEPARATOR in column.name
+
+
+def read_features(table: Table, feature_names: Sequence[str], *, allow_missing: bool) -> Floats:
+    """[N, F] in the order of `feature_names`. NaN is a missing value."""
+    rows = np.empty((len(table), len(feature_names)), dtype=np.float32)
+    categories: dict[str, dict[str, int]] = {}
+    measured = [column for name in feature_names if (column := table.find(name))]
+
+    def fill(positions: list[int], column: Column, values: Floats) -> None:
+        rows[:, positions] = values
+        if not allow_missing and (gaps := np.isnan(values[:, 0])).any():
+            text = column.values[column.codes[gaps.argmax()]]
+            problem = f"the value is missing. {NO_MISSING_VALUES}"
+            raise column.cell_error(
+                text, problem, "INVALID_FEATURE_VALUE" if text else "EMPTY_CELL"
+            )
+
+    for position, name in enumerate(feature_names):
+        column_name, separator, value = name.partition(GROUP_SEPARATOR)
+        if separator and not table.find(name):
+            categories.setdefault(column_name, {})[value] = position
+        else:
+            column = table.require(name, _NEED)
+            fill([position], column, measurements(column, measured)[:, None].astype(np.float32))
+    for name, positions in categories.items():
+        column = table.require(name, _NEED)
+        fill(list(positions.values()), column, _categories(column, list(positions)))
+    return rows
+
+
+def measurements_by_value(column: Column, beside: Sequence[Column]) -> list[float | None]:
+    """The number in each value. Those around it, or else the columns `beside`, settle 1,234."""
+    doubtful = [value for value in column.values if is_ambiguous(value)]
+    mark = None
+    if doubtful:
+        marks = column.decimal_marks or {mark for other in beside for mark in other.decimal_marks}
+        if len(marks) == 1:
+            (mark,) = marks
+        else:
+            point_is_doubtful = bool(marks) or _may_group_with_points(column)
+            if unsettled := [value for value in doubtful if point_is_doubtful or "," in value]:
+                text = unsettled[0]
+                problem = (
+                    f"{quoted(text)} may have three decimals, or a thousands separator. "
+                    f"Write {text}0 or {text[:-4]}{text[-3:]}."
+                )
+                raise column.cell_error(text, problem, "AMBIGUOUS_NUMBER")
+    return [as_number(value, mark) for value in column.values]
+
+
+def measurements(column: Column, beside: Sequence[Column]) -> NDArray[np.float64]:
+    """[N], from a column in which every cell is a number, or missing."""
+    amounts = measurements_by_value(column, beside)
+    for text, amount in zip(column.values, amounts, strict=True):
+        if amount is None and not is_missing_number(text):
+            form = measurement_form([text])
+            advice = form.advice if form else "If the value is missing, leave the cell empty."
+            problem = f"{quoted(text)} is not a finite number. {advice}"
+            raise column.cell_error(text, problem, "INVALID_FEATURE_VALUE")
+    return column.per_row(amounts, np.float64)
+
+
+def _may_group_with_points(column: Column) -> bool:
+    """Semicolons come from where the comma is the decimal mark; and 950 beside 1.200 is telling."""
+    has_hundreds = any(
+        len(text.lstrip("+-")) == 3 and text[-3:].isdecimal() for text in column.values
+    )
+    return column.delimiter == ";" or (column.delimiter is not None and has_hundreds)
+
+
+def _categories(column: Column, members: Sequence[str]) -> Floats:
+    for value in column.values:
+        if value not in members and not is_missing_text(value):
+            problem = f"the model was trained on {quoted(members, limit=400)}, not {quoted(value)}."
+            raise column.cell_error(value, problem, "INVALID_FEATURE_VALUE")
+    rows = one_hot(column, members)
+    rows[~(rows == 1).any(axis=1)] = np.nan
+    return rows

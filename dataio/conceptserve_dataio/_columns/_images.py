@@ -1,0 +1,134 @@
+"""The `image` and `frame` columns: which picture a row means, and reading it."""
+
+import os
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path, PureWindowsPath
+
+from conceptserve_dataio._tables import Column, Table
+from conceptserve_runtime._bundle import Preprocessing, SampleRange
+from conceptserve_runtime._common import InvalidInputError, Pixels, quoted, read_file
+from conceptserve_runtime._inputs import SIGNATURE_BYTES, may_be_deep, measure_image, read_image
+
+_MOST_FOLDERS = 50
+
+
+def read_picture(path: Path, frame: int | None, preprocessing: Preprocessing) -> Pixels:
+    """What the encoder sees of a data set's file, which an error names."""
+    content = read_file(path)
+    with _naming(path):
+        return read_image(content, preprocessing, frame=frame)
+
+
+def measure_picture(path: Path, frame: int | None) -> SampleRange | None:
+    """The range of a data set's file, if it is a deep picture."""
+    content = read_file(path)
+    with _naming(path):
+        return measure_image(content, frame=frame)
+
+
+def may_be_deep_file(path: Path) -> bool:
+    """From its first bytes alone. A file that cannot be read is left for `read_picture` to name."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            return may_be_deep(file.read(SIGNATURE_BYTES))
+    except OSError:
+        return False
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{path}: {error}", reason=error.reason) from None
+
+
+def image_column(table: Table) -> Column:
+    """The column, whatever its cells hold."""
+    return table.require("image", "holds each picture's path (without pictures, use --features)")
+
+
+def image_paths(column: Column) -> tuple[Path, ...]:
+    """Each row's file."""
+    column.require_filled("Every row needs an image.")
+    for value in column.values:
+        if "\0" in value:
+            raise column.cell_error(value, f"{quoted(value)} is no path.", "INVALID_PATH")
+    paths = locate(column)
+    return tuple(paths[code] for code in column.codes.tolist())
+
+
+def locate(column: Column) -> list[Path]:
+    """The file of each of the column's values, found as Windows would find it."""
+    finder = _Finder(column.source.parent)
+    stated = [value.replace("\\", "/") for value in column.values]
+    moved = {text: found for text in stated if (found := finder.moved_here(text))}
+    # C:/ill/1.png and C:/well/1.png cannot both be the 1.png of this folder.
+    claims = Counter(moved.values())
+    moved = {text: found for text, found in moved.items() if claims[found] == 1}
+    return [finder.folder / (moved.get(text) or finder.spelt(text) or text) for text in stated]
+
+
+def is_frame(text: str) -> bool:
+    """Whether `text` is a frame's number."""
+    return text.isdecimal() and len(text) < 10
+
+
+def frames(column: Column) -> tuple[int | None, ...]:
+    """Each row's frame, counted from 0."""
+    for value in column.known:
+        if not is_frame(value):
+            problem = f"{quoted(value)} is not a frame, which is 0, 1, 2 and so on, or empty."
+            raise column.cell_error(value, problem, "INVALID_FRAME")
+    by_value = [int(value) if value else None for value in column.values]
+    return tuple(by_value[code] for code in column.codes.tolist())
+
+
+class _Finder:
+    """Lists each folder once, which is far quicker than asking for each file."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._names = cache(self._list)
+        self._names_by_key = cache(self._index)
+
+    def spelt(self, relative: str) -> str | None:
+        """The existing file that differs at most in letter case and in how accents are stored."""
+        parent, _, name = relative.rpartition("/")
+        if relative.startswith("/") or relative.count("/") > _MOST_FOLDERS:
+            return None
+        if name in self._names(parent):
+            return relative
+        parent = parent and (self.spelt(parent) or parent)
+        alike = self._names_by_key(parent).get(_key(name), ())
+        if len(alike) != 1:
+            return None
+        return f"{parent}/{alike[0]}" if parent else alike[0]
+
+    def moved_here(self, text: str) -> str | None:
+        """For a full path of another machine: the longest end of it that is in this folder."""
+        if not (text[1:3] == ":/" or text.startswith("//")) or os.path.exists(text):  # noqa: PTH110
+            return None
+        parts = PureWindowsPath(text).parts[1:]
+        ends = (self.spelt("/".join(parts[start:])) for start in range(len(parts)))
+        return next(filter(None, ends), None)
+
+    def _list(self, parent: str) -> set[str]:
+        try:
+            return {entry.name for entry in os.scandir(self.folder / parent)}
+        except (OSError, ValueError):
+            return set()
+
+    def _index(self, parent: str) -> dict[str, list[str]]:
+        by_key = defaultdict(list)
+        for name in self._names(parent):
+            by_key[_key(name)].append(name)
+        return by_key
+
+
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

@@ -1,0 +1,13 @@
+"""Data sets in memory: labelled data, rows to predict for, and shifted images."""
+
+from ._data import MOST_THREADS, LabelledData
+from ._feature_rows import read_feature_rows
+from ._read import (
+    LABELS_FILE,
+    infer_data,
+    read_data,
+    read_data_for,
+    read_labels_table,
+    sort_columns,
+)
+from ._shifts import KINDS, Shift, ShiftKind

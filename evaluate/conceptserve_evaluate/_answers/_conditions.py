@@ -1,0 +1,90 @@
+"""The inputs to measure on: a split as it is, the split shifted, or a second data folder."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from conceptserve_dataio import LabelledData, read_data_for
+from conceptserve_dataio._datasets import KINDS, Shift
+from conceptserve_runtime._bundle import Manifest, Preprocessing, Schema
+from conceptserve_runtime._common import ConceptError, Inputs, InvalidInputError
+
+CLEAN = "clean"
+
+_BATCH_SIZE = 16
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads any data folder as one model takes it."""
+
+    schema: Schema
+    feature_names: tuple[str, ...]
+    allow_missing: bool
+    encoding: str | None
+
+    @classmethod
+    def of(cls, manifest: Manifest, encoding: str | None = None) -> "Reader":
+        """For a bundle."""
+        return cls(manifest, manifest.feature_names, manifest.allow_missing, encoding)
+
+    def __call__(self, folder: Path) -> LabelledData:
+        return read_data_for(
+            folder,
+            self.schema,
+            self.feature_names,
+            encoding=self.encoding,
+            allow_missing=self.allow_missing,
+        )
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Labelled samples, and what is done to their images."""
+
+    name: str
+    samples: LabelledData
+    read: Reader
+    shift: Shift | None = None
+
+    @classmethod
+    def clean(cls, read: Reader, folder: Path, split: str, limit: int | None) -> "Condition":
+        """One split of a data folder, or a fixed random draw of `limit` samples from it."""
+        return cls(CLEAN, _at_most(read(folder).split(split), limit), read)
+
+    def shifted(self, shift: str | os.PathLike[str], split: str, limit: int | None) -> "Condition":
+        """`shift` is `KIND[:STRENGTH]`, or a data folder."""
+        if isinstance(shift, str) and (
+            shift.partition(":")[0] in KINDS or not Path(shift).exists()
+        ):
+            parsed = Shift.parse(shift)
+            return Condition(str(parsed), self.samples, self.read, parsed)
+        other = self.read(Path(shift))
+        try:
+            # A folder that keeps the training rows too must not be measured on them.
+            rows = other.split(split) if other._has_split_column else other
+        except ConceptError:
+            rows = other
+        return Condition(str(shift), _at_most(rows, limit), self.read)
+
+    def batches(self, preprocessing: Preprocessing | None) -> Iterator[Inputs]:
+        """What the encoder takes. The noise is the same for every model."""
+        batches = self.samples.input_batches(preprocessing, _BATCH_SIZE)
+        return self.shift.apply(batches, seed=0) if self.shift else batches
+
+    @property
+    def batch_count(self) -> int:
+        """How many `batches` yields."""
+        return math.ceil(len(self.samples) / _BATCH_SIZE)
+
+
+def _at_most(samples: LabelledData, limit: int | None) -> LabelledData:
+    if limit is not None and limit < 1:
+        raise InvalidInputError(f"The limit must be 1 or more, not {limit}.", field="limit")
+    if limit is None or limit >= len(samples):
+        return samples
+    return samples.take(np.sort(np.random.default_rng(0).permutation(len(samples))[:limit]))

@@ -1,0 +1,118 @@
+"""From encoded samples and their truth to an evaluation's figures. Reads no file."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptserve_evaluate._answers import Encoded, answerer
+from conceptserve_runtime._bundle import Schema
+from conceptserve_runtime._common import Indices
+from conceptserve_runtime._decision import SHIFTED_ABOVE, Decider, Mode
+from ._bootstrap import Interval, intervals
+from ._classes import (
+    ClassFigures,
+    ReliabilityBin,
+    calibration_error,
+    class_figures,
+    confusion_matrix,
+    reliability,
+)
+from ._curve import CurvePoint, accuracy_curve, corrected_labels, curve_area
+from ._experts import Expert
+from ._leakage import Leakage
+from ._metrics import concept_aucs
+from ._policies import Interviewer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """How well a bundle does on one split. Every rate is in [0, 1]."""
+
+    samples: int
+    #: With nothing corrected.
+    task_accuracy: float
+    #: The mean ROC AUC of the concepts that are both present and absent; None if none is.
+    concept_auc: float | None
+    #: From no concept group corrected to all of them.
+    curve: tuple[CurvePoint, ...]
+    #: The area under `curve`.
+    curve_auc: float
+    #: 95% bootstrap intervals of `task_accuracy`, `concept_auc`, `curve_auc` and `all_corrected`.
+    intervals: dict[str, Interval]
+    #: The label's expected calibration error, with nothing corrected, and the bins behind it.
+    calibration_error: float
+    reliability: tuple[ReliabilityBin, ...]
+    classes: tuple[ClassFigures, ...]
+    #: Rows are the true class and columns the predicted one, in the order of `classes`.
+    confusion: list[list[int]]
+    #: Each concept's ROC AUC.
+    concepts: dict[str, float | None]
+    #: The share of the inputs that the guard flags as shifted; None without a guard.
+    flagged: float | None
+    mode: str
+    expert: str
+    policy: str = "random"
+    shift: str | None = None
+    leakage: Leakage | None = None
+
+
+def labels_along_curve(
+    decider: Decider,
+    schema: Schema,
+    data: Encoded,
+    mode: Mode,
+    expert: Expert,
+    seed: int,
+    policy: str = "random",
+) -> Indices:
+    """[groups + 1, N]: the answer after each step, with the groups in the policy's order."""
+    stated = expert.statements(schema, data.concepts, data.encodings["concept_probs"], seed)
+    turns = Interviewer(decider, schema, policy).turns(data, stated, mode, seed)
+    return corrected_labels(answerer(decider, mode), schema, data.encodings, stated, turns)
+
+
+def measure(
+    decider: Decider,
+    schema: Schema,
+    data: Encoded,
+    mode: Mode,
+    expert: Expert,
+    seed: int,
+    policy: str = "random",
+) -> Evaluation:
+    """Every figure but the leakage."""
+    encodings, labels, concepts = data.encodings, data.labels, data.concepts
+    predicted = labels_along_curve(decider, schema, data, mode, expert, seed, policy)
+    curve, right = accuracy_curve(labels, predicted), (predicted == labels).astype(np.float64)
+    per_sample = {
+        "task_accuracy": right[0],
+        "all_corrected": right[-1],
+        "curve_auc": np.trapezoid(right, dx=1 / len(schema.groups), axis=0),
+    }
+    nothing = np.zeros_like(concepts)
+    confidence = answerer(decider, mode)(encodings, nothing, nothing).max(axis=1)
+    bins = reliability(confidence, predicted[0] == labels)
+    confusion = confusion_matrix(labels, predicted[0], len(schema.classes))
+    aucs = [
+        None if math.isnan(a) else a for a in concept_aucs(concepts, encodings["concept_probs"])
+    ]
+    defined = [auc for auc in aucs if auc is not None]
+    scores = encodings.get("shift_score")
+    return Evaluation(
+        samples=len(labels),
+        task_accuracy=curve[0].accuracy,
+        concept_auc=sum(defined) / len(defined) if defined else None,
+        curve=curve,
+        curve_auc=curve_area(curve),
+        intervals=intervals(per_sample, concepts, encodings["concept_probs"], seed),
+        calibration_error=calibration_error(bins),
+        reliability=bins,
+        classes=class_figures(schema.classes, confusion),
+        confusion=confusion.tolist(),
+        concepts=dict(zip(schema.concepts, aucs, strict=True)),
+        flagged=None if scores is None else float(np.mean(scores > SHIFTED_ABOVE)),
+        mode=mode.value,
+        expert=str(expert),
+        policy=policy.lower(),
+    )

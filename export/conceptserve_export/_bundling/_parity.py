@@ -1,0 +1,106 @@
+"""Compares a bundle with the PyTorch model that it came from."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from conceptserve_evaluate._measures import concept_auc, task_accuracy
+from conceptserve_runtime._bundle import Precision
+from conceptserve_runtime._common import Floats, PreconditionError
+from conceptserve_runtime._onnx import Graphs
+from conceptserve_train._data import Samples
+from conceptserve_train._runs import Network
+
+LOGIT_TOLERANCE = 1e-3
+SCORE_TOLERANCE = 0.01
+
+_BATCH = 64
+_CORRECTED_SHARES = {"no": 0.0, "half of the": 0.5, "all": 1.0}
+
+
+@dataclass(frozen=True)
+class Parity:
+    """How far a bundle is from PyTorch, on validation data."""
+
+    samples: int
+    #: The largest difference in any logit, with or without corrections.
+    logit_difference: float
+    #: By name, each score of (PyTorch, the bundle), in [0, 1].
+    scores: dict[str, tuple[float, float]]
+
+    def __str__(self) -> str:
+        title = f"On {self.samples} validation samples"
+        lines = [f"{title:<48}{'PyTorch':>9}{'bundle':>9}{'change':>9}"]
+        for name, (before, after) in self.scores.items():
+            figures = f"{100 * before:>9.2f}{100 * after:>9.2f}{100 * (after - before):>+9.2f}"
+            lines.append(f"{name:<48}{figures}")
+        return "\n".join([*lines, f"Largest difference in a logit: {self.logit_difference:.2g}"])
+
+
+@torch.no_grad()
+def measure_parity(
+    network: Network,
+    h: torch.Tensor,
+    graphs: Graphs,
+    encodings: Mapping[str, Floats],
+    samples: Samples,
+) -> Parity:
+    """Gives the same corrections to PyTorch, from its features `h`, and to the bundle's head."""
+    masks = _masks(graphs.manifest.membership(), samples.concepts.numpy())
+    truth = samples.concepts.nan_to_num(0)
+    pairs: dict[str, list[tuple[Floats, Floats]]] = defaultdict(list)
+    for start in range(0, len(samples), _BATCH):
+        rows = slice(start, start + _BATCH)
+        p, context = network.family.encode(network.neck(h[rows]))
+        feed = {name: encodings[name][rows] for name in ("concept_probs", "context")}
+        pairs["concepts"].append((p.numpy(), feed["concept_probs"]))
+        for share, mask in masks.items():
+            expected = network.family.head(p, context, torch.from_numpy(mask[rows]), truth[rows])
+            actual = graphs.head({**feed, "mask": mask[rows], "values": truth[rows].numpy()})
+            pairs[share].append((expected["logits"].numpy(), actual["logits"]))
+
+    both = {name: np.concatenate(parts, axis=1) for name, parts in pairs.items()}  # [2, N, ...]
+    if not all(np.isfinite(outputs).all() for outputs in both.values()):
+        raise _refusal("some outputs are not finite numbers")
+    scores = {}
+    for share in masks:
+        before, after = (task_accuracy(samples.labels.numpy(), logits) for logits in both[share])
+        scores[f"task accuracy, {share} concepts corrected"] = (before, after)
+    auc_before, auc_after = (concept_auc(samples.concepts.numpy(), p) for p in both["concepts"])
+    if not np.isnan(auc_before):
+        scores["concept AUC"] = (auc_before, auc_after)
+    difference = max(float(np.abs(np.subtract(*both[share])).max()) for share in masks)
+    return Parity(len(samples), difference, scores)
+
+
+def require_parity(parity: Parity, precision: Precision) -> None:
+    """fp32 must give PyTorch's logits. A lower precision may lose a point of a score, at most."""
+    if precision == "fp32":
+        if parity.logit_difference > LOGIT_TOLERANCE:
+            raise _refusal(
+                f"its logits differ from PyTorch's by {parity.logit_difference:.2g}, "
+                f"and {LOGIT_TOLERANCE:g} is allowed"
+            )
+        return
+    for name, (before, after) in parity.scores.items():
+        if round(before - after, 9) > SCORE_TOLERANCE:
+            raise _refusal(
+                f"{precision} loses {100 * (before - after):.2f} points of {name} "
+                f"({100 * before:.2f} to {100 * after:.2f} on {parity.samples} validation "
+                f"samples), and {100 * SCORE_TOLERANCE:g} is allowed. Export in a higher precision"
+            )
+
+
+def _masks(membership: Floats, concepts: Floats) -> dict[str, Floats]:
+    draws = np.random.default_rng(0).random((len(concepts), len(membership)))
+    return {
+        name: ((draws < share) @ membership * ~np.isnan(concepts)).astype(np.float32)
+        for name, share in _CORRECTED_SHARES.items()
+    }
+
+
+def _refusal(cause: str) -> PreconditionError:
+    return PreconditionError(f"The bundle was not written: {cause}.", reason="PARITY_FAILED")

@@ -1,0 +1,156 @@
+"""The head graph: the family's head, the evidence classifier, and explanations on request."""
+
+import onnx
+import torch
+from onnx import TensorProto, helper
+from torch import Tensor, nn
+
+from conceptserve_export._guard import EvidenceClassifier
+from conceptserve_export._onnx import give_default, to_onnx
+from conceptserve_runtime._onnx import HEAD_INPUTS, PROBABILITIES
+from conceptserve_train._families import Family
+from conceptserve_train._runs import Network
+from ._mixture import mixture_of
+
+
+@torch.no_grad()
+def head_graph(network: Network, evidence: EvidenceClassifier | None) -> onnx.ModelProto:
+    """Runs on the four inputs of the contract; every other input has a default."""
+    mixture = mixture_of(network.family)
+    model, explanation = mixture.head_graphs() if mixture else _traced(network)
+    if evidence:
+        _add_evidence(model, evidence, network.family.n_concepts)
+    _add_probabilities(model.graph)
+    if explanation:
+        _add_on_request(model, explanation)
+    return model
+
+
+def _traced(network: Network) -> tuple[onnx.ModelProto, onnx.ModelProto | None]:
+    """The family's own head, and its explanation if it has an exact one."""
+    family = network.family
+    p, context = (
+        output.clone() for output in family.encode(network.neck(torch.zeros(2, network.width)))
+    )
+    inputs = dict(zip(HEAD_INPUTS, (p, context, p.clone(), p.clone()), strict=True))
+    inputs |= {name: torch.full_like(p, value) for name, value in family.optional_inputs.items()}
+    head = _Head(family)
+    model = to_onnx(head, inputs, list(head.named(*inputs.values())))
+    for name in family.optional_inputs:
+        give_default(model, name, inputs[name][:1])
+    if family.bottleneck_weights() is None:
+        return model, None
+    return model, to_onnx(_Explanation(family, p, context), inputs, _EXPLANATIONS)
+
+
+class _Head(nn.Module):
+    def __init__(self, family: Family) -> None:
+        super().__init__()
+        self.family = family
+
+    def named(
+        self, p: Tensor, context: Tensor, mask: Tensor, values: Tensor, *optional: Tensor
+    ) -> dict[str, Tensor]:
+        of_family = dict(zip(self.family.optional_inputs, optional, strict=True))
+        return self.family.head(p, context, mask, values, **of_family)
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.named(*inputs).values())
+
+
+_EXPLANATIONS = ("contributions", "bypass")
+
+
+class _Explanation(nn.Module):
+    """Splits the logits exactly: a constant, each concept's contribution, and the bypass.
+
+    A contribution is what the concept's value adds, against an undecided 0.5. The bypass is what
+    the input says with every concept undecided, against an input that says nothing.
+    """
+
+    constant: Tensor
+    weights: Tensor
+
+    def __init__(self, family: Family, p: Tensor, context: Tensor) -> None:
+        super().__init__()
+        self.family = family
+        self.register_buffer("constant", self._undecided(p, 0 * context, {})["logits"][:1])
+        weights = family.bottleneck_weights()
+        assert weights is not None
+        by_concept = weights.unflatten(1, (family.n_concepts, -1)).permute(1, 2, 0)  # [K, m, L]
+        self.register_buffer("weights", (by_concept / family.temperature).contiguous())
+
+    def forward(
+        self, p: Tensor, context: Tensor, mask: Tensor, values: Tensor, *optional: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        of_family = dict(zip(self.family.optional_inputs, optional, strict=True))
+        undecided = self._undecided(p, context, of_family)
+        actual = self.family.head(p, context, mask, values, **of_family)
+        moved = actual["bottleneck"] - undecided["bottleneck"]  # [N, K, m]
+        contributions = (moved.transpose(0, 1) @ self.weights).transpose(0, 1)  # [N, K, L]
+        return contributions, undecided["logits"] - self.constant
+
+    def _undecided(
+        self, p: Tensor, context: Tensor, optional: dict[str, Tensor]
+    ) -> dict[str, Tensor]:
+        ones = torch.ones_like(p)
+        return self.family.head(p, context, ones, 0.5 * ones, **optional)
+
+
+def _add_evidence(model: onnx.ModelProto, evidence: EvidenceClassifier, concepts: int) -> None:
+    """Adds the classifier beside the head. It shares `mask` and `values`, and brings `stated`."""
+    inputs = {name: torch.ones(2, concepts) for name in ("mask", "values", "stated")}
+    own = to_onnx(_Evidence(evidence), inputs, ["evidence_logits"]).graph
+    own = onnx.compose.add_prefix_graph(own, "evidence/", rename_inputs=False, rename_outputs=False)
+    graph = model.graph
+    graph.input.append(own.input[-1])
+    graph.output.extend(own.output)
+    graph.initializer.extend(own.initializer)
+    graph.node.extend(own.node)
+    give_default(model, "stated", torch.ones(1, concepts))
+
+
+class _Evidence(nn.Module):
+    def __init__(self, classifier: EvidenceClassifier) -> None:
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, mask: Tensor, values: Tensor, stated: Tensor) -> tuple[Tensor]:
+        return (self.classifier(mask * stated, values),)
+
+
+def _add_probabilities(graph: onnx.GraphProto) -> None:
+    """One node here costs a correction far less than NumPy's five calls."""
+    for logits in [output for output in graph.output if output.name in PROBABILITIES]:
+        graph.node.append(helper.make_node("Softmax", [logits.name], [PROBABILITIES[logits.name]]))
+        graph.output.add(name=PROBABILITIES[logits.name], type=logits.type)
+
+
+def _add_on_request(model: onnx.ModelProto, branch: onnx.ModelProto) -> None:
+    """Adds the outputs of `branch`, empty unless the input `explain` is true.
+
+    ONNX Runtime runs every node of a graph, whichever outputs are asked for, so they go in an If.
+    The branch may read any value of the head.
+    """
+    graph = model.graph
+    graph.output.extend(branch.graph.output)
+    names = [output.name for output in branch.graph.output]
+
+    asked = onnx.compose.add_prefix_graph(branch.graph, "explain/", rename_inputs=False)
+    del asked.input[:]
+
+    empties, outputs = [], []
+    for output in branch.graph.output:
+        shape = [dim.dim_value for dim in output.type.tensor_type.shape.dim]  # The batch is 0.
+        empty = helper.make_tensor("empty", TensorProto.FLOAT, shape, [])
+        empties.append(helper.make_node("Constant", [], [f"no/{output.name}"], value=empty))
+        outputs.append(helper.make_tensor_value_info(f"no/{output.name}", TensorProto.FLOAT, shape))
+    not_asked = helper.make_graph(empties, "not_asked", [], outputs)
+
+    for output in (*graph.output[-len(names) :], *asked.output):
+        output.type.tensor_type.shape.dim[0].dim_param = "explained"
+    graph.input.append(helper.make_tensor_value_info("explain", TensorProto.BOOL, []))
+    give_default(model, "explain", torch.tensor(False))
+    graph.node.append(
+        helper.make_node("If", ["explain"], names, then_branch=asked, else_branch=not_asked)
+    )

@@ -1,0 +1,72 @@
+"""Why the head gave its answer: an exact split of a class's score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptserve_runtime._bundle import Schema
+from conceptserve_runtime._common import Floats
+from conceptserve_runtime._decision import Decider, Mode, Situation
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassExplanation:
+    """A class's logit, less the mean logit, is `baseline + bypass + sum(contributions)`."""
+
+    #: What each concept's value adds, against an undecided 0.5.
+    contributions: dict[str, float]
+    #: How far the corrections moved each contribution; only those that moved.
+    changes: dict[str, float]
+    #: What the input adds without going through any concept's value.
+    bypass: float
+    #: The size of `bypass`, over that plus the sizes of the contributions.
+    bypass_share: float
+    baseline: float
+    #: The class's probability with nothing corrected, in the same mode.
+    uncorrected_probability: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """Explains the head, whose label is not the answer's if the answer is `overruled`."""
+
+    classes: dict[str, ClassExplanation]
+    head_label: str
+    uncorrected_label: str
+
+
+def explain(
+    decider: Decider,
+    schema: Schema,
+    corrected: Situation,
+    uncorrected: Situation,
+    mode: Mode,
+    classes: Sequence[int],
+) -> Explanation:
+    """For one input, with its corrections and without."""
+    now, before = (_centred_parts(decider, each) for each in (corrected, uncorrected))
+    first_answer = decider.answer(uncorrected, mode).class_probs[0]
+    explained = {}
+    for index in classes:
+        contributions, bypass = now["contributions"][:, index], float(now["bypass"][index])
+        moved = (contributions - before["contributions"][:, index]).tolist()
+        explained[schema.classes[index]] = ClassExplanation(
+            contributions=dict(zip(schema.concepts, contributions.tolist(), strict=True)),
+            changes={c: by for c, by in zip(schema.concepts, moved, strict=True) if by},
+            bypass=bypass,
+            bypass_share=abs(bypass) / (abs(bypass) + float(np.abs(contributions).sum()) or 1),
+            baseline=float(now["logits"][index] - contributions.sum()) - bypass,
+            uncorrected_probability=float(first_answer[index]),
+        )
+    return Explanation(
+        classes=explained,
+        head_label=schema.classes[now["logits"].argmax()],
+        uncorrected_label=schema.classes[first_answer.argmax()],
+    )
+
+
+def _centred_parts(decider: Decider, situation: Situation) -> dict[str, Floats]:
+    # What raises every logit alike changes no probability, so it must not read as support.
+    parts = decider.explain(situation, ["logits", "contributions", "bypass"])
+    return {name: part[0] - part[0].mean(axis=-1, keepdims=True) for name, part in parts.items()}

@@ -1,0 +1,15 @@
+"""A bundle on disk: its manifest, schema and checksums. Nothing here loads ONNX Runtime."""
+
+from ._folder import Bundle, check_destination, read_bundle, read_manifest, write_bundle
+from ._manifest import (
+    ENCODER_FILE,
+    HASHED_FILES,
+    HEAD_FILE,
+    MANIFEST_FILE,
+    SELFTEST_FILE,
+    Manifest,
+    Precision,
+    Rule,
+)
+from ._preprocessing import LATEST_EDITION, Preprocessing, SampleRange
+from ._schema import GROUP_SEPARATOR, Group, Schema

@@ -1,0 +1,108 @@
+"""Reads and writes a bundle's folder. Half a bundle is never seen, and a damaged one never read."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from conceptserve_runtime._common import (
+    BundleError,
+    InvalidInputError,
+    describe_invalid,
+    replace_folder,
+)
+from ._manifest import FORMAT_VERSION, HASHED_FILES, MANIFEST_FILE, Manifest
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A manifest, and the bytes of the files whose checksums it holds."""
+
+    manifest: Manifest
+    files: Mapping[str, bytes] = field(repr=False)
+
+    @classmethod
+    def seal(cls, manifest: Manifest, files: Mapping[str, bytes]) -> "Bundle":
+        """Records the files' checksums in a copy of the manifest."""
+        checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+        return cls(Manifest.model_validate(manifest.model_dump() | {"files": checksums}), files)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Reads a bundle's manifest, and none of its graphs."""
+    path = folder / MANIFEST_FILE
+    if not path.is_file():
+        raise BundleError(f"{folder} is not a bundle: {_why_not(folder)}", reason="BUNDLE_MISSING")
+    try:
+        fields = json.loads(_read(path))
+    except (ValueError, RecursionError) as error:
+        raise BundleError(f"{path} is damaged: it is not valid JSON ({error}).") from None
+    version = fields.get("format_version") if isinstance(fields, dict) else None
+    if type(version) is not int or version < 1:
+        raise BundleError(f"{path} is damaged: it has no valid `format_version`.")
+    if version > FORMAT_VERSION:
+        raise BundleError(
+            f"{folder} has bundle format {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade conceptserve.",
+            reason="BUNDLE_TOO_NEW",
+        )
+    try:
+        manifest = Manifest.model_validate(fields)
+    except ValidationError as error:
+        raise BundleError(f"{path} is damaged: {describe_invalid(error)}.") from None
+    if set(manifest.files) != set(HASHED_FILES):
+        raise BundleError(f"{path} is damaged: `files` must list {', '.join(HASHED_FILES)}.")
+    return manifest
+
+
+def read_bundle(folder: Path) -> Bundle:
+    """Reads each file once, so the bytes that are checked are the bytes that run."""
+    manifest = read_manifest(folder)
+    files = {name: _read(folder / name) for name in HASHED_FILES}
+    for name, content in files.items():
+        if hashlib.sha256(content).hexdigest() != manifest.files[name]:
+            raise BundleError(
+                f"{folder / name} is damaged: its SHA-256 differs from the manifest's. "
+                "Copy or export the bundle again."
+            )
+    return Bundle(manifest, files)
+
+
+def check_destination(folder: Path) -> None:
+    """Allows a new folder, an empty one, or an earlier bundle: nothing else is ever replaced."""
+    if not folder.exists():
+        return
+    ours = {MANIFEST_FILE, *HASHED_FILES}
+    if not folder.is_dir() or any(entry.name not in ours for entry in folder.iterdir()):
+        raise InvalidInputError(
+            f"{folder} exists and holds more than a bundle, so it is left alone. "
+            "Choose another place.",
+            reason="OUTPUT_EXISTS",
+        )
+
+
+def write_bundle(bundle: Bundle, folder: Path) -> None:
+    """Writes the bundle beside `folder`, then renames it into place."""
+    check_destination(folder)
+    manifest = bundle.manifest.model_dump_json(indent=2) + "\n"
+    replace_folder(folder, {**bundle.files, MANIFEST_FILE: manifest.encode()})
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise BundleError(f"The bundle's {path} cannot be read: {error.strerror}.") from None
+
+
+def _why_not(folder: Path) -> str:
+    if not folder.exists():
+        return "there is no such folder."
+    if not folder.is_dir():
+        return "it is a file, and a bundle is a folder."
+    if (folder / "weights.safetensors").exists():
+        return "it looks like a training run. `conceptserve export` makes a bundle from it."
+    return f"it has no {MANIFEST_FILE}."

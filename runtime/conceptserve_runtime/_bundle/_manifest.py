@@ -1,0 +1,84 @@
+"""`manifest.json`: everything about a bundle that its graphs do not say."""
+
+import hashlib
+import json
+from functools import cached_property
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from ._preprocessing import Preprocessing
+from ._schema import Schema
+
+FORMAT_VERSION = 2
+MANIFEST_FILE = "manifest.json"
+ENCODER_FILE = "encoder.onnx"
+HEAD_FILE = "head.onnx"
+SELFTEST_FILE = "selftest.npz"
+HASHED_FILES = (ENCODER_FILE, HEAD_FILE, SELFTEST_FILE)
+
+Precision = Literal["fp32", "fp16", "int8"]
+
+
+class Rule(BaseModel):
+    """A conjunction that the model uses for a class, with its record on the training data."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    label: str
+    #: The concepts that it needs present, or absent.
+    literals: dict[str, bool]
+    #: The samples that it holds for, and the share of them that are of the class.
+    support: int
+    precision: float
+
+
+class Manifest(Schema):
+    """A bundle's schema, input, optional graph parts and checksums."""
+
+    format_version: int = FORMAT_VERSION
+    name: str = Field(min_length=1, max_length=200)
+    family: str
+    precision: Precision = "fp32"
+    # Exactly one of the next two is set: the encoder takes an image, or a row of features.
+    preprocessing: Preprocessing | None = None
+    feature_names: tuple[str, ...] = ()
+    # Whether the encoder imputes a feature that is NaN.
+    allow_missing: bool = False
+    # The optional graph inputs and outputs that this bundle has.
+    extras: tuple[str, ...] = ()
+    # For a model that answers through rules.
+    rules: tuple[Rule, ...] = ()
+    # For a model whose concepts each read a few columns of a table: which.
+    concept_columns: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    # In a guarded answer, the corrected head's weight against that of Bayes' rule.
+    guard_head_weight: float = Field(default=0.5, ge=0, le=1)
+    # How likely the model is to be reliable on a flagged input. None in format 1.
+    flagged_reliability: float | None = Field(default=None, gt=0, lt=1)
+    # How far a probability in the self-test may be from the stored one.
+    selftest_tolerance: float = Field(default=1e-3, gt=0, lt=1)
+    files: dict[str, str] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check_input(self) -> Self:
+        if (self.preprocessing is None) == (not self.feature_names):
+            raise ValueError("a model takes either images (`preprocessing`) or `feature_names`")
+        return self
+
+    @property
+    def input_name(self) -> str:
+        """The name of the encoder's input."""
+        return "features" if self.feature_names else "image"
+
+    @property
+    def input_shape(self) -> list[int]:
+        """The shape of one input of the encoder."""
+        size = self.preprocessing
+        return [size.height, size.width, 3] if size else [len(self.feature_names)]
+
+    @cached_property
+    def model_id(self) -> str:
+        """Hashes the head and the schema, so every precision of one run shares its states."""
+        groups = [[group.name, group.concepts, group.exclusive] for group in self.groups]
+        identity = json.dumps([self.files[HEAD_FILE], self.classes, self.concepts, groups])
+        return hashlib.sha256(identity.encode()).hexdigest()[:32]

@@ -1,0 +1,106 @@
+"""What a model talks about: its classes, its concepts, and the groups they are asked about in."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from conceptserve_runtime._common import Floats
+
+GROUP_SEPARATOR = "::"
+
+
+class Group(BaseModel):
+    """Concepts that an expert is asked about together. If exclusive, exactly one is present."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    concepts: tuple[str, ...]
+    exclusive: bool = False
+
+
+class Schema(BaseModel):
+    """Classes and concepts in the graphs' order. Every concept is in exactly one group."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    classes: tuple[str, ...]
+    concepts: tuple[str, ...]
+    groups: tuple[Group, ...]
+
+    @classmethod
+    def from_names(
+        cls, classes: Iterable[str], concepts: Iterable[str], exclusive: Iterable[str] = ()
+    ) -> "Schema":
+        """Groups concepts named `group::member`; `exclusive` names the exclusive groups."""
+        concepts, exclusive = tuple(concepts), set(exclusive)
+        members: dict[str, list[str]] = {}
+        for concept in concepts:
+            members.setdefault(concept.partition(GROUP_SEPARATOR)[0], []).append(concept)
+        if unknown := exclusive - members.keys():
+            raise ValueError(f"no concept belongs to the exclusive group {min(unknown)!r}")
+        groups = tuple(
+            Group(name=name, concepts=tuple(names), exclusive=name in exclusive)
+            for name, names in members.items()
+        )
+        return Schema(classes=tuple(classes), concepts=concepts, groups=groups)
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if len(self.classes) < 2:
+            raise ValueError("a task needs two or more classes")
+        if not self.concepts:
+            raise ValueError("a concept model needs at least one concept")
+        _require_distinct("class", self.classes)
+        _require_distinct("concept", self.concepts)
+        _require_distinct("group", [group.name for group in self.groups])
+        grouped = [concept for group in self.groups for concept in group.concepts]
+        if sorted(grouped) != sorted(self.concepts) or not all(g.concepts for g in self.groups):
+            raise ValueError("every concept must be in exactly one group, and no group empty")
+        return self
+
+    @cached_property
+    def concept_index(self) -> dict[str, int]:
+        """Each concept's column in the graphs."""
+        return {name: index for index, name in enumerate(self.concepts)}
+
+    @cached_property
+    def group_index(self) -> dict[str, int]:
+        """Each group's position in `groups`."""
+        return {group.name: index for index, group in enumerate(self.groups)}
+
+    @cached_property
+    def group_columns(self) -> tuple[tuple[int, ...], ...]:
+        """The concept columns of each group."""
+        return tuple(tuple(self.concept_index[c] for c in group.concepts) for group in self.groups)
+
+    @cached_property
+    def group_of(self) -> tuple[int, ...]:
+        """The group of each concept column."""
+        owners = {c: group for group, columns in enumerate(self.group_columns) for c in columns}
+        return tuple(owners[column] for column in range(len(self.concepts)))
+
+    @cached_property
+    def _exclusive_group_of(self) -> dict[int, int]:
+        """`group_of`, for the columns of exclusive groups."""
+        return {c: group for c, group in enumerate(self.group_of) if self.groups[group].exclusive}
+
+    def _task(self) -> "Schema":
+        """The schema alone, without the fields of a subclass."""
+        return Schema(classes=self.classes, concepts=self.concepts, groups=self.groups)
+
+    def membership(self) -> Floats:
+        """[groups, concepts]: 1 where the concept is in the group."""
+        return np.eye(len(self.groups), dtype=np.float32)[:, list(self.group_of)]
+
+
+def _require_distinct(kind: str, names: Sequence[str]) -> None:
+    for name, count in Counter(names).items():
+        if not name.strip():
+            raise ValueError(f"a {kind} has an empty name")
+        if count > 1:
+            raise ValueError(f"the {kind} {name!r} is named twice")

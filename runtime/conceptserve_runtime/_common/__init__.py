@@ -1,0 +1,19 @@
+"""What every package needs: errors, array types, names, files, cores and progress."""
+
+from ._arrays import Flags, Floats, Indices, Inputs, Pixels, Row, normalised, softmax, stacked
+from ._cpus import usable_cpus
+from ._errors import (
+    BundleError,
+    ConceptError,
+    DeviceError,
+    DeviceFailedError,
+    InvalidInputError,
+    NotFoundError,
+    PreconditionError,
+    describe_invalid,
+    quoted,
+    suggestion,
+)
+from ._files import cache_folder, read_file, replace_file, replace_folder
+from ._progress import ProgressBar, track
+from ._spelling import TRUTH_WORDS, same_name, same_value

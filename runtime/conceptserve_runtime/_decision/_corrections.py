@@ -1,0 +1,218 @@
+"""Turns a person's corrections into the head's `mask` and `values`."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptserve_runtime._bundle import GROUP_SEPARATOR, Group, Schema
+from conceptserve_runtime._common import (
+    TRUTH_WORDS,
+    Floats,
+    InvalidInputError,
+    Row,
+    quoted,
+    same_name,
+    same_value,
+    suggestion,
+)
+
+CorrectionValue = bool | float | str
+Corrections = Mapping[str, CorrectionValue] | Iterable[tuple[str, CorrectionValue]]
+
+CANNOT_JUDGE = "cannot-judge"
+_CANNOT_JUDGE_WORDS = {CANNOT_JUDGE, "cannot judge", "cannot_judge"}
+# Lets three members of a group be given as 0.33 each.
+_SUM_TOLERANCE = 0.0101
+
+
+@dataclass(slots=True)
+class Resolved:
+    """Corrections by column."""
+
+    #: The value of each column that is named, or is in an exclusive group with one that is.
+    settled: dict[int, float]
+    named: tuple[int, ...]
+    # As in `Situation`; None if all ones.
+    stated: Floats | None = None
+    judgeable: Floats | None = None
+
+
+def resolve(schema: Schema, corrections: Corrections, predicted: Row) -> Resolved:
+    """Checks the corrections, and completes each exclusive group that they touch."""
+    pairs = corrections.items() if hasattr(corrections, "items") else corrections
+    concept_index, exclusive_group_of = schema.concept_index, schema._exclusive_group_of
+    stated: dict[int, float] = {}
+    touched: dict[int, int] = {}  # For each exclusive group, the last correction that is in it.
+    unjudged: set[int] = set()
+    for position, (name, given) in enumerate(pairs):
+        if type(given) is bool and name in concept_index:  # Nearly every correction.
+            column, value = concept_index[name], 1.0 if given else 0.0
+        elif isinstance(given, str) and (columns := _not_judged(schema, name, given)):
+            for column in columns:
+                if column in stated or column in unjudged:
+                    raise _duplicate(schema.concepts[column], _field(position))
+            unjudged.update(columns)
+            continue
+        else:
+            column, value = _parse(schema, name, given, _field(position))
+        if column in stated or column in unjudged:
+            raise _duplicate(schema.concepts[column], _field(position))
+        stated[column] = value
+        if column in exclusive_group_of:
+            touched[exclusive_group_of[column]] = position
+    if not touched and not unjudged:
+        return Resolved(stated, tuple(stated))
+
+    settled, size = dict(stated), len(schema.concepts)
+    guessed: list[int] = []
+    for index, position in touched.items():
+        rest = _complete_group(schema, index, stated, predicted, _field(position))
+        settled.update(rest)
+        # One member left, or nothing left to share, follows from what the person said.
+        if len(rest) > 1 and sum(rest.values()) > _SUM_TOLERANCE:
+            guessed += rest
+    return Resolved(
+        settled,
+        tuple(stated),
+        _ones_except(guessed, size) if guessed else None,
+        _ones_except(list(unjudged), size) if unjudged else None,
+    )
+
+
+def mask_and_values(batch: Sequence[Resolved], concepts: int) -> tuple[Floats, Floats]:
+    """The head's two inputs, [N, K] each."""
+    shape = (len(batch), concepts)
+    mask, values = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+    for row, resolved in enumerate(batch):
+        for column, value in resolved.settled.items():
+            mask[row, column], values[row, column] = 1.0, value
+    return mask, values
+
+
+def _field(position: int) -> str:
+    return f"corrections[{position}]"
+
+
+def _ones_except(columns: list[int], size: int) -> Floats:
+    ones = np.ones(size, np.float32)
+    ones[columns] = 0
+    return ones
+
+
+def _not_judged(schema: Schema, name: str, given: str) -> tuple[int, ...]:
+    """The columns of the concept or the whole group, if `given` says "cannot judge"."""
+    if given.strip().casefold() not in _CANNOT_JUDGE_WORDS:
+        return ()
+    name = _known(schema, name)
+    if name in schema.concept_index:
+        return (schema.concept_index[name],)
+    # A group may have a member that is really called so.
+    if name in schema.group_index and name + GROUP_SEPARATOR + given not in schema.concept_index:
+        return schema.group_columns[schema.group_index[name]]
+    return ()
+
+
+def _known(schema: Schema, name: str) -> str:
+    """The concept or group as the model spells it; or `name`, if there is none."""
+    return same_name(name, schema.concept_index) or same_name(name, schema.group_index) or name
+
+
+def _duplicate(concept: str, field: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"{concept!r} is corrected twice. Send one value for it.",
+        reason="DUPLICATE_CORRECTION",
+        field=field,
+        metadata={"concept": concept},
+    )
+
+
+def _parse(schema: Schema, name: str, given: CorrectionValue, field: str) -> tuple[int, float]:
+    name = _known(schema, name)
+    if (column := schema.concept_index.get(name)) is not None:
+        return column, _probability(name, given, field)
+    if (index := schema.group_index.get(name)) is not None:
+        return schema.concept_index[_member(schema.groups[index], given, field)], 1.0
+
+    known = [*schema.concepts, *(group.name for group in schema.groups if group.exclusive)]
+    hint = suggestion(str(name), known, "GetModel lists its concepts.")
+    raise InvalidInputError(
+        f"This model has no concept {quoted(name)}. {hint}",
+        reason="UNKNOWN_CONCEPT",
+        field=field,
+        metadata={"concept": str(name)[:200]},
+    )
+
+
+def _probability(name: str, given: CorrectionValue, field: str) -> float:
+    if isinstance(given, str) and (word := given.strip().casefold()) in TRUTH_WORDS:
+        return TRUTH_WORDS[word]
+    try:
+        value = float(given)
+    except (TypeError, ValueError, OverflowError):
+        value = math.nan
+    if not 0 <= value <= 1:
+        raise InvalidInputError(
+            f"{name!r} cannot be {quoted(given)}. "
+            "Give present, absent, yes, no, cannot-judge, or a probability between 0 and 1.",
+            reason="INVALID_CORRECTION_VALUE",
+            field=field,
+            metadata={"concept": name},
+        )
+    return value
+
+
+def _member(group: Group, given: CorrectionValue, field: str) -> str:
+    """Finds the concept that `{group: member}` names."""
+    if not group.exclusive:
+        raise InvalidInputError(
+            f"Several members of {group.name!r} can be present at once, so correct each by its "
+            f"own name, such as {group.concepts[0]!r}.",
+            reason="GROUP_NOT_EXCLUSIVE",
+            field=field,
+            metadata={"group": group.name},
+        )
+    members = {c.removeprefix(group.name + GROUP_SEPARATOR): c for c in group.concepts}
+    text = f"{given:.15g}" if isinstance(given, float) else str(given).strip()
+    text = text.removeprefix(group.name + GROUP_SEPARATOR)
+    if (member := same_value(text, members)) is not None:
+        return members[member]
+    listed = quoted(list(members), limit=600)
+    raise InvalidInputError(
+        f"{group.name!r} has no member {quoted(given)}. "
+        + suggestion(text, members, f"Its members are {listed}."),
+        reason="UNKNOWN_GROUP_MEMBER",
+        field=field,
+        metadata={"group": group.name},
+    )
+
+
+def _complete_group(
+    schema: Schema, index: int, stated: Mapping[int, float], predicted: Row, field: str
+) -> dict[int, float]:
+    """Shares the probability left over among the unnamed members, as the model ranked them."""
+    columns = schema.group_columns[index]
+    rest = [column for column in columns if column not in stated]
+    total = sum(stated.get(column, 0.0) for column in columns)
+
+    if total > 1 + _SUM_TOLERANCE or (not rest and total < 1 - _SUM_TOLERANCE):
+        name = schema.groups[index].name
+        present = [schema.concepts[column] for column in columns if stated.get(column) == 1]
+        if len(present) > 1:
+            problem = f"both {present[0]!r} and {present[1]!r} are marked present"
+        elif total == 0:
+            problem = "all of its members are marked absent"
+        else:
+            problem = f"the probabilities of its members add up to {total:.3g}, not 1"
+        raise InvalidInputError(
+            f"The group {name!r} is exclusive, so exactly one member is present, but {problem}.",
+            reason="EXCLUSIVE_GROUP_CONFLICT",
+            field=field,
+            metadata={"group": name},
+        )
+
+    # The floor makes members that were all predicted as 0 share equally.
+    weights = [float(predicted[column]) + 1e-30 for column in rest]
+    left_over, weight_sum = max(0.0, 1 - total), sum(weights)
+    return {c: left_over * weight / weight_sum for c, weight in zip(rest, weights, strict=True)}

@@ -1,0 +1,123 @@
+"""The guard: weighs the model against the corrections, so a wrong model cannot outvote them.
+
+Its constants were chosen on validation data, under the shifts of `benchmarks.guard --develop`.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptserve_runtime._bundle import Manifest
+from conceptserve_runtime._common import Floats, normalised
+
+# The shift score is 0 at the 95th percentile of validation inputs, and 1 at the 99.5th.
+SHIFTED_ABOVE = 0.5
+# The model is never taken to be certainly reliable, as the score misses some shifts, or useless.
+MOST_RELIABLE, LEAST_RELIABLE = 0.993, 0.02
+_TINY = 1e-30
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    """The two settings that export chooses on validation data."""
+
+    #: The corrected head's weight, against that of Bayes' rule.
+    head_weight: float
+    #: How likely the model is to be reliable on an input that is flagged, however far.
+    flagged_reliability: float
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "Guard":
+        """A bundle of format 1 has no record of flagged inputs, and goes by its kind of input.
+
+        Flagged pictures were measured to be answered badly, and flagged table rows to be answered
+        well: an extreme value is often the most informative one.
+        """
+        reliability = manifest.flagged_reliability
+        if reliability is None:
+            reliability = MOST_RELIABLE if manifest.feature_names else LEAST_RELIABLE
+        return cls(manifest.guard_head_weight, reliability)
+
+    @np.errstate(all="ignore")  # The caller refuses an answer that is not finite.
+    def weigh(
+        self,
+        before: Floats,
+        after: Floats,
+        evidence: Floats,
+        prior: Floats,
+        shift_score: Floats,
+        surprise: Floats,
+    ) -> tuple[Floats, Floats]:
+        """The guarded class probabilities [N, L], and how far the model was trusted [N].
+
+        `before` and `after` are the head's probabilities without and with the corrections; `prior`
+        and `evidence` are the evidence classifier's. `shift_score` and `surprise` are [N, 1].
+        Leading axes broadcast. With r the reliability and a the head's weight:
+
+            news       = 1 - exp(-4 * surprise)
+            w          = 1 - (1 - r) * news
+            likelihood = evidence / prior
+            trust      = w * B / (w * B + 1 - w), where B = sum(before * likelihood)
+            hedged     = trust * after + (1 - trust) * evidence + 0.001 * news / L
+            hint       = normalise(before ** 0.125 * prior ** 0.875)
+            update     = (w * before + (1 - w) * hint) * likelihood ** 1.25
+            weighed    = normalise(hedged ** a * update ** (1 - a))
+            answer     = kept * after + (1 - kept) * weighed, where kept = r * (1 - news)
+
+        A ranking runs this on hundreds of rows, so it works in place and avoids general powers.
+        """
+        reliability, news = self.reliability(shift_score), _news(surprise)
+        doubt = (1 - reliability) * news + _TINY
+        believed, likelihood = (1 - doubt) * before, evidence / prior
+        foreseen = np.vecdot(believed, likelihood)[..., None]
+        total = foreseen + doubt
+        trust = foreseen / total
+        answer = trust * after
+        answer += doubt / total * evidence  # 1 - trust would lose its digits.
+        answer += news * (0.001 / before.shape[-1]) + _TINY
+        if self.head_weight < 1:
+            # Bayes' rule, with the evidence counted 1.25 times.
+            update = np.sqrt(likelihood)
+            np.sqrt(update, out=update)
+            update *= likelihood
+            update *= believed + doubt * hint(before, prior)
+            update /= answer
+            answer *= _power(update, 1 - self.head_weight)
+        # A reliable model has already counted what it foresaw, and must not count it twice.
+        kept = reliability * (1 - news)
+        answer *= (1 - kept) / np.add.reduce(answer, axis=-1, keepdims=True)
+        answer += kept * after
+        return answer, (kept + (1 - kept) * trust)[..., 0]
+
+    def reliability(self, shift_score: Floats) -> Floats | float:
+        """How likely the model is to be reliable on each input."""
+        least = self.flagged_reliability
+        if shift_score.size == 1:  # The usual request, for which NumPy's calls are the whole cost.
+            falling = 1 / (1 + math.exp(min(4 * shift_score.item() - 5, 50)))
+            return min(max(falling, least), MOST_RELIABLE)
+        reliability: Floats = 1 / (1 + np.exp(np.minimum(4 * shift_score - 5, 50)))
+        return reliability.clip(least, MOST_RELIABLE)
+
+
+def hint(before: Floats, prior: Floats) -> Floats:
+    """What an unreliable model still knows: it ranks the classes better than base rates do."""
+    return normalised(prior * np.sqrt(np.sqrt(np.sqrt((before + 1e-12) / prior))))
+
+
+def _news(surprise: Floats) -> Floats | float:
+    """0 if the corrections are what the model believed; near 1 once one of them is not."""
+    if surprise.size == 1:
+        return -math.expm1(-4 * surprise.item())
+    news: Floats = -np.expm1(-4 * surprise)
+    return news
+
+
+def _power(values: Floats, exponent: float) -> Floats:
+    """In place. On most CPUs NumPy vectorises its logarithm and exponential, and not its power."""
+    if exponent == 0.5 or values.size < 1000:
+        values **= exponent
+        return values
+    np.log(values, out=values)
+    values *= exponent
+    return np.exp(values, out=values)

@@ -1,0 +1,49 @@
+"""A batch of encoded inputs with what a person has said about each, as arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from conceptserve_runtime._common import Flags, Floats, Indices
+
+
+@dataclass(slots=True)
+class Situation:
+    """Every array but the encodings is [N, K]. The last two are None where they say nothing."""
+
+    encodings: Mapping[str, Floats]
+    mask: Floats
+    values: Floats
+    #: 0 where a masked value is only the model's guess at the rest of an exclusive group.
+    stated: Floats | None = None
+    #: 0 where the person cannot judge the concept.
+    judgeable: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.mask)
+
+    @property
+    def said(self) -> Flags:
+        """Where the person gave the value, or it follows from what they gave."""
+        return (self.mask if self.stated is None else self.mask * self.stated) > 0.5
+
+    def take(self, rows: Indices | slice) -> "Situation":
+        """Those rows, which may repeat."""
+        return Situation(
+            {name: values[rows] for name, values in self.encodings.items() if name != "embedding"},
+            self.mask[rows],
+            self.values[rows],
+            None if self.stated is None else self.stated[rows],
+            None if self.judgeable is None else self.judgeable[rows],
+        )
+
+    def told(self, where: Flags, values: Floats | float) -> "Situation":
+        """As it would be if the person also gave these values."""
+        one = np.float32(1)
+        return replace(
+            self,
+            mask=np.where(where, one, self.mask),
+            values=np.where(where, values, self.values).astype(np.float32, copy=False),
+            stated=None if self.stated is None else np.where(where, one, self.stated),
+        )

@@ -1,0 +1,138 @@
+"""Turns named values into the row that a table model's encoder takes."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
+
+import numpy as np
+
+from conceptserve_runtime._bundle import GROUP_SEPARATOR
+from conceptserve_runtime._common import (
+    TRUTH_WORDS,
+    Floats,
+    InvalidInputError,
+    quoted,
+    same_name,
+    same_value,
+    suggestion,
+)
+
+#: None is a missing value.
+FeatureValue = bool | float | str | None
+
+NO_MISSING_VALUES = (
+    "This model needs a finite number or a category for every feature: only a model that "
+    "`conceptserve train` made with imputation takes missing values."
+)
+
+# What stands for a missing value, in lower case. Among categories, NA may well be one of them.
+_MISSING_TEXT = {"", "null"}
+_MISSING_NUMBER = {*_MISSING_TEXT, "na", "n/a", "nan", "#n/a", "<na>"}
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def is_missing_number(given: FeatureValue) -> bool:
+    """Whether this is no value, in a numeric feature."""
+    if isinstance(given, str):
+        return given.strip().casefold() in _MISSING_NUMBER
+    return given is None or (isinstance(given, float | np.floating) and math.isnan(given))
+
+
+def is_missing_text(given: FeatureValue) -> bool:
+    """Whether this is no value, in a feature of categories. pandas leaves a float NaN there."""
+    if isinstance(given, str):
+        return given.strip().casefold() in _MISSING_TEXT
+    return is_missing_number(given)
+
+
+class FeatureReader:
+    """Reads rows for `feature_names`, in which a text column is one-hot as `column::value`.
+
+    With `allow_missing`, a missing value becomes NaN, for the encoder to impute.
+    """
+
+    def __init__(self, feature_names: Sequence[str], *, allow_missing: bool = False) -> None:
+        self._allow_missing = allow_missing
+        self._positions = {name: position for position, name in enumerate(feature_names)}
+        self._categories: dict[str, dict[str, int]] = {}
+        for name, position in self._positions.items():
+            column, separator, value = name.partition(GROUP_SEPARATOR)
+            if separator:
+                self._categories.setdefault(column, {})[value] = position
+        self._names = dict.fromkeys([*self._positions, *self._categories])
+
+    def row(self, features: Mapping[str, FeatureValue]) -> Floats:
+        """Every feature must be named: one that is left out may be a slip, and not a gap."""
+        row = np.zeros(len(self._positions), dtype=np.float32)
+        unnamed = np.ones(len(row), dtype=bool)
+        for spelt, given in features.items():
+            if (name := same_name(spelt, self._names)) is None:
+                hint = suggestion(str(spelt), self._names, "GetModel lists its features.")
+                raise InvalidInputError(
+                    f"This model has no feature {quoted(spelt)}. {hint}",
+                    reason="UNKNOWN_FEATURE",
+                    field="features",
+                )
+            if (position := self._positions.get(name)) is not None:
+                row[position], unnamed[position] = self._number(name, given), False
+            else:
+                positions = list(self._categories[name].values())
+                row[positions], unnamed[positions] = self._one_hot(name, given), False
+        if unnamed.any():
+            advice = " Name each, as null if it has no value." if self._allow_missing else ""
+            raise InvalidInputError(
+                f"These features are missing: {quoted(list(self.names_of(unnamed)), 600)}.{advice}",
+                reason="MISSING_FEATURE",
+                field="features",
+            )
+        return row
+
+    def names_of(self, marked: Iterable[object]) -> tuple[str, ...]:
+        """The features that are marked true; a column of categories once, by its own name."""
+        names = dict.fromkeys(compress(self._positions, marked))
+        for column, values in self._categories.items() if names else ():
+            members = [column + GROUP_SEPARATOR + value for value in values]
+            if all(member in names for member in members):
+                names = dict.fromkeys(column if name in members else name for name in names)
+        return tuple(names)
+
+    def _one_hot(self, column: str, given: FeatureValue) -> list[bool] | float:
+        values = self._categories[column]
+        text = f"{given:.15g}" if isinstance(given, float) else str(given).strip()
+        # A category may really be called "None" or "null", but only text can name it.
+        is_named = isinstance(given, str) or not is_missing_text(given)
+        if is_named and (value := same_value(text, values)) is not None:
+            return [each == value for each in values]
+        if is_missing_text(given):
+            return self._missing(column)
+        raise _invalid(
+            column,
+            f"cannot be {quoted(given)}. The model was trained on {quoted(list(values), 600)}.",
+        )
+
+    def _number(self, name: str, given: FeatureValue) -> float:
+        if given is None or is_missing_number(given):
+            return self._missing(name)
+        if isinstance(given, str) and (word := given.strip().casefold()) in TRUTH_WORDS:
+            return TRUTH_WORDS[word]
+        try:
+            value = float(given)
+        except (TypeError, ValueError, OverflowError):
+            value = math.nan
+        if not abs(value) <= _LARGEST:
+            raise _invalid(name, f"must be a finite number, not {quoted(given)}.")
+        return value
+
+    def _missing(self, name: str) -> float:
+        if not self._allow_missing:
+            raise _invalid(name, f"has no value. {NO_MISSING_VALUES}")
+        return math.nan
+
+
+def _invalid(name: str, problem: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"The feature {name!r} {problem}",
+        reason="INVALID_FEATURE_VALUE",
+        field="features",
+        metadata={"feature": name},
+    )

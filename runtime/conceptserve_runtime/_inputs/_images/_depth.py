@@ -1,0 +1,74 @@
+"""Scales deep samples to 8 bits. Casting would clip, and leave most pictures white or black."""
+
+import numpy as np
+from PIL import Image
+
+from conceptserve_runtime._common import Pixels
+from ._ranges import Depth, Ends, Samples, Scale, extremes
+from ._refusals import undecodable
+
+# Cameras store this many bits in a 16-bit sample, and seldom say so.
+_SENSOR_BITS = (8, 10, 12, 14, 16)
+
+
+def from_samples(
+    samples: Samples,
+    scale: Scale,
+    depth: Depth | None = None,
+    *,
+    premultiplied: bool = False,
+    no_data: Samples | None = None,
+) -> Image.Image:
+    """[H, W], or [H, W, C] with grey or RGB and perhaps alpha, in any type of number.
+
+    Where `no_data` is true, a colour's sample has no part in the range, and becomes its lowest.
+    """
+    samples = samples.reshape(*samples.shape[:2], -1)
+    has_alpha = samples.shape[2] in (2, 4)
+    colours = samples[..., :-1] if has_alpha else samples
+    pixels = colours
+    if samples.dtype != np.uint8:
+        pixels = _scaled(colours, scale, depth or Depth.of(colours), no_data)
+    if has_alpha:
+        alpha = samples[..., -1:]
+        pixels = np.concatenate([pixels, to_bytes(alpha, 0, _opaque(alpha))], axis=2)
+    mode = ("L", "LA", "RGB", "RGBA")[samples.shape[2] - 1]
+    size = (samples.shape[1], samples.shape[0])
+    return Image.frombytes(
+        mode.replace("A", "a") if premultiplied else mode, size, pixels.tobytes()
+    )
+
+
+def to_bytes(samples: Samples, low: float, high: float) -> Pixels:
+    """`low` becomes 0 and `high` 255; what lies beyond them is clipped."""
+    scaled: Samples = samples.astype(np.float64 if samples.dtype.itemsize > 2 else np.float32)
+    scaled -= low
+    scaled /= high - low or 1
+    scaled *= 255
+    pixels: Pixels = scaled.clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
+    return pixels
+
+
+def _scaled(colours: Samples, scale: Scale, depth: Depth, no_data: Samples | None) -> Pixels:
+    content = colours if no_data is None else colours[~no_data]
+    if not content.size:
+        raise undecodable("none of its pixels has data")
+    own = _own_ends(content)  # Even if it goes unused: it refuses what is not finite.
+    low, high = scale.fixed_ends(content, depth) or own
+    return to_bytes(colours if no_data is None else np.where(no_data, low, colours), low, high)
+
+
+def _own_ends(samples: Samples) -> Ends:
+    low, high = extremes(samples)
+    if samples.dtype.kind == "u" and samples.dtype.itemsize == 2:
+        return 0, _full_scale(high)
+    return low, high
+
+
+def _opaque(alpha: Samples) -> float:
+    high = extremes(alpha)[1]
+    return 1 if alpha.dtype.kind == "f" and high <= 1 else _full_scale(high)
+
+
+def _full_scale(highest: float) -> float:
+    return next((2**bits - 1 for bits in _SENSOR_BITS if highest < 2**bits), highest)

@@ -1,0 +1,102 @@
+"""Knows a file's format by its content."""
+
+import re
+import struct
+from typing import Literal
+
+from conceptserve_runtime._common import InvalidInputError
+from ._refusals import refusal, undecodable, unsupported
+
+Format = Literal["DICOM", "JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "HEIC"]
+
+_SIGNATURES: dict[Format, re.Pattern[bytes]] = {
+    "JPEG": re.compile(rb"\xff\xd8\xff"),
+    "PNG": re.compile(rb"\x89PNG\r\n\x1a\n"),
+    "TIFF": re.compile(rb"II[*+]\0|MM\0[*+]"),
+    "GIF": re.compile(rb"GIF8[79]a"),
+    "WEBP": re.compile(rb"(?s)RIFF....WEBP"),
+    "BMP": re.compile(rb"(?s)BM.{13}\0\0\0"),
+    # With no preamble, a data set starts at an early element of group 0, 2 or 8.
+    "DICOM": re.compile(
+        rb"(?s)[\x02\x08]\0.\0(?:[A-Z]{2}|..\0\0)|\0[\x02\x08]\0.[A-Z]{2}|\0{4}\x04\0{3}"
+    ),
+}
+_BRANDS: dict[Format, tuple[bytes, ...]] = {
+    "AVIF": (b"avif", b"avis"),
+    "HEIC": (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"),
+}
+# Formats that people send, and that are not read.
+_OTHER_SIGNATURES = {
+    "JPEG 2000": re.compile(rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51"),
+    "JPEG XL": re.compile(rb"\0\0\0\x0cJXL |\xff\x0a"),
+    "JPEG XR": re.compile(rb"II\xbc"),
+    "Netpbm": re.compile(rb"P[1-7Ff]\s"),
+    "OpenEXR": re.compile(rb"v/1\x01"),
+    "Photoshop": re.compile(rb"8BPS"),
+    "PDF": re.compile(rb"%PDF-"),
+    "SVG": re.compile(rb"(?:<\?xml[^>]{,200}>\s{,20})?<(?:!DOCTYPE )?svg"),
+    "NIfTI": re.compile(rb"(?s).{344}n\+1\0"),
+    "video or camera raw": re.compile(rb"(?s)....ftyp|RIFF....AVI "),
+}
+_READ = "Send JPEG, PNG, TIFF, BMP, GIF, WebP, AVIF, HEIC or DICOM"
+_MOST_PNG_CHUNKS = 20_000
+#: Enough of a file's start to know its format.
+SIGNATURE_BYTES = 256
+
+
+def recognise(content: bytes) -> Format:
+    """Raises if it is none that is read."""
+    if not content:
+        raise refusal("The image is empty: it has 0 bytes.", "IMAGE_EMPTY")
+    # First, as the preamble before it may make the file a TIFF too.
+    if content[128:132] == b"DICM" or content.startswith(b"DICM"):
+        return "DICOM"
+    if content[4:8] == b"ftyp":
+        box = content[8 : min(int.from_bytes(content[:4]), SIGNATURE_BYTES)]
+        for kind, brands in _BRANDS.items():
+            if any(box[at : at + 4] in brands for at in range(0, len(box), 4)):
+                return kind
+    for kind, signature in _SIGNATURES.items():
+        if signature.match(content):
+            return kind
+    for name, signature in _OTHER_SIGNATURES.items():
+        if signature.match(content):
+            raise unsupported(f"{name} files are not read. {_READ}")
+    raise undecodable(f"it is no picture, or its format is unsupported. {_READ}")
+
+
+def is_everyday(kind: Format, content: bytes, most_chunks: int = _MOST_PNG_CHUNKS) -> bool:
+    """A JPEG, or a still PNG of 8 bits at most: those are decoded in the caller's process."""
+    if kind != "PNG" or is_deep_png(content):
+        return kind == "JPEG"
+    position = 8
+    for _ in range(most_chunks):
+        if position + 8 > len(content):
+            return True
+        length, name = struct.unpack_from(">I4s", content, position)
+        if name in (b"IEND", b"acTL"):
+            return bool(name == b"IEND")
+        position += length + 12
+    return False
+
+
+def is_plainly_everyday(content: bytes) -> bool:
+    """`is_everyday`, as far as a glance at the file shows."""
+    try:
+        return is_everyday(recognise(content), content, most_chunks=100)
+    except InvalidInputError:
+        return False
+
+
+def may_be_deep(start: bytes) -> bool:
+    """Whether a file that starts so can have samples of more than 8 bits to scale."""
+    try:
+        kind = recognise(start)
+    except InvalidInputError:
+        return False
+    return kind in ("DICOM", "TIFF") or (kind == "PNG" and is_deep_png(start))
+
+
+def is_deep_png(content: bytes) -> bool:
+    """Whether a PNG has 16 bits a sample."""
+    return content[24:25] == b"\x10"

@@ -1,0 +1,7 @@
+"""Runs a bundle's graphs with ONNX Runtime: sessions, devices, binding and the self-test."""
+
+from ._gpu_options import GpuOptions, Tuning
+from ._graphs import HEAD_INPUTS, HEAD_OUTPUTS, PROBABILITIES, Graphs
+from ._placement import place
+from ._selftest import record_selftest
+from ._sessions import Device, Session, cpu_session, cuda_session

@@ -1,0 +1,92 @@
+"""Runs a bundle's two graphs on whole arrays."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from conceptserve_runtime._bundle import ENCODER_FILE, HEAD_FILE, Bundle
+from conceptserve_runtime._common import BundleError, DeviceError, Floats, Inputs, usable_cpus
+from ._bound_encoder import BoundEncoder
+from ._cuda_driver import Gpu
+from ._gpu_options import GpuOptions, Tuning
+from ._sessions import Device, Session, cpu_session, cuda_session, tensorrt_session
+
+HEAD_INPUTS = ("concept_probs", "context", "mask", "values")
+HEAD_OUTPUTS = ("logits", "concepts")
+#: The optional outputs that are the softmax of another, by that other's name.
+PROBABILITIES = {"logits": "class_probs", "evidence_logits": "evidence_probs"}
+
+# A CUDA graph belongs to the thread that captured it, and a run on another thread spoils a
+# capture. So where graphs are asked for, all of a process's encoders run here.
+_CUDA_GRAPH_THREAD = ThreadPoolExecutor(1, "cuda-graphs")
+
+
+class Graphs:
+    """The encoder, on `gpu` or else the CPU, and the head, which is too small for a GPU."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        threads: int | None = None,
+        gpu: GpuOptions | None = None,
+        tuning: Tuning | None = None,
+    ) -> None:
+        self.manifest = bundle.manifest
+        self.device: Device = "cuda" if gpu else "cpu"
+        self.tuning = tuning
+        self._head = _on_cpu(HEAD_FILE, bundle, 1)
+        threads = threads or usable_cpus()
+        if gpu:
+            self._encoder = _on_gpu(bundle, threads, gpu, tuning)
+        else:
+            self._encoder = _on_cpu(ENCODER_FILE, bundle, threads)
+        self._bound = gpu and _warmed_up(self._encoder, gpu, tuning)
+        self._encoder_outputs = [output.name for output in self._encoder.get_outputs()]
+        self.input_shape: list[int] = self._encoder.get_inputs()[0].shape[1:]
+        #: On a GPU, the sizes that a batch is padded to. Each has kernels of its own.
+        self.batch_sizes = self._bound.sizes if self._bound else []
+
+    def encode(self, inputs: Inputs) -> dict[str, Floats]:
+        """Every output of the encoder, by name."""
+        if self._bound:
+            return self._bound(inputs)
+        feed = {self.manifest.input_name: np.ascontiguousarray(inputs)}
+        return dict(zip(self._encoder_outputs, self._encoder.run(None, feed), strict=True))
+
+    def head(
+        self, feed: Mapping[str, np.ndarray], outputs: Sequence[str] = HEAD_OUTPUTS
+    ) -> dict[str, Floats]:
+        """The named outputs of the head."""
+        return dict(zip(outputs, self._head.run(outputs, feed), strict=True))
+
+
+def _on_cpu(name: str, bundle: Bundle, threads: int) -> Session:
+    try:
+        return cpu_session(bundle.files[name], threads)
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        raise BundleError(f"ONNX Runtime cannot load the bundle's {name}: {error}") from error
+
+
+def _on_gpu(bundle: Bundle, threads: int, gpu: GpuOptions, tuning: Tuning | None) -> Session:
+    if tuning is Tuning.TENSORRT:
+        return tensorrt_session(bundle.files[ENCODER_FILE], threads, gpu, bundle.manifest)
+    return cuda_session(bundle.files[ENCODER_FILE], threads, gpu, tuning)
+
+
+def _warmed_up(session: Session, gpu: GpuOptions, tuning: Tuning | None) -> BoundEncoder:
+    try:
+        return BoundEncoder(
+            session,
+            gpu.max_batch_size,
+            "cuda",
+            gpu.index,
+            Gpu(gpu.index).pin,
+            captured=tuning is Tuning.CUDA_GRAPHS,
+            thread=_CUDA_GRAPH_THREAD if Tuning.CUDA_GRAPHS in gpu.tunings else None,
+        )
+    except Exception as error:
+        raise DeviceError(
+            f"CUDA cannot be used: warming up batches of up to {gpu.max_batch_size} failed. If "
+            f"memory ran out, allow more or lower the batch size. {error}"
+        ) from error

@@ -1,0 +1,30 @@
+"""What the machine has for workers to share."""
+
+import ctypes
+import sys
+
+from conceptserve_runtime._common import usable_cpus
+
+
+def automatic_workers(device: str) -> int:
+    """One for each GPU that would be used, or else for each core."""
+    if sys.platform != "linux":
+        return 1
+    return (device != "cpu" and count_gpus()) or min(usable_cpus(), 256)
+
+
+def count_gpus() -> int:
+    """The GPUs that NVIDIA's driver shows to this process."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0
+    count = ctypes.c_int()
+    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    return 0 if failed else count.value
+
+
+def return_free_memory() -> None:
+    """Has glibc give back what an unloaded model freed, which it would otherwise keep."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -1,0 +1,167 @@
+"""Every setting of the server, from flags, the environment or a file."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from conceptserve_runtime._common import InvalidInputError, describe_invalid, suggestion
+from ._hardware import automatic_workers
+
+# Kubernetes sets CONCEPTSERVE_PORT and the like for a service of that name, so not that prefix.
+ENV_PREFIX = "CONCEPTSERVE_SERVE_"
+SAVE_AS_UTF8 = "Save it as UTF-8; Windows PowerShell writes UTF-16 unless given `-Encoding utf8`"
+
+
+class Settings(BaseSettings):
+    """How to serve. What is not given is read from `CONCEPTSERVE_SERVE_<NAME>`, if that is set."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=ENV_PREFIX, extra="forbid", frozen=True, hide_input_in_errors=True
+    )
+
+    #: The address that gRPC and /metrics listen on.
+    host: str = Field(default="127.0.0.1", min_length=1)
+    #: For both ports, 0 picks a free one, which the log then gives.
+    port: int = Field(default=50051, ge=0, le=65535)
+    metrics_port: int = Field(default=9464, ge=0, le=65535)
+    #: Where encoders run. "auto" takes CUDA if it works; "cuda" stops if it does not.
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    #: Processes that share the port and the cores. Each loads every model.
+    #: "auto" is one for each GPU, or else for each core.
+    workers: int = Field(default=1, ge=1, le=256)
+    #: The most GPU memory that one model's encoder may take in one worker.
+    gpu_memory_limit_mb: int | None = Field(default=None, ge=1)
+    #: On a GPU, replays each batch size as a CUDA graph, if that passes the self-test.
+    cuda_graphs: bool = False
+    #: On a GPU, runs the encoder with TensorRT, if that passes the self-test.
+    tensorrt: bool = False
+    #: The folder for TensorRT's engines, which are slow to build. Unset: in the user's cache.
+    tensorrt_cache: Path | None = None
+    #: Threads in one encoder run. 1, with a run on each core, gives the most answers a second;
+    #: more make a lone request quicker.
+    encoder_threads: int = Field(default=1, ge=1, le=256)
+    #: The most inputs in one encoder run. Unset: 8 on a CPU, where a larger batch only adds
+    #: latency, and 32 on a GPU.
+    max_batch_size: int | None = Field(default=None, ge=1)
+    #: The largest request: one file, or a whole batch.
+    max_request_bytes: int = Field(default=64 << 20, ge=1, le=1 << 30)
+    #: The largest picture, judged from its header.
+    max_pixels: int = Field(default=100_000_000, ge=1)
+    #: The most corrections in one request.
+    max_corrections: int = Field(default=10_000, ge=1)
+    #: The most inputs in one BatchPredict.
+    max_batch_items: int = Field(default=256, ge=1)
+    #: The most messages of one Review stream that are worked on at once; the rest wait unread.
+    max_stream_in_flight: int = Field(default=64, ge=1)
+    #: A reply whose label is less probable than this is flagged `low_confidence`.
+    min_confidence: float = Field(default=0, ge=0, le=1)
+    #: A SQLite file for confirmed corrections, made if it is missing. Unset: nothing is kept.
+    memory: Path | None = None
+    #: How close, as a cosine, an input must be to a remembered one for it to be suggested.
+    memory_similarity: float = Field(default=0.8, ge=-1, le=1)
+    #: How long the calls in flight get to finish after SIGTERM.
+    drain_seconds: float = Field(default=20, ge=0, le=3600)
+    #: Signs states, so that a caller cannot make or alter one. Give all replicas the same key.
+    state_key: SecretStr | None = Field(default=None, min_length=16)
+    #: In place of `state_key`: a file of keys, one a line. The first signs, and all verify.
+    state_keys_file: Path | None = None
+
+    #: The inputs that one worker holds, waiting or running. More are refused at once.
+    max_queued_requests: int = Field(default=256, ge=1)
+    #: The same for corrections and all other calls, which have a queue of their own.
+    max_queued_other_requests: int = Field(default=4096, ge=1)
+    #: The bytes of the requests in each of those two queues.
+    max_queued_bytes: int = Field(default=256 << 20, ge=1)
+
+    #: How often the folder of models and the files of keys are looked at.
+    poll_seconds: float = Field(default=2, gt=0, le=3600)
+    #: How many of a model's newest working versions are served.
+    max_versions: int = Field(default=3, ge=1)
+    #: How long a version that is no longer served still answers for its states.
+    retire_seconds: float = Field(default=900, ge=0)
+
+    #: PEM files: the server's certificate chain and its private key.
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    #: A PEM file of authorities. Callers then need a certificate from one of them.
+    tls_client_ca: Path | None = None
+    #: A file with a line "NAME KEY" for each caller.
+    api_keys_file: Path | None = None
+    #: The requests a second that one caller may send to one worker.
+    rate_limit: float | None = Field(default=None, gt=0)
+    #: Lets `host` reach beyond loopback with neither API keys nor client certificates.
+    allow_unauthenticated: bool = False
+
+    #: A file that gets a record of every answer, before the answer is sent.
+    audit_log: Path | None = None
+    #: Seals the records, so that only who has this key can rewrite the log unnoticed.
+    audit_key: SecretStr | None = Field(default=None, min_length=16)
+
+    log_format: Literal["text", "json"] = "text"
+    #: Logs a line for every call.
+    log_requests: bool = False
+    #: Where to send traces, as OTLP over HTTP: "http://localhost:4318/v1/traces".
+    traces_endpoint: str | None = Field(default=None, pattern="^https?://")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _count_workers(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if given.get("workers") == "auto":
+            return given | {"workers": automatic_workers(given.get("device", "auto"))}
+        return given
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise ValueError("`tls_cert` and `tls_key` go together")
+        if self.tls_client_ca and not self.tls_cert:
+            raise ValueError("`tls_client_ca` needs `tls_cert` and `tls_key`")
+        if self.state_key and self.state_keys_file:
+            raise ValueError("give `state_key` or `state_keys_file`, not both")
+        if self.rate_limit and not self.authenticates:
+            raise ValueError("`rate_limit` needs `api_keys_file` or `tls_client_ca`")
+        return self
+
+    @property
+    def authenticates(self) -> bool:
+        """Whether a caller has to prove who it is."""
+        return bool(self.api_keys_file or self.tls_client_ca)
+
+
+def read_settings(config: Path | None = None, /, **flags: Any) -> Settings:
+    """A TOML file's settings, overridden by the environment's, then by the flags that are set."""
+    variables = {name.upper() for name in os.environ if name.upper().startswith(ENV_PREFIX)}
+    _require_known(variables, [ENV_PREFIX + name.upper() for name in Settings.model_fields])
+    filed = _read_config(config) if config else {}
+    _require_known({*filed, *flags}, list(Settings.model_fields))
+    given = {n: value for n, value in filed.items() if ENV_PREFIX + n.upper() not in variables}
+    given |= {name: value for name, value in flags.items() if value is not None}
+    try:
+        return Settings(**given)
+    except ValidationError as error:
+        raise _invalid(f"{describe_invalid(error)}.") from None
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise _invalid(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise _invalid(f"{path} is not UTF-8 text. {SAVE_AS_UTF8}.") from None
+    except ValueError as error:
+        raise _invalid(f"{path} is not valid TOML: {error}.") from None
+
+
+def _require_known(names: set[str], known: list[str]) -> None:
+    if unknown := names.difference(known):
+        name = min(unknown)
+        raise _invalid(f"{name} is not a setting. {suggestion(name, known)}".rstrip())
+
+
+def _invalid(message: str) -> InvalidInputError:
+    return InvalidInputError(message, reason="INVALID_SETTING")

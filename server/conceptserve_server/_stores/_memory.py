@@ -1,0 +1,175 @@
+"""Confirmed corrections, kept in SQLite and found again by an input's embedding.
+
+After Steinmann et al., "Learning to Intervene on Concept Bottlenecks" (CB2M). The file's format is
+version 1, in `PRAGMA user_version`; embeddings are little-endian float32 of unit length.
+"""
+
+import json
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from conceptserve_runtime._common import Floats, Indices, NotFoundError, PreconditionError
+from conceptserve_runtime._decision import CorrectionValue, Encoded
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"CSME")
+_MOST_RECALLED = 3
+_FIELDS = "id, model, model_id, input_digest, corrections, created"
+# AUTOINCREMENT never reuses an id, so a process finds what is new to it by id alone.
+_TABLE = """CREATE TABLE entries (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    model TEXT NOT NULL,
+    model_id TEXT NOT NULL,
+    input_digest TEXT NOT NULL,
+    corrections TEXT NOT NULL,
+    created REAL NOT NULL,
+    embedding BLOB NOT NULL,
+    UNIQUE (model_id, input_digest)
+)"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a person confirmed for one input."""
+
+    id: int
+    model: str
+    model_id: str
+    input_digest: str
+    corrections: dict[str, CorrectionValue]
+    #: In seconds since 1970.
+    created: float
+    #: When recalled: the cosine between its embedding and the new input's.
+    similarity: float | None = None
+
+
+class Memory:
+    """One file, for any number of models. Threads and processes can share it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        # By model id: entries' ids, ascending, and their embeddings.
+        self._indexes: dict[str, tuple[Indices, Floats]] = {}
+        with self._guarded():
+            path.touch(mode=0o600)  # Embeddings are as sensitive as the inputs.
+            self._db = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
+            try:
+                self._prepare()
+            except BaseException:
+                self._db.close()
+                raise
+
+    def remember(self, encoded: Encoded, corrections: Mapping[str, CorrectionValue]) -> Entry:
+        """On disk when this returns. Replaces what the model had for the same input."""
+        row = (encoded.model_name, encoded.model_id, encoded.input_digest)
+        stored = (*row, json.dumps(corrections), time.time())
+        embedding = _embedding(encoded).astype("<f4").tobytes()
+        with self._guarded():
+            insert = "INSERT OR REPLACE INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+            return _entry((self._db.execute(insert, (*stored, embedding)).lastrowid, *stored))
+
+    def recall(self, encoded: Encoded, least_similarity: float) -> list[Entry]:
+        """The same model's entries for the closest inputs, the closest first."""
+        embedding, recalled = _embedding(encoded), []
+        with self._guarded():
+            ids, embeddings = self._index(encoded.model_id, len(embedding))
+            similarities = np.einsum("ne,e->n", embeddings, embedding)
+            close, gone = np.flatnonzero(similarities >= least_similarity - 1e-5), []
+            for at in close[np.argsort(-similarities[close], kind="stable")]:
+                select = f"SELECT {_FIELDS} FROM entries WHERE id = ?"
+                if rows := self._db.execute(select, (int(ids[at]),)).fetchall():
+                    recalled.append(replace(_entry(rows[0]), similarity=float(similarities[at])))
+                    if len(recalled) == _MOST_RECALLED:
+                        break
+                else:  # Deleted or replaced since, perhaps by another process.
+                    gone.append(at)
+            if gone:
+                self._indexes[encoded.model_id] = (
+                    np.delete(ids, gone),
+                    np.delete(embeddings, gone, 0),
+                )
+        return recalled
+
+    def entries(self, model: str, after_id: int, count: int) -> list[Entry]:
+        """Oldest first. With no `model`, those of every model, served or not."""
+        select = (
+            f"SELECT {_FIELDS} FROM entries WHERE id > ? AND ? IN ('', model) ORDER BY id LIMIT ?"
+        )
+        with self._guarded():
+            return list(map(_entry, self._db.execute(select, (after_id, model, count))))
+
+    def forget(self, entry_id: int) -> None:
+        """Deletes an entry, and overwrites it in the file."""
+        with self._guarded():
+            deleted = self._db.execute("DELETE FROM entries WHERE id = ?", (entry_id,)).rowcount
+        if not deleted:
+            raise NotFoundError(
+                f"The memory has no entry {entry_id}.", reason="MEMORY_ENTRY_NOT_FOUND", field="id"
+            )
+
+    def close(self) -> None:
+        """Waits for the operation in progress."""
+        with self._lock:
+            self._db.close()
+
+    def _prepare(self) -> None:
+        db = self._db
+        db.execute("PRAGMA synchronous = EXTRA")
+        db.execute("PRAGMA secure_delete = ON")
+        db.execute("BEGIN IMMEDIATE")  # Several workers may start on a new file at once.
+        if not db.execute("SELECT 1 FROM sqlite_master").fetchall():
+            db.execute(_TABLE)
+            db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        if db.execute("PRAGMA application_id").fetchall() != [(_APPLICATION_ID,)]:
+            raise sqlite3.DatabaseError("it is another program's database")
+        if db.execute("PRAGMA user_version").fetchall() != [(FORMAT_VERSION,)]:
+            raise sqlite3.DatabaseError("a newer release wrote it")
+        db.execute("COMMIT")
+
+    def _index(self, model_id: str, width: int) -> tuple[Indices, Floats]:
+        empty = np.empty(0, np.int64), np.empty((0, width), np.float32)
+        ids, embeddings = self._indexes.get(model_id, empty)
+        # The plus keeps SQLite on the ids' index, so that this reads only the new rows.
+        select = "SELECT id, embedding FROM entries WHERE id > ? AND +model_id = ? ORDER BY id"
+        if rows := self._db.execute(select, (int(ids.max(initial=0)), model_id)).fetchall():
+            ids = np.append(ids, [row[0] for row in rows])
+            added = np.frombuffer(b"".join(row[1] for row in rows), "<f4").reshape(len(rows), width)
+            embeddings = np.concatenate([embeddings, added])
+        self._indexes[model_id] = ids, embeddings
+        return ids, embeddings
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except (sqlite3.Error, OSError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise PreconditionError(
+                f"The memory {self._path} cannot be used: {cause}.", reason="MEMORY_UNUSABLE"
+            ) from None
+
+
+def _entry(row: tuple[Any, ...]) -> Entry:
+    entry_id, model, model_id, input_digest, corrections, created = row
+    return Entry(entry_id, model, model_id, input_digest, json.loads(corrections), created)
+
+
+def _embedding(encoded: Encoded) -> Floats:
+    if "embedding" not in encoded.outputs:
+        raise PreconditionError(
+            f"The model {encoded.model_name!r} gives no embedding, so it can have no memory. "
+            "Import it with --data to add one.",
+            reason="EMBEDDING_MISSING",
+        )
+    return np.asarray(encoded.outputs["embedding"])

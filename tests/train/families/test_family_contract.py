@@ -1,0 +1,96 @@
+"""What every family must do, from training to answering through a bundle."""
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from conceptserve_dataio import read_data
+from conceptserve_evaluate import evaluate
+from conceptserve_export import export
+from conceptserve_runtime import ConceptModel
+from conceptserve_runtime._decision._engine import Engine
+from conceptserve_train import TrainConfig, load_run, train
+from tests.support.families import VARIANTS
+from tests.support.training import FEATURES
+
+ROW = {"x0": 110_000, "x1": 0, "x2": 1, "x3": 0, "x4": 0}
+
+
+@pytest.fixture(scope="module", params=VARIANTS)
+def run(request, table_data, tmp_path_factory):
+    family, options = VARIANTS[request.param]
+    settings = {"hidden_layers": (32,), "epochs": 8, "batch_size": 64, "learning_rate": 0.02}
+    config = TrainConfig(family=family, options=options, features=FEATURES, **settings)
+    return train(table_data, tmp_path_factory.mktemp("run"), config)
+
+
+@pytest.fixture(scope="module")
+def bundle(run, tmp_path_factory):
+    # From disk, and export refuses a bundle whose logits are not PyTorch's.
+    return export(run.path, tmp_path_factory.mktemp("bundle") / "model").path
+
+
+@pytest.fixture(scope="module")
+def feed(bundle, table_data):
+    rows = read_data(table_data, features=FEATURES).features[:7]
+    encoded, random = Engine(bundle).graphs.encode(rows), np.random.default_rng(0)
+    mask, values = random.random((2, 7, 5), np.float32)
+    return {name: encoded[name] for name in ("concept_probs", "context")} | {
+        "mask": mask.round(),
+        "values": values,
+    }
+
+
+def test_it_learns_the_task_and_its_concepts_and_corrections_do_no_harm(bundle, table_data):
+    result = evaluate(bundle, table_data, mode="as-trained")
+    assert result.task_accuracy > 0.88
+    assert result.concept_auc > 0.95
+    assert result.curve[-1].accuracy >= result.task_accuracy
+
+
+def test_the_stored_run_is_the_trained_one(run):
+    inputs = torch.tensor([list(map(float, ROW.values()))])
+    torch.testing.assert_close(load_run(run.path)._network(inputs), run._network(inputs))
+
+
+def test_a_row_has_the_same_answer_alone_in_a_batch_and_again(bundle, feed):
+    graphs = Engine(bundle).graphs
+    together = graphs.head(feed)
+    alone = graphs.head({name: values[3:4] for name, values in feed.items()})
+
+    np.testing.assert_array_equal(graphs.head(feed)["logits"], together["logits"])
+    np.testing.assert_allclose(alone["logits"][0], together["logits"][3], atol=1e-4)
+    for graph in ("encoder.onnx", "head.onnx"):
+        onnx.checker.check_model(bundle / graph)
+
+
+def test_values_count_only_under_the_mask(bundle, feed):
+    graphs, corrected = Engine(bundle).graphs, feed["mask"] == 1
+    outputs = graphs.head(feed)
+    other = graphs.head(feed | {"values": np.where(corrected, feed["values"], 1 - feed["values"])})
+
+    np.testing.assert_array_equal(other["logits"], outputs["logits"])
+    np.testing.assert_allclose(outputs["concepts"][corrected], feed["values"][corrected], atol=1e-6)
+
+
+def test_no_correction_gives_the_prediction_and_the_deciding_one_changes_it(bundle):
+    model = ConceptModel(bundle)
+    first = model.predict(features=ROW)
+    assert first.label == "b"
+    assert model.intervene(first, {}).probabilities == first.probabilities
+    assert model.intervene(first, {"shape": "tall"}).probabilities["c"] > first.probabilities["c"]
+
+
+def test_contributions_and_bypass_add_up_to_the_logits(run, bundle, feed):
+    graphs = Engine(bundle).graphs
+    has_contributions = "contributions" in graphs.manifest.extras
+    assert has_contributions == (run._network.family.bottleneck_weights() is not None)
+    if has_contributions:
+        parts = graphs.head(
+            feed | {"explain": np.array(True)}, ["logits", "contributions", "bypass"]
+        )
+        constant = parts["logits"] - parts["contributions"].sum(axis=1) - parts["bypass"]
+        np.testing.assert_allclose(constant, constant[[0] * 7], atol=2e-3)
+        assert np.abs(parts["contributions"]).max() > 0.1
+        assert graphs.head(feed, ["contributions"])["contributions"].shape == (0, 5, 3)

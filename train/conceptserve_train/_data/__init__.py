@@ -1,0 +1,5 @@
+"""Training samples, from a data folder or a user's own Datasets."""
+
+from ._datasets import Datasets, dataset_samples, feature_names_of, measure_item, native_size
+from ._embeddings import cached, embed, embed_cached, weights_digest
+from ._samples import Item, Samples, folder_samples

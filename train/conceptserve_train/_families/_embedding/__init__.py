@@ -1,0 +1,1 @@
+"""Families in which each concept is a vector."""

@@ -1,0 +1,1 @@
+"""Families that answer through logic rules."""

@@ -1,0 +1,72 @@
+"""CBM: Koh et al., "Concept Bottleneck Models", ICML 2020."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+from torch import Tensor, nn
+
+from conceptserve_runtime._bundle import Schema
+from .._base import Family, FamilyOptions, Fitted
+from .._layers import Percentiles
+from .._objective import Batch, Objective
+from .._stages import fit_stage
+
+
+class CBMOptions(FamilyOptions):
+    #: The label layer learns with the concepts, after them, or from the true ones.
+    training: Literal["joint", "sequential", "independent"] = "joint"
+    #: The label layer reads the concepts' probabilities, or their logits.
+    bottleneck: Literal["sigmoid", "logit"] = "sigmoid"
+
+    @model_validator(mode="after")
+    def _true_concepts_have_no_logits(self) -> Self:
+        if (self.training, self.bottleneck) == ("independent", "logit"):
+            raise ValueError("independent training reads true concepts, so it needs `sigmoid`")
+        return self
+
+
+class CBM(Family):
+    """One number for each concept, and a label that depends on nothing else."""
+
+    Options = CBMOptions
+    fast_learners = ("label_layer",)
+    options: CBMOptions
+
+    def __init__(self, schema: Schema, width: int, options: CBMOptions) -> None:
+        super().__init__(schema, width, options)
+        self.concept_layer = nn.Linear(width, self.n_concepts)
+        self.percentiles = Percentiles(self.n_concepts)
+        self.label_layer = nn.Linear(self.n_concepts, self.n_classes)
+
+    def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        z = self.concept_layer(h)
+        return z, z
+
+    def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        c = q if self.options.bottleneck == "sigmoid" else self.percentiles(context, mask, q)
+        return {"logits": self.label_layer(c), "bottleneck": c[..., None]}
+
+    def bottleneck_weights(self) -> Tensor:
+        return self.label_layer.weight
+
+    def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        z = self.concept_layer(batch.h)
+        concept_loss = self.options.concept_weight * objective.concept(z, batch)
+        if self.options.training == "joint":
+            return concept_loss + objective.task(self.uncorrected_logits(batch.h), batch)
+        if self.options.training == "independent":
+            truth = batch.truth_or(z.sigmoid())
+            return concept_loss + objective.task(self.label_layer(truth), batch)
+        return concept_loss
+
+    def finish(self, fitted: Fitted) -> None:
+        if self.options.bottleneck == "logit":
+            self.percentiles.fit(self.concept_layer(fitted.train().h))
+        if self.options.training == "sequential":
+            fit_stage(
+                self.label_layer.parameters(),
+                lambda batch: fitted.objective.task(self.uncorrected_logits(batch.h), batch),
+                fitted.train(),
+                fitted.val,
+                learning_rate=0.05,
+            )

@@ -1,0 +1,108 @@
+"""P-CBM: Yuksekgonul et al., "Post-hoc Concept Bottleneck Models", ICLR 2023."""
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from conceptserve_runtime._bundle import Schema
+from conceptserve_train._backbones import Standardise
+from .._base import Family, FamilyOptions, Fitted
+from .._calibration import minimise
+from .._layers import Percentiles
+from .._objective import Batch, Objective
+from .._stages import fit_stage
+
+
+class PCBMOptions(FamilyOptions):
+    #: The C of each concept's linear SVM: smaller is smoother.
+    svm_c: float = Field(default=0.01, gt=0)
+    #: The weight of the label layer's elastic net (lambda_complex), and its share of L1.
+    complexity: float = Field(default=1e-3, ge=0)
+    l1_ratio: float = Field(default=0.1, ge=0, le=1)
+
+
+class PCBM(Family):
+    """Trains a black box, then projects its features on concept vectors and classifies those."""
+
+    Options = PCBMOptions
+    platt_scaled = True
+    options: PCBMOptions
+
+    def __init__(self, schema: Schema, width: int, options: PCBMOptions) -> None:
+        super().__init__(schema, width, options)
+        self.black_box = nn.Linear(width, self.n_classes)
+        self.concept_vectors = nn.Linear(width, self.n_concepts)
+        self.scale = Standardise(self.n_concepts)
+        self.percentiles = Percentiles(self.n_concepts)
+        self.label_layer = nn.Linear(self.n_concepts, self.n_classes)
+
+    def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        margins = self.concept_vectors(h)
+        return margins, self.scale(margins)
+
+    def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        c = self.percentiles(context[:, : self.n_concepts], mask, q)
+        return {"logits": self.label_layer(c), "bottleneck": c[..., None]}
+
+    def bottleneck_weights(self) -> Tensor:
+        return self.label_layer.weight
+
+    def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        return objective.task(self.black_box(batch.h), batch)
+
+    def finish(self, fitted: Fitted) -> None:
+        train = fitted.train()
+        self._fit_svms(train)
+        self.scale.fit(self.concept_vectors(train.h).detach())
+        train, val = (b._replace(h=self._scores(b.h).detach()) for b in (train, fitted.val))
+        self.percentiles.fit(train.h)
+
+        def loss(batch: Batch) -> Tensor:
+            weights, share = self.label_layer.weight, self.options.l1_ratio
+            net = share * weights.abs().mean() + (1 - share) * weights.square().mean()
+            task_loss = fitted.objective.task(self.label_layer(batch.h), batch)
+            return task_loss + self.options.complexity * net
+
+        fit_stage(self.label_layer.parameters(), loss, train, val, learning_rate=0.02)
+
+    def _scores(self, h: Tensor) -> Tensor:
+        scores: Tensor = self.scale(self.concept_vectors(h))
+        return scores
+
+    def _fit_svms(self, train: Batch) -> None:
+        """All the concepts' SVMs at once, with the squared hinge loss."""
+
+        def loss() -> Tensor:
+            slack: Tensor = (1 - (2 * train.concepts - 1) * self.concept_vectors(train.h)).relu()
+            hinge = self.options.svm_c * (train.known * slack.square()).sum()
+            return hinge + 0.5 * self.concept_vectors.weight.square().sum()
+
+        minimise(loss, list(self.concept_vectors.parameters()))
+
+
+class ResidualPCBM(PCBM):
+    """A P-CBM, plus a linear layer on the features that learns what the concepts left over."""
+
+    def __init__(self, schema: Schema, width: int, options: PCBMOptions) -> None:
+        super().__init__(schema, width, options)
+        self.residual = nn.Linear(width, self.n_classes, bias=False)
+        nn.init.zeros_(self.residual.weight)
+
+    def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        margins, scores = super().score(h)
+        return margins, torch.cat([scores, self.residual(h)], dim=1)
+
+    def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        outputs = super().predict(p, context, mask, q)
+        residual = context[:, self.n_concepts :]
+        return outputs | {"logits": outputs["logits"] + residual, "side_channel": residual}
+
+    def finish(self, fitted: Fitted) -> None:
+        super().finish(fitted)
+        fit_stage(
+            self.residual.parameters(),
+            lambda batch: fitted.objective.task(self.uncorrected_logits(batch.h), batch),
+            fitted.train(),
+            fitted.val,
+            learning_rate=0.001,
+        )

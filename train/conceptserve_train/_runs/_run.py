@@ -1,0 +1,186 @@
+"""A run's folder: `config.json`, `metrics.json`, `weights.safetensors`."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from torch import nn
+
+from conceptserve_runtime._bundle import Preprocessing, Schema
+from conceptserve_runtime._common import (
+    InvalidInputError,
+    NotFoundError,
+    PreconditionError,
+    describe_invalid,
+    replace_file,
+)
+from conceptserve_train._backbones import load_weights, read_weights
+from conceptserve_train._config import TrainConfig
+from conceptserve_train._data import Datasets
+from ._network import Network, build_backbone, build_network
+
+RUN_FORMAT_VERSION = 2
+CONFIG_FILE = "config.json"
+METRICS_FILE = "metrics.json"
+WEIGHTS_FILE = "weights.safetensors"
+# Exists only while the run is unfinished.
+CHECKPOINT_FILE = "checkpoint.ckpt"
+
+
+class RunRecord(BaseModel):
+    """`config.json`: every setting, defaults included, so that a later release reads it alike."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: int = RUN_FORMAT_VERSION
+    config: TrainConfig
+    task: Schema
+    preprocessing: Preprocessing | None
+    feature_names: tuple[str, ...]
+    #: Whether the backbone is the user's own module, which only their code can rebuild.
+    own_backbone: bool
+    #: The data folder; None for a user's Datasets.
+    data: Path | None
+    #: Of the training rows' labels and concepts.
+    truth_digest: str
+    #: Of all else that decides the weights, by name. A run begun in format 1 has none.
+    digests: dict[str, str] = Field(default_factory=dict)
+    #: Whether the backbone imputes a feature that is NaN.
+    allow_missing: bool = False
+
+    def blank_inputs(self, count: int) -> torch.Tensor:
+        """Zeros in the shape of the encoder's input."""
+        if size := self.preprocessing:
+            return torch.zeros(count, size.height, size.width, 3, dtype=torch.uint8)
+        return torch.zeros(count, len(self.feature_names))
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished training run."""
+
+    path: Path
+    #: `validation` holds the final figures, `epochs` each epoch's.
+    metrics: dict[str, Any]
+    _record: RunRecord = field(repr=False)
+    _network: Network = field(repr=False)
+    _datasets: Datasets | None = field(default=None, repr=False)
+
+
+def load_run(path: str | os.PathLike[str], *, backbone: nn.Module | None = None) -> Run:
+    """Opens a finished run. One trained with your own module needs that `backbone` again."""
+    folder = Path(path)
+    record = read_record(folder)
+    if not (folder / WEIGHTS_FILE).exists():
+        raise PreconditionError(
+            f"The run {folder} is unfinished. Repeat its `train` command to resume it.",
+            reason="RUN_UNFINISHED",
+        )
+    if record.own_backbone and backbone is None:
+        raise InvalidInputError(
+            f"The run {folder} was trained with your own nn.Module. Open it from Python, with "
+            "load_run(path, backbone=module).",
+            reason="BACKBONE_NEEDED",
+        )
+    wrapped = build_backbone(
+        record.config,
+        len(record.feature_names),
+        backbone,
+        with_weights=False,
+        allow_missing=record.allow_missing,
+    )
+    network = build_network(record.config, record.task, wrapped, record.blank_inputs(2))
+    load_weights(network, read_weights(folder / WEIGHTS_FILE), str(folder / WEIGHTS_FILE))
+    return Run(folder, _read_json(folder / METRICS_FILE), record, network.eval())
+
+
+def read_record(folder: Path) -> RunRecord:
+    """Reads `config.json`."""
+    path = folder / CONFIG_FILE
+    if not path.is_file():
+        cause = f"it has no {CONFIG_FILE}" if folder.is_dir() else "there is no such folder"
+        raise NotFoundError(f"{folder} is not a training run: {cause}.", reason="RUN_MISSING")
+    fields = _read_json(path)
+    version = fields.get("format_version")
+    if isinstance(version, int) and version > RUN_FORMAT_VERSION:
+        raise PreconditionError(
+            f"{folder} has run format {version}, and this release reads up to "
+            f"{RUN_FORMAT_VERSION}. Upgrade conceptserve.",
+            reason="RUN_TOO_NEW",
+        )
+    try:
+        return RunRecord.model_validate(fields)
+    except ValidationError as error:
+        raise _damaged(path, describe_invalid(error)) from None
+
+
+def begun_run(folder: Path) -> RunRecord | None:
+    """The run in `folder`, if it has trained for an epoch or more."""
+    is_begun = (folder / CONFIG_FILE).exists() and any(map(Path.exists, _results(folder)))
+    return read_record(folder) if is_begun else None
+
+
+def open_for_training(folder: Path, record: RunRecord, *, overwrite: bool) -> None:
+    """Starts a run, or accepts an earlier one with the same settings and data."""
+    if (folder / CONFIG_FILE).exists():
+        earlier = read_record(folder)  # Raises for a folder that is not ours to overwrite.
+        if overwrite:
+            for path in _results(folder):
+                path.unlink(missing_ok=True)
+        elif any(map(Path.exists, _results(folder))):
+            if changed := _differences(earlier, record):
+                raise _taken(folder, f"a run with {changed}. Use --overwrite to replace it")
+            if (earlier.data, earlier.config) == (record.data, record.config):
+                return
+    elif folder.is_file() or any(map(Path.exists, _results(folder))):
+        raise _taken(folder, "files that are not a run's")
+    replace_file(folder / CONFIG_FILE, record.model_dump_json(indent=2).encode())
+
+
+def finish_run(folder: Path, network: Network, metrics: dict[str, Any]) -> None:
+    """Writes the weights last: they mark the run as finished."""
+    replace_file(folder / METRICS_FILE, json.dumps(metrics, indent=2).encode())
+    tensors = {name: value.contiguous().clone() for name, value in network.state_dict().items()}
+    replace_file(folder / WEIGHTS_FILE, safetensors.torch.save(tensors))
+    (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+
+
+def _results(folder: Path) -> list[Path]:
+    return [folder / name for name in (WEIGHTS_FILE, METRICS_FILE, CHECKPOINT_FILE)]
+
+
+def _differences(earlier: RunRecord, later: RunRecord) -> str:
+    settings = [name for name, value in earlier.config if value != getattr(later.config, name)]
+    # Another encoding matters only if it changes what is read.
+    if named := [f"`{name}`" for name in settings if name != "encoding"]:
+        return f"a different {' and '.join(named)}"
+    aside = {"format_version", "config", "data", "digests"}
+    if earlier.model_dump(exclude=aside) != later.model_dump(exclude=aside):
+        return "a different data set or backbone"
+    parts = [name for name, digest in earlier.digests.items() if later.digests.get(name) != digest]
+    return f"different {' and '.join(parts)}" if parts else ""
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        fields = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise _damaged(path, str(error)) from None
+    if not isinstance(fields, dict):
+        raise _damaged(path, "it is not a JSON object")
+    return fields
+
+
+def _damaged(path: Path, cause: str) -> PreconditionError:
+    return PreconditionError(f"{path} is damaged, or not a run's: {cause}.", reason="RUN_DAMAGED")
+
+
+def _taken(folder: Path, content: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"{folder} already holds {content}, or choose another --out.", reason="OUTPUT_EXISTS"
+    )

@@ -1,0 +1,127 @@
+"""The LightningModule that trains any family."""
+
+import math
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+
+from conceptserve_runtime._common import PreconditionError
+from conceptserve_train._config import TrainConfig
+from conceptserve_train._data import Item
+from conceptserve_train._families import Batch, Family, Objective
+
+_GRADIENT_NORM_LIMIT = 100.0
+_FAST_FACTOR = 20
+
+
+class Learner(LightningModule):
+    """Trains `backbone` and `family`, and remembers each epoch's figures and the best weights."""
+
+    def __init__(
+        self,
+        backbone: nn.Module,
+        family: Family,
+        objective: Objective,
+        config: TrainConfig,
+        bf16: bool,
+    ) -> None:
+        super().__init__()
+        self.backbone, self.family, self.objective = backbone, family, objective
+        self.config, self.bf16 = config, bf16
+        self.history: list[dict[str, float]] = []
+        self.kept_weights: dict[str, Tensor] = {}
+        self._sums: dict[str, Tensor] = {}
+
+    def on_train_epoch_start(self) -> None:
+        # A seed for each epoch lets a resumed run draw what an uninterrupted one would have.
+        torch.manual_seed(hash((self.config.seed, self.current_epoch, self.global_rank)))
+        names = ("train_loss", "val_loss", "val_accuracy")
+        self._sums = {name: torch.zeros(2, device=self.device) for name in names}
+
+    def training_step(self, item: Item) -> Tensor:
+        batch = self._batch(item)
+        loss = self.family.loss(batch, self.objective)
+        self._add("train_loss", loss, batch)
+        return loss
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        nn.utils.clip_grad_norm_(self.parameters(), _GRADIENT_NORM_LIMIT, foreach=True)
+
+    def validation_step(self, item: Item) -> None:
+        batch = self._batch(item)
+        self._add("val_loss", self.family.loss(batch, self.objective), batch)
+        right = self.family.uncorrected_logits(batch.h).argmax(dim=1) == batch.labels
+        self._add("val_accuracy", right.float().mean(), batch)
+
+    def on_validation_epoch_end(self) -> None:
+        figures: dict[str, float] = {"epoch": self.current_epoch + 1}
+        for name, sums in self._sums.items():
+            total, count = self.trainer.strategy.reduce(sums, reduce_op="sum").tolist()
+            figures[name] = total / count
+        if not math.isfinite(figures["train_loss"]):
+            raise PreconditionError(
+                f"Training diverged in epoch {figures['epoch']}. Lower the learning rate.",
+                reason="TRAINING_DIVERGED",
+            )
+        self.history.append(figures)
+        self.log("train_loss", figures["train_loss"], reduce_fx="max", sync_dist=True)
+
+        if self.config.keep == "last" or not self._epochs_since_best():
+            self.kept_weights = {k: v.to("cpu", copy=True) for k, v in self.state_dict().items()}
+        self.trainer.should_stop |= self.out_of_patience()
+
+    def out_of_patience(self) -> bool:
+        """Whether early stopping ends the run."""
+        return self._epochs_since_best() >= (self.config.patience or math.inf)
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        rate, decay = self.config.learning_rate, self.config.weight_decay
+        parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        schedules = torch.optim.lr_scheduler
+        if self.config.optimizer == "sgd":
+            sgd = torch.optim.SGD(parameters, rate, momentum=0.9, weight_decay=decay)
+            plateau = schedules.ReduceLROnPlateau(sgd, patience=10, min_lr=1e-5)
+            return {
+                "optimizer": sgd,
+                "lr_scheduler": {"scheduler": plateau, "monitor": "train_loss"},
+            }
+        fast = [
+            p for name in self.family.fast_learners for p in getattr(self.family, name).parameters()
+        ]
+        rest = [p for p in parameters if not any(p is other for other in fast)]
+        groups: list[dict[str, Any]] = [
+            {"params": rest},
+            {"params": fast, "weight_decay": decay / _FAST_FACTOR},
+        ]
+        adamw = torch.optim.AdamW(groups, rate, weight_decay=decay, fused=True)
+        # OneCycleLR divides by zero when its warm-up is exactly one step long.
+        steps = max(int(self.trainer.estimated_stepping_batches), 5)
+        cycle = schedules.OneCycleLR(
+            adamw, [rate, _FAST_FACTOR * rate], total_steps=steps, pct_start=0.25
+        )
+        return {"optimizer": adamw, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(history=self.history, kept_weights=self.kept_weights)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.history, self.kept_weights = checkpoint["history"], checkpoint["kept_weights"]
+
+    def _batch(self, item: Item) -> Batch:
+        inputs, concepts, labels = item
+        # Only the backbone: the gate and the losses need float32's precision.
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+            h = self.backbone(inputs)
+        h = nn.functional.dropout(h.float(), self.config.feature_dropout or 0, self.training)
+        return Batch.of(h, concepts, labels)
+
+    def _add(self, name: str, mean: Tensor, batch: Batch) -> None:
+        self._sums[name][0] += mean.detach() * len(batch.labels)
+        self._sums[name][1] += len(batch.labels)
+
+    def _epochs_since_best(self) -> int:
+        losses = [epoch["val_loss"] for epoch in self.history]
+        return len(losses) - 1 - losses.index(min(losses)) if losses else 0
