@@ -49,9 +49,9 @@ def test_a_resnets_stem_is_widened_and_no_result_changes(
 ):
     model = network(height, width, attributes, parameters, rest)
     images = np.random.default_rng(1).integers(0, 256, (3, height, width, 3), np.uint8)
-    widened = _precision.to_int8(model, [images])
+    widened = _lower.to_int8(model, [images])
     monkeypatch.setattr(_lower, "widen_stem", lambda model: None)
-    plain = _precision.to_int8(model, [images])
+    plain = _lower.to_int8(model, [images])
 
     onnx.checker.check_model(widened, full_check=True)
     assert [t.dims[1] for t in widened.graph.initializer if len(t.dims) == 4] == [channels]
