@@ -8,7 +8,7 @@ x-server: &server
   command: ["serve", "/models", "--allow-unauthenticated"]
   volumes:
     - type: bind
-      source: ${MODELS:-./cli/conceptserve_cli/digit_sum}
+      source: ${MODELS:-./cli/conceptserve_cli/_demo/digit_sum}
       target: /models
       read_only: true
   environment:

@@ -25,7 +25,7 @@ from conceptserve_export import export
 from conceptserve_runtime import Schema
 from conceptserve_train import Datasets, TrainConfig, train
 
-BUILT_IN_BUNDLE = Path(__file__).parents[1] / "cli" / "conceptserve_cli" / "digit_sum"
+BUILT_IN_BUNDLE = Path(__file__).parents[1] / "cli" / "conceptserve_cli" / "_demo" / "digit_sum"
 
 DIGITS = 4
 NAMED_DIGITS = ("first", "second", "third")

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
-from conceptserve_runtime._common import ConceptError
+if TYPE_CHECKING:
+    from conceptserve_runtime._common import ConceptError
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Case:
     #: Counts from 1, after a CSV file's header.
     row: int | None = None
     features: dict[str, Any] | None = None
-    error: ConceptError | None = None
+    error: "ConceptError | None" = None
 
     @property
     def image(self) -> str | None:
@@ -39,6 +40,7 @@ def read_cases(
             yield Case(file)
             continue
         from conceptserve_dataio._datasets import read_feature_rows
+        from conceptserve_runtime._common import ConceptError
 
         try:
             rows = read_feature_rows(Path(file), columns, encoding)

@@ -2,4 +2,4 @@
 
 from pathlib import Path
 
-DEMO_BUNDLE = Path(__file__).parents[1] / "digit_sum"
+DEMO_BUNDLE = Path(__file__).parent / "digit_sum"

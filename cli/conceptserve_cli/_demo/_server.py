@@ -11,9 +11,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from conceptserve_runtime._common import PreconditionError
-from conceptserve_server._process import ENV_PREFIX
-
 _READY = re.compile(r"Serving gRPC on (\S+)\n")
 _START_SECONDS = 120
 _STOP_SECONDS = 10
@@ -22,6 +19,8 @@ _STOP_SECONDS = 10
 @contextmanager
 def child_server(bundle: Path, device: str = "cpu") -> Iterator[str]:
     """Gives the address of a server on a free loopback port. However the block ends, so does it."""
+    from conceptserve_server._process import ENV_PREFIX
+
     # -P keeps the current folder's files from shadowing modules.
     command = [sys.executable, "-P", "-m", "conceptserve_cli", "serve", str(bundle)]
     command += ["--host", "127.0.0.1", "--port", "0", "--metrics-port", "0", "--device", device]
@@ -39,6 +38,8 @@ def child_server(bundle: Path, device: str = "cpu") -> Iterator[str]:
 
 
 def _wait_for_address(server: subprocess.Popen[bytes], log: Path) -> str:
+    from conceptserve_runtime._common import PreconditionError
+
     deadline = time.monotonic() + _START_SECONDS
     while server.poll() is None and time.monotonic() < deadline:
         if ready := _READY.search(log.read_text(errors="replace")):
