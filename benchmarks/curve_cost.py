@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--limit", type=int, default=200)
     arguments = parser.parse_args()
     engine = Engine(arguments.bundle, "cpu", threads=1)
-    manifest, decider = engine.manifest, engine.decider
+    manifest = engine.manifest
     condition = Condition.clean(Reader.of(manifest), arguments.data, "test", arguments.limit)
 
     ratios = []
@@ -32,7 +32,7 @@ def main() -> None:
         started = time.process_time()
         encoded = encode(engine, condition)
         one_pass = time.process_time() - started
-        measure(decider, manifest, encoded, decider.mode(None), Expert(), seed=0)
+        measure(engine, encoded, engine.mode(None), Expert(), seed=0)
         ratios.append((time.process_time() - started) / one_pass)
     print(f"{statistics.median(ratios):.2f} passes of the encoder, in CPU time (target {TARGET})")
 

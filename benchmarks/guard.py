@@ -17,8 +17,7 @@ from benchmarks.development_shifts import DEVELOPMENT_SHIFTS
 from conceptserve_dataio._datasets._shifts import KINDS
 from conceptserve_evaluate._measures._experts import Expert
 from conceptserve_evaluate._measures._figures import labels_along_curve
-from conceptserve_runtime._decision._guard import SHIFTED_ABOVE
-from conceptserve_runtime._decision._modes import Mode
+from conceptserve_runtime._decision._guard import SHIFTED_ABOVE, Mode
 from conceptserve_studies._compare._bench import Bench
 from conceptserve_studies._compare._results import area
 
@@ -39,7 +38,7 @@ def measure(bench: Bench, bundle: Path, split: str, cases: list[Case], seed: int
         flagged = np.mean(data.encodings["shift_score"] > SHIFTED_ABOVE)
         for mode in MODES:
             who = Expert.parse(expert)
-            labels = labels_along_curve(engine.decider, engine.manifest, data, mode, who, seed)
+            labels = labels_along_curve(engine, data, mode, who, seed)
             curve = (labels == data.labels).mean(axis=1).tolist()
             figures[shift, expert].append((area(curve), curve[-1], flagged))
     return 100 * np.array(list(figures.values()))

@@ -23,8 +23,7 @@ from conceptserve_export import export
 from conceptserve_runtime import ConceptModel
 from conceptserve_runtime._bundle._folder import read_manifest
 from conceptserve_runtime._decision._engine import Engine
-from conceptserve_runtime._decision._guard import SHIFTED_ABOVE
-from conceptserve_runtime._decision._modes import Mode
+from conceptserve_runtime._decision._guard import SHIFTED_ABOVE, Mode
 from conceptserve_studies._compare._bench import Bench
 from conceptserve_studies._compare._results import area
 from conceptserve_train import TrainConfig, train
@@ -46,7 +45,7 @@ def on_split(data: Path, bundle: Path, split: str, seed: int) -> Findings:
     encoded, engine = bench.encode(model, condition), model.engine
     died, nothing = engine.manifest.classes.index(DIED), np.zeros_like(encoded.concepts)
 
-    risk = answerer(engine.decider, Mode.GUARDED)(encoded.encodings, nothing, nothing)[:, died]
+    risk = answerer(engine, Mode.GUARDED)(encoded.encodings, nothing, nothing)[:, died]
     boosted = HistGradientBoostingClassifier(random_state=seed)
     boosted.fit(fitted_on.features, fitted_on.labels == died)
     boosted_risk = boosted.predict_proba(condition.samples.features)[:, 1]
@@ -62,7 +61,7 @@ def on_flagged(engine: Engine, encoded: Encoded, seed: int) -> Findings:
     has_died = flagged.labels == engine.manifest.classes.index(DIED)
     found, areas = [], []
     for mode in MODES:
-        labels = labels_along_curve(engine.decider, engine.manifest, flagged, mode, Expert(), seed)
+        labels = labels_along_curve(engine, flagged, mode, Expert(), seed)
         is_right = labels == flagged.labels
         found.append(is_right[0, has_died].sum())
         areas.append(100 * area(is_right.mean(axis=1).tolist()))

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from conceptserve_runtime._bundle._preprocessing import Preprocessing
-from conceptserve_runtime._inputs._images import read_image
+from conceptserve_runtime._inputs._images._input import read_image
 
 SIDE = 224
 ROUNDS = 9

@@ -15,7 +15,8 @@ from benchmarks.paper import markdown
 from benchmarks.paper_recipes import experiment
 from conceptserve_evaluate._answers._answering import head_outputs
 from conceptserve_evaluate._measures._curve import random_turns
-from conceptserve_runtime._decision._modes import Mode
+from conceptserve_runtime._decision._batch import CorrectedBatch
+from conceptserve_runtime._decision._guard import Mode
 from conceptserve_runtime._decision._rules import rule_that_holds
 from conceptserve_studies._compare._bench import Bench
 from conceptserve_studies._compare._compare import compare
@@ -35,7 +36,7 @@ def after_a_quarter(bench: Bench, bundle: Path) -> str:
     corrected, cells = turns < len(schema.groups) / 4, []
     for stated in (np.full_like(data.concepts, np.nan), np.where(corrected, data.concepts, np.nan)):
         concepts, logits = head_outputs(
-            model.engine.graphs, data.encodings, stated, ["concepts", "logits"]
+            model.engine, data.encodings, stated, ["concepts", "logits"]
         )
         right = ((concepts > 0.5) == data.concepts)[~corrected].mean()
         cells += [
@@ -50,7 +51,7 @@ def rule_record(bench: Bench, bundle: Path) -> str:
     model = bench.load(bundle)
     data, engine = bench.encode(model, bench.condition(model, "test")), model.engine
     nothing = np.zeros_like(data.concepts)
-    answers = engine.decider.decide(data.encodings, nothing, nothing, Mode.AS_TRAINED)
+    answers = engine.answer(CorrectedBatch(data.encodings, nothing, nothing), Mode.AS_TRAINED)
     assert answers.rule_literals is not None
     own = answers.rule_literals[np.arange(len(nothing)), answers.class_probs.argmax(axis=1)]
     rules = (

@@ -17,7 +17,7 @@ from conceptserve_evaluate._answers._answering import answerer
 from conceptserve_evaluate._measures._curve import corrected_labels
 from conceptserve_evaluate._measures._policies import Interviewer
 from conceptserve_runtime._advice._policies import RECOMMENDED, Policy, Strategy
-from conceptserve_runtime._decision._modes import Mode
+from conceptserve_runtime._decision._guard import Mode
 from conceptserve_studies._compare._bench import Bench
 
 REPORTED = {name: name for name in ("ucp", "cctp", "ectp", "coop")}
@@ -34,13 +34,13 @@ def curves(
     A policy is followed for one question more than is allowed; what comes after means nothing.
     """
     model = bench.load(bundle)
-    decider, schema = model.engine.decider, model.engine.manifest
+    engine, schema = model.engine, model.engine.manifest
     data = bench.encode(model, bench.condition(model, split))
     steps, rows = len(schema.groups) // 4 + 1, []
     for policy in ("random", *policies.values()):
-        interviewer = Interviewer(decider, schema, policy)
+        interviewer = Interviewer(engine, policy)
         turns = interviewer.turns(data, data.concepts, Mode.GUARDED, seed, steps)
-        answer = answerer(decider, Mode.GUARDED)
+        answer = answerer(engine, Mode.GUARDED)
         labels = corrected_labels(answer, schema, data.encodings, data.concepts, turns)
         rows.append((labels == data.labels).mean(axis=1))
     return 100 * np.array(rows)

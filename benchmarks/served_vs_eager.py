@@ -23,7 +23,7 @@ import numpy as np
 import torch
 
 from conceptserve import AsyncClient
-from conceptserve_runtime._inputs._images import read_image
+from conceptserve_runtime._inputs._images._input import read_image
 from conceptserve_train import Run, load_run
 
 EAGER_BATCH_SIZES = (1, 8, 32)

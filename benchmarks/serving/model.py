@@ -15,7 +15,7 @@ from conceptserve_runtime import Schema
 from conceptserve_runtime._bundle._folder import write_bundle
 from conceptserve_runtime._bundle._manifest import Manifest, Precision
 from conceptserve_runtime._bundle._preprocessing import Preprocessing
-from conceptserve_runtime._inputs._images import read_image
+from conceptserve_runtime._inputs._images._input import read_image
 from conceptserve_train import TrainConfig
 from conceptserve_train._data._samples import Samples
 from conceptserve_train._runs._network import Network, build_backbone, build_network

@@ -60,7 +60,7 @@ class Workloads:
         ]
         self._rows = []
         for review in map(engine.review, self._encoded, self._given):
-            said = engine.situation([review])
+            said = engine.batch([review])
             encodings = (said.encodings[name] for name in ("concept_probs", "context"))
             self._rows.append(np.hstack([said.mask, said.values, *encodings]))
 

@@ -5,8 +5,8 @@ import os
 # Read once, when onnxruntime is imported; its own switch can miss the first event.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-from conceptserve_runtime._advice import ClassExplanation, Explanation, Suggestion
-from conceptserve_runtime._answer import Answer, Counterfactual
+from conceptserve_runtime._advice import ClassExplanation, Explanation
+from conceptserve_runtime._answer import Answer, Counterfactual, Suggestion
 from conceptserve_runtime._bundle import Group, Schema
 from conceptserve_runtime._common import ConceptError
 from conceptserve_runtime._decision import CANNOT_JUDGE

@@ -1,10 +1,17 @@
 """What a model says about one input."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from conceptserve_runtime._advice import Explanation, Suggestion
-from conceptserve_runtime._bundle import Schema
-from conceptserve_runtime._decision import Mode, Outcome
+from conceptserve_runtime._advice import Explanation
+from conceptserve_runtime._decision import Mode
+
+
+class Suggestion(NamedTuple):
+    """x"""
+
+    group: str
+    score: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,21 +54,3 @@ class Counterfactual:
 
     corrections: dict[str, bool]
     prediction: Answer
-
-
-def named(outcome: Outcome, schema: Schema, state: bytes, min_confidence: float) -> Answer:
-    """The same answer, by name."""
-    return Answer(
-        label=schema.classes[outcome.label_index],
-        probabilities=dict(zip(schema.classes, outcome.class_probs.tolist(), strict=True)),
-        concepts=dict(zip(schema.concepts, outcome.concept_probs.tolist(), strict=True)),
-        state=state,
-        mode=outcome.mode.value,
-        trust=outcome.trust,
-        shift_score=outcome.shift_score,
-        shifted=outcome.shifted,
-        low_confidence=outcome.is_below(min_confidence),
-        overruled=outcome.overruled,
-        rule=outcome.rule,
-        missing=outcome.missing,
-    )

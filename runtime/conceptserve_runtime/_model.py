@@ -2,17 +2,23 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict, Unpack
 
 import numpy as np
 
-from conceptserve_runtime._advice import Adviser
-from conceptserve_runtime._answer import Answer, Counterfactual, named
+from conceptserve_runtime._advice import Advice, AdviceRequest, Adviser
+from conceptserve_runtime._answer import Answer, Counterfactual, Suggestion
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import read_file
-from conceptserve_runtime._decision import Corrections, Encoded, Engine, pack_state, unpack_state
+from conceptserve_runtime._decision import (
+    Corrections,
+    Encoded,
+    Engine,
+    Outcome,
+    pack_state,
+    unpack_state,
+)
 from conceptserve_runtime._inputs import FeatureValue
 from conceptserve_runtime._onnx import Device
 
@@ -101,31 +107,46 @@ class ConceptModel:
         found = self._adviser.counterfactual(unpack_state(state), given, mode, target, max_size)
         if found is None:
             return None
-        answer = named(found.outcome, self.schema, state, self._min_confidence)
-        return Counterfactual(found.corrections, answer)
+        return Counterfactual(found.corrections, self._named(found.outcome, state, Advice()))
 
     def _answer(
         self, encoded: Encoded, state: bytes, corrections: Corrections, options: Options
     ) -> Answer:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        adviser, review = (
-            self._adviser,
-            self._engine.review(encoded, corrections, options.get("mode")),
-        )
+        review = self._engine.review(encoded, corrections, options.get("mode"))
         (outcome,) = self._engine.decide([review])
-        answer = named(outcome, self.schema, state, self._min_confidence)
-        suggest, costs = options.get("suggest"), options.get("costs")
-        if suggest or costs:
-            name = suggest if isinstance(suggest, str) else None
-            strategy = adviser.ranker.strategy(name, costs, options.get("cost_weight"))
-            suggestions = tuple(adviser.suggest(review, outcome, strategy))
-            answer = replace(answer, policy=strategy.policy.value, suggestions=suggestions)
-        if explain := options.get("explain"):
-            names = [] if explain is True else [explain] if isinstance(explain, str) else explain
-            classes = adviser.classes_to_explain(names)
-            answer = replace(answer, explanation=adviser.explain(review, outcome, classes))
-        return answer
+        advise = self._adviser.prepare(_advice_request(options))
+        return self._named(outcome, state, advise(review, outcome))
+
+    def _named(self, outcome: Outcome, state: bytes, advice: Advice) -> Answer:
+        return Answer(
+            label=self._engine.task.label(outcome),
+            probabilities=self._engine.task.probabilities(outcome),
+            concepts=dict(zip(self.schema.concepts, outcome.concept_probs.tolist(), strict=True)),
+            state=state,
+            mode=outcome.mode.value,
+            trust=outcome.trust,
+            shift_score=outcome.shift_score,
+            shifted=outcome.shifted,
+            low_confidence=outcome.is_below(self._min_confidence),
+            overruled=outcome.overruled,
+            policy=advice.policy.value if advice.policy else None,
+            suggestions=tuple(map(Suggestion, advice.groups, advice.scores)),
+            explanation=advice.explanation,
+            rule=outcome.rule,
+            missing=outcome.missing,
+        )
+
+
+def _advice_request(options: Options) -> AdviceRequest:
+    suggest, costs, explain = options.get("suggest"), options.get("costs"), options.get("explain")
+    classes = [] if explain is True else [explain] if isinstance(explain, str) else explain or []
+    policy = suggest if isinstance(suggest, str) else None
+    weight = options.get("cost_weight")
+    return AdviceRequest(
+        bool(suggest or costs), policy, costs, weight, classes if explain else None
+    )
 
 
 def _state_of(previous: Answer | bytes) -> bytes:

@@ -1,7 +1,7 @@
 """The optional parts of a reply: the ranking, the explanation and what is recalled."""
 
 from conceptserve.v1 import concept_service_pb2 as pb
-from conceptserve_runtime._advice import Adviser, Explanation, Policy
+from conceptserve_runtime._advice import AdviceRequest, Adviser, Explanation, Policy
 from conceptserve_runtime._common import PreconditionError
 from conceptserve_runtime._decision import Outcome, Review
 from conceptserve_server._messages import correction_messages
@@ -17,28 +17,24 @@ class AskedAdvice:
     def __init__(
         self, asked: pb.Advice, adviser: Adviser, memory: Memory | None, least_similarity: float
     ) -> None:
-        self._adviser = adviser
         self._least_similarity = least_similarity
         self._memory = require_memory(memory) if asked.recall else None
-        self._strategy = self._classes = None
-        if asked.HasField("suggest"):
-            options = asked.suggest
-            weight = options.cost_weight if options.HasField("cost_weight") else None
-            name = _POLICIES.get(options.policy, str(options.policy))
-            self._strategy = adviser.ranker.strategy(name, options.costs, weight)
-        if asked.HasField("explain"):
-            self._classes = adviser.classes_to_explain(asked.explain.classes)
+        options = asked.suggest
+        weight = options.cost_weight if options.HasField("cost_weight") else None
+        name = _POLICIES.get(options.policy, str(options.policy))
+        classes = asked.explain.classes if asked.HasField("explain") else None
+        request = AdviceRequest(asked.HasField("suggest"), name, options.costs, weight, classes)
+        self._advise = adviser.prepare(request)
 
     def write(self, reply: pb.Prediction, review: Review, outcome: Outcome) -> None:
         """Adds to `reply` in place."""
-        if self._strategy:
-            groups, scores = self._adviser.ranking(review, outcome, self._strategy)
-            reply.ranking.policy = _POLICY_NUMBERS[self._strategy.policy]
-            reply.ranking.groups.extend(groups)
-            reply.ranking.scores.extend(scores)
-        if self._classes is not None:
-            explanation = self._adviser.explain(review, outcome, self._classes)
-            _write_explanation(reply.explanation, explanation)
+        advice = self._advise(review, outcome)
+        if advice.policy:
+            reply.ranking.policy = _POLICY_NUMBERS[advice.policy]
+            reply.ranking.groups.extend(advice.groups)
+            reply.ranking.scores.extend(advice.scores)
+        if advice.explanation:
+            _write_explanation(reply.explanation, advice.explanation)
         if self._memory:
             entries = self._memory.recall(review.encoded, self._least_similarity)
             reply.recalled.extend(map(entry_message, entries))

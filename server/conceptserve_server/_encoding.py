@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from conceptserve_runtime._common import DeviceFailedError, InvalidInputError
-from conceptserve_runtime._decision import Encoded, Engine, Prepared
-from conceptserve_runtime._inputs import FeatureValue, is_plainly_everyday
+from conceptserve_runtime._decision import Encoded, Engine
+from conceptserve_runtime._inputs import FeatureValue, Prepared, is_plainly_everyday
 from conceptserve_server._batcher import Batcher
 from conceptserve_server._metrics import Metrics
 from conceptserve_server._pools import Pools

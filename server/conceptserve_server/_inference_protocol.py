@@ -11,6 +11,7 @@ from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve.v1 import open_inference_pb2 as oip
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import ConceptError, quoted
+from conceptserve_runtime._inputs import input_kind
 from conceptserve_server._call import Call
 from conceptserve_server._calls import Calls
 from conceptserve_server._inference_tensors import invalid_tensor, pack_strings, read_request
@@ -114,7 +115,7 @@ _OUTPUTS = {
 
 
 def _describe_tensors(reply: oip.InferModelMetadata, manifest: Manifest) -> None:
-    for name in (manifest.input_name, "state", "corrections"):
+    for name in (input_kind(manifest).name, "state", "corrections"):
         reply.inputs.add(name=name, datatype="BYTES", shape=[1])
     sizes = dict.fromkeys(("probabilities", "class_names"), len(manifest.classes))
     sizes |= dict.fromkeys(("concepts", "concept_names"), len(manifest.concepts))

@@ -1,12 +1,12 @@
 """Loads one version of a model, and proves it before it takes traffic."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 
-from conceptserve_runtime._bundle import Bundle, Manifest, read_bundle
-from conceptserve_runtime._decision import Engine, Prepared
+from conceptserve_runtime._bundle import Bundle, read_bundle
+from conceptserve_runtime._decision import Engine
+from conceptserve_runtime._inputs import Prepared
 from conceptserve_runtime._onnx import GpuOptions, Tuning
 from conceptserve_server._layout import Found
 from conceptserve_server._process import Settings, count_gpus
@@ -49,12 +49,6 @@ def load(found: Found, settings: Settings, worker: int) -> Loaded:
     engine = Engine(bundle, settings.device, settings.encoder_threads, gpu)
     _warm(engine)
     return Loaded(engine, found.version)
-
-
-def bundle_digest(manifest: Manifest) -> str:
-    """Covers every file, through the manifest's checksums, but not the model's name."""
-    content = manifest.model_dump_json(exclude={"name"}, exclude_defaults=True)
-    return hashlib.sha256(content.encode()).hexdigest()
 
 
 def _warm(engine: Engine) -> None:

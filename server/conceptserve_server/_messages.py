@@ -139,7 +139,7 @@ def describe_model(engine: Engine, has_memory: bool) -> pb.Model:
         ],
         capabilities=manifest.extras,
     )
-    if engine.decider.has_guard:
+    if engine.has_guard:
         model.capabilities.append("guard")
     if manifest.allow_missing:
         model.capabilities.append("missing_values")

@@ -15,7 +15,7 @@ from conceptserve_runtime._common import (
 )
 from conceptserve_runtime._decision import Encoded, Engine
 from conceptserve_server._layout import strays_among, version_order
-from conceptserve_server._loading import Loaded, bundle_digest
+from conceptserve_server._loading import Loaded
 from conceptserve_server._process import Settings
 from conceptserve_server._served_model import ServedModel
 from conceptserve_server._statuses import RetryableError
@@ -33,7 +33,7 @@ class Version:
         #: How its states name it.
         self.label = f"{model.name}/{version}" if version else model.name
         self.model_id = model.manifest.model_id
-        self.digest = bundle_digest(model.manifest)
+        self.digest = model.manifest.digest
 
 
 class Registry:

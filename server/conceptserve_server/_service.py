@@ -17,7 +17,7 @@ from conceptserve_runtime._decision import (
     resolve,
     unpack_state,
 )
-from conceptserve_runtime._inputs import pixel_array
+from conceptserve_runtime._inputs import RawPixels
 from conceptserve_server._advice import AskedAdvice
 from conceptserve_server._audit import Audit
 from conceptserve_server._batcher import Company
@@ -74,7 +74,7 @@ class ConceptService:
         if self._audit:
             require_short_case_id(request.case_id)
         advice = self._advice(request, model)
-        mode = model.engine.decider.mode(read_mode(request.mode))
+        mode = model.engine.mode(read_mode(request.mode))
         if count := len(request.corrections):
             require_within(self._settings, "max_corrections", count, "corrections")
             any_prediction = np.ones(len(model.manifest.concepts), np.float32)
@@ -229,12 +229,12 @@ class ConceptService:
             case "pixels":
                 raw, data = request.pixels, request.pixels.data
                 require_within(self._settings, "max_request_bytes", len(data), "pixels")
-                array = pixel_array(raw.height, raw.width, raw.channels, raw.dtype, data)
+                array = RawPixels(raw.height, raw.width, raw.channels, raw.dtype, data).array()
                 return await model.encode(array, None, frame)
             case "features":
                 row = read_features(request.features, model.manifest)
                 return await model.encode(None, row, frame)
-        field = model.manifest.input_name
+        field = model.engine.input.name
         raise InvalidInputError(
             f"The request has no input. Set `{field}`.", reason="MISSING_INPUT", field=field
         )

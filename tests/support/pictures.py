@@ -12,7 +12,7 @@ from pydicom.encaps import encapsulate
 
 from conceptserve_runtime import ConceptError
 from conceptserve_runtime._bundle._preprocessing import Preprocessing
-from conceptserve_runtime._inputs._images import read_image
+from conceptserve_runtime._inputs._images._input import read_image
 
 #: In the header of every DICOM file made here.
 CANARY = "CANARY^Patient"

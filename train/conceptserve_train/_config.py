@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-DEFAULT_BACKBONE = "timm/resnet18.a1_in1k"
+from conceptserve_runtime._inputs import ImageInput
+
+DEFAULT_BACKBONE = ImageInput.default_backbone
 
 Augment = Literal["none", "standard", "rotations", "paper"]
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from conceptserve_dataio import LabelledData, read_data_for
 from conceptserve_runtime._common import Floats, InvalidInputError
-from conceptserve_runtime._decision import Engine, Prepared
+from conceptserve_runtime._decision import Engine
+from conceptserve_runtime._inputs import Prepared
 
 _BATCH_SIZE = 32
 

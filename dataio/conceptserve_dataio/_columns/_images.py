@@ -11,7 +11,13 @@ from pathlib import Path, PureWindowsPath
 from conceptserve_dataio._tables import Column, Table
 from conceptserve_runtime._bundle import Preprocessing, SampleRange
 from conceptserve_runtime._common import InvalidInputError, Pixels, quoted, read_file
-from conceptserve_runtime._inputs import SIGNATURE_BYTES, may_be_deep, measure_image, read_image
+from conceptserve_runtime._inputs import (
+    SIGNATURE_BYTES,
+    ImageInput,
+    may_be_deep,
+    measure_image,
+    read_image,
+)
 
 _MOST_FOLDERS = 50
 
@@ -49,7 +55,9 @@ def _naming(path: Path) -> Iterator[None]:
 
 def image_column(table: Table) -> Column:
     """The column, whatever its cells hold."""
-    return table.require("image", "holds each picture's path (without pictures, use --features)")
+    return table.require(
+        ImageInput.name, "holds each picture's path (without pictures, use --features)"
+    )
 
 
 def image_paths(column: Column) -> tuple[Path, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from conceptserve_dataio._tables import Column, Table, as_number
 from conceptserve_runtime._common import Indices, InvalidInputError, quoted, suggestion
+from conceptserve_runtime._decision import ClassTask
 from conceptserve_runtime._inputs import is_missing_number
 from ._cells import in_order, refuse_respelling
 
@@ -50,13 +51,13 @@ def parts_of(label: str) -> list[str]:
 def read_labels(column: Column, classes: Sequence[str]) -> Indices:
     """Each row's position in `classes`."""
     column.require_filled(_NO_GAPS)
-    positions = {name: position for position, name in enumerate(classes)}
-    for value in column.values:
-        if value not in positions:
+    positions = list(map(ClassTask(classes).parse_label, column.values))
+    for value, position in zip(column.values, positions, strict=True):
+        if position is None:
             hint = suggestion(value, classes, f"Its classes are {quoted(classes, limit=400)}.")
             problem = f"the model has no class {quoted(value)}. {hint}"
             raise column.cell_error(value, problem, "UNKNOWN_CLASS")
-    return column.per_row([positions[value] for value in column.values], np.int64)
+    return column.per_row(positions, np.int64)
 
 
 def _refuse_missing(column: Column) -> None:

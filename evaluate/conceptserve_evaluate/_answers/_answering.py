@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from conceptserve_runtime._common import Floats
-from conceptserve_runtime._decision import Decider, Mode
-from conceptserve_runtime._onnx import Graphs
+from conceptserve_runtime._decision import CorrectedBatch, Engine, Mode
 from ._encoding import Encodings
 
 # (encodings, mask, values) -> class probabilities [N, classes]
@@ -16,13 +15,13 @@ Answerer = Callable[[Encodings, Floats, Floats], Floats]
 _ROWS_PER_CALL = 128
 
 
-def answerer(decider: Decider, mode: Mode) -> Answerer:
+def answerer(engine: Engine, mode: Mode) -> Answerer:
     """Answers in that mode, for any number of rows."""
 
     def answer(encodings: Encodings, mask: Floats, values: Floats) -> Floats:
         return np.concatenate(
             [
-                decider.decide(part, mask[rows], values[rows], mode).class_probs
+                engine.answer(CorrectedBatch(part, mask[rows], values[rows]), mode).class_probs
                 for rows, part in chunks(encodings)
             ]
         )
@@ -31,15 +30,13 @@ def answerer(decider: Decider, mode: Mode) -> Answerer:
 
 
 def head_outputs(
-    graphs: Graphs, encodings: Encodings, stated: Floats, names: list[str]
+    engine: Engine, encodings: Encodings, stated: Floats, names: list[str]
 ) -> list[Floats]:
     """Those outputs of the head, with the corrections in `stated`, where NaN is none."""
     mask = (~np.isnan(stated)).astype(np.float32, order="C")
     values = np.nan_to_num(stated).astype(np.float32, order="C")
-    parts = []
-    for rows, part in chunks(encodings):
-        feed = {name: part[name] for name in ("concept_probs", "context")}
-        parts.append(graphs.head({**feed, "mask": mask[rows], "values": values[rows]}, names))
+    batches = (CorrectedBatch(part, mask[rows], values[rows]) for rows, part in chunks(encodings))
+    parts = [engine.run_head(batch, names) for batch in batches]
     return [np.concatenate([part[name] for part in parts]) for name in names]
 
 
@@ -50,8 +47,8 @@ def chunks(encodings: Encodings) -> Iterator[tuple[slice, Encodings]]:
         yield rows, {name: values[rows] for name, values in encodings.items()}
 
 
-def completed(decider: Decider, encodings: Encodings) -> Encodings:
+def completed(engine: Engine, encodings: Encodings) -> Encodings:
     """The encoder's outputs, with what the guard adds to them."""
-    parts = [decider.complete(part) for _, part in chunks(encodings)]
+    parts = [engine.complete(part) for _, part in chunks(encodings)]
     added = parts[0].keys() - encodings.keys()
     return {**encodings, **{name: np.concatenate([p[name] for p in parts]) for name in added}}

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conceptserve_runtime._common import Floats, Indices, Inputs, InvalidInputError
-from conceptserve_runtime._onnx import Graphs
+from conceptserve_runtime._common import Floats, Indices, Inputs, InvalidInputError, OutOfRangeError
+from conceptserve_runtime._decision import Engine
 
 # Each output of the encoder by name, with one row per sample.
 Encodings = Mapping[str, Floats]
@@ -21,16 +21,17 @@ class Encoded:
     concepts: Floats
 
 
-def encode_batches(graphs: Graphs, batches: Iterable[Inputs]) -> Encodings:
-    """The encoder's outputs for all the batches, joined in order."""
-    parts = [graphs.encode(batch) for batch in batches]
-    encodings = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    for values in encodings.values():
-        finite = np.isfinite(values).reshape(len(values), -1).all(axis=1)
-        if not finite.all():
-            raise InvalidInputError(
-                f"Sample {finite.argmin() + 1} of the split is so far outside the model's range "
-                "that its outputs are not finite numbers.",
-                reason="INPUT_OUT_OF_RANGE",
-            )
-    return encodings
+def encode_batches(engine: Engine, batches: Iterable[Inputs]) -> Encodings:
+    """Runs the encoder on each batch, and joins the outputs in order."""
+    parts: list[dict[str, Floats]] = []
+    try:
+        for batch in batches:
+            parts.append(engine.encode_array(batch))
+    except OutOfRangeError as error:
+        number = sum(len(part["concept_probs"]) for part in parts) + error.row + 1
+        raise InvalidInputError(
+            f"Sample {number} of the split is so far outside the model's range "
+            "that its outputs are not finite numbers.",
+            reason=error.reason,
+        ) from None
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

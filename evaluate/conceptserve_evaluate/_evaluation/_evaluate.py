@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from conceptserve_evaluate._answers import Condition, Encoded, Reader, completed, encode_batches
+from conceptserve_evaluate._answers import Condition, Encoded, Reader, encode_batches
 from conceptserve_evaluate._measures import (
     Evaluation,
     Expert,
@@ -43,24 +43,24 @@ def evaluate(
     if seed < 0:
         raise InvalidInputError(f"The seed must be 0 or more, not {seed}.", field="seed")
     simulated, engine = Expert.parse(expert), Engine(Path(bundle), device)
-    manifest, chosen_mode = engine.manifest, engine.decider.mode(mode)
-    Interviewer(engine.decider, manifest, policy)  # Refuses a wrong name before the encoding.
+    manifest, chosen_mode = engine.manifest, engine.mode(mode)
+    Interviewer(engine, policy)  # Refuses a wrong name before the encoding.
     clean = Condition.clean(Reader.of(manifest, encoding), Path(data), split, limit)
     condition = clean.shifted(shift, split, limit) if shift else clean
 
     encoded = encode(engine, condition)
-    result = measure(engine.decider, manifest, encoded, chosen_mode, simulated, seed, policy)
+    result = measure(engine, encoded, chosen_mode, simulated, seed, policy)
     if shift:
         result = replace(result, shift=condition.name)
     if leakage:
         before, after = (encode(engine, clean), encoded) if shift else (encoded, None)
-        result = replace(result, leakage=measure_leakage(engine.graphs, before, after, seed))
+        result = replace(result, leakage=measure_leakage(engine, before, after, seed))
     return result
 
 
 def encode(engine: Engine, condition: Condition) -> Encoded:
     """The one pass of the encoder that a condition costs."""
     batches = condition.batches(engine.manifest.preprocessing)
-    encodings = encode_batches(engine.graphs, track(batches, "Encoding", condition.batch_count))
+    encodings = encode_batches(engine, track(batches, "Encoding", condition.batch_count))
     samples = condition.samples
-    return Encoded(completed(engine.decider, encodings), samples.labels, samples.concepts)
+    return Encoded(encodings, samples.labels, samples.concepts)

@@ -6,5 +6,5 @@ from ._curve import CurvePoint, corrected_labels, random_turns
 from ._experts import Expert
 from ._figures import Evaluation, labels_along_curve, measure
 from ._leakage import bottleneck_shift, bottlenecks, measure_leakage
-from ._metrics import concept_auc, task_accuracy
+from ._metrics import concept_auc
 from ._policies import Interviewer

@@ -8,6 +8,7 @@ import numpy as np
 from conceptserve_evaluate._answers import Answerer, Encodings
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import Floats, Indices
+from conceptserve_runtime._decision import ClassTask
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def corrected_labels(
         corrected = known & (concept_turns < step)
         values = np.where(corrected, stated, 0).astype(np.float32, order="C")
         scores = answer(encodings, corrected.astype(np.float32, order="C"), values)
-        predicted[step] = scores.argmax(axis=1)
+        predicted[step] = ClassTask.labels(scores)
     return predicted
 
 

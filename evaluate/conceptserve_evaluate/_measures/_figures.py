@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from conceptserve_evaluate._answers import Encoded, answerer
-from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import Indices
-from conceptserve_runtime._decision import SHIFTED_ABOVE, Decider, Mode
+from conceptserve_runtime._decision import SHIFTED_ABOVE, Engine, Mode
 from ._bootstrap import Interval, intervals
 from ._classes import (
     ClassFigures,
@@ -58,8 +57,7 @@ class Evaluation:
 
 
 def labels_along_curve(
-    decider: Decider,
-    schema: Schema,
+    engine: Engine,
     data: Encoded,
     mode: Mode,
     expert: Expert,
@@ -67,14 +65,14 @@ def labels_along_curve(
     policy: str = "random",
 ) -> Indices:
     """[groups + 1, N]: the answer after each step, with the groups in the policy's order."""
+    schema = engine.manifest
     stated = expert.statements(schema, data.concepts, data.encodings["concept_probs"], seed)
-    turns = Interviewer(decider, schema, policy).turns(data, stated, mode, seed)
-    return corrected_labels(answerer(decider, mode), schema, data.encodings, stated, turns)
+    turns = Interviewer(engine, policy).turns(data, stated, mode, seed)
+    return corrected_labels(answerer(engine, mode), schema, data.encodings, stated, turns)
 
 
 def measure(
-    decider: Decider,
-    schema: Schema,
+    engine: Engine,
     data: Encoded,
     mode: Mode,
     expert: Expert,
@@ -82,8 +80,13 @@ def measure(
     policy: str = "random",
 ) -> Evaluation:
     """Every figure but the leakage."""
-    encodings, labels, concepts = data.encodings, data.labels, data.concepts
-    predicted = labels_along_curve(decider, schema, data, mode, expert, seed, policy)
+    schema, encodings, labels, concepts = (
+        engine.manifest,
+        data.encodings,
+        data.labels,
+        data.concepts,
+    )
+    predicted = labels_along_curve(engine, data, mode, expert, seed, policy)
     curve, right = accuracy_curve(labels, predicted), (predicted == labels).astype(np.float64)
     per_sample = {
         "task_accuracy": right[0],
@@ -91,7 +94,7 @@ def measure(
         "curve_auc": np.trapezoid(right, dx=1 / len(schema.groups), axis=0),
     }
     nothing = np.zeros_like(concepts)
-    confidence = answerer(decider, mode)(encodings, nothing, nothing).max(axis=1)
+    confidence = answerer(engine, mode)(encodings, nothing, nothing).max(axis=1)
     bins = reliability(confidence, predicted[0] == labels)
     confusion = confusion_matrix(labels, predicted[0], len(schema.classes))
     aucs = [

@@ -6,7 +6,7 @@ import numpy as np
 
 from conceptserve_evaluate._answers import Encoded, Encodings, head_outputs
 from conceptserve_runtime._common import Floats
-from conceptserve_runtime._onnx import Graphs
+from conceptserve_runtime._decision import Engine
 from ._impurity import oracle_impurity
 
 
@@ -23,41 +23,41 @@ class Leakage:
 
 
 def measure_leakage(
-    graphs: Graphs,
+    engine: Engine,
     clean: Encoded,
     shifted: Encoded | None,
     seed: int,
 ) -> Leakage:
     """The impurity is of the clean data."""
     encodings, truth = clean.encodings, clean.concepts
-    by_concept = _representations(graphs, encodings, np.full_like(truth, np.nan))[0]
+    by_concept = _representations(engine, encodings, np.full_like(truth, np.nan))[0]
     impurity = oracle_impurity(by_concept.reshape(*truth.shape, -1), truth, seed)
     if shifted is None:
         return Leakage(impurity)
-    return Leakage(impurity, *(bottleneck_shift(graphs, clean, shifted, c) for c in (False, True)))
+    return Leakage(impurity, *(bottleneck_shift(engine, clean, shifted, c) for c in (False, True)))
 
 
 def bottleneck_shift(
-    graphs: Graphs,
+    engine: Engine,
     clean: Encoded,
     shifted: Encoded,
     corrected: bool,
 ) -> float:
     """The Frechet distance between the two as axis-aligned Gaussians, over the clean spread."""
-    before, after = (bottlenecks(graphs, data, corrected) for data in (clean, shifted))
+    before, after = (bottlenecks(engine, data, corrected) for data in (clean, shifted))
     gaps = [after.mean(axis=0) - before.mean(axis=0), after.std(axis=0) - before.std(axis=0)]
     return float(np.linalg.norm(gaps) / max(float(np.linalg.norm(before.std(axis=0))), 1e-9))
 
 
-def bottlenecks(graphs: Graphs, data: Encoded, corrected: bool) -> Floats:
+def bottlenecks(engine: Engine, data: Encoded, corrected: bool) -> Floats:
     """[N, size]: all that the label is read from, with every concept corrected or with none."""
     stated = data.concepts if corrected else np.full_like(data.concepts, np.nan)
-    parts = _representations(graphs, data.encodings, stated)
+    parts = _representations(engine, data.encodings, stated)
     return np.concatenate([part.reshape(len(stated), -1) for part in parts], axis=1)
 
 
-def _representations(graphs: Graphs, encodings: Encodings, stated: Floats) -> list[Floats]:
-    extras = graphs.manifest.extras
+def _representations(engine: Engine, encodings: Encodings, stated: Floats) -> list[Floats]:
+    extras = engine.manifest.extras
     names = ["bottleneck" if "bottleneck" in extras else "concepts"]
     names += ["side_channel"] if "side_channel" in extras else []
-    return head_outputs(graphs, encodings, stated, names)
+    return head_outputs(engine, encodings, stated, names)

@@ -4,12 +4,7 @@ import math
 
 import numpy as np
 
-from conceptserve_runtime._common import Floats, Indices
-
-
-def task_accuracy(labels: Indices, scores: Floats) -> float:
-    """The share of samples whose true class scores highest, by logits or by probabilities."""
-    return float(np.mean(scores.argmax(axis=1) == labels))
+from conceptserve_runtime._common import Floats
 
 
 def concept_auc(true_concepts: Floats, concept_probs: Floats) -> float:

@@ -4,9 +4,8 @@ import numpy as np
 
 from conceptserve_evaluate._answers import Encoded, chunks
 from conceptserve_runtime._advice import Policy, Ranker, Strategy, WhatIf
-from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import Flags, Floats, Indices, InvalidInputError, quoted
-from conceptserve_runtime._decision import Decider, Mode, Situation
+from conceptserve_runtime._decision import CorrectedBatch, Engine, Mode
 from ._curve import random_turns
 
 ORACLE = "oracle"
@@ -19,11 +18,11 @@ _FLOATS_PER_CALL = 1 << 18
 class Interviewer:
     """Asks one question, sees the answer, and ranks the rest again."""
 
-    def __init__(self, decider: Decider, schema: Schema, policy: str | Strategy) -> None:
-        self._decider = decider
+    def __init__(self, engine: Engine, policy: str | Strategy) -> None:
+        self._engine, schema = engine, engine.manifest
         self._members: Flags = schema.membership() > 0
-        what_if = WhatIf(decider, schema)
-        self._ranker = Ranker(what_if, schema)
+        what_if = WhatIf(engine)
+        self._ranker = Ranker(what_if)
         self._rows = max(1, _FLOATS_PER_CALL // (len(what_if.questions) * len(schema.classes)))
         self._strategy: Strategy | None = None
         if isinstance(policy, Strategy):
@@ -52,33 +51,33 @@ class Interviewer:
         for rows, encodings in chunks(data.encodings):
             known, values = ~np.isnan(stated[rows]), np.nan_to_num(stated[rows]).astype(np.float32)
             nothing = np.zeros(values.shape, np.float32)
-            situation, turn = Situation(encodings, nothing, nothing), turns[rows]
+            batch, turn = CorrectedBatch(encodings, nothing, nothing), turns[rows]
             for step in range(steps):
                 if self._strategy:
-                    scores = self._ranked(self._strategy, situation, mode)
+                    scores = self._ranked(self._strategy, batch, mode)
                 else:
-                    scores = self._foreseen(situation, mode, known, values, data.labels[rows])
+                    scores = self._foreseen(batch, mode, known, values, data.labels[rows])
                 # A group that the expert was silent on stays open, but is not asked about twice.
                 chosen = np.where(turn < step, -np.inf, np.nan_to_num(scores)).argmax(axis=1)
                 turn[np.arange(len(turn)), chosen] = step
-                situation = situation.told(self._members[chosen] & known, values)
+                batch = batch.with_values(self._members[chosen] & known, values)
         return turns
 
-    def _ranked(self, strategy: Strategy, situation: Situation, mode: Mode) -> Floats:
+    def _ranked(self, strategy: Strategy, batch: CorrectedBatch, mode: Mode) -> Floats:
         scores = []
-        for start in range(0, len(situation), self._rows):
-            part = situation.take(slice(start, start + self._rows))
+        for start in range(0, len(batch), self._rows):
+            part = batch.take(slice(start, start + self._rows))
             scores.append(
-                self._ranker.scores(strategy, part, mode, self._decider.answer(part, mode))
+                self._ranker.scores(strategy, part, mode, self._engine.answer(part, mode))
             )
         return np.concatenate(scores)
 
     def _foreseen(
-        self, situation: Situation, mode: Mode, known: Flags, values: Floats, labels: Indices
+        self, batch: CorrectedBatch, mode: Mode, known: Flags, values: Floats, labels: Indices
     ) -> Floats:
         """The oracle knows the answers and the label: the true class's probability after each."""
         answers = (
-            self._decider.answer(situation.told(members & known, values), mode).class_probs
+            self._engine.answer(batch.with_values(members & known, values), mode).class_probs
             for members in self._members
         )
         return np.stack([answer[np.arange(len(labels)), labels] for answer in answers], axis=1)

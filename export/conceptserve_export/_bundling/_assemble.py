@@ -3,13 +3,12 @@
 import re
 from pathlib import Path
 
-import numpy as np
 import onnx
-from PIL import Image
 
 from conceptserve_export._guard import WithExtremity
 from conceptserve_runtime._bundle import ENCODER_FILE, HEAD_FILE, SELFTEST_FILE, Bundle, Manifest
 from conceptserve_runtime._common import Inputs
+from conceptserve_runtime._inputs import input_kind
 from conceptserve_runtime._onnx import HEAD_INPUTS, HEAD_OUTPUTS, Graphs, record_selftest
 from conceptserve_train._backbones import TableBackbone
 from conceptserve_train._runs import Network
@@ -45,15 +44,8 @@ def model_name(name: str | None, folder: Path) -> str:
 
 def synthetic_inputs(manifest: Manifest, network: Network) -> Inputs:
     """Smooth blotches of colour, or rows in the range of the training data. Nobody's record."""
-    random = np.random.default_rng(0)
-    if size := manifest.preprocessing:
-        blotches = random.integers(0, 256, (_SELFTEST_SAMPLES, 6, 6, 3), dtype=np.uint8)
-        smooth = [Image.fromarray(b).resize((size.width, size.height)) for b in blotches]
-        return np.array(smooth, np.uint8) & np.uint8(0xF0)  # 16 levels compress far better.
-    rows = random.standard_normal((_SELFTEST_SAMPLES, len(manifest.feature_names)), np.float32)
-    if isinstance(network.backbone, TableBackbone | WithExtremity):
+    inputs = input_kind(manifest).synthetic(_SELFTEST_SAMPLES)
+    if manifest.feature_names and isinstance(network.backbone, TableBackbone | WithExtremity):
         scaling = network.backbone.normalise
-        rows = rows * scaling.std.numpy() + scaling.mean.numpy()
-    if manifest.allow_missing:
-        rows[-1, ::2] = np.nan
-    return rows
+        inputs = inputs * scaling.std.numpy() + scaling.mean.numpy()
+    return inputs

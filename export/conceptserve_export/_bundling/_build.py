@@ -22,7 +22,7 @@ from conceptserve_export._guard import (
 )
 from conceptserve_runtime._bundle import Bundle, Manifest
 from conceptserve_runtime._common import Floats, PreconditionError
-from conceptserve_runtime._decision import Decider
+from conceptserve_runtime._decision import Engine
 from conceptserve_runtime._onnx import Graphs, cpu_session
 from conceptserve_train._data import Samples
 from conceptserve_train._runs import Network
@@ -64,39 +64,39 @@ def build(network: Network, manifest: Manifest, backbone: Backbone, data: Splits
     train_h, val_h = backbone.for_statistics(train), backbone.as_exported(data.val)
     has_extremity = isinstance(network.backbone, WithExtremity)
     top = top_graph(network, ShiftScore(train_h, val_h, has_extremity=has_extremity))
-    evidence = fit_evidence(manifest._task(), data.train.concepts, data.train.labels)
+    evidence = fit_evidence(manifest._plain(), data.train.concepts, data.train.labels)
     bundle, graphs = _assemble(network, manifest, backbone, top, evidence)
 
-    top_session, decider = cpu_session(top.SerializeToString(), 1), Decider(graphs)
+    top_session, engine = cpu_session(top.SerializeToString(), 1), Engine(graphs)
     encodings = run_top(top_session, val_h)
     _require_same_encoder(graphs, data.val, encodings)
     parity = measure_parity(network, backbone.in_pytorch(data.val), graphs, encodings, data.val)
     require_parity(parity, manifest.precision)
 
-    val = _with_truth(decider, encodings, data.val)
+    val = _with_truth(engine, encodings, data.val)
     on_trial = [val]
     if manifest.preprocessing:
         spoiled = degraded(data.val)
         on_trial.append(
-            _with_truth(decider, run_top(top_session, backbone.as_exported(spoiled)), spoiled)
+            _with_truth(engine, run_top(top_session, backbone.as_exported(spoiled)), spoiled)
         )
-    reliability = choose_flagged_reliability(decider, on_trial)
+    reliability = choose_flagged_reliability(engine, on_trial)
     learned = {
         "flagged_reliability": reliability,
-        "guard_head_weight": choose_head_weight(graphs, encodings, data.val, reliability),
+        "guard_head_weight": choose_head_weight(engine, encodings, data.val, reliability),
         "rules": collect_rules(network, manifest, train_h, train) if _has_rules(bundle) else (),
         "concept_columns": _concept_columns(network, manifest),
     }
     bundle = Bundle.seal(bundle.manifest.model_copy(update=learned), bundle.files)
     graphs.manifest = bundle.manifest
-    corrections = measure_corrections(Decider(graphs), manifest, val)
+    corrections = measure_corrections(Engine(graphs), val)
     for warning in corrections.warnings:
         _log.warning("WARNING for %r: %s", manifest.name, warning)
     return Built(bundle, graphs, parity, corrections)
 
 
-def _with_truth(decider: Decider, encodings: dict[str, Floats], samples: Samples) -> Encoded:
-    return Encoded(completed(decider, encodings), samples.labels.numpy(), samples.concepts.numpy())
+def _with_truth(engine: Engine, encodings: dict[str, Floats], samples: Samples) -> Encoded:
+    return Encoded(completed(engine, encodings), samples.labels.numpy(), samples.concepts.numpy())
 
 
 def _assemble(

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from conceptserve_evaluate._measures import concept_auc, task_accuracy
+from conceptserve_evaluate._measures import concept_auc
 from conceptserve_runtime._bundle import Precision
 from conceptserve_runtime._common import Floats, PreconditionError
+from conceptserve_runtime._decision import ClassTask
 from conceptserve_runtime._onnx import Graphs
 from conceptserve_train._data import Samples
 from conceptserve_train._runs import Network
@@ -67,7 +68,9 @@ def measure_parity(
         raise _refusal("some outputs are not finite numbers")
     scores = {}
     for share in masks:
-        before, after = (task_accuracy(samples.labels.numpy(), logits) for logits in both[share])
+        before, after = (
+            ClassTask.accuracy(samples.labels.numpy(), logits) for logits in both[share]
+        )
         scores[f"task accuracy, {share} concepts corrected"] = (before, after)
     auc_before, auc_after = (concept_auc(samples.concepts.numpy(), p) for p in both["concepts"])
     if not np.isnan(auc_before):

@@ -12,6 +12,7 @@ from conceptserve_export._onnx import to_onnx
 from conceptserve_export._precision import to_fp16, to_int8
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import Inputs, PreconditionError, track, usable_cpus
+from conceptserve_runtime._inputs import input_kind
 from conceptserve_runtime._onnx import Session, cpu_session
 from conceptserve_train._data import Samples, cached, embed, embed_cached, weights_digest
 
@@ -40,7 +41,7 @@ class Backbone:
     ) -> None:
         self._module, self._manifest, self.frozen = module.eval(), manifest, frozen
         self.graph = graph or to_onnx(
-            module, {manifest.input_name: blank_inputs(manifest)}, [FEATURES]
+            module, {input_kind(manifest).name: blank_inputs(manifest)}, [FEATURES]
         )
         batches = []
         if manifest.precision == "int8":
@@ -107,8 +108,7 @@ def run_backbone(session: Session, batches: Iterable[Inputs], count: int) -> Ten
 
 def blank_inputs(manifest: Manifest) -> Tensor:
     """A batch of two, in the shape of the encoder's input."""
-    dtype = torch.uint8 if manifest.preprocessing else torch.float32
-    return torch.zeros(2, *manifest.input_shape, dtype=dtype)
+    return torch.from_numpy(input_kind(manifest).blank(2))
 
 
 def _calibration(train: Samples) -> Iterator[Inputs]:

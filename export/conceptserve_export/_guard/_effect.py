@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from conceptserve_evaluate._answers import Encoded, answerer
-from conceptserve_runtime._bundle import Schema
-from conceptserve_runtime._decision import Decider, Mode
+from conceptserve_runtime._decision import Engine, Mode
 
 _SHARES = {"half": 0.5, "all": 1.0}
 _LEAST_LOSS = 0.01
@@ -35,9 +34,9 @@ class CorrectionEffect:
         return "\n".join(lines)
 
 
-def measure_corrections(decider: Decider, schema: Schema, val: Encoded) -> CorrectionEffect:
+def measure_corrections(engine: Engine, val: Encoded) -> CorrectionEffect:
     """Corrections hurt if they lose a point or more, which is also a standard error or more."""
-    is_known = ~np.isnan(val.concepts)
+    schema, is_known = engine.manifest, ~np.isnan(val.concepts)
     rows = np.flatnonzero(is_known.any(axis=1))
     if not len(rows):
         return CorrectionEffect(0, math.nan, {}, _too_few(0, len(val.labels)))
@@ -47,7 +46,7 @@ def measure_corrections(decider: Decider, schema: Schema, val: Encoded) -> Corre
 
     def is_right(mode: Mode, share: float) -> np.ndarray:
         mask = (is_known[rows] & (draws < share)).astype(np.float32, order="C")
-        labels = answerer(decider, mode)(encodings, mask, values * mask).argmax(axis=1)
+        labels = engine.task.labels(answerer(engine, mode)(encodings, mask, values * mask))
         return np.asarray(labels == val.labels[rows], np.float64)
 
     before, corrected, warnings = is_right(Mode.AS_TRAINED, 0), {}, []

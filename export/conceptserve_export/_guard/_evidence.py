@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
+from conceptserve_runtime._decision import ClassTask
 
 _HIDDEN = 64
 _STEPS = 1000
@@ -60,7 +61,7 @@ def _fit(schema: Schema, concepts: Tensor, labels: Tensor) -> EvidenceClassifier
         mask = known[rows] * _random_mask(membership)
         logits = model(mask, _with_slips(values[rows], membership, exclusive))
         optimizer.zero_grad()
-        functional.cross_entropy(logits, labels[rows]).backward()
+        getattr(functional, ClassTask.loss)(logits, labels[rows]).backward()
         optimizer.step()
         schedule.step()
     return model.eval().requires_grad_(False)

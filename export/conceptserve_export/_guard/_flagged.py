@@ -12,7 +12,7 @@ from conceptserve_runtime._decision import (
     MOST_RELIABLE,
     SHIFTED_ABOVE,
     UNCORRECTED,
-    Decider,
+    Engine,
     Guard,
     hint,
 )
@@ -36,7 +36,7 @@ def degraded(val: Samples) -> Samples:
     return replace(drawn, read=read, inputs_key=drawn.inputs_key and f"{drawn.inputs_key}:degraded")
 
 
-def choose_flagged_reliability(decider: Decider, splits: Sequence[Encoded]) -> float:
+def choose_flagged_reliability(engine: Engine, splits: Sequence[Encoded]) -> float:
     """The highest reliability that the flagged inputs' true labels leave credible.
 
     As in the guard, a label comes from the model with that probability, and else from its hint.
@@ -48,7 +48,7 @@ def choose_flagged_reliability(decider: Decider, splits: Sequence[Encoded]) -> f
         flagged = np.flatnonzero(scores > SHIFTED_ABOVE)
         before = split.encodings[UNCORRECTED][flagged]
         true = np.arange(len(flagged)), split.labels[flagged]
-        by_model, by_hint = before[true], hint(before, decider.prior(split.encodings))[true]
+        by_model, by_hint = before[true], hint(before, engine.prior(split.encodings))[true]
         for at, candidate in enumerate(_CANDIDATES.tolist()):
             w = Guard(1, candidate).reliability(scores[flagged])
             log_odds[at] += np.log(w * by_model + (1 - w) * by_hint).sum()

@@ -13,9 +13,8 @@ import numpy as np
 from conceptserve_evaluate._answers import head_outputs
 from conceptserve_evaluate._measures import Expert
 from conceptserve_runtime._bundle import Schema
-from conceptserve_runtime._common import Floats, Indices, softmax
-from conceptserve_runtime._decision import Beliefs, Guard
-from conceptserve_runtime._onnx import Graphs
+from conceptserve_runtime._common import Floats, Indices
+from conceptserve_runtime._decision import Engine, Guard
 from conceptserve_train._data import Samples
 
 _CANDIDATES = (0.2, 0.5, 0.8, 1.0)
@@ -30,7 +29,7 @@ _MOST_MADE_UP = 1000
 
 
 def choose_head_weight(
-    graphs: Graphs, encodings: Mapping[str, Floats], val: Samples, flagged_reliability: float
+    engine: Engine, encodings: Mapping[str, Floats], val: Samples, flagged_reliability: float
 ) -> float:
     """A weight that does about as well as the best, on real mistakes and made-up ones.
 
@@ -39,16 +38,16 @@ def choose_head_weight(
     """
     if val.concepts.isnan().all(dim=0).any():
         return 1.0  # Only the head knows what an unlabelled concept means.
-    schema, truth, labels = graphs.manifest, val.concepts.numpy(), val.labels.numpy()
-    before, prior = _head(graphs, encodings, np.full_like(truth, np.nan))
+    schema, truth, labels = engine.manifest, val.concepts.numpy(), val.labels.numpy()
+    before, prior = _head(engine, encodings, np.full_like(truth, np.nan))
 
-    beliefs, guards = Beliefs(schema), [Guard(w, flagged_reliability) for w in _CANDIDATES]
+    beliefs, guards = engine.beliefs, [Guard(w, flagged_reliability) for w in _CANDIDATES]
     # The other samples get no correction, and so the same answer from every weight.
     labelled = ~np.isnan(truth).all(axis=1)
 
     def scores(stated: Floats, wanted: Indices) -> np.ndarray:
         """Each candidate's accuracy, and its Brier score."""
-        after, evidence = _head(graphs, encodings, stated)
+        after, evidence = _head(engine, encodings, stated)
         said = (~np.isnan(stated)).astype(np.float32)
         surprises = beliefs.surprises(encodings["concept_probs"], said, np.nan_to_num(stated))
         surprise = surprises.sum(axis=1, keepdims=True)
@@ -91,8 +90,9 @@ def _one_group_away(schema: Schema, truth: Floats, labels: Indices) -> tuple[Flo
     return stated, wanted
 
 
-def _head(graphs: Graphs, encodings: Mapping[str, Floats], stated: Floats) -> list[Floats]:
+def _head(engine: Engine, encodings: Mapping[str, Floats], stated: Floats) -> list[Floats]:
     """The class probabilities of the head, and of the evidence classifier."""
     return [
-        softmax(x) for x in head_outputs(graphs, encodings, stated, ["logits", "evidence_logits"])
+        engine.task.link(x)
+        for x in head_outputs(engine, encodings, stated, ["logits", "evidence_logits"])
     ]

@@ -10,6 +10,7 @@ from conceptserve_export._graphs import blank_inputs
 from conceptserve_export._onnx import strip_notes, to_onnx
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import usable_cpus
+from conceptserve_runtime._inputs import input_kind
 from conceptserve_runtime._onnx import cpu_session
 from ._classifier import Classifier, refusal
 
@@ -25,7 +26,7 @@ class Trunk(nn.Module):
         std: Sequence[float],
     ) -> None:
         super().__init__()
-        self._input, example = manifest.input_name, blank_inputs(manifest)
+        self._input, example = input_kind(manifest).name, blank_inputs(manifest)
         scale = _Scale(mean, std, example.shape[-1], is_channels_last(classifier))
         front = to_onnx(scale, {self._input: example}, ["scaled"])
         trunk = classifier.trunk

@@ -1,21 +1,14 @@
 """What a review gets on request: what to ask next, why, and what would change the label."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from conceptserve_runtime._common import (
-    InvalidInputError,
-    PreconditionError,
-    quoted,
-    same_name,
-    suggestion,
-)
+from conceptserve_runtime._common import InvalidInputError, PreconditionError, quoted, suggestion
 from conceptserve_runtime._decision import (
+    Answers,
     CorrectionValue,
-    Decisions,
     Encoded,
     Engine,
     Outcome,
@@ -23,22 +16,39 @@ from conceptserve_runtime._decision import (
 )
 from ._counterfactuals import sets_that_give
 from ._explanations import Explanation, explain
-from ._policies import Ranker, Strategy
+from ._policies import Policy, Ranker, Strategy
 from ._what_if import WhatIf
 
 DEFAULT_COUNTERFACTUAL_SIZE = 16
 MAX_COUNTERFACTUAL_SIZE = 64
 
 
-class Suggestion(NamedTuple):
-    """A group to ask about. Scores compare only within one answer."""
+@dataclass(frozen=True, slots=True)
+class AdviceRequest:
+    """The advice that a caller wants beside an answer."""
 
-    group: str
-    score: float
+    #: Whether to rank the open groups; by which policy, and at which costs.
+    suggest: bool = False
+    policy: str | None = None
+    costs: Mapping[str, float] | None = None
+    cost_weight: float | None = None
+    #: The classes to explain. Empty stands for the label, and None for no explanation.
+    explain: Iterable[str] | None = None
+
+
+@dataclass(slots=True)
+class Advice:
+    """The advice that was asked for."""
+
+    policy: Policy | None = None
+    #: The groups that are still open, the best question first, and their scores.
+    groups: Sequence[str] = ()
+    scores: Sequence[float] = ()
+    explanation: Explanation | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class FoundCounterfactual:
     """Concepts to set, besides the caller's own corrections, and the answer with them."""
 
     corrections: dict[str, bool]
@@ -46,49 +56,29 @@ class Found:
 
 
 class Adviser:
-    """Works on one review at a time. Safe to call from several threads."""
+    """Gives a model's advice, for one review at a time. Safe to call from several threads."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._schema = schema = engine.manifest
-        self._what_if = WhatIf(engine.decider, schema)
-        self._class_index = {name: index for index, name in enumerate(schema.classes)}
+        self._what_if = WhatIf(engine)
         self._group_names = [group.name for group in schema.groups]
-        self.ranker = Ranker(self._what_if, schema)
+        self._ranker = Ranker(self._what_if)
 
-    def ranking(
-        self, review: Review, outcome: Outcome, strategy: Strategy
-    ) -> tuple[list[str], list[float]]:
-        """The groups that are still open, the best question first, and their scores."""
-        seed = int(review.encoded.prediction_id, 16)  # One random order for a whole review.
-        situation, probs = self._engine.situation([review]), outcome.class_probs[None]
-        now = Decisions(probs, outcome.concept_probs[None], np.ones(1, np.float32), probs)
-        (scores,) = self.ranker.scores(strategy, situation, review.mode, now, seed)
-        order = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
-        return [self._group_names[index] for index in order.tolist()], scores[order].tolist()
+    def prepare(self, asked: AdviceRequest) -> Callable[[Review, Outcome], Advice]:
+        """Checks a request at once, and returns the function that does the work."""
+        strategy = None
+        if asked.suggest:
+            strategy = self._ranker.strategy(asked.policy, asked.costs, asked.cost_weight)
+        classes = None if asked.explain is None else self._classes_to_explain(asked.explain)
 
-    def suggest(self, review: Review, outcome: Outcome, strategy: Strategy) -> list[Suggestion]:
-        """`ranking`, as pairs."""
-        return list(map(Suggestion, *self.ranking(review, outcome, strategy)))
+        def advise(review: Review, outcome: Outcome) -> Advice:
+            advice = self._rank(review, outcome, strategy) if strategy else Advice()
+            if classes is not None:
+                advice.explanation = explain(self._engine, review, classes or [outcome.label_index])
+            return advice
 
-    def classes_to_explain(self, names: Iterable[str]) -> list[int]:
-        """Checks a request for an explanation."""
-        if not self._what_if.additive:
-            raise PreconditionError(
-                f"The logits of {self._schema.name!r} ({self._schema.family}) are not a sum over "
-                "its concepts, so it has no contributions. Counterfactual works for any model.",
-                reason="CONTRIBUTIONS_UNAVAILABLE",
-                field="advice.explain",
-            )
-        return [self._class(name, "advice.explain.classes") for name in dict.fromkeys(names)]
-
-    def explain(self, review: Review, outcome: Outcome, classes: Sequence[int]) -> Explanation:
-        """Explains those classes or, with none, the label."""
-        engine = self._engine
-        corrected = engine.situation([review])
-        uncorrected = engine.situation([engine.review(review.encoded)])
-        classes = classes or [outcome.label_index]
-        return explain(engine.decider, self._schema, corrected, uncorrected, review.mode, classes)
+        return advise
 
     def counterfactual(
         self,
@@ -97,7 +87,7 @@ class Adviser:
         mode: str | None,
         target: str,
         max_size: int | None,
-    ) -> Found | None:
+    ) -> FoundCounterfactual | None:
         """Keeps what was `given`. A result has been through the stages of Intervene."""
         engine, questions = self._engine, self._what_if.questions
         wanted, review = self._class(target, "target"), engine.review(encoded, given, mode)
@@ -109,26 +99,43 @@ class Adviser:
                 field="max_size",
             )
 
-        def verified(chosen: Iterable[int]) -> Found | None:
+        def verified(chosen: Iterable[int]) -> FoundCounterfactual | None:
             concepts = self._schema.concepts
             added = {concepts[questions.column[h]]: bool(questions.value[h]) for h in chosen}
             (outcome,) = engine.decide([engine.review(encoded, [*given, *added.items()], mode)])
-            return Found(added, outcome) if outcome.label_index == wanted else None
+            return FoundCounterfactual(added, outcome) if outcome.label_index == wanted else None
 
-        def pruned(chosen: Sequence[int]) -> Found | None:
+        def pruned(chosen: Sequence[int]) -> FoundCounterfactual | None:
             for dropped in chosen:
                 if verified(rest := [h for h in chosen if h != dropped]):
                     return pruned(rest)
             return verified(chosen)
 
-        searched = sets_that_give(
-            wanted, self._what_if, engine.situation([review]), review.mode, most
-        )
+        searched = sets_that_give(wanted, self._what_if, engine.batch([review]), review.mode, most)
         return verified(()) or next(filter(None, map(pruned, searched)), None)
 
+    def _rank(self, review: Review, outcome: Outcome, strategy: Strategy) -> Advice:
+        seed = int(review.encoded.prediction_id, 16)  # One random order for a whole review.
+        batch, probs = self._engine.batch([review]), outcome.class_probs[None]
+        now = Answers(probs, outcome.concept_probs[None], np.ones(1, np.float32), probs)
+        (scores,) = self._ranker.scores(strategy, batch, review.mode, now, seed)
+        order = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
+        groups = [self._group_names[index] for index in order.tolist()]
+        return Advice(strategy.policy, groups, scores[order].tolist())
+
+    def _classes_to_explain(self, names: Iterable[str]) -> list[int]:
+        if not self._what_if.additive:
+            raise PreconditionError(
+                f"The logits of {self._schema.name!r} ({self._schema.family}) are not a sum over "
+                "its concepts, so it has no contributions. Counterfactual works for any model.",
+                reason="CONTRIBUTIONS_UNAVAILABLE",
+                field="advice.explain",
+            )
+        return [self._class(name, "advice.explain.classes") for name in dict.fromkeys(names)]
+
     def _class(self, name: str, field: str) -> int:
-        if (index := self._class_index.get(same_name(name, self._class_index) or name)) is None:
-            hint = suggestion(str(name), self._class_index, "GetModel lists its classes.")
+        if (index := self._engine.task.parse_label(name)) is None:
+            hint = suggestion(str(name), self._schema.classes, "GetModel lists its classes.")
             raise InvalidInputError(
                 f"This model has no class {quoted(name)}. {hint}",
                 reason="UNKNOWN_CLASS",

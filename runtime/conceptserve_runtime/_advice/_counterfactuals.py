@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from conceptserve_runtime._common import Floats
-from conceptserve_runtime._decision import Mode, Situation
+from conceptserve_runtime._decision import CorrectedBatch, Mode
 from ._what_if import WhatIf
 
 _BEAM_WIDTH = 3
 
 
 def sets_that_give(
-    target: int, what_if: WhatIf, situation: Situation, mode: Mode, most: int
+    target: int, what_if: WhatIf, batch: CorrectedBatch, mode: Mode, most: int
 ) -> Iterator[tuple[int, ...]]:
     """Sets of candidates that make `target` the label of one input, the smaller ones first.
 
@@ -22,10 +22,10 @@ def sets_that_give(
     questions = what_if.questions
     beam: list[tuple[int, ...]] = [()]
     for _ in range(most):
-        rows, candidates = np.nonzero(questions.open(situation))
+        rows, candidates = np.nonzero(questions.open(batch))
         if not len(rows):
             return
-        leads = _lead(what_if.exactly(situation, mode, rows, candidates), target)
+        leads = _lead(what_if.exactly(batch, mode, rows, candidates), target)
         kept: dict[tuple[int, ...], int] = {}
         for pair in np.argsort(-leads, kind="stable").tolist():
             kept.setdefault(tuple(sorted((*beam[rows[pair]], int(candidates[pair])))), pair)
@@ -34,7 +34,7 @@ def sets_that_give(
         yield from (chosen for chosen, pair in kept.items() if leads[pair] > 0)
         beam, pairs = list(kept), list(kept.values())
         added = candidates[pairs]
-        situation = situation.take(rows[pairs]).told(questions.sets[added], questions.values[added])
+        batch = batch.take(rows[pairs]).with_values(questions.sets[added], questions.values[added])
 
 
 def _lead(class_probs: Floats, target: int) -> Floats:

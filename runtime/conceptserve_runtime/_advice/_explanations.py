@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import Floats
-from conceptserve_runtime._decision import Decider, Mode, Situation
+from conceptserve_runtime._decision import CorrectedBatch, Engine, Review
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,17 +35,12 @@ class Explanation:
     uncorrected_label: str
 
 
-def explain(
-    decider: Decider,
-    schema: Schema,
-    corrected: Situation,
-    uncorrected: Situation,
-    mode: Mode,
-    classes: Sequence[int],
-) -> Explanation:
-    """For one input, with its corrections and without."""
-    now, before = (_centred_parts(decider, each) for each in (corrected, uncorrected))
-    first_answer = decider.answer(uncorrected, mode).class_probs[0]
+def explain(engine: Engine, review: Review, classes: Sequence[int]) -> Explanation:
+    """Explains those classes for one input. The head runs with its corrections, and without."""
+    corrected, uncorrected = engine.batch([review]), engine.batch([engine.review(review.encoded)])
+    schema, mode = engine.manifest, review.mode
+    now, before = (_centred_parts(engine, each) for each in (corrected, uncorrected))
+    first_answer = engine.answer(uncorrected, mode).class_probs[0]
     explained = {}
     for index in classes:
         contributions, bypass = now["contributions"][:, index], float(now["bypass"][index])
@@ -66,7 +60,7 @@ def explain(
     )
 
 
-def _centred_parts(decider: Decider, situation: Situation) -> dict[str, Floats]:
+def _centred_parts(engine: Engine, batch: CorrectedBatch) -> dict[str, Floats]:
     # What raises every logit alike changes no probability, so it must not read as support.
-    parts = decider.explain(situation, ["logits", "contributions", "bypass"])
+    parts = engine.run_head(batch, ["logits", "contributions", "bypass"], explain=True)
     return {name: part[0] - part[0].mean(axis=-1, keepdims=True) for name, part in parts.items()}

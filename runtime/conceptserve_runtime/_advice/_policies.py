@@ -12,7 +12,6 @@ from enum import StrEnum
 
 import numpy as np
 
-from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import (
     Flags,
     Floats,
@@ -22,7 +21,7 @@ from conceptserve_runtime._common import (
     same_name,
     suggestion,
 )
-from conceptserve_runtime._decision import Decisions, Mode, Situation
+from conceptserve_runtime._decision import Answers, CorrectedBatch, Mode
 from ._what_if import WhatIf
 
 
@@ -62,10 +61,10 @@ class Strategy:
 class Ranker:
     """Scores the groups of many samples at once."""
 
-    def __init__(self, what_if: WhatIf, schema: Schema) -> None:
+    def __init__(self, what_if: WhatIf) -> None:
         self._what_if = what_if
         self._questions = what_if.questions
-        self._schema = schema
+        self._schema = what_if.engine.manifest
 
     def strategy(
         self,
@@ -82,7 +81,7 @@ class Ranker:
                 reason="UNKNOWN_POLICY",
                 field="advice.suggest.policy",
             ) from None
-        if policy is Policy.LEARNED and "policy_scores" not in self._what_if.decider.extras:
+        if policy is Policy.LEARNED and "policy_scores" not in self._what_if.engine.extras:
             raise PreconditionError(
                 "This model has no learned policy; the intcem family has one.",
                 reason="POLICY_UNAVAILABLE",
@@ -93,36 +92,36 @@ class Ranker:
         return Strategy(policy, self._penalties(costs, cost_weight) if costs else 0.0)
 
     def scores(
-        self, strategy: Strategy, situation: Situation, mode: Mode, now: Decisions, seed: int = 0
+        self, strategy: Strategy, batch: CorrectedBatch, mode: Mode, now: Answers, seed: int = 0
     ) -> Floats:
         """[N, groups]: higher is sooner, and -inf where nothing is left to ask.
 
         `now` is the situation's answer. `seed` is the random policy's.
         """
         questions = self._questions
-        still_open = questions.open(situation)
+        still_open = questions.open(batch)
         chances = questions.chances(now.concept_probs, still_open)
         match strategy.policy:
             case Policy.RANDOM:
-                shape = (len(situation), len(self._schema.groups))
+                shape = (len(batch), len(self._schema.groups))
                 scores = np.random.default_rng(seed).random(shape, np.float32)
             case Policy.LEARNED:
-                scores = self._what_if.decider.run(situation, ["policy_scores"])["policy_scores"]
+                scores = self._what_if.engine.run_head(batch, ["policy_scores"])["policy_scores"]
             case Policy.UCP:
                 scores = self._uncertainty(chances)
             case Policy.CCTP:
-                pull = np.abs(self._what_if.slopes(situation)).sum(axis=2) * now.concept_probs
+                pull = np.abs(self._what_if.slopes(batch)).sum(axis=2) * now.concept_probs
                 scores = questions.by_group(
                     pull[:, questions.column] * questions.value * still_open
                 )
             case Policy.ECTP:
-                after = self._what_if.answers(situation, mode, still_open)
+                after = self._what_if.answers(batch, mode, still_open)
                 ratio = after + _TINY
                 ratio /= (now.class_probs + _TINY)[:, None]
                 divergence = np.vecdot(after, np.log(ratio, out=ratio))
                 scores = questions.by_group(chances * divergence.clip(0))
             case Policy.COOP:
-                importance = self._importance(situation, mode, now, still_open, chances)
+                importance = self._importance(batch, mode, now, still_open, chances)
                 share = strategy.uncertainty_weight
                 scores = share * _scaled(self._uncertainty(chances)) - strategy.penalties
                 scores += (1 - share) * _scaled(importance)
@@ -132,12 +131,12 @@ class Ranker:
         return self._questions.by_group(-chances * np.log2(chances + _TINY))
 
     def _importance(
-        self, situation: Situation, mode: Mode, now: Decisions, still_open: Flags, chances: Floats
+        self, batch: CorrectedBatch, mode: Mode, now: Answers, still_open: Flags, chances: Floats
     ) -> Floats:
         """The size of the expected change in the probability of the present label."""
-        questions, rows = self._questions, np.arange(len(situation))
+        questions, rows = self._questions, np.arange(len(batch))
         label = now.class_probs.argmax(axis=1)
-        after = self._what_if.answers(situation, mode, still_open)[rows, :, label]
+        after = self._what_if.answers(batch, mode, still_open)[rows, :, label]
         expected = questions.by_question(chances * (after - now.class_probs[rows, label, None]))
         # The chances of a question add up to 1, so this counts each question once.
         return questions.by_group(chances * np.abs(expected)[:, questions.question])

@@ -4,7 +4,7 @@ import numpy as np
 
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import Flags, Floats, Indices
-from conceptserve_runtime._decision import Situation
+from conceptserve_runtime._decision import CorrectedBatch
 
 
 class Questions:
@@ -43,14 +43,14 @@ class Questions:
     def __len__(self) -> int:
         return len(self.column)
 
-    def open(self, situation: Situation) -> Flags:
+    def open(self, batch: CorrectedBatch) -> Flags:
         """[N, H]: the candidates that are still worth asking about.
 
         Ruling out members of an exclusive group leaves it open while two or more remain.
         """
-        said = situation.said
-        free = ~said if situation.judgeable is None else ~said & (situation.judgeable > 0.5)
-        free, affirmed = free[:, self.column], (said & (situation.values > 0))[:, self.column]
+        said = batch.said
+        free = ~said if batch.judgeable is None else ~said & (batch.judgeable > 0.5)
+        free, affirmed = free[:, self.column], (said & (batch.values > 0))[:, self.column]
         still_open: Flags = free & (self._total(free) > 1) & (self._total(affirmed) == 0)
         return still_open
 

@@ -12,9 +12,10 @@ from conceptserve_runtime._common import (
     BundleError,
     InvalidInputError,
     describe_invalid,
+    quoted,
     replace_folder,
 )
-from ._manifest import FORMAT_VERSION, HASHED_FILES, MANIFEST_FILE, Manifest
+from ._manifest import FORMAT_VERSION, HASHED_FILES, MANIFEST_FILE, REQUIREMENTS, Manifest
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,11 @@ class Bundle:
 
     @classmethod
     def seal(cls, manifest: Manifest, files: Mapping[str, bytes]) -> "Bundle":
-        """Records the files' checksums in a copy of the manifest."""
+        """Makes a bundle whose manifest has the files' checksums, and lists what it requires."""
         checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-        return cls(Manifest.model_validate(manifest.model_dump() | {"files": checksums}), files)
+        requires = [name for name, is_used in REQUIREMENTS.items() if is_used(manifest)]
+        fields = manifest.model_dump() | {"files": checksums, "requires": requires}
+        return cls(Manifest.model_validate(fields), files)
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -49,8 +52,16 @@ def read_manifest(folder: Path) -> Manifest:
             f"{FORMAT_VERSION}. Upgrade conceptserve.",
             reason="BUNDLE_TOO_NEW",
         )
+    # Before the fields are checked: a feature that is unknown here may give them other forms.
+    required = fields.get("requires") if isinstance(fields.get("requires"), list) else []
+    if unknown := [name for name in required if isinstance(name, str) and name not in REQUIREMENTS]:
+        raise BundleError(
+            f"{folder} requires {quoted(unknown, 400)}, which this release does not have. "
+            "Upgrade conceptserve.",
+            reason="BUNDLE_TOO_NEW",
+        )
     try:
-        manifest = Manifest.model_validate(fields)
+        manifest = Manifest.model_validate(fields, extra="ignore")
     except ValidationError as error:
         raise BundleError(f"{path} is damaged: {describe_invalid(error)}.") from None
     if set(manifest.files) != set(HASHED_FILES):
@@ -87,8 +98,7 @@ def check_destination(folder: Path) -> None:
 def write_bundle(bundle: Bundle, folder: Path) -> None:
     """Writes the bundle beside `folder`, then renames it into place."""
     check_destination(folder)
-    manifest = bundle.manifest.model_dump_json(indent=2) + "\n"
-    replace_folder(folder, {**bundle.files, MANIFEST_FILE: manifest.encode()})
+    replace_folder(folder, {**bundle.files, MANIFEST_FILE: bundle.manifest.to_json().encode()})
 
 
 def _read(path: Path) -> bytes:

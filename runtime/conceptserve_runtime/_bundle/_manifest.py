@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from functools import cached_property
 from typing import Literal, Self
 
@@ -16,6 +17,18 @@ ENCODER_FILE = "encoder.onnx"
 HEAD_FILE = "head.onnx"
 SELFTEST_FILE = "selftest.npz"
 HASHED_FILES = (ENCODER_FILE, HEAD_FILE, SELFTEST_FILE)
+
+#: The features that a manifest can require, each with the test of whether a bundle uses it. A new
+#: field is listed here if a reader that ignored it would give wrong answers.
+REQUIREMENTS: dict[str, Callable[["Manifest"], object]] = {
+    "missing-values": lambda manifest: manifest.allow_missing,
+    "image-edition-2": lambda manifest: getattr(manifest.preprocessing, "edition", 1) == 2,
+}
+# Programs read these from the file. Any other field is left out while it has its default.
+_ALWAYS_WRITTEN = (
+    "format_version requires name family precision preprocessing feature_names extras rules "
+    "concept_columns guard_head_weight selftest_tolerance files"
+)
 
 Precision = Literal["fp32", "fp16", "int8"]
 
@@ -34,9 +47,14 @@ class Rule(BaseModel):
 
 
 class Manifest(Schema):
-    """A bundle's schema, input, optional graph parts and checksums."""
+    """A bundle's schema, input, optional graph parts and checksums.
+
+    A reader ignores a field that it does not know, so a new field needs no new format. It needs a
+    default, which can never change, and perhaps an entry in `REQUIREMENTS`.
+    """
 
     format_version: int = FORMAT_VERSION
+    requires: tuple[str, ...] = ()
     name: str = Field(min_length=1, max_length=200)
     family: str
     precision: Precision = "fp32"
@@ -65,16 +83,16 @@ class Manifest(Schema):
             raise ValueError("a model takes either images (`preprocessing`) or `feature_names`")
         return self
 
-    @property
-    def input_name(self) -> str:
-        """The name of the encoder's input."""
-        return "features" if self.feature_names else "image"
+    def to_json(self) -> str:
+        """Returns the content of `manifest.json`."""
+        written = {*self.model_dump(exclude_defaults=True), *_ALWAYS_WRITTEN.split()}
+        return self.model_dump_json(indent=2, include=written) + "\n"
 
-    @property
-    def input_shape(self) -> list[int]:
-        """The shape of one input of the encoder."""
-        size = self.preprocessing
-        return [size.height, size.width, 3] if size else [len(self.feature_names)]
+    @cached_property
+    def digest(self) -> str:
+        """A hash that covers every file of the bundle, but not the model's name."""
+        content = self.model_dump_json(exclude={"name", "format_version"}, exclude_defaults=True)
+        return hashlib.sha256(content.encode()).hexdigest()
 
     @cached_property
     def model_id(self) -> str:

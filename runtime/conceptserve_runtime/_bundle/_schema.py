@@ -89,7 +89,7 @@ class Schema(BaseModel):
         """`group_of`, for the columns of exclusive groups."""
         return {c: group for c, group in enumerate(self.group_of) if self.groups[group].exclusive}
 
-    def _task(self) -> "Schema":
+    def _plain(self) -> "Schema":
         """The schema alone, without the fields of a subclass."""
         return Schema(classes=self.classes, concepts=self.concepts, groups=self.groups)
 

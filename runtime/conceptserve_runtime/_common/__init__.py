@@ -1,6 +1,6 @@
 """What every package needs: errors, array types, names, files, cores and progress."""
 
-from ._arrays import Flags, Floats, Indices, Inputs, Pixels, Row, normalised, softmax, stacked
+from ._arrays import Flags, Floats, Indices, Inputs, Pixels, Row
 from ._cpus import usable_cpus
 from ._errors import (
     BundleError,
@@ -9,6 +9,7 @@ from ._errors import (
     DeviceFailedError,
     InvalidInputError,
     NotFoundError,
+    OutOfRangeError,
     PreconditionError,
     describe_invalid,
     quoted,

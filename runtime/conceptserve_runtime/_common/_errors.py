@@ -38,6 +38,21 @@ class InvalidInputError(ConceptError):
     reason = "INVALID_INPUT"
 
 
+class OutOfRangeError(InvalidInputError):
+    """An input, or a state, for which the model's outputs are not finite numbers."""
+
+    reason = "INPUT_OUT_OF_RANGE"
+
+    def __init__(self, field: str, row: int = 0) -> None:
+        super().__init__(
+            "The input is so far outside the model's range that its outputs are not finite "
+            "numbers.",
+            field=field,
+        )
+        #: Its position in the batch.
+        self.row = row
+
+
 class NotFoundError(ConceptError):
     """A file, a folder or a model that the caller named does not exist."""
 

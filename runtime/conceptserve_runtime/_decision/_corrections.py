@@ -1,4 +1,4 @@
-"""Turns a person's corrections into the head's `mask` and `values`."""
+"""Parses a person's corrections into the head's `mask` and `values`. No other code parses them."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,6 +25,8 @@ CANNOT_JUDGE = "cannot-judge"
 _CANNOT_JUDGE_WORDS = {CANNOT_JUDGE, "cannot judge", "cannot_judge"}
 # Lets three members of a group be given as 0.33 each.
 _SUM_TOLERANCE = 0.0101
+# Makes members that were all predicted as 0 share equally.
+_FLOOR = np.float32(1e-30)
 
 
 @dataclass(slots=True)
@@ -34,7 +36,7 @@ class Resolved:
     #: The value of each column that is named, or is in an exclusive group with one that is.
     settled: dict[int, float]
     named: tuple[int, ...]
-    # As in `Situation`; None if all ones.
+    # As in `CorrectedBatch`; None if all ones.
     stated: Floats | None = None
     judgeable: Floats | None = None
 
@@ -216,3 +218,31 @@ def _complete_group(
     weights = [float(predicted[column]) + 1e-30 for column in rest]
     left_over, weight_sum = max(0.0, 1 - total), sum(weights)
     return {c: left_over * weight / weight_sum for c, weight in zip(rest, weights, strict=True)}
+
+
+class Beliefs:
+    """A model scores each concept alone, though exactly one of an exclusive group is present."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._members = schema.membership()[[group.exclusive for group in schema.groups]]
+        in_group = self._members.sum(axis=0)
+        self._alone, self._floor = 1 - in_group, _FLOOR * in_group
+        # Naming another member moves two concepts, and is one statement.
+        self._weights = 1 - in_group / 2
+
+    def shares(self, concept_probs: Floats, mask: Floats | None = None) -> Floats:
+        """[N, K], with each exclusive group adding up to 1. A corrected 0 stays exactly 0."""
+        if not len(self._members):
+            return concept_probs
+        floor = self._floor if mask is None else self._floor * (1 - mask)
+        floored: Floats = concept_probs + floor
+        totals = np.maximum(floored @ self._members.T, _FLOOR)
+        floored /= totals @ self._members + self._alone
+        return floored
+
+    def surprises(self, concept_probs: Floats, said: Floats, values: Floats) -> Floats:
+        """[N, K]: how far each statement is from the model's belief. A 0.5 is no surprise."""
+        distance: Floats = np.abs((values - self.shares(concept_probs)) * (2 * values - 1))
+        distance *= said
+        distance *= self._weights
+        return distance

@@ -1,17 +1,16 @@
-"""The stages of an answer. The server, the command and the evaluation all run these.
+"""The engine, through which the server, `ConceptModel` and `evaluate` all get their answers.
 
     prepare -> encode -> review -> decide
 
-`prepare` and `review` take one request and raise what is wrong with it. `encode` and `decide`
-take a batch of requests that passed, so one caller's mistake does not reach another's batch.
+`prepare` and `review` take one request, and raise what is wrong with it. `encode` and `decide` take
+a batch of requests that passed, so that one caller's mistake does not reach another's batch. They
+rest on `encode_array` and `answer`, which evaluation and advice call with whole arrays.
 """
 
-import hashlib
-import math
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count, repeat
+from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
@@ -22,40 +21,39 @@ from conceptserve_runtime._common import (
     Floats,
     Inputs,
     InvalidInputError,
+    OutOfRangeError,
     PreconditionError,
+    Row,
     quoted,
-    stacked,
 )
 from conceptserve_runtime._inputs import (
     MAX_PIXELS,
-    FeatureReader,
-    FeatureValue,
-    read_image,
-    read_pixels,
+    Features,
+    ImageInput,
+    InputKind,
+    Prepared,
+    RowInput,
+    input_kind,
 )
-from conceptserve_runtime._onnx import Device, GpuOptions, place
-from ._corrections import Corrections, Resolved, mask_and_values, resolve
-from ._modes import UNCORRECTED, Decider, Mode
+from conceptserve_runtime._onnx import PROBABILITIES, Device, GpuOptions, Graphs, Placement, place
+from ._batch import Answers, CorrectedBatch
+from ._corrections import Beliefs, Corrections, Resolved, mask_and_values, resolve
+from ._guard import Mode
 from ._rules import rule_that_holds
-from ._situation import Situation
 from ._state import Encoded, damaged_state
-from ._task import Outcome
+from ._task import ClassTask, Outcome
 
-# Kept in the state beside the encoder's outputs: 1 for each feature that had no value.
+#: Kept in the state beside the encoder's outputs, so that a guarded correction costs one row of
+#: the head: the class probabilities before any correction.
+UNCORRECTED = "uncorrected_probs"
+# Also kept there: 1 for each feature that had no value.
 _MISSING = "missing"
-
-
-@dataclass(frozen=True, slots=True)
-class Prepared:
-    """One input, ready for the encoder."""
-
-    array: Inputs
-    digest: str
+_FLOAT = np.dtype(np.float32)
 
 
 @dataclass(slots=True)
 class Review:
-    """One encoded input with its corrections, ready for the head."""
+    """One encoded input with its checked corrections, ready for the head."""
 
     encoded: Encoded
     corrections: Resolved
@@ -63,73 +61,72 @@ class Review:
 
 
 class Engine:
-    """A loaded bundle that passed its self-test. Safe to call from several threads."""
+    """A loaded bundle that passed its self-test. Safe to call from several threads.
+
+    Export gives the `Graphs` that it has just built instead, and then has the array methods only.
+    """
 
     def __init__(
         self,
-        bundle: Bundle | Path,
+        bundle: Bundle | Path | Graphs,
         device: Device = "auto",
         threads: int | None = None,
         gpu: GpuOptions | None = None,
     ) -> None:
-        if isinstance(bundle, Path):
-            bundle = read_bundle(bundle)
-        self.manifest = bundle.manifest
-        self.placement = place(bundle, device, threads, gpu or GpuOptions())
-        self.graphs, self._output_sizes = self.placement.graphs, dict(self.placement.output_sizes)
-        self.decider = Decider(self.graphs)
-        if self.decider.has_guard:
-            self._output_sizes[UNCORRECTED] = len(self.manifest.classes)
-        self._head_reads = [name for name in self._output_sizes if name != "embedding"]
-        names, allow_missing = self.manifest.feature_names, self.manifest.allow_missing
-        self._features = FeatureReader(names, allow_missing=allow_missing)
-        if allow_missing:
-            self._output_sizes[_MISSING] = len(names)
+        bundle = read_bundle(bundle) if isinstance(bundle, Path) else bundle
+        self.manifest = manifest = bundle.manifest
+        self.task, self.input = ClassTask(manifest.classes), input_kind(manifest)
+        if isinstance(bundle, Graphs):
+            self.placement = Placement(bundle, {}, [])
+        else:
+            self.placement = place(bundle, self.task.link, device, threads, gpu or GpuOptions())
+        self.graphs, self.extras = self.placement.graphs, frozenset(manifest.extras)
+        self.has_guard = {"evidence_logits", "shift_score"} <= self.extras
+        self.beliefs, self._guard = Beliefs(manifest), self.task.evidence_model(manifest)
+        self._prior: Floats | None = None
+        # A head with no probabilities of its own gives logits.
+        self._gives_logits = "class_probs" not in self.extras
+        self._scores = list(PROBABILITIES if self._gives_logits else PROBABILITIES.values())
+        self._head_outputs = [self._scores[0], "concepts", *(self.extras & {"rule_literals"})]
+
+        self._state_sizes = dict(self.placement.output_sizes)
+        if self.has_guard:
+            self._state_sizes[UNCORRECTED] = len(manifest.classes)
+        self._head_reads = [name for name in self._state_sizes if name != "embedding"]
+        if self.input.allows_missing:
+            self._state_sizes[_MISSING] = self.input.shape[0]
 
     def prepare(
         self,
         image: bytes | np.ndarray | None = None,
-        features: Mapping[str, FeatureValue] | None = None,
+        features: Features | None = None,
         *,
         frame: int | None = None,
         max_pixels: int = MAX_PIXELS,
     ) -> Prepared:
-        """Decodes an image file, fits an array of pixels, or orders a row of features."""
-        preprocessing = self.manifest.preprocessing
+        """Checks that the input is of the model's kind, and makes the encoder's array of it."""
         if frame is not None and (image is None or isinstance(image, np.ndarray)):
             raise InvalidInputError(
                 "`frame` chooses within an image file, and this input is not one.",
                 reason="WRONG_INPUT_KIND",
                 field="frame",
             )
-        if preprocessing and image is not None and features is None:
-            if isinstance(image, np.ndarray):
-                array = read_pixels(image, preprocessing, max_pixels=max_pixels)
-                digest = hashlib.sha256(f"{image.shape}{image.dtype}".encode())
-                digest.update(np.ascontiguousarray(image).data)
-            else:
-                array = read_image(image, preprocessing, frame=frame, max_pixels=max_pixels)
-                digest = hashlib.sha256(image)
-                digest.update(f"frame {frame}".encode() if frame else b"")
-            return Prepared(array, digest.hexdigest())
-        if not preprocessing and features is not None and image is None:
-            row = self._features.row(features)
-            return Prepared(row, hashlib.sha256(row.tobytes()).hexdigest())
-        wanted, other = ("an image", "features") if preprocessing else ("features", "an image")
-        raise InvalidInputError(
-            f"The model {self.manifest.name!r} takes {wanted}, and not {other}.",
-            reason="WRONG_INPUT_KIND",
-            field=self.manifest.input_name,
-        )
+        others: dict[type[InputKind], object] = {ImageInput: image, RowInput: features}
+        given = others.pop(type(self.input))
+        if given is None or any(each is not None for each in others.values()):
+            raise InvalidInputError(
+                f"The model {self.manifest.name!r} takes {self.input.noun}, and not "
+                f"{' or '.join(kind.noun for kind in others)}.",
+                reason="WRONG_INPUT_KIND",
+                field=self.input.name,
+            )
+        return self.input.prepare(given, frame, max_pixels)
 
     def encode(self, batch: Sequence[Prepared]) -> list[Encoded]:
         """Runs the encoder once for the whole batch."""
         inputs = cast(Inputs, np.stack([item.array for item in batch]))
-        outputs = self.graphs.encode(inputs)
-        if not all(np.isfinite(values).all() for values in outputs.values()):
-            raise _overflow(self.manifest.input_name)
-        outputs = self.decider.complete(outputs)
-        if self.manifest.allow_missing:
+        outputs = self.encode_array(inputs)
+        if self.input.allows_missing:
             outputs[_MISSING] = np.isnan(inputs).astype(np.float32)
         rows = {name: np.ascontiguousarray(values, np.float32) for name, values in outputs.items()}
         return [
@@ -155,63 +152,156 @@ class Engine:
                 reason="STATE_FROM_ANOTHER_MODEL",
                 field="state",
             )
-        if {name: len(values) for name, values in encoded.outputs.items()} != self._output_sizes:
+        if {name: len(values) for name, values in encoded.outputs.items()} != self._state_sizes:
             raise damaged_state("its values do not fit this model")
         predicted = encoded.outputs["concept_probs"]
-        return Review(
-            encoded, resolve(self.manifest, corrections, predicted), self.decider.mode(mode)
-        )
+        return Review(encoded, resolve(self.manifest, corrections, predicted), self.mode(mode))
 
-    def decide(self, batch: Sequence[Review]) -> list[Outcome]:
+    def decide(self, reviews: Sequence[Review]) -> list[Outcome]:
         """Runs the head once for each mode in the batch, each row with its own corrections."""
-        modes = {review.mode for review in batch}
+        modes = {review.mode for review in reviews}
         if len(modes) > 1:
-            by_mode = {m: iter(self.decide([r for r in batch if r.mode is m])) for m in modes}
-            return [next(by_mode[review.mode]) for review in batch]
-        (mode,) = modes
-        situation = self.situation(batch)
-        decisions = self.decider.answer(situation, mode)
-        labels = head_labels = decisions.class_probs.argmax(axis=1).tolist()
-        # argmax stops at a NaN, so this checks the whole row.
-        if not all(map(math.isfinite, map(decisions.class_probs.item, count(), labels))):
-            raise _overflow("state")
-        if mode is not Mode.AS_TRAINED:
-            head_labels = decisions.head_probs.argmax(axis=1).tolist()
-        scores = situation.encodings.get("shift_score")
-        outcomes = list(
-            map(
-                Outcome,
-                labels,
-                decisions.class_probs,
-                decisions.concept_probs,
-                decisions.trust.tolist(),
-                head_labels,
-                repeat(mode),
-                repeat(None) if scores is None else scores.ravel().tolist(),
-            )
-        )
-        if self.manifest.allow_missing:
-            for outcome, review in zip(outcomes, batch, strict=True):
-                outcome.missing = self._features.names_of(review.encoded.outputs[_MISSING])
-        if decisions.rule_literals is not None:
-            for outcome, literals in zip(outcomes, decisions.rule_literals, strict=True):
-                of_label = literals[outcome.label_index]
-                outcome.rule = rule_that_holds(
-                    of_label, outcome.concept_probs, self.manifest.concepts
-                )
+            by_mode = {m: iter(self.decide([r for r in reviews if r.mode is m])) for m in modes}
+            return [next(by_mode[review.mode]) for review in reviews]
+        (mode,), batch = modes, self.batch(reviews)
+        answers = self.answer(batch, mode)
+        outcomes = self.task.outcomes(answers, mode, batch.encodings.get("shift_score"))
+        if self.input.allows_missing:
+            for outcome, review in zip(outcomes, reviews, strict=True):
+                if any(gaps := review.encoded.outputs[_MISSING]):
+                    outcome.missing = self.input.names_of(gaps)
+        if answers.rule_literals is not None:
+            for outcome, literals in zip(outcomes, answers.rule_literals, strict=True):
+                of_label, names = literals[outcome.label_index], self.manifest.concepts
+                outcome.rule = rule_that_holds(of_label, outcome.concept_probs, names)
         return outcomes
 
-    def situation(self, batch: Sequence[Review]) -> Situation:
-        """The reviews as arrays."""
-        outputs, resolved = [r.encoded.outputs for r in batch], [r.corrections for r in batch]
-        encodings = {name: stacked([each[name] for each in outputs]) for name in self._head_reads}
+    def mode(self, asked: str | None) -> Mode:
+        """Checks the name of a mode. With none, it is guarded where the bundle has a guard."""
+        if not asked:
+            return Mode.GUARDED if self.has_guard else Mode.AS_TRAINED
+        try:
+            mode = asked if isinstance(asked, Mode) else Mode(asked.lower().replace("_", "-"))
+        except ValueError:
+            raise InvalidInputError(
+                f"The mode is one of {', '.join(Mode)}, not {quoted(asked)}.",
+                reason="UNKNOWN_MODE",
+                field="mode",
+            ) from None
+        if mode is not Mode.AS_TRAINED and not self.has_guard:
+            raise PreconditionError(
+                f"The model {self.manifest.name!r} has no guard, so its only mode is "
+                "as-trained. Import it with --data to add one.",
+                reason="GUARD_MISSING",
+                field="mode",
+            )
+        return mode
+
+    def batch(self, reviews: Sequence[Review]) -> CorrectedBatch:
+        """Lays the reviews out as arrays."""
+        outputs, resolved = [r.encoded.outputs for r in reviews], [r.corrections for r in reviews]
+        encodings = {name: _stacked([each[name] for each in outputs]) for name in self._head_reads}
         mask, values = mask_and_values(resolved, encodings["concept_probs"].shape[1])
         stated = _stacked_with_ones([each.stated for each in resolved])
         judgeable = _stacked_with_ones([each.judgeable for each in resolved])
-        if judgeable is not None and "residual_scale" in self.decider.extras:
+        if judgeable is not None and "residual_scale" in self.extras:
             # The state's uncorrected answer rests on the residuals that are now shut off.
-            encodings = self.decider.complete(encodings, residual_scale=judgeable)
-        return Situation(encodings, mask, values, stated, judgeable)
+            encodings = self.complete(encodings, judgeable)
+        return CorrectedBatch(encodings, mask, values, stated, judgeable)
+
+    def encode_array(self, inputs: Inputs) -> dict[str, Floats]:
+        """Runs the encoder on prepared inputs. Raises for the first row that overflows."""
+        outputs = self.graphs.encode(inputs)
+        for values in outputs.values():
+            if not (is_finite := np.isfinite(values)).all():
+                row = is_finite.reshape(len(values), -1).all(axis=1).argmin()
+                raise OutOfRangeError(self.input.name, int(row))
+        return self.complete(outputs)
+
+    def complete(
+        self, encodings: Mapping[str, Floats], judgeable: Floats | None = None
+    ) -> dict[str, Floats]:
+        """Adds to the encoder's outputs what the guard needs to know before any correction."""
+        if not self.has_guard:
+            return dict(encodings)
+        nothing = np.zeros_like(encodings["concept_probs"])
+        uncorrected = CorrectedBatch(encodings, nothing, nothing, None, judgeable)
+        return {**encodings, UNCORRECTED: self.answer(uncorrected, Mode.AS_TRAINED).class_probs}
+
+    def answer(self, batch: CorrectedBatch, mode: Mode) -> Answers:
+        """Runs the head once, and weighs its answer against the corrections as the mode says."""
+        (of_head, of_evidence), mask = self._scores, batch.mask
+        wanted = (
+            self._head_outputs if mode is Mode.AS_TRAINED else [*self._head_outputs, of_evidence]
+        )
+        outputs = self.run_head(batch, wanted)
+        if self._gives_logits:
+            with np.errstate(all="ignore"):
+                for name in outputs.keys() & self._scores:
+                    outputs[name] = self.task.link(outputs[name])
+        answer = head_probs = outputs[of_head]
+        if mode is Mode.CORRECTIONS_ONLY:
+            answer, trust = outputs[of_evidence], np.zeros(len(mask), np.float32)
+        elif mode is Mode.AS_TRAINED or not mask.any():
+            trust = _ones(len(mask))
+        else:
+            said = (
+                mask if batch.stated is None or "stated" not in self.extras else mask * batch.stated
+            )
+            predicted = batch.encodings["concept_probs"]
+            surprise = self.beliefs.surprises(predicted, said, batch.values).sum(axis=1)
+            answer, trust = self.guarded(
+                batch.encodings, head_probs, outputs[of_evidence], surprise
+            )
+        concepts = self.beliefs.shares(outputs["concepts"], mask)
+        return Answers(answer, concepts, trust, head_probs, outputs.get("rule_literals"))
+
+    def run_head(
+        self, batch: CorrectedBatch, outputs: Sequence[str], *, explain: bool = False
+    ) -> dict[str, Floats]:
+        """Returns the head's own outputs. `explain` switches on `contributions` and `bypass`."""
+        feed: dict[str, np.ndarray] = {"mask": batch.mask, "values": batch.values}
+        feed["concept_probs"] = batch.encodings["concept_probs"]
+        feed["context"] = batch.encodings["context"]
+        if batch.stated is not None and "stated" in self.extras:
+            feed["stated"] = batch.stated
+        if batch.judgeable is not None and "residual_scale" in self.extras:
+            feed["residual_scale"] = batch.judgeable
+        if explain and "explain" in self.extras:
+            feed["explain"] = np.array(True)
+        return dict(zip(outputs, self.graphs.head_session.run(outputs, feed), strict=True))
+
+    def guarded(
+        self, encodings: Mapping[str, Floats], after: Floats, evidence: Floats, surprise: Floats
+    ) -> tuple[Floats, Floats]:
+        """Returns the guard's answers and trust, for [N, L], or [N, H, L] with H variants of each.
+
+        `surprise` is [N], or [N, H].
+        """
+        before, shift_score = encodings[UNCORRECTED], encodings["shift_score"].reshape(-1, 1)
+        if after.ndim == 3:
+            before, shift_score = before[:, None], shift_score[:, None]
+        prior = self.prior(encodings)
+        return self._guard.weigh(before, after, evidence, prior, shift_score, surprise[..., None])
+
+    def prior(self, encodings: Mapping[str, Floats]) -> Floats:
+        """Returns [1, L]: the evidence classifier's answer to no evidence, for any input."""
+        if self._prior is None:
+            first = {name: values[:1] for name, values in encodings.items()}
+            nothing = np.zeros_like(first["concept_probs"])
+            outputs = self.run_head(CorrectedBatch(first, nothing, nothing), ["evidence_logits"])
+            self._prior = np.maximum(self.task.link(outputs["evidence_logits"]), 1e-12)
+        return self._prior
+
+
+@lru_cache(maxsize=64)
+def _ones(count: int) -> Floats:
+    return np.broadcast_to(np.float32(1), count)  # Read-only, so it can be shared.
+
+
+def _stacked(rows: Sequence[Row]) -> Floats:
+    """Copies the rows: a state's floats are not aligned, which native code may count on."""
+    return np.ndarray((len(rows), len(rows[0])), _FLOAT, b"".join(rows))  # type: ignore[arg-type]
 
 
 def _stacked_with_ones(rows: Sequence[Floats | None]) -> Floats | None:
@@ -220,11 +310,3 @@ def _stacked_with_ones(rows: Sequence[Floats | None]) -> Floats | None:
         if given is not None:
             return np.array([np.ones_like(given) if row is None else row for row in rows])
     return None
-
-
-def _overflow(field: str) -> InvalidInputError:
-    return InvalidInputError(
-        "The input is so far outside the model's range that its outputs are not finite numbers.",
-        reason="INPUT_OUT_OF_RANGE",
-        field=field,
-    )

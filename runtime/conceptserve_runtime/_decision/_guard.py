@@ -5,17 +5,29 @@ Its constants were chosen on validation data, under the shifts of `benchmarks.gu
 
 import math
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 
 from conceptserve_runtime._bundle import Manifest
-from conceptserve_runtime._common import Floats, normalised
+from conceptserve_runtime._common import Floats
 
 # The shift score is 0 at the 95th percentile of validation inputs, and 1 at the 99.5th.
 SHIFTED_ABOVE = 0.5
 # The model is never taken to be certainly reliable, as the score misses some shifts, or useless.
 MOST_RELIABLE, LEAST_RELIABLE = 0.993, 0.02
 _TINY = 1e-30
+
+
+class Mode(StrEnum):
+    """Who decides the label."""
+
+    #: The model and the corrections, each as far as it can be trusted on this input.
+    GUARDED = "guarded"
+    #: The model's head alone, as published.
+    AS_TRAINED = "as-trained"
+    #: The corrections alone; the input is ignored.
+    CORRECTIONS_ONLY = "corrections-only"
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +114,9 @@ class Guard:
 
 def hint(before: Floats, prior: Floats) -> Floats:
     """What an unreliable model still knows: it ranks the classes better than base rates do."""
-    return normalised(prior * np.sqrt(np.sqrt(np.sqrt((before + 1e-12) / prior))))
+    weights: Floats = prior * np.sqrt(np.sqrt(np.sqrt((before + 1e-12) / prior)))
+    weights /= np.add.reduce(weights, axis=-1, keepdims=True)
+    return weights
 
 
 def _news(surprise: Floats) -> Floats | float:

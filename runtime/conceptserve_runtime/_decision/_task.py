@@ -1,10 +1,16 @@
-"""x"""
+"""The task: what a model's label is, and so how it is read, learned, scored and reported."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count, repeat
 
-from conceptserve_runtime._common import Floats
-from ._guard import SHIFTED_ABOVE
-from ._modes import Mode
+import numpy as np
+
+from conceptserve_runtime._bundle import Manifest
+from conceptserve_runtime._common import Floats, Indices, OutOfRangeError, same_name
+from ._batch import Answers
+from ._guard import SHIFTED_ABOVE, Guard, Mode
 
 
 @dataclass(slots=True, eq=False)
@@ -34,3 +40,69 @@ class Outcome:
     def is_below(self, confidence: float) -> bool:
         """Whether the label is less probable than that."""
         return confidence > 0 and self.class_probs.item(self.label_index) < confidence
+
+
+class ClassTask:
+    """The task of choosing one class out of two or more.
+
+    It holds all that would differ for another kind of label, so that no other code branches on it.
+    """
+
+    #: The function of `torch.nn.functional` that trains the head and the evidence classifier.
+    loss = "cross_entropy"
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self.classes = classes
+        self._positions = {name: position for position, name in enumerate(classes)}
+
+    def parse_label(self, text: str) -> int | None:
+        """Returns the position of the class that a cell or a request names, if there is one."""
+        return self._positions.get(same_name(text, self._positions) or text)
+
+    @staticmethod
+    def link(logits: Floats) -> Floats:
+        """Turns the head's logits into probabilities: the softmax over the last axis."""
+        weights = logits - np.maximum.reduce(logits, axis=-1, keepdims=True)
+        return normalised(np.exp(weights, out=weights))
+
+    @staticmethod
+    def evidence_model(manifest: Manifest) -> Guard:
+        """Returns the rule that weighs the model's answer against the corrections' evidence."""
+        return Guard.of(manifest)
+
+    @staticmethod
+    def labels(scores: Floats) -> Indices:
+        """Chooses each row's label, from its logits or its probabilities."""
+        chosen: Indices = scores.argmax(axis=1)
+        return chosen
+
+    @classmethod
+    def accuracy(cls, labels: Indices, scores: Floats) -> float:
+        """Returns the task's headline metric: the share of the rows whose label is right."""
+        return float(np.mean(cls.labels(scores) == labels))
+
+    def outcomes(self, answers: Answers, mode: Mode, shift_scores: Floats | None) -> list[Outcome]:
+        """Splits a batch's answers by row. Raises if one is not finite."""
+        labels = head_labels = self.labels(answers.class_probs).tolist()
+        # argmax stops at a NaN, so this checks the whole row.
+        if not all(map(math.isfinite, map(answers.class_probs.item, count(), labels))):
+            raise OutOfRangeError("state")
+        if mode is not Mode.AS_TRAINED:
+            head_labels = self.labels(answers.head_probs).tolist()
+        scores = repeat(None) if shift_scores is None else shift_scores.ravel().tolist()
+        rows = answers.class_probs, answers.concept_probs, answers.trust.tolist()
+        return list(map(Outcome, labels, *rows, head_labels, repeat(mode), scores))
+
+    def label(self, outcome: Outcome) -> str:
+        """Returns a reply's `label`."""
+        return self.classes[outcome.label_index]
+
+    def probabilities(self, outcome: Outcome) -> dict[str, float]:
+        """Returns a reply's probability of each class."""
+        return dict(zip(self.classes, outcome.class_probs.tolist(), strict=True))
+
+
+def normalised(weights: Floats) -> Floats:
+    """Divides by the sum over the last axis, in place."""
+    weights /= np.add.reduce(weights, axis=-1, keepdims=True)
+    return weights

@@ -2,6 +2,6 @@
 
 from ._gpu_options import GpuOptions, Tuning
 from ._graphs import HEAD_INPUTS, HEAD_OUTPUTS, PROBABILITIES, Graphs
-from ._placement import place
+from ._placement import Placement, place
 from ._selftest import record_selftest
 from ._sessions import Device, Session, cpu_session, cuda_session

@@ -9,6 +9,7 @@ import onnxruntime as ort
 
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import cache_folder
+from conceptserve_runtime._inputs import input_kind
 
 
 class Tuning(StrEnum):
@@ -51,9 +52,10 @@ class GpuOptions:
 
     def for_tensorrt(self, graph: bytes, manifest: Manifest, card: str) -> dict[str, str]:
         """As the TensorRT provider takes them. Makes the folder for this graph's engines."""
+        kind = input_kind(manifest)
 
         def shapes(batch: int) -> str:
-            return f"{manifest.input_name}:{'x'.join(map(str, (batch, *manifest.input_shape)))}"
+            return f"{kind.name}:{'x'.join(map(str, (batch, *kind.shape)))}"
 
         # The provider knows an engine by the graph's names, which all our encoders share.
         identity = hashlib.sha256(graph)

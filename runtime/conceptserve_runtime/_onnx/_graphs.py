@@ -7,6 +7,7 @@ import numpy as np
 
 from conceptserve_runtime._bundle import ENCODER_FILE, HEAD_FILE, Bundle
 from conceptserve_runtime._common import BundleError, DeviceError, Floats, Inputs, usable_cpus
+from conceptserve_runtime._inputs import input_kind
 from ._bound_encoder import BoundEncoder
 from ._cuda_driver import Gpu
 from ._gpu_options import GpuOptions, Tuning
@@ -35,13 +36,14 @@ class Graphs:
         self.manifest = bundle.manifest
         self.device: Device = "cuda" if gpu else "cpu"
         self.tuning = tuning
-        self._head = _on_cpu(HEAD_FILE, bundle, 1)
+        self.head_session = _on_cpu(HEAD_FILE, bundle, 1)
         threads = threads or usable_cpus()
         if gpu:
             self._encoder = _on_gpu(bundle, threads, gpu, tuning)
         else:
             self._encoder = _on_cpu(ENCODER_FILE, bundle, threads)
         self._bound = gpu and _warmed_up(self._encoder, gpu, tuning)
+        self._input_name = input_kind(bundle.manifest).name
         self._encoder_outputs = [output.name for output in self._encoder.get_outputs()]
         self.input_shape: list[int] = self._encoder.get_inputs()[0].shape[1:]
         #: On a GPU, the sizes that a batch is padded to. Each has kernels of its own.
@@ -51,14 +53,14 @@ class Graphs:
         """Every output of the encoder, by name."""
         if self._bound:
             return self._bound(inputs)
-        feed = {self.manifest.input_name: np.ascontiguousarray(inputs)}
+        feed = {self._input_name: np.ascontiguousarray(inputs)}
         return dict(zip(self._encoder_outputs, self._encoder.run(None, feed), strict=True))
 
     def head(
         self, feed: Mapping[str, np.ndarray], outputs: Sequence[str] = HEAD_OUTPUTS
     ) -> dict[str, Floats]:
         """The named outputs of the head."""
-        return dict(zip(outputs, self._head.run(outputs, feed), strict=True))
+        return dict(zip(outputs, self.head_session.run(outputs, feed), strict=True))
 
 
 def _on_cpu(name: str, bundle: Bundle, threads: int) -> Session:

@@ -6,7 +6,7 @@ from conceptserve_runtime._bundle import Bundle
 from conceptserve_runtime._common import BundleError, DeviceError, InvalidInputError
 from ._gpu_options import GpuOptions, Tuning
 from ._graphs import Graphs
-from ._selftest import replay_selftest
+from ._selftest import Link, replay_selftest
 from ._sessions import Device
 
 
@@ -25,7 +25,9 @@ class Placement:
         return " ".join([f"on {self.graphs.device}{tuning}.", *self.notes])
 
 
-def place(bundle: Bundle, device: Device, threads: int | None, gpu: GpuOptions) -> Placement:
+def place(
+    bundle: Bundle, link: Link, device: Device, threads: int | None, gpu: GpuOptions
+) -> Placement:
     """Tries each tuning, then plain CUDA, then the CPU, as far as `device` allows."""
     if device not in ("auto", "cpu", "cuda"):
         raise InvalidInputError(f"The device must be auto, cpu or cuda, not {device!r}.")
@@ -33,7 +35,7 @@ def place(bundle: Bundle, device: Device, threads: int | None, gpu: GpuOptions) 
     failures: dict[Tuning | None, str] = {}
     for tuning in [] if device == "cpu" else [*wanted, None]:
         try:
-            graphs, sizes = _tested(bundle, threads, gpu, tuning)
+            graphs, sizes = _tested(bundle, link, threads, gpu, tuning)
         except (DeviceError, BundleError) as error:
             if device == "cuda" and tuning is None:
                 raise
@@ -47,15 +49,19 @@ def place(bundle: Bundle, device: Device, threads: int | None, gpu: GpuOptions) 
             return Placement(graphs, sizes, dropped)
     notes = [failures[None]] if failures else []
     notes += [_dropped(tuning, "it needs a GPU.") for tuning in wanted]
-    return Placement(*_tested(bundle, threads), notes)
+    return Placement(*_tested(bundle, link, threads), notes)
 
 
 def _tested(
-    bundle: Bundle, threads: int | None, gpu: GpuOptions | None = None, tuning: Tuning | None = None
+    bundle: Bundle,
+    link: Link,
+    threads: int | None,
+    gpu: GpuOptions | None = None,
+    tuning: Tuning | None = None,
 ) -> tuple[Graphs, dict[str, int]]:
     """Apart, so that graphs which fail have left the GPU before the next are loaded."""
     graphs = Graphs(bundle, threads, gpu, tuning)
-    return graphs, replay_selftest(graphs, bundle)
+    return graphs, replay_selftest(graphs, bundle, link)
 
 
 def _dropped(tuning: Tuning, reason: str) -> str:

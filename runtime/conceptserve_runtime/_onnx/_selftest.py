@@ -1,13 +1,17 @@
 """A bundle's self-test: synthetic inputs with the answers that they gave at export."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from conceptserve_runtime._bundle import SELFTEST_FILE, Bundle
-from conceptserve_runtime._common import BundleError, Floats, Indices, Inputs, softmax
+from conceptserve_runtime._common import BundleError, Floats, Indices, Inputs
+from conceptserve_runtime._inputs import input_kind
 from ._graphs import HEAD_INPUTS, Graphs
+
+#: A task's link function: from the head's logits to what a caller is told.
+Link = Callable[[Floats], Floats]
 
 _HEAD_TOLERANCE = 1e-3
 
@@ -27,7 +31,7 @@ def record_selftest(graphs: Graphs, inputs: Inputs) -> bytes:
     return buffer.getvalue()
 
 
-def replay_selftest(graphs: Graphs, bundle: Bundle) -> dict[str, int]:
+def replay_selftest(graphs: Graphs, bundle: Bundle, link: Link) -> dict[str, int]:
     """Raises unless both graphs give the stored answers. Returns each encoder output's size."""
     manifest = graphs.manifest
     try:
@@ -38,7 +42,7 @@ def replay_selftest(graphs: Graphs, bundle: Bundle) -> dict[str, int]:
         if graphs.device != "cpu" and not encoded.keys() <= stored.keys():
             # Format 1 stored no shift score.
             stored = Graphs(bundle).encode(stored["inputs"]) | stored
-        head_error = np.abs(softmax(logits) - softmax(stored["logits"])).max()
+        head_error = np.abs(link(logits) - link(stored["logits"])).max()
         checks = [("a probability from the head", head_error, _HEAD_TOLERANCE)]
         for name, error in _encoder_errors(graphs, encoded, stored, rows).items():
             checks.append((f"`{name}` from the encoder", error, manifest.selftest_tolerance))
@@ -91,7 +95,7 @@ def _check_sizes(graphs: Graphs, encoded: Mapping[str, Floats], logits: Floats) 
     checks = [
         ("concepts", len(manifest.concepts), encoded["concept_probs"].shape[1]),
         ("classes", len(manifest.classes), logits.shape[1]),
-        ("as the input's shape", manifest.input_shape, graphs.input_shape),
+        ("as the input's shape", input_kind(manifest).shape, graphs.input_shape),
     ]
     for what, named, real in checks:
         if named != real:

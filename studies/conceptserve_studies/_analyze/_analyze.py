@@ -46,7 +46,7 @@ def analyze(
     causes = Scores(sizes[:, None] + 0 * effects, np.zeros_like(effects), effects)
 
     completeness, shares, needed = math.nan, {}, []
-    if engine.decider.has_guard:
+    if engine.has_guard:
         completeness, values, errors = concept_shap(engine, encoded)
     if not math.isnan(completeness):
         shares = dict(zip(schema.group_index, values.tolist(), strict=True))
@@ -77,7 +77,7 @@ def _own_logits(model: Loaded, h: Floats, condition: Condition) -> OwnLogits:
     def logits(features: Floats) -> Floats:
         encodings = run_top(model.top, torch.from_numpy(features))
         nothing = np.full_like(encodings["concept_probs"], np.nan)
-        return head_outputs(model.engine.graphs, encodings, nothing, ["logits"])[0]
+        return head_outputs(model.engine, encodings, nothing, ["logits"])[0]
 
     rows = np.random.default_rng(0).permutation(len(h))[:_GRADIENT_SAMPLES]
     return OwnLogits(logits, h[rows], condition.samples.labels[rows])

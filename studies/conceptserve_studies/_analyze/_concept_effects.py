@@ -16,14 +16,14 @@ def concept_shap(engine: Engine, data: Encoded) -> tuple[float, np.ndarray, np.n
     Each sample draws its own orders of the groups, so the shares add up to it exactly.
     """
     schema, nothing = engine.manifest, np.zeros_like(data.concepts)
-    alone = answerer(engine.decider, Mode.CORRECTIONS_ONLY)
+    alone = answerer(engine, Mode.CORRECTIONS_ONLY)
     gains = np.zeros((len(data.labels), len(schema.groups)))
     for seed in range(_ORDERS):
         turns = random_turns(len(data.labels), len(schema.groups), seed)
         right = corrected_labels(alone, schema, data.encodings, data.concepts, turns) == data.labels
         gains += np.take_along_axis(np.diff(right.astype(float), axis=0).T, turns, axis=1) / _ORDERS
 
-    model = answerer(engine.decider, Mode.AS_TRAINED)(data.encodings, nothing, nothing)
+    model = answerer(engine, Mode.AS_TRAINED)(data.encodings, nothing, nothing)
     lead = np.mean(model.argmax(axis=1) == data.labels) - right[0].mean()
     shares = gains / lead if lead > 0 else np.full_like(gains, np.nan)
     return (
@@ -39,7 +39,7 @@ def causal_effects(engine: Engine, data: Encoded) -> tuple[np.ndarray, np.ndarra
     Also [K]: the mean size of that change, which shows an effect whose sign varies, as in XOR.
     """
     schema, predicted = engine.manifest, data.encodings["concept_probs"]
-    answer = answerer(engine.decider, Mode.AS_TRAINED)
+    answer = answerer(engine, Mode.AS_TRAINED)
     effects, sizes = [], []
     for column in range(len(schema.concepts)):
         group = schema.group_of[column]

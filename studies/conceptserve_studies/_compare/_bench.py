@@ -51,7 +51,7 @@ class Bench:
         """What the bundle's encoder gives for the condition's inputs."""
         encodings = run_top(model.top, self.features(model, condition))
         samples = condition.samples
-        return Encoded(completed(model.engine.decider, encodings), samples.labels, samples.concepts)
+        return Encoded(completed(model.engine, encodings), samples.labels, samples.concepts)
 
     def features(self, model: Loaded, condition: Condition) -> Tensor:
         """What its backbone gives for them."""

@@ -26,7 +26,7 @@ def run_trial(engine: Engine, data: Mapping[str, Encoded], seed: int, *, with_ma
     bayes = _curve(engine, clean, Mode.CORRECTIONS_ONLY, seed)
     conditions = {}
     for name, encoded in data.items():
-        result = measure(engine.decider, engine.manifest, encoded, Mode.AS_TRAINED, Expert(), seed)
+        result = measure(engine, encoded, Mode.AS_TRAINED, Expert(), seed)
         same_truth = encoded.labels is clean.labels
         conditions[name] = Measured(
             samples=result.samples,
@@ -37,16 +37,16 @@ def run_trial(engine: Engine, data: Mapping[str, Encoded], seed: int, *, with_ma
             calibration_error=result.calibration_error,
             reliability=result.reliability,
             intervals=result.intervals,
-            bottleneck_shift=bottleneck_shift(engine.graphs, clean, encoded, corrected=True),
+            bottleneck_shift=bottleneck_shift(engine, clean, encoded, corrected=True),
         )
-    impurity = measure_leakage(engine.graphs, clean, None, seed).oracle_impurity
+    impurity = measure_leakage(engine, clean, None, seed).oracle_impurity
     stages = {"uncorrected": False, "corrected": True} if with_map else {}
     maps = {stage: _map(engine, data, corrected) for stage, corrected in stages.items()}
     return Trial(seed, conditions, impurity, maps)
 
 
 def _curve(engine: Engine, data: Encoded, mode: Mode, seed: int) -> list[float]:
-    predicted = labels_along_curve(engine.decider, engine.manifest, data, mode, Expert(), seed)
+    predicted = labels_along_curve(engine, data, mode, Expert(), seed)
     accuracies: list[float] = (predicted == data.labels).mean(axis=1).tolist()
     return accuracies
 
@@ -57,9 +57,7 @@ def _map(
     """One t-SNE of some samples from every condition."""
     from sklearn.manifold import TSNE
 
-    parts = {
-        name: bottlenecks(engine.graphs, _some(part), corrected) for name, part in data.items()
-    }
+    parts = {name: bottlenecks(engine, _some(part), corrected) for name, part in data.items()}
     joined = np.concatenate(list(parts.values()))
     if len(joined) < 4:
         return {}

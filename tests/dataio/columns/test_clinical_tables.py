@@ -11,7 +11,7 @@ from conceptserve_dataio import read_data, read_data_for
 from conceptserve_dataio._check._folder import check_data
 from conceptserve_dataio._datasets._feature_rows import read_feature_rows
 from conceptserve_runtime import ConceptError
-from conceptserve_runtime._inputs._features import FeatureReader
+from conceptserve_runtime._inputs._row import RowInput
 
 PULSES = [str(60 + 7 * n % 45) for n in range(40)]
 
@@ -46,7 +46,7 @@ def test_training_and_serving_read_every_kind_of_gap_alike(folder_with, gaps, no
     np.testing.assert_array_equal(
         data.features, [[nan, 1, 1, 0], [4, nan, nan, nan], [5, nan, 0, 1]]
     )
-    reader = FeatureReader(data.feature_names, allow_missing=True)
+    reader = RowInput(data.feature_names, allow_missing=True)
     sent = read_feature_rows(folder / "labels.csv", ["ward", *data.feature_names])
     np.testing.assert_array_equal(list(map(reader.row, sent)), data.features)
 

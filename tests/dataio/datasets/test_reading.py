@@ -7,7 +7,7 @@ from PIL import Image
 from conceptserve_dataio import read_data, read_data_for
 from conceptserve_runtime import ConceptError
 from conceptserve_runtime._bundle._preprocessing import Preprocessing
-from conceptserve_runtime._inputs._features import FeatureReader
+from conceptserve_runtime._inputs._row import RowInput
 from tests.support.tools import SHARED
 
 SHARED_DATA = SHARED / "data"
@@ -153,7 +153,7 @@ def test_a_missing_table_is_named(tmp_path):
 
 def test_features_are_the_row_that_the_server_builds(folder_with):
     data = read_data(folder_with(*PATIENTS), features=FEATURES)
-    served = FeatureReader(data.feature_names).row({"age": 61.5, "smokes": True, "ward": "north"})
+    served = RowInput(data.feature_names).row({"age": 61.5, "smokes": True, "ward": "north"})
 
     assert data.feature_names == ("age", "smokes", "ward::east", "ward::north")
     assert data.schema.concepts == ("fever",)

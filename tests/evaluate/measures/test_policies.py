@@ -10,7 +10,7 @@ from conceptserve_evaluate._measures._figures import labels_along_curve
 from conceptserve_evaluate._measures._policies import Interviewer
 from conceptserve_export import export
 from conceptserve_runtime import ConceptModel
-from conceptserve_runtime._decision._modes import Mode
+from conceptserve_runtime._decision._guard import Mode
 from conceptserve_train import TrainConfig, train
 from tests.support.digits import NOISY, ROWS
 from tests.support.training import FEATURES
@@ -27,12 +27,12 @@ def data(model):
     encodings = engine.graphs.encode(np.stack([engine.prepare(image).array for image in NOISY]))
     labels = np.array([model.schema.classes.index(row.label) for row in ROWS])
     truth = np.eye(10, dtype=np.float32)[[row.digits[:3] for row in ROWS]].reshape(len(ROWS), -1)
-    return Encoded(engine.decider.complete(encodings), labels, truth)
+    return Encoded(engine.complete(encodings), labels, truth)
 
 
 @pytest.mark.parametrize("policy", ["ucp", "cctp", "ectp", "coop"])
 def test_the_evaluation_asks_what_a_reply_would_suggest(model, data, policy):
-    interviewer = Interviewer(model._engine.decider, model.schema, policy)
+    interviewer = Interviewer(model._engine, policy)
     turns = interviewer.turns(data, data.concepts, Mode.GUARDED, 0)
     for image, row, turn in zip(NOISY[:10], ROWS, turns, strict=False):
         said = {}
@@ -43,7 +43,7 @@ def test_the_evaluation_asks_what_a_reply_would_suggest(model, data, policy):
 
 def test_no_first_question_beats_the_oracles(model, data):
     def right_after_one(policy):
-        arguments = model._engine.decider, model.schema, data, Mode.GUARDED, Expert(), 0, policy
+        arguments = model._engine, data, Mode.GUARDED, Expert(), 0, policy
         return labels_along_curve(*arguments)[1] == data.labels
 
     oracle = right_after_one("oracle")
@@ -52,7 +52,7 @@ def test_no_first_question_beats_the_oracles(model, data):
 
 
 def test_a_silent_expert_is_asked_about_each_group_once(model, data):
-    interviewer = Interviewer(model._engine.decider, model.schema, "ectp")
+    interviewer = Interviewer(model._engine, "ectp")
     turns = interviewer.turns(data, np.full_like(data.concepts, np.nan), Mode.GUARDED, 0)
     assert (np.sort(turns) == [0, 1, 2]).all()
 

@@ -9,9 +9,8 @@ from conceptserve_evaluate._answers._encoding import Encoded
 from conceptserve_export import export
 from conceptserve_export._guard._flagged import choose_flagged_reliability
 from conceptserve_runtime import ConceptModel
-from conceptserve_runtime._decision._engine import Engine
+from conceptserve_runtime._decision._engine import UNCORRECTED, Engine
 from conceptserve_runtime._decision._guard import MOST_RELIABLE
-from conceptserve_runtime._decision._modes import UNCORRECTED
 from conceptserve_train import TrainConfig, train
 from tests.support.training import WARD_FEATURES, WARD_PATIENT, ward_folder
 
@@ -43,7 +42,7 @@ def test_a_flag_lowers_trust_as_far_as_flagged_inputs_were_answered_badly(
     labels = np.where(np.arange(count) < right, answers, 1 - answers)
 
     split = Encoded(encodings, labels, np.zeros((count, 2), np.float32))
-    assert least <= choose_flagged_reliability(engine.decider, [split]) <= most
+    assert least <= choose_flagged_reliability(engine, [split]) <= most
 
 
 def test_the_bundle_keeps_what_export_found(ward_bundle):

@@ -17,7 +17,7 @@ from torch.nn import functional
 from conceptserve_export import import_checkpoint
 from conceptserve_runtime import ConceptError, ConceptModel
 from conceptserve_runtime._bundle._folder import read_bundle
-from conceptserve_runtime._inputs._images import read_image
+from conceptserve_runtime._inputs._images._input import read_image
 from conceptserve_runtime._onnx._graphs import Graphs
 from conceptserve_train._backbones._weights import read_weights
 from tests.support.tools import SHARED

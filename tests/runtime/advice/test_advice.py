@@ -9,7 +9,8 @@ from conceptserve_cli._demo._bundle import DEMO_BUNDLE
 from conceptserve_runtime import CANNOT_JUDGE, ConceptError, ConceptModel, Schema
 from conceptserve_runtime._advice._what_if import WhatIf
 from conceptserve_runtime._decision._corrections import resolve
-from conceptserve_runtime._decision._modes import Decider, Mode
+from conceptserve_runtime._decision._engine import Engine
+from conceptserve_runtime._decision._guard import Mode
 from conceptserve_runtime._decision._state import pack_state, unpack_state
 from tests.support.bundles import SCHEMA, picture
 from tests.support.digits import CLEAN, MODES, NOISY, ROWS
@@ -66,7 +67,7 @@ def test_the_residuals_of_what_cannot_be_judged_reach_the_answer_by_no_path(mode
     context[of_first] = 5 * np.array(other.outputs["context"][of_first])
     batch = {name: np.array([values]) for name, values in encoded.outputs.items()}
     batch["context"] = context[None]
-    outputs = {name: values[0] for name, values in model._engine.decider.complete(batch).items()}
+    outputs = {name: values[0] for name, values in model._engine.complete(batch).items()}
     states = pack_state(encoded), pack_state(replace(encoded, outputs=outputs))
 
     def gap(corrections):
@@ -136,16 +137,16 @@ def test_the_closed_form_equals_running_the_head_for_each_candidate(model, exclu
     schema = Schema.from_names(model.schema.classes, model.schema.concepts, exclusive)
     regrouped = copy.copy(engine.graphs)
     regrouped.manifest = engine.manifest.model_copy(update={"groups": schema.groups})
-    what_if = WhatIf(Decider(regrouped), schema)
+    what_if = WhatIf(Engine(regrouped))
     states = [unpack_state(model.predict(image).state) for image in (CLEAN[0], NOISY[0])]
-    situation = engine.situation([engine.review(state, said) for state in states])
+    batch = engine.batch([engine.review(state, said) for state in states])
     every = np.ones((2, len(what_if.questions)), bool)
 
     assert what_if.additive
-    quick = what_if.answers(situation, Mode(mode), every), what_if.slopes(situation)
+    quick = what_if.answers(batch, Mode(mode), every), what_if.slopes(batch)
     what_if.additive = False
-    assert quick[0] == pytest.approx(what_if.answers(situation, Mode(mode), every), abs=1e-4)
-    assert quick[1] == pytest.approx(what_if.slopes(situation), abs=1e-3)
+    assert quick[0] == pytest.approx(what_if.answers(batch, Mode(mode), every), abs=1e-4)
+    assert quick[1] == pytest.approx(what_if.slopes(batch), abs=1e-3)
 
 
 def test_an_explanation_adds_up_to_the_heads_answer(model):

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from conceptserve_runtime._common._arrays import softmax
 from conceptserve_runtime._decision._guard import Guard
+from conceptserve_runtime._decision._task import ClassTask
 
 
 def formula(before, after, evidence, prior, shift_score, surprise, head_weight, least):
@@ -31,7 +31,7 @@ def test_every_path_gives_the_formula(inputs, variants, head_weight, least):
     random = np.random.default_rng(0)
 
     def probabilities(*shape):
-        return softmax(3 * random.standard_normal((*shape, 50), np.float32))
+        return ClassTask.link(3 * random.standard_normal((*shape, 50), np.float32))
 
     after, evidence = probabilities(2, inputs, variants)
     evidence[..., 0] = 0  # A class that is ruled out.

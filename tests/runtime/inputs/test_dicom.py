@@ -7,7 +7,7 @@ import pydicom
 import pytest
 from pydicom import uid
 
-from conceptserve_runtime._inputs._images import read_image
+from conceptserve_runtime._inputs._images._input import read_image
 from tests.support.pictures import CANARY, COLOUR, GREY, dicom, error_of, item, refusal, saved
 
 DEEP = GREY.astype(np.uint16) * 16

@@ -6,7 +6,7 @@ from pydicom import uid
 from pydicom.pixels import pack_bits
 
 from conceptserve_runtime._bundle._preprocessing import Preprocessing
-from conceptserve_runtime._inputs._images import read_image
+from conceptserve_runtime._inputs._images._input import read_image
 from tests.support.pictures import COLOUR, FIRST_EDITION, GREY, dicom, error_of, item, refusal
 
 CURVE = (255 * np.linspace(0, 1, 256) ** 0.5).round().astype(np.uint8)

@@ -12,10 +12,11 @@ READ = """
 import pathlib, sys
 sys.modules.update(dict.fromkeys(sys.argv[2:]))  # As if they were not installed.
 from conceptserve_runtime import ConceptError
-from conceptserve_runtime._images._pipeline import decode
-from conceptserve_runtime._images._request import MAX_PIXELS, Request
+from conceptserve_runtime._inputs._images._input import decode
+from conceptserve_runtime._inputs._images._formats import MAX_PIXELS, DecodeRequest
+request = DecodeRequest("HEIC", None, None, MAX_PIXELS)
 try:
-    pixels = decode(pathlib.Path(sys.argv[1]).read_bytes(), Request("HEIC", None, None, MAX_PIXELS))
+    pixels = decode(pathlib.Path(sys.argv[1]).read_bytes(), request)
     print(*(name for name in ("pillow_heif", "pi_heif") if sys.modules.get(name)))
     print(*pixels.shape, *pixels.mean(axis=(0, 1)))
 except ConceptError as error:

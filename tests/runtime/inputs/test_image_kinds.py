@@ -17,7 +17,8 @@ from pydicom import uid
 
 from conceptserve_runtime import ConceptError
 from conceptserve_runtime._bundle._preprocessing import Preprocessing
-from conceptserve_runtime._inputs._images import _isolation, read_image, read_pixels
+from conceptserve_runtime._inputs._images import _isolation
+from conceptserve_runtime._inputs._images._input import read_image, read_pixels
 from tests.support.pictures import COLOUR, GREY, dicom, error_of, refusal, saved, tiff
 
 SMALL = Preprocessing(height=16, width=16)
@@ -217,7 +218,7 @@ def test_a_decoder_that_crashes_hangs_or_has_left_costs_at_most_one_file(monkeyp
 def test_the_large_decoders_stay_out_of_the_callers_process(tmp_path):
     (tmp_path / "scan").write_bytes(dicom([GREY]))
     script = (
-        "import sys; from conceptserve_runtime._inputs._images import read_image;"
+        "import sys; from conceptserve_runtime._inputs import read_image;"
         "read_image(open(sys.argv[1], 'rb').read(), None); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", script, tmp_path / "scan"], text=True)

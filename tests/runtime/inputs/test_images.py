@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageCms
 
 from conceptserve_runtime._bundle._preprocessing import Preprocessing
 from conceptserve_runtime._common._errors import InvalidInputError
-from conceptserve_runtime._inputs._images import read_image
+from conceptserve_runtime._inputs._images._input import read_image
 
 SMALL = Preprocessing(height=12, width=16)
 FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF"]

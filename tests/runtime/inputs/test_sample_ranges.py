@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from conceptserve_runtime import ConceptError
 from conceptserve_runtime._bundle._preprocessing import Preprocessing, SampleRange
-from conceptserve_runtime._inputs._images import (
+from conceptserve_runtime._inputs._images._input import (
     measure_image,
     measure_pixels,
     read_image,

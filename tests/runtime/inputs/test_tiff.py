@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from conceptserve_runtime._inputs._images import measure_image, read_image
+from conceptserve_runtime._inputs._images._input import measure_image, read_image
 from tests.support.pictures import COLOUR, FIRST_EDITION, GREY, error_of, refusal, tiff
 
 ALPHA = GREY.T

@@ -1,5 +1,6 @@
 """A GPU that fails while it serves. The CPU stands in for it."""
 
+import os
 import sys
 import threading
 from contextlib import suppress
@@ -15,7 +16,7 @@ from tests.support.tools import ROOT
 # Loaded by every Python process of the server. A failure lasts as long as its process.
 FRAGILE_GPU = """
 import os, pathlib
-from conceptserve_runtime._sessions import cpu_session
+from conceptserve_runtime._onnx import cpu_session
 from tests.support.pretend_gpu import pretend_gpu
 
 def fragile_session(graph, tuning):
@@ -36,7 +37,7 @@ in_force = pretend_gpu(fragile_session)
 @pytest.fixture
 def break_gpu(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(FRAGILE_GPU)
-    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{ROOT}")
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{ROOT}", prepend=os.pathsep)
     return lambda process_id: (tmp_path / f"broken-{process_id}").touch()
 
 

@@ -1,11 +1,13 @@
 """The batch that a family learns from, and the loss terms that all families share."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from conceptserve_runtime._decision import ClassTask
 from conceptserve_train._config import TrainConfig
 
 
@@ -48,8 +50,9 @@ class Objective(nn.Module):
         self.register_buffer("positive_weights", rarity if kind == "balanced" else ones)
 
     def task(self, logits: Tensor, batch: Batch) -> Tensor:
-        """Cross-entropy of the label."""
-        return functional.cross_entropy(logits, batch.labels, weight=self.class_weights)
+        """Returns the task's loss: the cross-entropy of the label."""
+        loss: Callable[..., Tensor] = getattr(functional, ClassTask.loss)
+        return loss(logits, batch.labels, weight=self.class_weights)
 
     def concept(self, concept_logits: Tensor, batch: Batch) -> Tensor:
         """Mean binary cross-entropy of the concepts that are known."""

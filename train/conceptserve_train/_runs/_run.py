@@ -19,6 +19,7 @@ from conceptserve_runtime._common import (
     describe_invalid,
     replace_file,
 )
+from conceptserve_runtime._inputs import input_kind
 from conceptserve_train._backbones import load_weights, read_weights
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets
@@ -55,9 +56,7 @@ class RunRecord(BaseModel):
 
     def blank_inputs(self, count: int) -> torch.Tensor:
         """Zeros in the shape of the encoder's input."""
-        if size := self.preprocessing:
-            return torch.zeros(count, size.height, size.width, 3, dtype=torch.uint8)
-        return torch.zeros(count, len(self.feature_names))
+        return torch.from_numpy(input_kind(self).blank(count))
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ class Source:
     @property
     def schema(self) -> Schema:
         """The classes and concepts."""
-        return self.data.schema._task()
+        return self.data.schema._plain()
 
     @property
     def feature_names(self) -> tuple[str, ...]:

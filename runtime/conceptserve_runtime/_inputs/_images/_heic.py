@@ -6,15 +6,15 @@ from importlib.util import find_spec
 
 from PIL import Image
 
+from ._formats import DecodeRequest, check_size
 from ._refusals import unsupported
-from ._request import Request, check_size
 
 # One interface. pillow-heif is maintained, but its wheels are GPL, so it comes only with an extra.
 _LIBRARY = next(filter(find_spec, ("pillow_heif", "pi_heif")), None)
 _heif = import_module(_LIBRARY) if _LIBRARY else None
 
 
-def decode(content: bytes, request: Request) -> Image.Image:
+def decode(content: bytes, request: DecodeRequest) -> Image.Image:
     """libheif turns the picture as the container says. EXIF only repeats that, so it is ignored."""
     if not _heif:
         raise unsupported("it is HEIC, and this installation lacks the `heic` extra")

@@ -8,10 +8,10 @@ from typing import IO, Any
 
 from conceptserve_runtime._bundle import Preprocessing
 from conceptserve_runtime._common import InvalidInputError
-from ._pipe import receive, send
-from ._pipeline import decode, measure
+from ._formats import DecodeRequest
+from ._input import decode, measure
+from ._isolation import receive, send
 from ._refusals import undecodable
-from ._request import Request
 
 _IDLE_S = 120
 # A header can lie about the size, and compressed data can unpack to anything.
@@ -42,7 +42,7 @@ def _answer_one(replies: IO[bytes]) -> None:
 def _outcome(job: dict[str, Any], content: bytes) -> tuple[dict[str, Any], bytes]:
     preprocessing = job["preprocessing"] and Preprocessing(**job["preprocessing"])
     try:
-        request = Request(job["kind"], preprocessing, job["frame"], job["max_pixels"])
+        request = DecodeRequest(job["kind"], preprocessing, job["frame"], job["max_pixels"])
         if job["measure"]:
             found = measure(content, request)
             return {"range": found and found.model_dump()}, b""

@@ -1,24 +1,26 @@
 """Decodes in helper processes, so that a native decoder can crash, hang or print in one of those.
 
-Helpers start on demand, at most one a core. They are reused, and leave when idle.
+Helpers start on demand, at most one a core. They are reused, and leave when idle. Messages are JSON
+and raw bytes, and so nothing that can run.
 """
 
 import atexit
+import json
 import os
+import struct
 import subprocess
 import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from conceptserve_runtime._bundle import SampleRange
 from conceptserve_runtime._common import ConceptError, Pixels, usable_cpus
-from ._pipe import receive, send
+from ._formats import DecodeRequest
 from ._refusals import refusal, undecodable
-from ._request import Request
 
 #: For one file. It allows for 100 megapixels of JPEG 2000 on a slow core.
 TIME_LIMIT_S = 60.0
@@ -30,6 +32,7 @@ _START = (
     "package.__path__ = [sys.argv[2]]; "
     "from conceptserve_runtime._inputs._images._helper import main; main()"
 )
+_LENGTHS = struct.Struct("<IQ")
 
 
 class _Helper:
@@ -113,19 +116,19 @@ if hasattr(os, "register_at_fork"):  # A data loader's worker must not share its
     os.register_at_fork(after_in_child=_pool.reset)
 
 
-def decode_apart(content: bytes, request: Request) -> Pixels:
+def decode_apart(content: bytes, request: DecodeRequest) -> Pixels:
     """What `decode` gives in this process."""
     reply, pixels = _ask(content, request, measure=False)
     return np.frombuffer(pixels, dtype=np.uint8).reshape(reply["shape"])
 
 
-def measure_apart(content: bytes, request: Request) -> SampleRange | None:
+def measure_apart(content: bytes, request: DecodeRequest) -> SampleRange | None:
     """What `measure` gives in this process."""
     found = _ask(content, request, measure=True)[0]["range"]
     return SampleRange(**found) if found else None
 
 
-def _ask(content: bytes, request: Request, *, measure: bool) -> tuple[dict[str, Any], bytes]:
+def _ask(content: bytes, request: DecodeRequest, *, measure: bool) -> tuple[dict[str, Any], bytes]:
     job = {
         "measure": measure,
         "kind": request.kind,
@@ -145,3 +148,23 @@ def _ask(content: bytes, request: Request, *, measure: bool) -> tuple[dict[str, 
 def _unavailable(cause: str) -> ConceptError:
     message = f"The decoder for this kind of image does not work: {cause}. Reinstall conceptserve."
     return ConceptError(message, reason="DECODER_UNAVAILABLE")
+
+
+def send(pipe: IO[bytes], fields: dict[str, Any], payload: bytes = b"") -> None:
+    """Writes one message."""
+    text = json.dumps(fields).encode()
+    pipe.write(_LENGTHS.pack(len(text), len(payload)) + text)
+    pipe.write(payload)
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> tuple[dict[str, Any], bytes]:
+    """Reads one message, or raises EOFError."""
+    text_length, payload_length = _LENGTHS.unpack(_read(pipe, _LENGTHS.size))
+    return json.loads(_read(pipe, text_length)), _read(pipe, payload_length)
+
+
+def _read(pipe: IO[bytes], length: int) -> bytes:
+    if len(content := pipe.read(length)) < length:
+        raise EOFError
+    return content

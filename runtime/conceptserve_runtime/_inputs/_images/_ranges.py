@@ -65,7 +65,7 @@ class Scale:
         return trained or ((0, 255) if _lies_within(values, 255) else None)
 
 
-class Gauge(Scale):
+class RangeMeter(Scale):
     """Stands in for a scale, to note the range of the picture that asks."""
 
     def __init__(self) -> None:

@@ -8,8 +8,8 @@ from pydicom import uid
 from pydicom.dataset import Dataset
 
 from .._depth import from_samples
+from .._formats import DecodeRequest, check_size
 from .._ranges import Depth
-from .._request import Request, check_size
 from ._frames import count_frames, decode_frame
 from ._grey import displayed_grey
 from ._shutters import Shutter, find_shutter
@@ -20,7 +20,7 @@ from ._tables import palette_colours
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 
-def decode(content: bytes, request: Request) -> Image.Image:
+def decode(content: bytes, request: DecodeRequest) -> Image.Image:
     """Overlays, annotations and the icon are left out."""
     dataset = _read(content)
     element = next((name for name in _PIXEL_ELEMENTS if name in dataset), None)
@@ -54,7 +54,7 @@ def _read(content: bytes) -> Dataset:
 
 
 def _picture(
-    dataset: Dataset, frame: int, request: Request, shutter: Shutter | None
+    dataset: Dataset, frame: int, request: DecodeRequest, shutter: Shutter | None
 ) -> Image.Image:
     try:
         samples = decode_frame(dataset, frame)

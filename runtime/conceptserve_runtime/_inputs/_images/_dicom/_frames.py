@@ -10,8 +10,7 @@ from pydicom.encaps import encapsulate, generate_frames, get_frame
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.utils import pixel_array
 
-from .._jpeg import BAIT
-from .._jpeg_layout import END, read_layout
+from .._jpeg import BAIT, END, read_layout
 from .._ranges import Samples
 from .._refusals import truncated, unsupported
 from . import _plugin

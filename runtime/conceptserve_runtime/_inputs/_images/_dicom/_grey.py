@@ -6,8 +6,8 @@ from pydicom.dataset import Dataset
 
 from conceptserve_runtime._common import Pixels
 from .._depth import to_bytes
+from .._formats import DecodeRequest
 from .._ranges import RESCALED, Depth, Samples, extremes
-from .._request import Request
 from ._header import holder, number
 from ._shutters import Shutter
 from ._tables import Table
@@ -21,7 +21,7 @@ _XA_AND_XRF = (
 
 
 def displayed_grey(
-    stored: Samples, dataset: Dataset, frame: int, request: Request, shutter: Shutter | None
+    stored: Samples, dataset: Dataset, frame: int, request: DecodeRequest, shutter: Shutter | None
 ) -> Pixels:
     """With no window, 8-bit samples stay as they are and deeper ones go by the request's scale."""
     values, depth = stored, Depth.of(stored, dataset.get("BitsStored"))

@@ -3,7 +3,7 @@
 from PIL import Image
 from pydicom.dataset import Dataset
 
-from .._request import MAX_SIDE, Request, check_size
+from .._formats import MAX_SIDE, DecodeRequest, check_size
 from ._header import holder, numbers
 
 # Each gives a pixel's height and then its width. What is measured at the patient comes first.
@@ -29,7 +29,7 @@ def pixel_aspect(dataset: Dataset, frame: int) -> float:
     return 1
 
 
-def with_square_pixels(image: Image.Image, aspect: float, request: Request) -> Image.Image:
+def with_square_pixels(image: Image.Image, aspect: float, request: DecodeRequest) -> Image.Image:
     """Enlarged along one side, so that no detail is lost."""
     size = round(image.width / min(aspect, 1)), round(image.height * max(aspect, 1))
     check_size(*size, request.max_pixels)

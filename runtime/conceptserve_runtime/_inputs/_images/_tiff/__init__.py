@@ -7,9 +7,9 @@ import tifffile
 from PIL import Image
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, SAMPLEFORMAT
 
+from .._formats import DecodeRequest, check_size
 from .._pillow import load_upright, open_header, turned
 from .._refusals import truncated
-from .._request import Request, check_size
 from ._channels import Channels
 from ._pages import choose_page
 from ._samples import read_page
@@ -33,7 +33,7 @@ _PILLOW_COMPRESSIONS = {
 }
 
 
-def decode(content: bytes, request: Request) -> Image.Image:
+def decode(content: bytes, request: DecodeRequest) -> Image.Image:
     """The chosen page, upright."""
     with tifffile.TiffFile(io.BytesIO(content)) as file:
         page = choose_page(file, content, request)
@@ -65,7 +65,7 @@ def _suits_pillow(page: Any, channels: Channels) -> bool:
     )
 
 
-def _open_at(index: int, content: bytes, request: Request) -> Image.Image | None:
+def _open_at(index: int, content: bytes, request: DecodeRequest) -> Image.Image | None:
     """None if Pillow does not know the header, such as a big-endian BigTIFF's."""
     try:
         image = open_header(content, request)

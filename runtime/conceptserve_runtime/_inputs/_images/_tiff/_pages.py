@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from .._formats import DecodeRequest
 from .._refusals import truncated
-from .._request import Request
 
 _OLD_SUBFILE_TYPE, _REDUCED = 255, 2
 
 
-def choose_page(file: Any, content: bytes, request: Request) -> Any:
+def choose_page(file: Any, content: bytes, request: DecodeRequest) -> Any:
     """The page that `request.frame` means."""
     pages = list(file.pages)
     _require_every_page(file, content)

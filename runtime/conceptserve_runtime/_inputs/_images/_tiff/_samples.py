@@ -10,11 +10,11 @@ from imagecodecs import DelayedImportError
 from PIL import Image, ImageOps
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF
 
-from .._colour import flatten
 from .._depth import from_samples, to_bytes
+from .._formats import DecodeRequest
+from .._pillow import flatten
 from .._ranges import Depth, Samples
 from .._refusals import undecodable, unsupported
-from .._request import Request
 from ._channels import Channels
 
 _JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
@@ -23,7 +23,7 @@ _HUGE = 1e30
 _OTHER_COMPRESSION = "its kind of TIFF compression is not read. Save it with LZW or Deflate"
 
 
-def read_page(page: Any, channels: Channels, request: Request) -> Image.Image:
+def read_page(page: Any, channels: Channels, request: DecodeRequest) -> Image.Image:
     """As it is stored, and not yet upright."""
     _require_readable(page, channels, request)
     try:
@@ -50,7 +50,7 @@ def read_page(page: Any, channels: Channels, request: Request) -> Image.Image:
     return image
 
 
-def _require_readable(page: Any, channels: Channels, request: Request) -> None:
+def _require_readable(page: Any, channels: Channels, request: DecodeRequest) -> None:
     if page.compression not in TIFF.DECOMPRESSORS or not (
         page.predictor in TIFF.UNPREDICTORS or page.compression in TIFF.IMAGE_COMPRESSIONS
     ):
@@ -106,7 +106,7 @@ def _depth(colours: Samples, page: Any, channels: Channels) -> Depth:
     return depth
 
 
-def _no_data(colours: Samples, page: Any, request: Request) -> Samples | None:
+def _no_data(colours: Samples, page: Any, request: DecodeRequest) -> Samples | None:
     """Where a sample is NaN, or the value that GDAL's tag names."""
     if colours.dtype == np.uint8:
         return None

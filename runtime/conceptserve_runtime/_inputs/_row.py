@@ -1,8 +1,10 @@
-"""Turns named values into the row that a table model's encoder takes."""
+"""The row input: from named values to the numbers that a table model's encoder takes."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -10,15 +12,18 @@ from conceptserve_runtime._bundle import GROUP_SEPARATOR
 from conceptserve_runtime._common import (
     TRUTH_WORDS,
     Floats,
+    Inputs,
     InvalidInputError,
     quoted,
     same_name,
     same_value,
     suggestion,
 )
+from ._kind import InputKind, Prepared
 
 #: None is a missing value.
 FeatureValue = bool | float | str | None
+Features = Mapping[str, FeatureValue] | Iterable[tuple[str, FeatureValue]]
 
 NO_MISSING_VALUES = (
     "This model needs a finite number or a category for every feature: only a model that "
@@ -45,14 +50,16 @@ def is_missing_text(given: FeatureValue) -> bool:
     return is_missing_number(given)
 
 
-class FeatureReader:
-    """Reads rows for `feature_names`, in which a text column is one-hot as `column::value`.
+class RowInput(InputKind):
+    """A row of a table. Among `feature_names`, a text column is one-hot as `column::value`.
 
     With `allow_missing`, a missing value becomes NaN, for the encoder to impute.
     """
 
+    name, noun, dtype = "features", "features", np.float32
+
     def __init__(self, feature_names: Sequence[str], *, allow_missing: bool = False) -> None:
-        self._allow_missing = allow_missing
+        self.shape, self.allows_missing = [len(feature_names)], allow_missing
         self._positions = {name: position for position, name in enumerate(feature_names)}
         self._categories: dict[str, dict[str, int]] = {}
         for name, position in self._positions.items():
@@ -61,11 +68,24 @@ class FeatureReader:
                 self._categories.setdefault(column, {})[value] = position
         self._names = dict.fromkeys([*self._positions, *self._categories])
 
-    def row(self, features: Mapping[str, FeatureValue]) -> Floats:
-        """Every feature must be named: one that is left out may be a slip, and not a gap."""
+    def prepare(self, given: Features, frame: int | None, max_pixels: int) -> Prepared:
+        row = self.row(given)
+        return Prepared(row, hashlib.sha256(row.tobytes()).hexdigest())
+
+    def synthetic(self, count: int) -> Inputs:
+        rows = np.random.default_rng(0).standard_normal((count, *self.shape), np.float32)
+        if self.allows_missing:
+            rows[-1, ::2] = np.nan
+        return rows
+
+    def describe(self) -> dict[str, Any]:
+        return {"names": list(self._positions)}
+
+    def row(self, features: Features) -> Floats:
+        """Puts the values in order. All must be named: one left out may be a slip, not a gap."""
         row = np.zeros(len(self._positions), dtype=np.float32)
         unnamed = np.ones(len(row), dtype=bool)
-        for spelt, given in features.items():
+        for spelt, given in features.items() if hasattr(features, "items") else features:
             if (name := same_name(spelt, self._names)) is None:
                 hint = suggestion(str(spelt), self._names, "GetModel lists its features.")
                 raise InvalidInputError(
@@ -79,7 +99,7 @@ class FeatureReader:
                 positions = list(self._categories[name].values())
                 row[positions], unnamed[positions] = self._one_hot(name, given), False
         if unnamed.any():
-            advice = " Name each, as null if it has no value." if self._allow_missing else ""
+            advice = " Name each, as null if it has no value." if self.allows_missing else ""
             raise InvalidInputError(
                 f"These features are missing: {quoted(list(self.names_of(unnamed)), 600)}.{advice}",
                 reason="MISSING_FEATURE",
@@ -124,7 +144,7 @@ class FeatureReader:
         return value
 
     def _missing(self, name: str) -> float:
-        if not self._allow_missing:
+        if not self.allows_missing:
             raise _invalid(name, f"has no value. {NO_MISSING_VALUES}")
         return math.nan
 

@@ -9,7 +9,7 @@ from conceptserve_runtime._common import Flags, Floats, Indices
 
 
 @dataclass(slots=True)
-class Situation:
+class CorrectedBatch:
     """Every array but the encodings is [N, K]. The last two are None where they say nothing."""
 
     encodings: Mapping[str, Floats]
@@ -28,9 +28,9 @@ class Situation:
         """Where the person gave the value, or it follows from what they gave."""
         return (self.mask if self.stated is None else self.mask * self.stated) > 0.5
 
-    def take(self, rows: Indices | slice) -> "Situation":
+    def take(self, rows: Indices | slice) -> "CorrectedBatch":
         """Those rows, which may repeat."""
-        return Situation(
+        return CorrectedBatch(
             {name: values[rows] for name, values in self.encodings.items() if name != "embedding"},
             self.mask[rows],
             self.values[rows],
@@ -38,7 +38,7 @@ class Situation:
             None if self.judgeable is None else self.judgeable[rows],
         )
 
-    def told(self, where: Flags, values: Floats | float) -> "Situation":
+    def with_values(self, where: Flags, values: Floats | float) -> "CorrectedBatch":
         """As it would be if the person also gave these values."""
         one = np.float32(1)
         return replace(
@@ -47,3 +47,17 @@ class Situation:
             values=np.where(where, values, self.values).astype(np.float32, copy=False),
             stated=None if self.stated is None else np.where(where, one, self.stated),
         )
+
+
+@dataclass(slots=True)
+class Answers:
+    """A batch of answers."""
+
+    class_probs: Floats  # [N, L]
+    concept_probs: Floats  # [N, K]
+    #: [N]: 1 when the head decides alone, 0 when the corrections do.
+    trust: Floats
+    #: [N, L]: what the head alone says.
+    head_probs: Floats
+    #: [N, L, K], if the head answers through rules.
+    rule_literals: Floats | None = None
