@@ -1,7 +1,6 @@
 """Clients for a conceptserve server. Only the names in `__all__` are public."""
 
-from conceptserve._async_client import AsyncClient
-from conceptserve._client import Client
+from conceptserve._client import AsyncClient, Client
 from conceptserve._results import (
     CANNOT_JUDGE,
     ClassExplanation,

@@ -1,16 +1,18 @@
-"""The blocking client."""
+"""The blocking client and the asyncio client."""
 
+import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
+from types import ModuleType
 from typing import Any, Self, Unpack
 
 import grpc
 
 from conceptserve._calls import (
     BatchResults,
-    Exchange,
-    Exchanges,
+    Call,
+    CallBuilder,
     Features,
     Image,
     Options,
@@ -21,11 +23,11 @@ from conceptserve._calls import (
     read_model,
 )
 from conceptserve._results import Counterfactual, MemoryEntry, ModelInfo, Prediction
-from conceptserve._streams import ReviewStream
+from conceptserve._streams import AsyncReviewStream, ReviewStream
 from conceptserve._transport import (
     DEFAULT_ADDRESS,
-    Attempts,
     Credentials,
+    RetryState,
     call_metadata,
     open_channel,
 )
@@ -33,12 +35,11 @@ from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve.v1.concept_service_pb2_grpc import ConceptServiceStub
 
 
-class Client:
-    """Calls a conceptserve server. Keep one open and share it between threads.
+class _BaseClient:
+    """The connection and the settings of either client."""
 
-    A call has `timeout` seconds in all, and within them up to `retries` more tries if the server
-    is unreachable or asks for a pause. A call that fails raises `ConceptServeError`.
-    """
+    #: `grpc` or `grpc.aio`.
+    _api: ModuleType
 
     def __init__(
         self,
@@ -52,9 +53,44 @@ class Client:
         self._timeout = timeout
         self._retries = retries
         self._metadata = call_metadata(credentials)
-        self._channel: grpc.Channel = open_channel(grpc, address, credentials)
+        self._channel = open_channel(self._api, address, credentials)
         self._stub = ConceptServiceStub(self._channel)
-        self._exchanges = Exchanges()
+        self._builder = CallBuilder()
+
+    def _open_stream(self, kind: Callable[..., Result]) -> Result:
+        method = partial(self._stub.Review, metadata=self._metadata)
+        return kind(method, self._builder, self._address, self._timeout)
+
+    def _retry_state(self, timeout: float | None) -> RetryState:
+        seconds = self._timeout if timeout is None else timeout
+        return RetryState(self._address, seconds, self._retries)
+
+
+class Client(_BaseClient):
+    """A blocking client of a conceptserve server. Keep one open and share it between threads.
+
+    Example:
+        ```python
+        with Client("localhost:50051") as client:
+            first = client.predict("cell.png")
+            print(client.intervene(first, {"cell_size": "big"}).label)
+        ```
+
+    Args:
+        address: The server's `HOST:PORT`.
+        timeout: Seconds that a call may take, with all its tries.
+        retries: Further tries, if the server is unreachable or asks for a pause.
+        **credentials: `api_key` is sent with every call; without TLS it can be read on the way.
+            `tls=True` trusts gRPC's public authorities, and the PEM file `tls_ca` names others.
+            `tls_cert` and `tls_key` are PEM files for mutual TLS. Any of the files implies `tls`.
+
+    Raises:
+        ConceptServeError: Here, if the credentials cannot be used; from any method, if its call
+            fails. The error's `reason` says why.
+    """
+
+    _api = grpc
+    _channel: grpc.Channel
 
     def predict(
         self,
@@ -67,12 +103,32 @@ class Client:
         timeout: float | None = None,
         **options: Unpack[Options],
     ) -> Prediction:
-        """Answers for an image, as a path, bytes or an array, or for a row of named features.
+        """Predicts the label and the concepts of one image, or of one row of features.
 
-        `corrections` are concepts known in advance. Send them to `intervene` too.
+        Args:
+            image: A path, a file's bytes, or a NumPy array.
+            frame: Which frame or page of the file, counted from 0.
+            features: For a table model, the row by column name. None is a missing value.
+            model: The model's name, where several are served.
+            corrections: Concepts that are known in advance. Send them to `intervene` too.
+            timeout: Seconds for this call, in place of the client's.
+
+        Keyword Args:
+            mode (str): "guarded", "as-trained" or "corrections-only". By default guarded, if the
+                model has a guard.
+            suggest (bool | str): Ranks the groups to check next, by this policy or the best one.
+            costs (Mapping[str, float]): For the policy "coop", each group's cost.
+            cost_weight (float): What the most costly group loses from its score.
+            explain (bool | str | Iterable[str]): The classes to explain, or True for the label.
+            recall (bool): Whether to look for similar inputs in the server's memory.
+            version (str | int): The model's version. By default the latest.
+            case_id (str): Your own name for the case, for the server's audit log.
+
+        Returns:
+            The answer, which `intervene` can correct.
         """
         arguments = (image, frame, features, model, corrections, options)
-        return self._run(self._exchanges.predict(*arguments), timeout)
+        return self._run(self._builder.predict(*arguments), timeout)
 
     def intervene(
         self,
@@ -82,8 +138,19 @@ class Client:
         timeout: float | None = None,
         **options: Unpack[Options],
     ) -> Prediction:
-        """Answers again. `corrections` is the whole set so far: leave one out to undo it."""
-        return self._run(self._exchanges.intervene(previous, corrections, options), timeout)
+        """Answers again with corrections applied, without encoding the input again.
+
+        Args:
+            previous: An earlier prediction for the input, or its `state`.
+            corrections: The whole set so far: leave one out to undo it. A concept takes a boolean
+                or a probability, a group takes a member's name, and either takes `CANNOT_JUDGE`.
+            timeout: Seconds for this call, in place of the client's.
+            **options: The keywords of `predict`, except `version`, which the state decides.
+
+        Returns:
+            The corrected answer.
+        """
+        return self._run(self._builder.intervene(previous, corrections, options), timeout)
 
     def counterfactual(
         self,
@@ -95,9 +162,21 @@ class Client:
         max_size: int | None = None,
         timeout: float | None = None,
     ) -> Counterfactual | None:
-        """The fewest further corrections found that make `target` the label, or None."""
-        exchange = self._exchanges.counterfactual(previous, target, corrections, mode, max_size)
-        return self._run(exchange, timeout)
+        """Searches for the fewest further corrections that make `target` the label.
+
+        Args:
+            previous: An earlier prediction for the input, or its `state`.
+            target: The class to reach.
+            corrections: Those made so far, which are kept.
+            mode: As in `predict`.
+            max_size: The most corrections to add, from 1 to 64. By default 16.
+            timeout: Seconds for this call, in place of the client's.
+
+        Returns:
+            The corrections with their answer, or None if none were found.
+        """
+        call = self._builder.counterfactual(previous, target, corrections, mode, max_size)
+        return self._run(call, timeout)
 
     def predict_batch(
         self,
@@ -107,48 +186,88 @@ class Client:
         timeout: float | None = None,
         **options: Unpack[Options],
     ) -> BatchResults:
-        """For each image or row of features, in order, its prediction or its error."""
-        exchange = self._exchanges.predict_batch(inputs, model, options)
-        return self._run(exchange, timeout)
+        """Predicts for several inputs in one call.
+
+        Args:
+            inputs: Images, or rows of features.
+            model: The model's name, where several are served.
+            timeout: Seconds for this call, in place of the client's.
+            **options: The keywords of `predict`.
+
+        Returns:
+            For each input in order, its `Prediction` or its `ConceptServeError`.
+        """
+        return self._run(self._builder.predict_batch(inputs, model, options), timeout)
 
     def stream(self) -> ReviewStream:
-        """Opens one stream for many reviews. Use it in `with`."""
-        return ReviewStream(
-            partial(self._stub.Review, metadata=self._metadata),
-            self._exchanges,
-            self._address,
-            self._timeout,
-        )
+        """Opens a `ReviewStream`, on which each correction costs less. Use it in `with`."""
+        return self._open_stream(ReviewStream)
 
     def remember(
         self, previous: Previous, corrections: Values, *, timeout: float | None = None
     ) -> MemoryEntry:
-        """Has the server keep confirmed corrections, to suggest them for similar inputs."""
-        return self._run(self._exchanges.remember(previous, corrections), timeout)
+        """Has the server keep confirmed corrections, to suggest them for similar inputs.
+
+        Args:
+            previous: An earlier prediction for the input, or its `state`.
+            corrections: What the person confirmed, as in `intervene`.
+            timeout: Seconds for this call, in place of the client's.
+
+        Returns:
+            The stored entry.
+        """
+        return self._run(self._builder.remember(previous, corrections), timeout)
 
     def list_memory(
         self, model: str | None = None, *, timeout: float | None = None
     ) -> list[MemoryEntry]:
-        """What the server remembers, oldest first: for one model, or for all."""
+        """Lists the corrections that the server remembers.
+
+        Args:
+            model: Only this model's. By default all.
+            timeout: Seconds for each page of the list, in place of the client's.
+
+        Returns:
+            The entries, oldest first.
+        """
         request = pb.ListMemoryEntriesRequest(model=model)
         pages = self._pages(self._stub.ListMemoryEntries, request, timeout)
         return [read_entry(entry) for page in pages for entry in page.entries]
 
     def forget(self, entry_id: int, *, timeout: float | None = None) -> None:
-        """Deletes one entry of the server's memory."""
+        """Deletes one entry of the server's memory.
+
+        Args:
+            entry_id: The entry's `id`.
+            timeout: Seconds for this call, in place of the client's.
+        """
         request = pb.DeleteMemoryEntryRequest(id=entry_id)
-        self._call(self._stub.DeleteMemoryEntry, request, timeout)
+        self._send(self._stub.DeleteMemoryEntry, request, timeout)
 
     def get_model(
         self, model: str | None = None, *, version: str | None = None, timeout: float | None = None
     ) -> ModelInfo:
-        """Describes a model. Its name is needed only where several are served."""
-        request = pb.GetModelRequest(name=model, version=None if version is None else str(version))
-        reply = self._call(self._stub.GetModel, request, timeout)
-        return read_model(reply.model)
+        """Describes a served model.
+
+        Args:
+            model: The model's name, where several are served.
+            version: Its version. By default the latest.
+            timeout: Seconds for this call, in place of the client's.
+
+        Returns:
+            Its inputs, classes and concepts.
+        """
+        return self._run(self._builder.get_model(model, version), timeout)
 
     def list_models(self, *, timeout: float | None = None) -> list[ModelInfo]:
-        """Describes every served model, ordered by name."""
+        """Describes every served model.
+
+        Args:
+            timeout: Seconds for each page of the list, in place of the client's.
+
+        Returns:
+            The models, ordered by name.
+        """
         pages = self._pages(self._stub.ListModels, pb.ListModelsRequest(), timeout)
         return [read_model(model) for page in pages for model in page.models]
 
@@ -162,22 +281,152 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _run(self, exchange: Exchange[Result], timeout: float | None) -> Result:
-        method = getattr(self._stub, exchange.rpc)
-        return exchange.read(self._call(method, exchange.request, timeout))
+    def _run(self, call: Call[Result], timeout: float | None) -> Result:
+        method = getattr(self._stub, call.rpc)
+        return call.read(self._send(method, call.request, timeout))
 
     def _pages(self, method: Any, request: Any, timeout: float | None) -> list[Any]:
-        pages = [self._call(method, request, timeout)]
+        pages = [self._send(method, request, timeout)]
         while token := pages[-1].next_page_token:
             request.page_token = token
-            pages.append(self._call(method, request, timeout))
+            pages.append(self._send(method, request, timeout))
         return pages
 
-    def _call(self, method: Any, request: object, timeout: float | None) -> Any:
-        timeout = self._timeout if timeout is None else timeout
-        attempts = Attempts(self._address, timeout, self._retries)
+    def _send(self, method: Any, request: object, timeout: float | None) -> Any:
+        retry = self._retry_state(timeout)
         while True:
             try:
-                return method(request, timeout=attempts.seconds_left(), metadata=self._metadata)
+                return method(request, timeout=retry.seconds_left(), metadata=self._metadata)
             except grpc.RpcError as failure:
-                time.sleep(attempts.pause_after(failure))
+                time.sleep(retry.pause_after(failure))
+
+
+class AsyncClient(_BaseClient):
+    """An asyncio client of a conceptserve server. Make and use it inside one running event loop.
+
+    Its arguments, results and errors are those of `Client`.
+
+    Example:
+        ```python
+        async with AsyncClient("localhost:50051") as client:
+            answers = await asyncio.gather(*map(client.predict, files))
+        ```
+    """
+
+    _api = grpc.aio
+    _channel: grpc.aio.Channel
+
+    async def predict(
+        self,
+        image: Image | None = None,
+        *,
+        frame: int | None = None,
+        features: Features | None = None,
+        model: str | None = None,
+        corrections: Values | None = None,
+        timeout: float | None = None,
+        **options: Unpack[Options],
+    ) -> Prediction:
+        """Predicts for one image or row of features, as `Client.predict` does."""
+        arguments = (image, frame, features, model, corrections, options)
+        return await self._run(await self._builder.predict_async(*arguments), timeout)
+
+    async def intervene(
+        self,
+        previous: Previous,
+        corrections: Values,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[Options],
+    ) -> Prediction:
+        """Answers again with the whole set of corrections so far, as `Client.intervene` does."""
+        return await self._run(self._builder.intervene(previous, corrections, options), timeout)
+
+    async def counterfactual(
+        self,
+        previous: Previous,
+        target: str,
+        corrections: Values | None = None,
+        *,
+        mode: str | None = None,
+        max_size: int | None = None,
+        timeout: float | None = None,
+    ) -> Counterfactual | None:
+        """Searches for corrections that make `target` the label, as `Client.counterfactual`."""
+        call = self._builder.counterfactual(previous, target, corrections, mode, max_size)
+        return await self._run(call, timeout)
+
+    async def predict_batch(
+        self,
+        inputs: Iterable[Image | Features],
+        *,
+        model: str | None = None,
+        timeout: float | None = None,
+        **options: Unpack[Options],
+    ) -> BatchResults:
+        """Predicts for several inputs in one call, as `Client.predict_batch` does."""
+        call = await asyncio.to_thread(self._builder.predict_batch, inputs, model, options)
+        return await self._run(call, timeout)
+
+    def stream(self) -> AsyncReviewStream:
+        """Opens an `AsyncReviewStream` for many corrections. Use it in `async with`."""
+        return self._open_stream(AsyncReviewStream)
+
+    async def remember(
+        self, previous: Previous, corrections: Values, *, timeout: float | None = None
+    ) -> MemoryEntry:
+        """Has the server keep confirmed corrections, as `Client.remember` does."""
+        return await self._run(self._builder.remember(previous, corrections), timeout)
+
+    async def list_memory(
+        self, model: str | None = None, *, timeout: float | None = None
+    ) -> list[MemoryEntry]:
+        """Lists the remembered corrections, oldest first, as `Client.list_memory` does."""
+        request = pb.ListMemoryEntriesRequest(model=model)
+        pages = await self._pages(self._stub.ListMemoryEntries, request, timeout)
+        return [read_entry(entry) for page in pages for entry in page.entries]
+
+    async def forget(self, entry_id: int, *, timeout: float | None = None) -> None:
+        """Deletes one entry of the server's memory, as `Client.forget` does."""
+        request = pb.DeleteMemoryEntryRequest(id=entry_id)
+        await self._send(self._stub.DeleteMemoryEntry, request, timeout)
+
+    async def get_model(
+        self, model: str | None = None, *, version: str | None = None, timeout: float | None = None
+    ) -> ModelInfo:
+        """Describes a served model, as `Client.get_model` does."""
+        return await self._run(self._builder.get_model(model, version), timeout)
+
+    async def list_models(self, *, timeout: float | None = None) -> list[ModelInfo]:
+        """Describes every served model, ordered by name, as `Client.list_models` does."""
+        pages = await self._pages(self._stub.ListModels, pb.ListModelsRequest(), timeout)
+        return [read_model(model) for page in pages for model in page.models]
+
+    async def close(self) -> None:
+        """Closes the connection."""
+        await self._channel.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def _run(self, call: Call[Result], timeout: float | None) -> Result:
+        method = getattr(self._stub, call.rpc)
+        return call.read(await self._send(method, call.request, timeout))
+
+    async def _pages(self, method: Any, request: Any, timeout: float | None) -> list[Any]:
+        pages = [await self._send(method, request, timeout)]
+        while token := pages[-1].next_page_token:
+            request.page_token = token
+            pages.append(await self._send(method, request, timeout))
+        return pages
+
+    async def _send(self, method: Any, request: object, timeout: float | None) -> Any:
+        retry = self._retry_state(timeout)
+        while True:
+            try:
+                return await method(request, timeout=retry.seconds_left(), metadata=self._metadata)
+            except grpc.RpcError as failure:
+                await asyncio.sleep(retry.pause_after(failure))

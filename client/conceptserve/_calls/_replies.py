@@ -15,11 +15,11 @@ from conceptserve._results import (
     Suggestion,
 )
 from conceptserve.v1 import concept_service_pb2 as pb
-from ._options import MODES, POLICIES
+from ._requests import MODES, POLICIES
 
 
-class Names(NamedTuple):
-    """What a packed reply leaves out."""
+class ModelNames(NamedTuple):
+    """A model's class and concept names, which a packed reply leaves out."""
 
     model_id: str = ""
     classes: tuple[str, ...] = ()
@@ -27,29 +27,29 @@ class Names(NamedTuple):
 
 
 class PredictionReader:
-    """Learns each model's names from its first reply, so that later replies can be packed.
+    """Reads predictions, and learns each model's names so that later replies can be packed.
 
-    A call keeps the `Names` whose id it sent. So a reply is never read with another model's
+    A call keeps the `ModelNames` whose id it sent. So a reply is never read with another model's
     names, whichever replica answers and whatever other threads learn meanwhile.
     """
 
     def __init__(self) -> None:
         # By model name; None stands for whichever model was learned last.
-        self._names: dict[str | None, Names] = {}
+        self._names: dict[str | None, ModelNames] = {}
 
-    def known(self, model: str | None) -> Names:
-        """The best guess at the names of the model that will answer."""
-        return self._names.get(model or None) or Names()
+    def known(self, model: str | None) -> ModelNames:
+        """Returns the best guess at the names of the model that will answer."""
+        return self._names.get(model or None) or ModelNames()
 
-    def read(self, reply: pb.Prediction, state: bytes, names: Names) -> Prediction:
-        """The reply by name. `names` is what `known` gave for this call."""
+    def read(self, reply: pb.Prediction, state: bytes, names: ModelNames) -> Prediction:
+        """Converts a reply. `names` is what `known` gave for this call."""
         if reply.HasField("packed"):
             classes = dict(zip(names.classes, reply.packed.classes, strict=True))
             concepts = dict(zip(names.concepts, reply.packed.concepts, strict=True))
         else:
             classes = {entry.name: entry.probability for entry in reply.classes}
             concepts = {entry.name: entry.probability for entry in reply.concepts}
-            learned = Names(reply.model_id, tuple(classes), tuple(concepts))
+            learned = ModelNames(reply.model_id, tuple(classes), tuple(concepts))
             self._names[reply.model] = self._names[None] = learned
         advice: dict[str, Any] = {}
         if reply.HasField("ranking"):
@@ -101,7 +101,7 @@ def _read_explanation(reply: pb.Explanation, concepts: Collection[str]) -> Expla
 
 
 def read_entry(entry: pb.MemoryEntry) -> MemoryEntry:
-    """A remembered entry."""
+    """Converts an entry of the server's memory."""
     corrections = {
         each.name: CANNOT_JUDGE
         if each.cannot_judge
@@ -120,7 +120,7 @@ def read_entry(entry: pb.MemoryEntry) -> MemoryEntry:
 
 
 def read_model(model: pb.Model) -> ModelInfo:
-    """A model's description."""
+    """Converts a model's description."""
     return ModelInfo(
         name=model.name,
         model_id=model.model_id,

@@ -20,11 +20,16 @@ _FAILED_WRITE = "Internal error from Core"
 
 
 class ConceptServeError(Exception):
-    """A failed call.
+    """A failed call. The constructor takes the attributes.
 
-    `code` is its gRPC status, `reason` a stable word for programs, `field` the part of the request
-    at fault, and `metadata` the variable parts of `message`. `retry_delay` is set, in seconds,
-    if a later try may succeed. `request_id` finds the call in the server's log.
+    Attributes:
+        message: What went wrong, for a person.
+        code: The gRPC status.
+        reason: A stable word for programs, such as "UNKNOWN_CONCEPT".
+        field: The part of the request that is at fault.
+        metadata: The variable parts of `message`.
+        retry_delay: Seconds after which another try may succeed, if one may.
+        request_id: Finds the call in the server's log.
     """
 
     def __init__(
@@ -53,19 +58,19 @@ class ConceptServeError(Exception):
 
 
 def invalid(message: str, reason: str, field: str | None = None) -> ConceptServeError:
-    """The error for a request that cannot even be sent."""
+    """Makes the error for a request that cannot even be sent."""
     code = grpc.StatusCode.INVALID_ARGUMENT
     return ConceptServeError(message, code=code, reason=reason, field=field)
 
 
 def malformed_reply(cause: str) -> ConceptServeError:
-    """The error for a reply that does not fit its request."""
+    """Makes the error for a reply that does not fit its request."""
     message = f"The server's reply cannot be used: {cause}."
     return ConceptServeError(message, code=grpc.StatusCode.INTERNAL, reason="MALFORMED_REPLY")
 
 
 def request_too_large(size: int) -> ConceptServeError:
-    """The error for a message that the server's gRPC does not take."""
+    """Makes the error for a message that the server's gRPC does not take."""
     return ConceptServeError(
         f"The request has {size:,} bytes, more than the server takes "
         "(its setting `max_request_bytes`).",
@@ -75,7 +80,7 @@ def request_too_large(size: int) -> ConceptServeError:
 
 
 def read_error(error: pb.Error) -> ConceptServeError:
-    """The error of one item of a batch or a stream."""
+    """Converts the error of one item of a batch or a stream."""
     return ConceptServeError(
         error.message,
         code=_CODES.get(error.code, grpc.StatusCode.UNKNOWN),
@@ -87,7 +92,7 @@ def read_error(error: pb.Error) -> ConceptServeError:
 
 
 def read_failure(failure: grpc.RpcError, address: str, timeout: float) -> ConceptServeError:
-    """The error for a failed call."""
+    """Converts a failed call's status and details."""
     info = error_details_pb2.ErrorInfo()
     bad_request = error_details_pb2.BadRequest()
     retry = error_details_pb2.RetryInfo()

@@ -9,7 +9,12 @@ CANNOT_JUDGE = "cannot-judge"
 
 
 class Suggestion(NamedTuple):
-    """A group to ask about. Scores compare only within one prediction."""
+    """A concept group to ask about.
+
+    Attributes:
+        group: Its name.
+        score: Higher is asked first. Scores compare only within one prediction.
+    """
 
     group: str
     score: float
@@ -17,24 +22,36 @@ class Suggestion(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class ClassExplanation:
-    """A class's logit, less the mean logit, is `baseline + bypass + sum(contributions)`."""
+    """The parts of one class's score.
 
-    #: What each concept's value adds, against an undecided 0.5.
+    Its logit, less the mean logit, is `baseline + bypass + sum(contributions)`.
+
+    Attributes:
+        contributions: What each concept's value adds, against an undecided 0.5.
+        changes: How far the corrections moved each contribution; only those that moved.
+        bypass: What the input adds without going through any concept's value.
+        bypass_share: The size of `bypass`, over that plus the sizes of the contributions.
+        baseline: The part that is the same for every input.
+        uncorrected_probability: The class's probability with nothing corrected, in the same mode.
+    """
+
     contributions: dict[str, float]
-    #: How far the corrections moved each contribution; only those that moved.
     changes: dict[str, float]
-    #: What the input adds without going through any concept's value.
     bypass: float
-    #: The size of `bypass`, over that plus the sizes of the contributions.
     bypass_share: float
     baseline: float
-    #: The class's probability with nothing corrected, in the same mode.
     uncorrected_probability: float
 
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
-    """Explains the head, whose label is not the prediction's if that is `overruled`."""
+    """Why the model's head scores the classes as it does.
+
+    Attributes:
+        classes: The explanation of each class that was asked for.
+        head_label: The head's own label, which is not the prediction's if that is `overruled`.
+        uncorrected_label: The label with nothing corrected.
+    """
 
     classes: dict[str, ClassExplanation]
     head_label: str
@@ -43,65 +60,85 @@ class Explanation:
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryEntry:
-    """What a person confirmed for one input."""
+    """The corrections that a person confirmed for one input.
+
+    Attributes:
+        id: What `forget` takes.
+        model: The model's name.
+        model_id: The model's id.
+        input_digest: Identifies the input, as in the audit log.
+        corrections: Ready for `intervene`.
+        created: When it was stored.
+        similarity: When recalled, the cosine between the two inputs' embeddings.
+    """
 
     id: int
     model: str
     model_id: str
     input_digest: str
-    #: Ready for `intervene`.
     corrections: dict[str, bool | float | str]
     created: datetime
-    #: When recalled: the cosine between the two inputs' embeddings.
     similarity: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
-    """A label with its probabilities, and the concepts behind it."""
+    """A label with its probabilities, and the concepts behind it.
+
+    Attributes:
+        label: The most probable class.
+        probabilities: Each class's probability, in the order of the model's `classes`.
+        concepts: Each concept's probability, after the corrections.
+        state: Pass this, or the whole prediction, to `intervene`. As sensitive as the input.
+        model: The name of the model that answered.
+        model_id: Its id.
+        prediction_id: The same for a prediction and all its corrections.
+        version: The model's version; empty if it is served without versions.
+        mode: "guarded", "as-trained" or "corrections-only".
+        trust: 1 when the model decided alone, 0 when the corrections did.
+        shift_score: How unlike the training data the input is; None without a guard.
+        shifted: Whether that score flags the input.
+        low_confidence: Whether the label's probability is below the server's `min_confidence`.
+        overruled: Whether the model's head alone would give another label.
+        rule: From a model that answers through rules, the concepts that its rule for the label
+            needs present or absent. None if it has no such rule that holds.
+        policy: For `suggest=`, the policy that ranked the groups.
+        suggestions: For `suggest=`, the open groups in the policy's order.
+        explanation: For `explain=`, each concept's contribution.
+        recalled: For `recall=`, entries for similar inputs, the closest first. None is applied.
+        missing: The features that had no value, and that the model imputed.
+    """
 
     label: str
-    #: Each class's probability, in the order of the model's `classes`.
     probabilities: dict[str, float]
-    #: Each concept's probability, after the corrections.
     concepts: dict[str, float]
-    #: Pass this, or the whole prediction, to `intervene`. As sensitive as the input.
     state: bytes = field(repr=False)
-    #: The name and the id of the model that answered.
     model: str
     model_id: str
-    #: The same for a prediction and all its corrections.
     prediction_id: str
-    #: Empty for a model that is served without versions.
     version: str = ""
-    #: "guarded", "as-trained" or "corrections-only".
     mode: str = "as-trained"
-    #: 1 when the model decided alone, 0 when the corrections did.
     trust: float = 1.0
-    #: How unlike the training data the input is; None without a guard.
     shift_score: float | None = None
     shifted: bool = False
-    #: Whether the label's probability is below the server's `min_confidence`.
     low_confidence: bool = False
-    #: Whether the model's head alone would give another label.
     overruled: bool = False
-    #: From a model that answers through rules: the concepts that its rule for the label needs
-    #: present or absent. None if it has no such rule that holds.
     rule: dict[str, bool] | None = None
-    #: For `suggest=`: the policy, and the open groups in its order.
     policy: str | None = None
     suggestions: tuple[Suggestion, ...] = ()
-    #: For `explain=`.
     explanation: Explanation | None = None
-    #: For `recall=`: entries for similar inputs, the closest first. None has been applied.
     recalled: tuple[MemoryEntry, ...] = ()
-    #: The features that had no value, and that the model imputed.
     missing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Counterfactual:
-    """Corrections to add to the caller's own, and the answer with them all."""
+    """Corrections that would lead to another label.
+
+    Attributes:
+        corrections: Those to add to the caller's own.
+        prediction: The answer with them all.
+    """
 
     corrections: dict[str, bool]
     prediction: Prediction
@@ -109,7 +146,13 @@ class Counterfactual:
 
 @dataclass(frozen=True, kw_only=True)
 class ConceptGroup:
-    """Concepts that a person is asked about together. If exclusive, exactly one is present."""
+    """Concepts that a person is asked about together.
+
+    Attributes:
+        name: The group's name.
+        concepts: Its members' full names.
+        exclusive: Whether exactly one of them is present.
+    """
 
     name: str
     concepts: tuple[str, ...]
@@ -118,10 +161,26 @@ class ConceptGroup:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
-    """What a served model takes and says."""
+    """A served model's inputs and outputs.
+
+    Attributes:
+        name: What callers ask for.
+        model_id: Models with the same id accept each other's states.
+        family: The kind of concept model, such as "mixcem".
+        precision: "fp32", "fp16" or "int8".
+        device: Where the encoder runs.
+        classes: The labels that it can give.
+        concepts: The concepts that it reports.
+        groups: The concepts, as a person is asked about them.
+        image_size: The (height, width) that the server resizes images to; None for a table model.
+        feature_names: Empty for an image model. A category is listed as `column::category`.
+        capabilities: Its optional parts, such as "guard", "contributions" and "memory".
+        version: This version; empty for a model that is served without versions.
+        versions: All the versions that can be pinned.
+        digest: Identifies the bundle, as in the audit log.
+    """
 
     name: str
-    #: Models with the same id accept each other's states.
     model_id: str
     family: str
     precision: str
@@ -129,13 +188,9 @@ class ModelInfo:
     classes: tuple[str, ...]
     concepts: tuple[str, ...]
     groups: tuple[ConceptGroup, ...]
-    #: The (height, width) that the server resizes images to; None for a table model.
     image_size: tuple[int, int] | None
-    #: Empty for an image model. A column of categories is listed as `column::category`.
     feature_names: tuple[str, ...]
     capabilities: tuple[str, ...]
-    #: This version, and all that can be pinned. Empty for a model served without versions.
     version: str = ""
     versions: tuple[str, ...] = ()
-    #: Identifies the bundle, as in the audit log.
     digest: str = ""

@@ -1,3 +1,3 @@
 """Many reviews over one Review stream."""
 
-from ._stream import AsyncReviewStream, ReviewStream, predict_exchange
+from ._stream import AsyncReviewStream, ReviewStream

@@ -1,7 +1,6 @@
-"""Many reviews over one Review stream: cheaper for each correction than a call of its own."""
+"""The blocking and the asyncio stream, on which a correction costs less than a call."""
 
 import asyncio
-import os
 import queue
 import threading
 from collections.abc import AsyncIterator, Iterator
@@ -11,8 +10,8 @@ from typing import Any, Self, Unpack
 import grpc
 
 from conceptserve._calls import (
-    Exchange,
-    Exchanges,
+    Call,
+    CallBuilder,
     Features,
     Image,
     Options,
@@ -22,25 +21,25 @@ from conceptserve._calls import (
 )
 from conceptserve._results import ConceptServeError, Prediction
 from conceptserve.v1 import concept_service_pb2 as pb
-from ._batches import Limits, stream_limits
-from ._pending import Pending
+from ._pending import Limits, PendingRequests, stream_limits
 
 # A sender that is this far ahead of the replies waits, so that its requests do not pile up here.
 _IN_FLIGHT = 128
 
 
 class ReviewStream:
-    """From `Client.stream()`. Its methods return futures at once; threads can share it.
+    """Many predictions and corrections over one gRPC stream, from `Client.stream()`.
 
-    A message that fails, fails alone. Nothing is retried: if the stream breaks, every future
-    that is still open gets the error, and states stay valid for a new stream.
+    Threads can share it. A message that fails, fails alone. Nothing is retried: if the stream
+    breaks, every future that is still open gets the error, and states stay valid for a new stream.
+    A method raises `ConceptServeError` itself only if its request cannot be sent.
     """
 
-    def __init__(self, method: Any, exchanges: Exchanges, address: str, timeout: float) -> None:
-        self._exchanges = exchanges
+    def __init__(self, method: Any, builder: CallBuilder, address: str, timeout: float) -> None:
+        self._builder = builder
         self._timeout = timeout
-        self._room = threading.Semaphore(_IN_FLIGHT)
-        self._pending = Pending(address, self._room.release)
+        self._slots = threading.Semaphore(_IN_FLIGHT)
+        self._pending = PendingRequests(address, self._slots.release)
         self._outbox: queue.SimpleQueue[pb.ReviewRequest | None] = queue.SimpleQueue()
         self._limits = Limits()
         self._headers_read = threading.Event()
@@ -58,23 +57,23 @@ class ReviewStream:
         corrections: Values | None = None,
         **options: Unpack[Options],
     ) -> Future[Prediction]:
-        """As `Client.predict`."""
+        """Sends the arguments of `Client.predict`, and returns a future of the prediction."""
         return self._send(
-            self._exchanges.predict(image, frame, features, model, corrections, options)
+            self._builder.predict(image, frame, features, model, corrections, options)
         )
 
     def intervene(
         self, previous: Previous, corrections: Values, **options: Unpack[Options]
     ) -> Future[Prediction]:
-        """As `Client.intervene`."""
-        return self._send(self._exchanges.intervene(previous, corrections, options))
+        """Sends the arguments of `Client.intervene`, and returns a future of the prediction."""
+        return self._send(self._builder.intervene(previous, corrections, options))
 
     def close(self) -> None:
-        """Waits, for as long as the client's timeout, for the replies that are still due."""
+        """Ends the stream, waiting up to the client's timeout for replies that are still due."""
         self._outbox.put(None)
         self._reader.join(self._timeout)
         if self._reader.is_alive():
-            self._pending.end(_too_slow(self._timeout))
+            self._pending.end(_timed_out(self._timeout))
         self._call.cancel()
         self._reader.join()
 
@@ -86,19 +85,19 @@ class ReviewStream:
             self._call.cancel()
         self.close()
 
-    def _send(self, exchange: Exchange[Result]) -> Future[Result]:
+    def _send(self, call: Call[Result]) -> Future[Result]:
         future: Future[Result] = Future()
         future.set_running_or_notify_cancel()  # A message cannot be called back.
-        if not self._room.acquire(timeout=self._timeout):
-            raise _too_slow(self._timeout)
-        self._outbox.put(self._pending.add(exchange, future))
+        if not self._slots.acquire(timeout=self._timeout):
+            raise _timed_out(self._timeout)
+        self._outbox.put(self._pending.add(call, future))
         return future
 
     def _messages(self) -> Iterator[pb.ReviewRequest]:
         self._headers_read.wait()
         is_open = True
         while is_open:
-            due, is_open = _due(self._outbox.get(), self._outbox)
+            due, is_open = _drain(self._outbox.get(), self._outbox)
             yield from self._pending.messages(due, self._limits)
 
     def _read(self) -> None:
@@ -118,13 +117,13 @@ class ReviewStream:
 
 
 class AsyncReviewStream:
-    """From `AsyncClient.stream()`. As `ReviewStream`; await its methods from many tasks."""
+    """`ReviewStream` for asyncio, from `AsyncClient.stream()`. Many tasks can share it."""
 
-    def __init__(self, method: Any, exchanges: Exchanges, address: str, timeout: float) -> None:
-        self._exchanges = exchanges
+    def __init__(self, method: Any, builder: CallBuilder, address: str, timeout: float) -> None:
+        self._builder = builder
         self._timeout = timeout
-        self._room = asyncio.Semaphore(_IN_FLIGHT)
-        self._pending = Pending(address, self._room.release)
+        self._slots = asyncio.Semaphore(_IN_FLIGHT)
+        self._pending = PendingRequests(address, self._slots.release)
         self._outbox: asyncio.Queue[pb.ReviewRequest | None] = asyncio.Queue()
         self._call = method(self._messages())
         self._reader = asyncio.create_task(self._read())
@@ -139,23 +138,23 @@ class AsyncReviewStream:
         corrections: Values | None = None,
         **options: Unpack[Options],
     ) -> Prediction:
-        """As `AsyncClient.predict`."""
+        """Predicts, with the arguments, result and errors of `Client.predict`."""
         arguments = (image, frame, features, model, corrections, options)
-        return await self._send(await predict_exchange(self._exchanges, *arguments))
+        return await self._send(await self._builder.predict_async(*arguments))
 
     async def intervene(
         self, previous: Previous, corrections: Values, **options: Unpack[Options]
     ) -> Prediction:
-        """As `AsyncClient.intervene`."""
-        return await self._send(self._exchanges.intervene(previous, corrections, options))
+        """Answers again, with the arguments, result and errors of `Client.intervene`."""
+        return await self._send(self._builder.intervene(previous, corrections, options))
 
     async def close(self) -> None:
-        """Waits, for as long as the client's timeout, for the replies that are still due."""
+        """Ends the stream, waiting up to the client's timeout for replies that are still due."""
         self._outbox.put_nowait(None)
         try:
             await asyncio.wait([self._reader], timeout=self._timeout)
             if not self._reader.done():
-                self._pending.end(_too_slow(self._timeout))
+                self._pending.end(_timed_out(self._timeout))
         finally:
             self._call.cancel()
 
@@ -167,15 +166,15 @@ class AsyncReviewStream:
             self._call.cancel()
         await self.close()
 
-    async def _send(self, exchange: Exchange[Result]) -> Result:
+    async def _send(self, call: Call[Result]) -> Result:
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         try:
             async with asyncio.timeout(self._timeout):
-                await self._room.acquire()
-                self._outbox.put_nowait(self._pending.add(exchange, future))
+                await self._slots.acquire()
+                self._outbox.put_nowait(self._pending.add(call, future))
                 return await future
         except TimeoutError:
-            raise _too_slow(self._timeout) from None
+            raise _timed_out(self._timeout) from None
 
     async def _messages(self) -> AsyncIterator[pb.ReviewRequest]:
         headers = await self._call.initial_metadata()
@@ -184,7 +183,7 @@ class AsyncReviewStream:
             await self._call.code()
         limits, is_open = stream_limits(headers), True
         while is_open:
-            due, is_open = _due(await self._outbox.get(), self._outbox)
+            due, is_open = _drain(await self._outbox.get(), self._outbox)
             for message in self._pending.messages(due, limits):
                 yield message
 
@@ -200,15 +199,8 @@ class AsyncReviewStream:
             self._call.cancel()
 
 
-async def predict_exchange(exchanges: Exchanges, image: Any, *rest: Any) -> Exchange[Prediction]:
-    """`Exchanges.predict`, such that a slow disk does not stall the caller's loop."""
-    if isinstance(image, str | os.PathLike):
-        return await asyncio.to_thread(exchanges.predict, image, *rest)
-    return exchanges.predict(image, *rest)
-
-
-def _due(first: pb.ReviewRequest | None, outbox: Any) -> tuple[list[pb.ReviewRequest], bool]:
-    """`first` and whatever waits behind it, and whether more may come: None ends the outbox."""
+def _drain(first: pb.ReviewRequest | None, outbox: Any) -> tuple[list[pb.ReviewRequest], bool]:
+    """Returns `first` and what waits behind it, and whether more may come: None is the end."""
     due, request = [], first
     while request is not None:
         due.append(request)
@@ -218,7 +210,7 @@ def _due(first: pb.ReviewRequest | None, outbox: Any) -> tuple[list[pb.ReviewReq
     return due, False
 
 
-def _too_slow(timeout: float) -> ConceptServeError:
+def _timed_out(timeout: float) -> ConceptServeError:
     code = grpc.StatusCode.DEADLINE_EXCEEDED
     message = f"The server did not answer within {timeout:g} s."
     return ConceptServeError(message, code=code, reason=code.name)

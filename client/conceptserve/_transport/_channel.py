@@ -1,36 +1,39 @@
-"""How both clients set up their gRPC channel."""
+"""Sets up a client's gRPC channel, and decides when a failed call is tried again."""
 
 import ipaddress
 import os
+import random
+import time
 from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any, TypedDict
 
 import grpc
 
-from conceptserve._results import invalid
+from conceptserve._results import invalid, read_failure
 
 DEFAULT_ADDRESS = "localhost:50051"
 # The most that a server can be set to take. Its own limit is usually lower, and it says so.
 MAX_MESSAGE_BYTES = 1 << 30
+# A repeated call leaves the server as one call would. A server that is shutting down cancels the
+# calls that it had not yet begun.
+_TRANSIENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+_FIRST_PAUSE_S = 0.1
+_LONGEST_PAUSE_S = 2.0
 
 
 class Credentials(TypedDict, total=False):
-    """How a client secures its connection, and proves who it is."""
+    """The keywords that secure a client's connection, which `Client` describes."""
 
-    #: Sent with every call. Without TLS it can be read on the way.
     api_key: str | None
-    #: Use TLS, trusting gRPC's public authorities. Any of the files below implies it.
     tls: bool
-    #: A PEM file of the authorities to trust in their place.
     tls_ca: str | os.PathLike[str] | None
-    #: PEM files of the client's own certificate and key, for mutual TLS.
     tls_cert: str | os.PathLike[str] | None
     tls_key: str | os.PathLike[str] | None
 
 
 def open_channel(api: Any, address: str, credentials: Credentials) -> Any:
-    """A channel of `api`, which is `grpc` or `grpc.aio`."""
+    """Opens a channel of `api`, which is `grpc` or `grpc.aio`."""
     if unknown := credentials.keys() - Credentials.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     paths = credentials.get("tls_ca"), credentials.get("tls_key"), credentials.get("tls_cert")
@@ -43,7 +46,7 @@ def open_channel(api: Any, address: str, credentials: Credentials) -> Any:
 
 
 def call_metadata(credentials: Credentials) -> tuple[tuple[str, str], ...] | None:
-    """What goes with every call."""
+    """Returns the headers that go with every call: the API key, if there is one."""
     # A key that was read from a file may still have the file's byte-order mark.
     if not (key := (credentials.get("api_key") or "").removeprefix("\ufeff").strip()):
         return None
@@ -64,7 +67,7 @@ def _read_pem(path: str | os.PathLike[str]) -> bytes:
 
 
 def channel_options(address: str) -> list[tuple[str, int]]:
-    """The options of a channel to `address`."""
+    """Returns the options of a channel to `address`."""
     return [
         ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
         # Channels would otherwise share one connection, and so all reach the same worker.
@@ -85,3 +88,32 @@ def _is_loopback(address: str) -> bool:
     except ValueError:
         return host.lower() == "localhost"
     return parsed.is_loopback or parsed.is_unspecified
+
+
+class RetryState:
+    """The retries and the backoff of one call, whose tries share one deadline."""
+
+    def __init__(self, address: str, timeout: float, retries: int) -> None:
+        self._address = address
+        self._timeout = timeout
+        self._deadline = time.monotonic() + timeout
+        self._retries_left = retries
+        self._backoff = _FIRST_PAUSE_S
+
+    def seconds_left(self) -> float:
+        """Returns the time until the deadline."""
+        return self._deadline - time.monotonic()
+
+    def pause_after(self, failure: grpc.RpcError) -> float:
+        """Returns the seconds to wait before the next try, or raises if there is none."""
+        error = read_failure(failure, self._address, self._timeout)
+        # Only a delay tells overload from an oversized message, or a version that this replica
+        # is about to load from one that is gone.
+        asked = error.retry_delay
+        pause = max(asked or 0, self._backoff) * random.uniform(1, 1.25)
+        can_wait = self._retries_left > 0 and pause < self.seconds_left()
+        if not (can_wait and (asked is not None or error.code in _TRANSIENT)):
+            raise error from None
+        self._retries_left -= 1
+        self._backoff = min(2 * self._backoff, _LONGEST_PAUSE_S)
+        return pause

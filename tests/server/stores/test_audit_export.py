@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from conceptserve import Client
-from conceptserve._streams._batches import Limits
+from conceptserve._streams._pending import Limits
 from conceptserve_dataio import read_data, read_data_for
 from conceptserve_runtime import Schema
 from conceptserve_runtime._decision._engine import Engine
@@ -112,7 +112,7 @@ def test_on_a_stream_the_set_sent_last_counts_though_it_is_answered_first(
 ):
     log = tmp_path / "log"
     if not is_batched:
-        monkeypatch.setattr("conceptserve._streams.stream_limits", lambda headers: Limits())
+        monkeypatch.setattr("conceptserve._streams._stream.stream_limits", lambda headers: Limits())
     # The system's clock goes back at every reading.
     monkeypatch.setattr("time.time_ns", count(2 * 10**18, -1000).__next__)
 

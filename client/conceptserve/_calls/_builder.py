@@ -1,38 +1,52 @@
-"""Each call as a request and a way to read its reply, for both clients and their streams."""
+"""Builds each call as a request and a reader of its reply, for both clients and their streams."""
 
+import asyncio
+import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from conceptserve._results import (
     ConceptServeError,
     Counterfactual,
     MemoryEntry,
+    ModelInfo,
     Prediction,
     invalid,
     malformed_reply,
     read_error,
 )
 from conceptserve.v1 import concept_service_pb2 as pb
-from ._options import Options, mode_number, text, write_options
-from ._replies import Names, PredictionReader, read_entry
-from ._requests import Features, Image, Values, add_corrections, predict_request, state_of
-from ._resent import SentCorrections
+from ._replies import ModelNames, PredictionReader, read_entry, read_model
+from ._requests import (
+    Features,
+    Image,
+    Options,
+    Values,
+    add_corrections,
+    mode_number,
+    predict_request,
+    state_of,
+    valid_text,
+    write_options,
+)
 
 Result = TypeVar("Result")
 Previous = Prediction | bytes
 BatchResults = list[Prediction | ConceptServeError]
+_REMEMBERED_PREDICTIONS = 4096
 
 
-class Exchange(NamedTuple, Generic[Result]):
-    """One call, not yet made."""
+class Call(NamedTuple, Generic[Result]):
+    """A call that is ready to send: its RPC, its request, and the reader of its reply."""
 
     rpc: str
     request: Any
     read: Callable[[Any], Result]
 
 
-class Exchanges:
-    """Makes one client's exchanges."""
+class CallBuilder:
+    """Builds one client's calls, with what it has learned from earlier replies."""
 
     def __init__(self) -> None:
         self._reader = PredictionReader()
@@ -46,21 +60,28 @@ class Exchanges:
         model: str | None,
         corrections: Values | None,
         options: Options,
-    ) -> Exchange[Prediction]:
-        """Reads the file, if `image` is a path."""
+    ) -> Call[Prediction]:
+        """Builds a Predict call. Reads the file, if `image` is a path."""
         request, names = predict_request(image, features, model, frame), self._reader.known(model)
         request.known_model_id = names.model_id
         add_corrections(request, corrections or {})
         if options:
             write_options(request, options)
         corrected = tuple(corrections or ())
-        return Exchange(
+        return Call(
             "Predict", request, lambda reply: self._read(reply, reply.state, names, corrected)
         )
 
+    async def predict_async(self, image: Any, *rest: Any) -> Call[Prediction]:
+        """Builds a Predict call, reading a file in a thread so that the event loop goes on."""
+        if isinstance(image, str | os.PathLike):
+            return await asyncio.to_thread(self.predict, image, *rest)
+        return self.predict(image, *rest)
+
     def intervene(
         self, previous: Previous, corrections: Values, options: Options
-    ) -> Exchange[Prediction]:
+    ) -> Call[Prediction]:
+        """Builds an Intervene call."""
         state, names = state_of(previous), self._reader.known(getattr(previous, "model", None))
         request = pb.InterveneRequest(state=state, known_model_id=names.model_id)
         add_corrections(request, corrections)
@@ -68,9 +89,7 @@ class Exchanges:
             write_options(request, options)
         corrected = tuple(corrections)
         request.resent = self._sent.count_leading(getattr(previous, "prediction_id", ""), corrected)
-        return Exchange(
-            "Intervene", request, lambda reply: self._read(reply, state, names, corrected)
-        )
+        return Call("Intervene", request, lambda reply: self._read(reply, state, names, corrected))
 
     def counterfactual(
         self,
@@ -79,11 +98,12 @@ class Exchanges:
         corrections: Values | None,
         mode: str | None,
         max_size: int | None,
-    ) -> Exchange[Counterfactual | None]:
+    ) -> Call[Counterfactual | None]:
+        """Builds a Counterfactual call."""
         state, names = state_of(previous), self._reader.known(getattr(previous, "model", None))
         request = pb.CounterfactualRequest(
             state=state,
-            target=text(target),
+            target=valid_text(target),
             mode=mode_number(mode),
             max_size=max_size,
             known_model_id=names.model_id,
@@ -96,12 +116,12 @@ class Exchanges:
             added = {each.name: each.present for each in reply.corrections}
             return Counterfactual(added, self._reader.read(reply.prediction, state, names))
 
-        return Exchange("Counterfactual", request, read)
+        return Call("Counterfactual", request, read)
 
     def predict_batch(
         self, inputs: Iterable[Image | Features], model: str | None, options: Options
-    ) -> Exchange[BatchResults]:
-        """An input that cannot be sent, such as a missing file, keeps its place with its error."""
+    ) -> Call[BatchResults]:
+        """Builds a BatchPredict call. An input that cannot be sent is answered by its error."""
         if isinstance(inputs, str | bytes | Mapping):
             raise invalid("Give a list of inputs, or use `predict`.", "WRONG_INPUT_KIND")
         shared = pb.PredictRequest()
@@ -126,15 +146,21 @@ class Exchanges:
                 for each in readers
             ]
 
-        return Exchange("BatchPredict", request, read)
+        return Call("BatchPredict", request, read)
 
-    def remember(self, previous: Previous, corrections: Values) -> Exchange[MemoryEntry]:
+    def remember(self, previous: Previous, corrections: Values) -> Call[MemoryEntry]:
+        """Builds a Remember call."""
         request = pb.RememberRequest(state=state_of(previous))
         add_corrections(request, corrections)
-        return Exchange("Remember", request, lambda reply: read_entry(reply.entry))
+        return Call("Remember", request, lambda reply: read_entry(reply.entry))
+
+    def get_model(self, model: str | None, version: str | None) -> Call[ModelInfo]:
+        """Builds a GetModel call."""
+        request = pb.GetModelRequest(name=model, version=None if version is None else str(version))
+        return Call("GetModel", request, lambda reply: read_model(reply.model))
 
     def _read(
-        self, reply: Any, state: bytes, names: Names, corrected: tuple[str, ...]
+        self, reply: Any, state: bytes, names: ModelNames, corrected: tuple[str, ...]
     ) -> Prediction:
         prediction = self._reader.read(reply.prediction, state, names)
         if corrected:
@@ -145,7 +171,7 @@ class Exchanges:
 def read_item(
     item: pb.PredictResult | pb.ReviewResponse, read: Callable[[Any], Result]
 ) -> Result | ConceptServeError:
-    """One item of a batch or a stream. One that cannot be read fails alone."""
+    """Reads one item of a batch or a stream. One that cannot be read fails alone."""
     kind = item.WhichOneof("result")
     if kind is None:
         return malformed_reply("it has neither an answer nor an error")
@@ -153,3 +179,29 @@ def read_item(
         return read_error(item.error) if kind == "error" else read(getattr(item, kind))
     except Exception as error:
         return malformed_reply(repr(error))
+
+
+class SentCorrections:
+    """The concepts that this client has corrected, for its most recent predictions.
+
+    They tell a server which corrections another replica may have seen. Threads can share it.
+    """
+
+    def __init__(self) -> None:
+        self._names: dict[str, set[str]] = {}
+
+    def count_leading(self, prediction_id: str, names: Iterable[str]) -> int:
+        """Counts how many of `names`, from the first on, were corrected before."""
+        count, sent = 0, self._names.get(prediction_id, ())
+        for name in names:
+            if name not in sent:
+                break
+            count += 1
+        return count
+
+    def add(self, prediction_id: str, names: Iterable[str]) -> None:
+        """Notes the corrections of a call that was answered."""
+        self._names.setdefault(prediction_id, set()).update(names)
+        if len(self._names) > _REMEMBERED_PREDICTIONS:
+            with suppress(RuntimeError):  # Another thread got there first.
+                self._names.pop(next(iter(self._names)), None)
