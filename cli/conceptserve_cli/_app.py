@@ -1,4 +1,4 @@
-"""Puts the verbs together. Each keeps its heavy imports inside its functions, so help is quick."""
+"""Assembles the command. Each verb imports what is heavy inside its function, so help is quick."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -55,7 +55,14 @@ _LOGGERS = ("cli", "dataio", "evaluate", "export", "runtime", "server", "studies
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Runs the command, and exits with its status."""
+    """Runs the `conceptserve` command.
+
+    Args:
+        arguments: The words after the command's name. By default those of this process.
+
+    Raises:
+        SystemExit: Always, with 0 (done), 1 (failed), 2 (wrong usage) or 130 (interrupted).
+    """
     logging.basicConfig(format="%(message)s")
     for package in _LOGGERS:
         logging.getLogger(f"conceptserve_{package}").setLevel(logging.INFO)

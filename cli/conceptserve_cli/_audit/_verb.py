@@ -1,12 +1,13 @@
 """`conceptserve audit`."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option, Typer, echo
 
-audit_command = typer.Typer(
+audit_command = Typer(
     help="Check a server's audit log, and export its corrections. "
     "A sealed log needs its key in CONCEPTSERVE_SERVE_AUDIT_KEY.",
     no_args_is_help=True,
@@ -15,10 +16,10 @@ audit_command = typer.Typer(
 
 @audit_command.command()
 def verify(
-    log: Annotated[Path, typer.Argument(metavar="LOG", help="The server's --audit-log.")],
+    log: Annotated[Path, Argument(metavar="LOG", help="The server's --audit-log.")],
     anchor: Annotated[
         str | None,
-        typer.Option(metavar="NUMBER:SEAL", help="What an earlier check printed as its anchor."),
+        Option(metavar="NUMBER:SEAL", help="What an earlier check printed as its anchor."),
     ] = None,
 ) -> None:
     """Exit with 1 if a record was edited, removed or moved."""
@@ -45,17 +46,17 @@ def verify(
 def export(
     logs: Annotated[
         list[Path],
-        typer.Argument(metavar="LOG...", help="Every replica's logs, old and new, in any order."),
+        Argument(metavar="LOG...", help="Every replica's logs, old and new, in any order."),
     ],
     out: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="A new file. Default: standard output.")
+        Path | None, Option(metavar="CSV", help="A new file. Default: standard output.")
     ] = None,
     model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which model, where the log has several.")
+        str | None, Option(metavar="NAME", help="Which model, where the log has several.")
     ] = None,
     images: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             metavar="FOLDER",
             exists=True,
             file_okay=False,
@@ -64,14 +65,10 @@ def export(
     ] = None,
 ) -> None:
     """Write each case's final corrections, once, as the rows of a labels.csv."""
-    import sys
-
     from conceptserve_server._stores import read_verified
-    from ._images import find_pictures
-    from ._reviews import final_reviews
-    from ._rows import labels_csv
+    from ._export import final_reviews, find_pictures, labels_csv
 
-    reviews, in_doubt = final_reviews((read_verified(log, _key()) for log in logs), model)
+    reviews, ambiguous = final_reviews((read_verified(log, _key()) for log in logs), model)
     frames = {review.input_digest: review.frame for review in reviews}
     pictures = find_pictures(images, frames) if images else {}
     content = labels_csv(reviews, pictures, out.parent if out else Path())
@@ -80,13 +77,13 @@ def export(
             file.write(content)
     else:
         sys.stdout.buffer.write(content)
-    typer.echo(f"Exported {len(reviews):,} corrected cases.", err=True)
+    echo(f"Exported {len(reviews):,} corrected cases.", err=True)
     if images and (unmatched := sum(review.input_digest not in pictures for review in reviews)):
-        typer.echo(f"{unmatched:,} match no file in {images}, and have their digest.", err=True)
-    if in_doubt:
-        typer.echo(
+        echo(f"{unmatched:,} match no file in {images}, and have their digest.", err=True)
+    if ambiguous:
+        echo(
             "These cases were corrected on a stream whose records do not say which set was sent "
-            f"last, so the last to be answered counts. Check them: {', '.join(in_doubt)}.",
+            f"last, so the last to be answered counts. Check them: {', '.join(ambiguous)}.",
             err=True,
         )
 

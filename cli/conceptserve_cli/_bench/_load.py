@@ -31,7 +31,7 @@ Requests = dict[str, list[bytes]]
 
 @dataclass(frozen=True)
 class Target:
-    """The server, and each request's deadline."""
+    """The server to load, and each request's deadline."""
 
     address: str
     timeout: float
@@ -39,7 +39,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Step:
+class LoadStep:
     """One level of load: so many callers, or so many requests a second."""
 
     warmup: float
@@ -56,7 +56,7 @@ def _no_seconds() -> "array[float]":
 
 
 @dataclass
-class Tally:
+class Measurements:
     """What one process saw of a step, after the warm-up."""
 
     #: By RPC: the seconds that each answered request took, and the statuses of the rest.
@@ -71,9 +71,13 @@ class Tally:
 
 
 def run_steps(
-    target: Target, requests: Requests, share: float, steps: Sequence[Step], processes: int | None
-) -> Iterator[tuple[Step, list[Tally]]]:
-    """`share` is the part of the requests that are Intervene."""
+    target: Target,
+    requests: Requests,
+    share: float,
+    steps: Sequence[LoadStep],
+    processes: int | None,
+) -> Iterator[tuple[LoadStep, list[Measurements]]]:
+    """Runs each step, and yields what each process measured. `share` of the calls are Intervene."""
     from conceptserve_runtime._common import ConceptError, usable_cpus
 
     processes = processes or min(max(1, usable_cpus() // 2), 8)
@@ -105,7 +109,7 @@ def run_steps(
 def _sender_main(
     pipe: Connection, target: Target, requests: Requests, share: float, index: int, processes: int
 ) -> None:
-    async def follow_orders() -> None:
+    async def run_steps_from_pipe() -> None:
         sender = _Sender(target, requests, share, index, processes)
         await sender.connect()
         pipe.send(None)
@@ -114,7 +118,7 @@ def _sender_main(
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends this process.
     with suppress(EOFError, ConnectionError):
-        asyncio.run(follow_orders())
+        asyncio.run(run_steps_from_pipe())
 
 
 class _Sender:
@@ -134,16 +138,18 @@ class _Sender:
             for rpc in requests
         }
         self._draws = random.Random(index)
-        self._tally, self._begin, self._end = Tally(), 0.0, 0.0
+        self._seen, self._begin, self._end = Measurements(), 0.0, 0.0
 
     async def connect(self) -> None:
+        """Waits for the channels to connect, for at most one deadline."""
         with suppress(TimeoutError):  # Then the calls fail, and are counted.
             async with asyncio.timeout(self._timeout):
                 await asyncio.gather(*(channel.channel_ready() for channel in self._channels))
 
-    async def run(self, step: Step, start_time: float) -> Tally:
+    async def run(self, step: LoadStep, start_time: float) -> Measurements:
+        """Sends one step's load, starting at the wall-clock time `start_time`."""
         start = time.perf_counter() + start_time - time.time()
-        self._tally, self._begin = Tally(), start + step.warmup
+        self._seen, self._begin = Measurements(), start + step.warmup
         self._end = self._begin + step.duration
         await asyncio.sleep(start - time.perf_counter())
         async with asyncio.TaskGroup() as tasks:
@@ -152,7 +158,7 @@ class _Sender:
                 tasks.create_task(self._keep_calling())
             if step.rate:
                 await self._keep_schedule(start, step.rate, tasks)
-        return self._tally
+        return self._seen
 
     async def _keep_calling(self) -> None:
         while (now := time.perf_counter()) < self._end:
@@ -165,26 +171,26 @@ class _Sender:
             await asyncio.sleep(due - time.perf_counter())
             if (now := time.perf_counter()) > self._end + self._timeout:
                 return  # Hopelessly behind, which `late` shows.
-            self._tally.late += due >= self._begin and now - due > 0.01
+            self._seen.late += due >= self._begin and now - due > 0.01
             tasks.create_task(self._call(due))
 
     async def _call(self, due: float) -> None:
-        """Counts from when it was due, so that a stall cannot hide the requests that it delays."""
+        """Makes one call, timed from when it was due: a stall must not hide the calls it delays."""
         rpc = "Intervene" if self._draws.random() < self._share else "Predict"
         method, request = map(self._draws.choice, (self._methods[rpc], self._requests[rpc]))
         try:
             await method(request, timeout=self._timeout, metadata=self._metadata)
         except grpc.aio.AioRpcError as error:
             if due >= self._begin:
-                self._tally.errors[rpc][error.code().name] += 1
+                self._seen.errors[rpc][error.code().name] += 1
             return
         now = time.perf_counter()
-        self._tally.answered[rpc] += self._begin <= now < self._end
+        self._seen.answered[rpc] += self._begin <= now < self._end
         if due >= self._begin:
-            self._tally.latencies[rpc].append(now - due)
+            self._seen.latencies[rpc].append(now - due)
 
     async def _watch_cpu(self) -> None:
         await asyncio.sleep(self._begin - time.perf_counter())
         cpu, since = time.process_time(), time.perf_counter()
         await asyncio.sleep(max(0.001, self._end - since))
-        self._tally.busy = (time.process_time() - cpu) / (time.perf_counter() - since)
+        self._seen.busy = (time.process_time() - cpu) / (time.perf_counter() - since)

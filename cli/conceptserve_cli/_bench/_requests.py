@@ -12,7 +12,7 @@ from PIL import Image
 from conceptserve import Client, ConceptServeError, ModelInfo
 from conceptserve._calls import Values, add_corrections, mode_number, predict_request
 from conceptserve.v1 import concept_service_pb2 as pb
-from conceptserve_cli._common import read_cases
+from conceptserve_cli._common import read_cases, with_groups
 from conceptserve_runtime._bundle import GROUP_SEPARATOR
 from conceptserve_runtime._common import InvalidInputError, NotFoundError
 from ._load import Requests, Target
@@ -33,7 +33,7 @@ def prepare_requests(
     corrections: int,
     encoding: str | None = None,
 ) -> tuple[str, Requests]:
-    """The model's name and the requests. Each input is predicted once, which gives its state."""
+    """Returns the model's name and the requests. Each input is predicted once, for its state."""
     requests: Requests = {"Predict": [], "Intervene": []}
     number = mode_number(mode)
     with Client(target.address, timeout=max(30, target.timeout), **target.credentials) as client:
@@ -65,9 +65,7 @@ def _read(paths: Sequence[Path], info: ModelInfo, encoding: str | None) -> Itera
             raise NotFoundError(f"There is no file or folder {path}.")
         files += sorted(filter(Path.is_file, path.rglob("[!.]*"))) if path.is_dir() else [path]
     random.Random(0).shuffle(files)  # The first of a sorted folder would all be of one kind.
-    names = info.feature_names
-    columns = {*names, *(name.partition(GROUP_SEPARATOR)[0] for name in names)}
-    for case in read_cases(list(map(str, files)), columns, encoding):
+    for case in read_cases(list(map(str, files)), with_groups(info.feature_names), encoding):
         if case.error:
             _log.warning("Left out %s: %s", case, case.error.message)
         else:
@@ -84,14 +82,11 @@ def _made_up(info: ModelInfo) -> Iterator[_Input]:
             yield "a made-up image", file.getvalue(), None
         else:
             columns = (name.partition(GROUP_SEPARATOR) for name in info.feature_names)
-            yield (
-                "a made-up row",
-                None,
-                {c: category or draws.random() for c, _, category in columns},
-            )
+            row = {name: category or draws.random() for name, _, category in columns}
+            yield "a made-up row", None, row
 
 
 def _corrections(info: ModelInfo, count: int, draws: random.Random) -> dict[str, bool]:
-    """One concept from each of several groups, which can never conflict."""
+    """Draws one concept from each of several groups, so that they can never conflict."""
     groups = draws.sample(info.groups, min(count, len(info.groups)))
     return {draws.choice(g.concepts): g.exclusive or draws.random() < 0.5 for g in groups}

@@ -4,12 +4,13 @@ import math
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, BadParameter, Exit, Option
 
 from conceptserve_cli._common import (
     FAILED,
     ApiKeyFile,
     Encoding,
+    Model,
     Tls,
     TlsCa,
     TlsCert,
@@ -21,57 +22,51 @@ from conceptserve_cli._common import (
 def bench_command(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(
+        Argument(
             metavar="FILE_OR_FOLDER...",
             help="Images; for a table model, .csv or .json files of rows. Default: made-up inputs.",
         ),
     ] = None,
     address: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="The server to load.")
+        str, Option(metavar="HOST:PORT", help="The server to load.")
     ] = "localhost:50051",
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which model, where several are served.")
-    ] = None,
+    model: Model = None,
     concurrency: Annotated[
         str | None,
-        typer.Option(
-            metavar="N,...", help="Callers that each wait for their reply. Default: 1,4,16."
-        ),
+        Option(metavar="N,...", help="Callers that each wait for their reply. Default: 1,4,16."),
     ] = None,
     rate: Annotated[
         str | None,
-        typer.Option(metavar="R,...", help="Requests a second, sent on time whatever comes back."),
+        Option(metavar="R,...", help="Requests a second, sent on time whatever comes back."),
     ] = None,
     intervene: Annotated[
-        float, typer.Option(metavar="SHARE", help="The share that is Intervene, from 0 to 1.")
+        float, Option(metavar="SHARE", help="The share that is Intervene, from 0 to 1.")
     ] = 0.5,
     corrections: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Groups corrected in each Intervene.")
+        int, Option(metavar="N", min=0, help="Groups corrected in each Intervene.")
     ] = 3,
     mode: Annotated[
         str | None,
-        typer.Option(metavar="guarded|as-trained|corrections-only", help="Default: the server's."),
+        Option(metavar="guarded|as-trained|corrections-only", help="Default: the server's."),
     ] = None,
-    duration: Annotated[float, typer.Option(metavar="S", help="Seconds measured a step.")] = 10,
-    warmup: Annotated[float, typer.Option(metavar="S", help="Seconds before each step.")] = 2,
-    timeout: Annotated[float, typer.Option(metavar="S", help="Each request's deadline.")] = 10,
+    duration: Annotated[float, Option(metavar="S", help="Seconds measured a step.")] = 10,
+    warmup: Annotated[float, Option(metavar="S", help="Seconds before each step.")] = 2,
+    timeout: Annotated[float, Option(metavar="S", help="Each request's deadline.")] = 10,
     processes: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help="That send. Default: half of the cores, at most 8."),
+        Option(metavar="N", min=1, help="That send. Default: half of the cores, at most 8."),
     ] = None,
     max_p99: Annotated[
-        float | None, typer.Option(metavar="MS", help="Fail if an RPC's p99 is higher.")
+        float | None, Option(metavar="MS", help="Fail if an RPC's p99 is higher.")
     ] = None,
     min_throughput: Annotated[
-        float | None, typer.Option(metavar="R", help="Fail if no step gets this many a second.")
+        float | None, Option(metavar="R", help="Fail if no step gets this many a second.")
     ] = None,
     max_errors: Annotated[
-        float, typer.Option(metavar="SHARE", help="Fail if a larger share of a step fails.")
+        float, Option(metavar="SHARE", help="Fail if a larger share of a step fails.")
     ] = 0,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="PNG", help="Draw latency against load.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    plot: Annotated[Path | None, Option(metavar="PNG", help="Draw latency against load.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     api_key_file: ApiKeyFile = None,
     tls: Tls = False,
     tls_ca: TlsCa = None,
@@ -81,7 +76,7 @@ def bench_command(
 ) -> None:
     """Load a server, and report throughput, latency and errors. Exits with 1 past a threshold."""
     if concurrency is not None and rate is not None:
-        raise typer.BadParameter("Give --concurrency or --rate, not both.")
+        raise BadParameter("Give --concurrency or --rate, not both.")
     _require("--intervene", intervene, 0, 1)
     _require("--max-errors", max_errors, 0, 1)
     _require("--duration", duration, 0.01, 86_400)
@@ -90,34 +85,32 @@ def bench_command(
     _require("--max-p99", max_p99 or 0, 0, math.inf)
     _require("--min-throughput", min_throughput or 0, 0, math.inf)
     if plot and (plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
-        raise typer.BadParameter("--plot is a .png, .svg or .pdf file in a folder that exists.")
+        raise BadParameter("--plot is a .png, .svg or .pdf file in a folder that exists.")
 
     from . import _report as report
-    from ._load import Step, Target, run_steps
+    from ._load import LoadStep, Target, run_steps
     from ._requests import prepare_requests
 
     if rate is not None:
-        steps = [Step(warmup, duration, rate=r) for r in _numbers("--rate", rate, float, 0.01)]
+        steps = [LoadStep(warmup, duration, rate=r) for r in _numbers("--rate", rate, float, 0.01)]
     else:
         counts = _numbers("--concurrency", "1,4,16" if concurrency is None else concurrency, int, 1)
-        steps = [Step(warmup, duration, callers=int(count)) for count in counts]
+        steps = [LoadStep(warmup, duration, callers=int(count)) for count in counts]
     target = Target(address, timeout, credentials(tls, tls_ca, tls_cert, tls_key, api_key_file))
     name, requests = prepare_requests(target, model, files or [], mode, corrections, encoding)
     measured = run_steps(target, requests, intervene, steps, processes)
-    results = [report.summarise(step, tallies) for step, tallies in measured]
+    results = [report.summarise(step, measurements) for step, measurements in measured]
     failures = report.failures(results, max_p99, min_throughput, max_errors)
     report.print_results(name, results, failures, as_json)
     if plot:
-        from ._plot import draw
-
-        draw(name, results, plot)
+        report.draw(name, results, plot)
     if failures:
-        raise typer.Exit(FAILED)
+        raise Exit(FAILED)
 
 
 def _require(flag: str, value: float, least: float, most: float) -> float:
     if not least <= value <= most:
-        raise typer.BadParameter(f"{flag} is from {least:g} to {most:g}, not {value:g}.")
+        raise BadParameter(f"{flag} is from {least:g} to {most:g}, not {value:g}.")
     return value
 
 
@@ -125,4 +118,4 @@ def _numbers(flag: str, text: str, kind: type[float], least: float) -> list[floa
     try:
         return [_require(flag, kind(part), least, 100_000) for part in text.split(",")]
     except ValueError:
-        raise typer.BadParameter(f"{flag} takes numbers such as 1,4,16, not {text!r}.") from None
+        raise BadParameter(f"{flag} takes numbers such as 1,4,16, not {text!r}.") from None

@@ -1,4 +1,4 @@
-"""Turns the files given to `conceptserve predict` into inputs."""
+"""Turns the files given to `conceptserve predict` or `bench` into inputs."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Case:
 def read_cases(
     files: Sequence[str], columns: Collection[str], encoding: str | None
 ) -> Iterator[Case]:
-    """A case for each image or, if the model has feature `columns`, for each row of each file."""
+    """Yields a case for each image or, for a model with `columns`, for each row of each file."""
     for file in files:
         if not columns:
             yield Case(file)
@@ -49,3 +49,10 @@ def read_cases(
             continue
         for number, row in enumerate(rows, start=1):
             yield Case(file, number, row)
+
+
+def with_groups(names: Sequence[str]) -> set[str]:
+    """Returns the names, and the group or column of each `group::member`."""
+    from conceptserve_runtime._bundle import GROUP_SEPARATOR
+
+    return {*names, *(name.partition(GROUP_SEPARATOR)[0] for name in names)}

@@ -12,7 +12,7 @@ _TRAIN_MODULES = {"lightning", "onnx", "onnxscript", "safetensors", "timm", "tor
 
 @contextmanager
 def exit_on_failure() -> Iterator[None]:
-    """Explains what a user can act on. Anything else is a bug, and keeps its traceback."""
+    """Reports a failure that a user can act on, and exits. A bug keeps its traceback."""
     try:
         yield
     except KeyboardInterrupt:

@@ -15,14 +15,16 @@ if TYPE_CHECKING:
 def train_config(
     from_file: Mapping[str, Any], flags: Mapping[str, Any], options: Mapping[str, Any]
 ) -> "TrainConfig":
-    """A flag that is None was not given."""
+    """Merges a file's settings with the verb's flags of the same names, unless those are None."""
     from pydantic import ValidationError
 
     from conceptserve_runtime._common import describe_invalid
     from conceptserve_train import TrainConfig
 
     settings = dict(from_file)
-    settings.update({name: value for name, value in flags.items() if value is not None})
+    for name in TrainConfig.model_fields:
+        if (value := flags.get(name)) is not None:
+            settings[name] = names(value) if name in ("features", "ignore") else value
     try:
         config = TrainConfig.model_validate(settings)
     except ValidationError as error:
@@ -31,7 +33,7 @@ def train_config(
 
 
 def read_settings_file(path: Path) -> dict[str, Any]:
-    """A TOML or JSON file. A run's own `config.json` gives the settings that made it."""
+    """Reads a TOML or JSON file. A run's own `config.json` gives the settings that made it."""
     from conceptserve_runtime._common import read_file
 
     content = read_file(path)
@@ -44,12 +46,12 @@ def read_settings_file(path: Path) -> dict[str, Any]:
 
 
 def names(text: str | None) -> tuple[str, ...] | None:
-    """`A,B` as a tuple."""
+    """Splits `A,B` into a tuple."""
     return None if text is None else tuple(filter(None, map(str.strip, text.split(","))))
 
 
 def assignments(pairs: Sequence[str] | None) -> dict[str, str]:
-    """Each `--option NAME=VALUE`; the family's own model converts the values."""
+    """Splits each `--option NAME=VALUE`. The family's own options convert the values."""
     parsed = {}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")

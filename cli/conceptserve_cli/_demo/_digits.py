@@ -37,19 +37,19 @@ class DigitRow:
         return dict(zip(NAMED_DIGITS, map(str, self.digits), strict=False))
 
     def png(self) -> bytes:
-        """The picture as a file."""
+        """Encodes the picture as a PNG file."""
         file = io.BytesIO()
         Image.fromarray(self.pixels).save(file, "PNG")
         return file.getvalue()
 
     def with_noise(self, share: float, rng: np.random.Generator) -> "DigitRow":
-        """Salt and pepper: that share of the pixels turns black or white."""
+        """Adds salt-and-pepper noise: that share of the pixels turns black or white."""
         noise = rng.choice(np.array([0, 255], dtype=np.uint8), self.pixels.shape)
         hit = rng.random(self.pixels.shape) < share
         return replace(self, pixels=np.where(hit, noise, self.pixels))
 
     def drawing(self) -> str:
-        """The picture as text, two characters a pixel, with the digits set apart."""
+        """Draws the picture as text, two characters a pixel, with the digits set apart."""
         levels = self.pixels.astype(int) * len(_SHADES) // 256
         return "\n".join(
             "  ".join("".join(2 * _SHADES[level] for level in digit) for digit in line)
@@ -58,13 +58,13 @@ class DigitRow:
 
 
 def held_out_digits() -> tuple[Pixels, Indices]:
-    """Every fifth digit, which training and validation leave out: [N, 8, 8], and their values."""
+    """Returns every fifth digit [N, 8, 8], which training leaves out, and their values."""
     data = load_digits()
     return (data.images[::5] / 16 * 255).round().astype(np.uint8), data.target[::5]
 
 
 def random_rows(count: int, rng: np.random.Generator) -> Iterator[DigitRow]:
-    """Rows of held-out digits."""
+    """Draws rows of held-out digits."""
     images, values = held_out_digits()
     for chosen in rng.integers(len(values), size=(count, DIGITS)):
         yield DigitRow(np.hstack(list(images[chosen])), tuple(values[chosen].tolist()))

@@ -18,7 +18,7 @@ _STOP_SECONDS = 10
 
 @contextmanager
 def child_server(bundle: Path, device: str = "cpu") -> Iterator[str]:
-    """Gives the address of a server on a free loopback port. However the block ends, so does it."""
+    """Starts a server on a free loopback port, yields its address, and always stops it."""
     from conceptserve_server._process import ENV_PREFIX
 
     # -P keeps the current folder's files from shadowing modules.

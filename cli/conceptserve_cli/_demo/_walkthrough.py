@@ -17,7 +17,7 @@ _ASCII_SHADES = str.maketrans("░▒▓█", ".+*#")
 
 
 @dataclass(frozen=True)
-class Trial:
+class DemoCase:
     """One row of digits: the answers when it is clean, noisy, and noisy but corrected."""
 
     row: DigitRow
@@ -35,56 +35,58 @@ class Trial:
 def walk_through(client: Client) -> None:
     """Shows one picture that corrections rescue, and then how all of those tried fared."""
     rng = np.random.default_rng(0)
-    trials = [_try(client, row, row.with_noise(_NOISE, rng)) for row in random_rows(_PICTURES, rng)]
-    trial = _clearest_rescue(trials)
-    row = trial.row
+    cases = [
+        _run_case(client, row, row.with_noise(_NOISE, rng)) for row in random_rows(_PICTURES, rng)
+    ]
+    case = _clearest_rescue(cases)
+    row = case.row
 
     print(f"Its model says whether four handwritten digits add up to more than {THRESHOLD}.")
     print("The first three digits are its concepts: it reports them, and you can correct them.")
 
     print(f"\n1. Predict. Here {' + '.join(map(str, row.digits))} = {sum(row.digits)}.\n")
-    _show_picture(row, trial.clean)
-    _show_answer("client.predict(picture)", trial.clean, row)
+    _show_picture(row, case.clean)
+    _show_answer("client.predict(picture)", case.clean, row)
 
     print(f"\n2. Salt and pepper on {_NOISE:.0%} of the pixels, which training never had.\n")
-    _show_picture(trial.noisy_row, trial.noisy)
-    _show_answer("noisy = client.predict(noisy_picture)", trial.noisy, row)
+    _show_picture(case.noisy_row, case.noisy)
+    _show_answer("noisy = client.predict(noisy_picture)", case.noisy, row)
 
     print("\n3. Correct what it misread. The picture is not sent or encoded again.")
     so_far: dict[str, str] = {}
-    for place, digit in trial.misread.items():
+    for place, digit in case.misread.items():
         so_far[place] = digit
-        answer = client.intervene(trial.noisy, so_far)
+        answer = client.intervene(case.noisy, so_far)
         _show_answer(f"client.intervene(noisy, {so_far})", answer, row)
 
-    print(f"\nThat picture was picked from {len(trials)} tried just now. Right answers among them:")
+    print(f"\nThat picture was picked from {len(cases)} tried just now. Right answers among them:")
     for stage, title in (("clean", "clean"), ("noisy", "noisy"), ("corrected", "noisy, corrected")):
-        right = sum(getattr(each, stage).label == each.row.label for each in trials)
-        print(f"   {title:<18}{right / len(trials):.0%}")
-    clean, noisy = (np.mean([getattr(t, s).shifted for t in trials]) for s in ("clean", "noisy"))
+        right = sum(getattr(each, stage).label == each.row.label for each in cases)
+        print(f"   {title:<18}{right / len(cases):.0%}")
+    clean, noisy = (np.mean([getattr(t, s).shifted for t in cases]) for s in ("clean", "noisy"))
     print(
         f"Flagged as unlike the training data: {clean:.0%} of the clean, {noisy:.0%} of the noisy."
     )
     print("The fourth digit is no concept, so noise on it cannot be corrected.")
 
 
-def _try(client: Client, row: DigitRow, noisy_row: DigitRow) -> Trial:
+def _run_case(client: Client, row: DigitRow, noisy_row: DigitRow) -> DemoCase:
     noisy = client.predict(noisy_row.png())
     corrected = client.intervene(noisy, _misread(row, noisy))
-    return Trial(row, noisy_row, client.predict(row.png()), noisy, corrected)
+    return DemoCase(row, noisy_row, client.predict(row.png()), noisy, corrected)
 
 
-def _clearest_rescue(trials: Sequence[Trial]) -> Trial:
-    """A right, wrong, right trial: one that was flagged, with its least certain answer surest."""
+def _clearest_rescue(cases: Sequence[DemoCase]) -> DemoCase:
+    """Picks a right, wrong, right case: a flagged one, whose least sure answer is surest."""
     rescues = [
-        trial
-        for trial in trials
-        if trial.clean.label == trial.corrected.label == trial.row.label != trial.noisy.label
-        and not _misread(trial.row, trial.clean)
+        case
+        for case in cases
+        if case.clean.label == case.corrected.label == case.row.label != case.noisy.label
+        and not _misread(case.row, case.clean)
     ]
     if not rescues:
         raise PreconditionError(
-            f"Corrections rescued none of {len(trials)} noisy pictures, so there is none to show.",
+            f"Corrections rescued none of {len(cases)} noisy pictures, so there is none to show.",
             reason="DEMO_HAS_NO_EXAMPLE",
         )
     return max(

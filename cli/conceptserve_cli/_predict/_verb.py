@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, BadParameter, Exit, Option
 
 from conceptserve_cli._common import (
     FAILED,
+    Address,
     ApiKeyFile,
     Encoding,
+    Model,
     Tls,
     TlsCa,
     TlsCert,
@@ -20,30 +22,23 @@ from conceptserve_cli._common import (
 def predict_command(
     files: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="FILE...", help="Images; for a table model, .csv or .json files of rows."
-        ),
+        Argument(metavar="FILE...", help="Images; for a table model, .csv or .json files of rows."),
     ] = None,
-    address: Annotated[
-        str | None,
-        typer.Option(metavar="HOST:PORT", help="The server to ask. Default: localhost:50051."),
-    ] = None,
+    address: Address = None,
     bundle: Annotated[
         Path | None,
-        typer.Option("--bundle", metavar="BUNDLE", help="Answer from a bundle, with no server."),
+        Option("--bundle", metavar="BUNDLE", help="Answer from a bundle, with no server."),
     ] = None,
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which model, where several are served.")
-    ] = None,
+    model: Model = None,
     version: Annotated[
-        str | None, typer.Option(metavar="V", help="Which of its versions. Default: the latest.")
+        str | None, Option(metavar="V", help="Which of its versions. Default: the latest.")
     ] = None,
     case_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="The case's name, for the server's audit log.")
+        str | None, Option(metavar="ID", help="The case's name, for the server's audit log.")
     ] = None,
     corrections: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             "--set",
             metavar="NAME=VALUE",
             help="Correct a concept (yes, no, a probability) or a group (its member); "
@@ -52,38 +47,34 @@ def predict_command(
     ] = None,
     features: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             "--feature", metavar="NAME=VALUE", help="One row for a table model, in place of FILE."
         ),
     ] = None,
     frame: Annotated[
         int | None,
-        typer.Option(metavar="N", min=0, help="Which frame or page of each file, counted from 0."),
+        Option(metavar="N", min=0, help="Which frame or page of each file, counted from 0."),
     ] = None,
     mode: Annotated[
         str | None,
-        typer.Option(
+        Option(
             metavar="guarded|as-trained|corrections-only",
             help="Default: guarded, if the model has a guard.",
         ),
     ] = None,
-    suggest: Annotated[
-        bool, typer.Option("--suggest", help="Say which groups to check next.")
-    ] = False,
+    suggest: Annotated[bool, Option("--suggest", help="Say which groups to check next.")] = False,
     policy: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Suggest by random, ucp, cctp, ectp, coop or learned."),
+        Option(metavar="NAME", help="Suggest by random, ucp, cctp, ectp, coop or learned."),
     ] = None,
     costs: Annotated[
         list[str] | None,
-        typer.Option(
-            "--cost", metavar="GROUP=COST", help="Suggest by coop, with this cost. Repeatable."
-        ),
+        Option("--cost", metavar="GROUP=COST", help="Suggest by coop, with this cost. Repeatable."),
     ] = None,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Give each concept's contribution to the label.")
+        bool, Option("--explain", help="Give each concept's contribution to the label.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object a line.")] = False,
     tls: Tls = False,
     tls_ca: TlsCa = None,
     tls_cert: TlsCert = None,
@@ -93,14 +84,14 @@ def predict_command(
 ) -> None:
     """Print each input's label and concepts. Exits with 1 if any input failed."""
     if bundle and (address or model or version or case_id):
-        raise typer.BadParameter(
+        raise BadParameter(
             "--bundle needs no server, so leave out --address, --model, --version and --case-id."
         )
     if bool(files) == bool(features):
-        raise typer.BadParameter("Give one or more FILEs, or one row as --feature NAME=VALUE.")
+        raise BadParameter("Give one or more FILEs, or one row as --feature NAME=VALUE.")
     for pair in [*(corrections or ()), *(features or ())]:
         if "=" not in pair:
-            raise typer.BadParameter(f"{pair!r} is not of the form NAME=VALUE.")
+            raise BadParameter(f"{pair!r} is not of the form NAME=VALUE.")
 
     options = {
         "frame": frame,
@@ -112,8 +103,7 @@ def predict_command(
     if not bundle:
         options |= {"version": version, "case_id": case_id}
 
-    from ._asking import open_predictor, predict_all
-    from ._output import print_json, print_text
+    from ._answers import open_predictor, predict_all, print_json, print_text
 
     failed = False
     secured = credentials(tls, tls_ca, tls_cert, tls_key, api_key_file)
@@ -123,7 +113,7 @@ def predict_command(
             (print_json if as_json else print_text)(case, result)
             failed |= isinstance(result, Exception)
     if failed:
-        raise typer.Exit(FAILED)
+        raise Exit(FAILED)
 
 
 def _cost(pair: str) -> tuple[str, float]:
@@ -131,4 +121,4 @@ def _cost(pair: str) -> tuple[str, float]:
     try:
         return group.strip(), float(cost)
     except ValueError:
-        raise typer.BadParameter(f"{pair!r} is not of the form GROUP=NUMBER.") from None
+        raise BadParameter(f"{pair!r} is not of the form GROUP=NUMBER.") from None

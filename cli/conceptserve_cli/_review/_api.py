@@ -15,7 +15,7 @@ from conceptserve_runtime._inputs import read_image
 Json = dict[str, Any]
 
 
-class Ask(BaseModel):
+class PageRequest(BaseModel):
     """The body of every POST. Names come in lists of pairs: JavaScript reorders object keys."""
 
     model_config = ConfigDict(extra="forbid")
@@ -31,13 +31,14 @@ class Ask(BaseModel):
 
 
 class ReviewApi:
-    """One method for each path under /api/."""
+    """The page's API, with one method for each path under /api/."""
 
     def __init__(self, client: Client, model: str | None) -> None:
         self._client = client
         self._model = model
 
-    def describe(self, ask: Ask) -> Json:
+    def describe(self, request: PageRequest) -> Json:
+        """Describes the model, so that the page can build its form."""
         model = self._client.get_model(self._model)
         return {
             "name": model.name,
@@ -46,32 +47,37 @@ class ReviewApi:
             "capabilities": model.capabilities,
         }
 
-    def predict(self, ask: Ask) -> Json:
-        features = None if ask.features is None else dict(ask.features)
+    def predict(self, request: PageRequest) -> Json:
+        """Encodes an input, and returns its state."""
+        features = None if request.features is None else dict(request.features)
         first = self._client.predict(
-            ask.image, frame=ask.frame, features=features, model=self._model
+            request.image, frame=request.frame, features=features, model=self._model
         )
         return {"state": base64.b64encode(first.state).decode()}
 
-    def intervene(self, ask: Ask) -> Json:
+    def intervene(self, request: PageRequest) -> Json:
+        """Answers for a state and its corrections."""
         answer = self._client.intervene(
-            ask.state,
-            dict(ask.corrections),
-            mode=ask.mode,
+            request.state,
+            dict(request.corrections),
+            mode=request.mode,
             suggest=True,
-            explain=ask.explain,
-            recall=ask.recall,
+            explain=request.explain,
+            recall=request.recall,
         )
         return _for_page(answer)
 
-    def remember(self, ask: Ask) -> Json:
-        return {"id": self._client.remember(ask.state, dict(ask.corrections)).id}
+    def remember(self, request: PageRequest) -> Json:
+        """Stores the corrections in the server's memory."""
+        return {"id": self._client.remember(request.state, dict(request.corrections)).id}
 
-    def preview(self, ask: Ask) -> Json:
-        """For the formats that a browser cannot show, such as DICOM and TIFF."""
+    def preview(self, request: PageRequest) -> Json:
+        """Converts a picture that a browser cannot show, such as DICOM or TIFF, to PNG."""
         size = Preprocessing(height=448, width=448, edition=LATEST_EDITION)
         picture = io.BytesIO()
-        Image.fromarray(read_image(ask.image or b"", size, frame=ask.frame)).save(picture, "PNG")
+        Image.fromarray(read_image(request.image or b"", size, frame=request.frame)).save(
+            picture, "PNG"
+        )
         return {"png": base64.b64encode(picture.getvalue()).decode()}
 
 

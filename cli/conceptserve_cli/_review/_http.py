@@ -1,18 +1,29 @@
 """The review page's HTTP server. It answers only its own page, not the other sites in a browser."""
 
+import asyncio
 import ipaddress
 import json
 import socket
+import threading
+from collections.abc import Callable
+from functools import partial
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any, Self
 from urllib.parse import urlsplit
 
+import uvicorn
 from pydantic import ValidationError
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from conceptserve import ConceptServeError
 from conceptserve_runtime._common import ConceptError, PreconditionError
-from ._api import Ask, ReviewApi
+from ._api import Json, PageRequest, ReviewApi
 
 _FOLDER = Path(__file__).parent / "page"
 _FILES = {
@@ -21,36 +32,70 @@ _FILES = {
     "/review.js": ("review.js", "text/javascript"),
     "/view.js": ("view.js", "text/javascript"),
 }
-_METHODS = {f"/api/{n}": n for n in ("describe", "predict", "intervene", "remember", "preview")}
+_METHODS = ("describe", "predict", "intervene", "remember", "preview")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
+    "Connection": "close",  # Or the body of a refused request would be read to its end.
 }
 # Room for a file of 96 MiB, in base64.
 _MAX_BODY_BYTES = 128 << 20
+_IDLE_SECONDS = 60
 
 
-class PageServer(ThreadingHTTPServer):
-    """Listens once it is made."""
+class PageServer:
+    """Listens once it is made, and answers from a thread of its own inside a `with` block."""
 
     def __init__(self, host: str, port: int, api: ReviewApi) -> None:
-        self.api = api
         self._host = host.strip("[]").lower()
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
-            super().__init__((self._host, port), _Handler)
+            listener.bind((self._host, port))
+            listener.listen()
         except OSError as error:
+            listener.close()
             raise PreconditionError(
                 f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --port.",
                 reason="PORT_UNAVAILABLE",
             ) from None
-        bound, port = str(self.server_address[0]), self.server_address[1]
+        bound, port = self.server_address = listener.getsockname()[:2]
         self.on_loopback = ipaddress.ip_address(bound).is_loopback
         self.url = f"http://[{bound}]:{port}/" if ":" in bound else f"http://{bound}:{port}/"
 
-    def is_called(self, authority: str) -> bool:
+        app = Starlette(exception_handlers={404: _not_found, 405: _not_found})
+        app.router.redirect_slashes = False
+        app.add_middleware(BaseHTTPMiddleware, dispatch=self._admit)
+        for route, (name, kind) in _FILES.items():
+            app.add_route(route, partial(_file, name, kind))
+        for name in _METHODS:
+            app.add_route(f"/api/{name}", partial(_call, getattr(api, name)), ["POST"])
+        self._server = uvicorn.Server(
+            uvicorn.Config(app, http=_Connection, ws="none", log_config=None, log_level="error")
+        )
+        # In the main thread, uvicorn would take over the command's signals.
+        self.thread = threading.Thread(target=self._server.run, args=[[listener]], daemon=True)
+
+    def __enter__(self) -> Self:
+        self.thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._server.should_exit = True
+        self.thread.join(1)  # A slow request does not hold up the exit.
+
+    async def _admit(self, request: Request, respond: RequestResponseEndpoint) -> Response:
+        if request.method not in ("GET", "POST"):
+            return _refusal(HTTPStatus.NOT_IMPLEMENTED, "Send GET or POST.")
+        host = request.headers.get("Host", "")
+        own_origin = f"http://{host}"
+        if self._is_own_name(host) and request.headers.get("Origin", own_origin) == own_origin:
+            return await respond(request)
+        return _refusal(HTTPStatus.FORBIDDEN, "This server answers only its own page.")
+
+    def _is_own_name(self, authority: str) -> bool:
         """Whether a Host header means this server. Another site can point its own name at us."""
         try:
             name = urlsplit(f"//{authority}").hostname or ""
@@ -61,62 +106,52 @@ class PageServer(ThreadingHTTPServer):
             return False
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: PageServer
-    timeout = 60
+class _Connection(H11Protocol):
+    """Drops a peer that falls silent. uvicorn would wait for the rest of a request for ever."""
 
-    def do_GET(self) -> None:
-        if not self._admit():
-            return
-        if (file := _FILES.get(self.path.partition("?")[0])) is None:
-            self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
-        else:
-            self._send(HTTPStatus.OK, (_FOLDER / file[0]).read_bytes(), file[1])
+    def connection_made(self, transport: Any) -> None:
+        """Starts the idle timer."""
+        super().connection_made(transport)
+        self._idle: asyncio.TimerHandle = self.loop.call_later(_IDLE_SECONDS, transport.abort)
 
-    def do_POST(self) -> None:
-        if not self._admit():
-            return
-        length = self.headers.get("Content-Length", "")
-        if self.path not in _METHODS:
-            self._refuse(HTTPStatus.NOT_FOUND, "There is no such method.")
-        elif self.headers.get_content_type() != "application/json":
-            # No other site's form can send this type, and its scripts would have to ask first.
-            self._refuse(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Send application/json.")
-        elif not (length.isdecimal() and len(length) < 12 and int(length) <= _MAX_BODY_BYTES):
-            limit = f"Send a Content-Length of at most {_MAX_BODY_BYTES >> 20} MiB."
-            self._refuse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, limit)
-        else:
-            self._call(_METHODS[self.path], self.rfile.read(int(length)))
+    def data_received(self, data: bytes) -> None:
+        """Restarts the idle timer."""
+        self._idle.cancel()
+        self._idle = self.loop.call_later(_IDLE_SECONDS, self.transport.abort)
+        super().data_received(data)
 
-    def log_message(self, format: str, *arguments: object) -> None:
-        """A line for each click would bury the address."""
 
-    def _admit(self) -> bool:
-        host = self.headers.get("Host", "")
-        own_origin = f"http://{host}"
-        if self.server.is_called(host) and self.headers.get("Origin", own_origin) == own_origin:
-            return True
-        self._refuse(HTTPStatus.FORBIDDEN, "This server answers only its own page.")
-        return False
+def _file(name: str, kind: str, request: Request) -> Response:
+    return Response((_FOLDER / name).read_bytes(), headers=_HEADERS, media_type=kind)
 
-    def _call(self, method: str, body: bytes) -> None:
-        try:
-            reply = getattr(self.server.api, method)(Ask.model_validate_json(body))
-        except ValidationError:
-            self._refuse(HTTPStatus.BAD_REQUEST, "The request is not one that the page makes.")
-        except (ConceptServeError, ConceptError) as error:
-            self._refuse(HTTPStatus.UNPROCESSABLE_ENTITY, error.message, error.reason)
-        else:
-            self._send(HTTPStatus.OK, json.dumps(reply).encode(), "application/json")
 
-    def _refuse(self, status: HTTPStatus, message: str, reason: str | None = None) -> None:
-        error = {"message": message, "reason": reason or status.name}
-        self._send(status, json.dumps(error).encode(), "application/json")
+async def _call(method: Callable[[PageRequest], Json], request: Request) -> Response:
+    headers = request.headers
+    if headers.get("Content-Type", "").partition(";")[0].strip().lower() != "application/json":
+        # No other site's form can send this type, and its scripts would have to ask first.
+        return _refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Send application/json.")
+    # A chunked body is not bound by the length that it states.
+    length = "" if "Transfer-Encoding" in headers else headers.get("Content-Length", "")
+    if not length.isdecimal() or int(length) > _MAX_BODY_BYTES:
+        limit = f"Send a Content-Length of at most {_MAX_BODY_BYTES >> 20} MiB."
+        return _refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, limit)
+    try:
+        body = PageRequest.model_validate_json(await request.body())
+        return _json(HTTPStatus.OK, await run_in_threadpool(method, body))
+    except (ValidationError, ClientDisconnect):
+        return _refusal(HTTPStatus.BAD_REQUEST, "The request is not one that the page makes.")
+    except (ConceptServeError, ConceptError) as error:
+        return _refusal(HTTPStatus.UNPROCESSABLE_ENTITY, error.message, error.reason)
 
-    def _send(self, status: HTTPStatus, body: bytes, kind: str) -> None:
-        self.send_response(status)
-        described = {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
-        for name, value in (_HEADERS | described).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
+
+def _not_found(request: Request, error: Exception) -> Response:
+    missing = "page" if request.method == "GET" else "method"
+    return _refusal(HTTPStatus.NOT_FOUND, f"There is no such {missing}.")
+
+
+def _refusal(status: HTTPStatus, message: str, reason: str | None = None) -> Response:
+    return _json(status, {"message": message, "reason": reason or status.name})
+
+
+def _json(status: HTTPStatus, content: Json) -> Response:
+    return Response(json.dumps(content), status, _HEADERS, "application/json; charset=utf-8")

@@ -4,26 +4,30 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import BadParameter, Option, echo
 
-from conceptserve_cli._common import ApiKeyFile, Tls, TlsCa, TlsCert, TlsKey, credentials
+from conceptserve_cli._common import (
+    Address,
+    ApiKeyFile,
+    Model,
+    Tls,
+    TlsCa,
+    TlsCert,
+    TlsKey,
+    credentials,
+)
 
 
 def review_command(
-    address: Annotated[
-        str | None,
-        typer.Option(metavar="HOST:PORT", help="The server to ask. Default: localhost:50051."),
-    ] = None,
+    address: Address = None,
     bundle: Annotated[
         Path | None,
-        typer.Option("--bundle", metavar="BUNDLE", help="Start a server for this bundle too."),
+        Option("--bundle", metavar="BUNDLE", help="Start a server for this bundle too."),
     ] = None,
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which model, where several are served.")
-    ] = None,
-    host: Annotated[str, typer.Option(metavar="H", help="Where the page listens.")] = "127.0.0.1",
+    model: Model = None,
+    host: Annotated[str, Option(metavar="H", help="Where the page listens.")] = "127.0.0.1",
     port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="The page's port; 0 picks one.")
+        int, Option(metavar="N", min=0, max=65535, help="The page's port; 0 picks one.")
     ] = 8051,
     tls: Tls = False,
     tls_ca: TlsCa = None,
@@ -33,7 +37,7 @@ def review_command(
 ) -> None:
     """Serve a web page for checking and correcting answers, until Ctrl-C."""
     if bundle and address:
-        raise typer.BadParameter("--bundle starts its own server, so leave out --address.")
+        raise BadParameter("--bundle starts its own server, so leave out --address.")
 
     from conceptserve import Client
     from conceptserve._transport import DEFAULT_ADDRESS
@@ -49,9 +53,7 @@ def review_command(
         client.get_model(model)  # A wrong address or name is better told here than in the browser.
         page = stack.enter_context(PageServer(host, port, ReviewApi(client, model)))
         if not page.on_loopback:
-            typer.echo(
-                "Other machines can reach this page, which has no TLS and no log-in.", err=True
-            )
-        typer.echo(f"Review page on {page.url}", err=True)
+            echo("Other machines can reach this page, which has no TLS and no log-in.", err=True)
+        echo(f"Review page on {page.url}", err=True)
         with suppress(KeyboardInterrupt):
-            page.serve_forever()
+            page.thread.join()

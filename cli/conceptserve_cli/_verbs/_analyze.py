@@ -1,17 +1,16 @@
 """`conceptserve analyze`."""
 
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from conceptserve_cli._common import Encoding
+from conceptserve_cli._common import Bundle, Data, Encoding, ReportOut
 
 
 def analyze_command(
-    bundle: Annotated[Path, Argument(metavar="BUNDLE", help="The exported model.")],
-    data: Annotated[Path, Argument(metavar="DATA", help="A folder with labels.csv.")],
-    out: Annotated[Path, Option(metavar="HTML", help="The report; its figures go beside it.")],
+    bundle: Bundle,
+    data: Data,
+    out: ReportOut,
     split: Annotated[str, Option(metavar="val|test", help="Which rows to measure.")] = "test",
     limit: Annotated[int, Option(metavar="N", min=1, help="The most samples a split.")] = 1000,
     encoding: Encoding = None,

@@ -3,17 +3,25 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import BadParameter, Context, Option
 
-from conceptserve_cli._common import Encoding, names, read_settings_file, train_config
+from conceptserve_cli._common import (
+    Data,
+    Encoding,
+    ReportOut,
+    names,
+    read_settings_file,
+    train_config,
+)
 
 Text = str | None
 Count = int | None
 
 
 def compare_command(
-    data: Annotated[Path, Argument(metavar="DATA", help="A folder with labels.csv.")],
-    out: Annotated[Path, Option(metavar="HTML", help="The report; its figures go beside it.")],
+    context: Context,
+    data: Data,
+    out: ReportOut,
     families: Annotated[
         Text, Option(metavar="A,B", help="Default: those in --config, or cbm,cem,mixcem,black-box.")
     ] = None,
@@ -47,17 +55,7 @@ def compare_command(
     described: Any = settings.pop("families", {})
     if not isinstance(described, dict):
         raise BadParameter(f"In {config}, `families` must be a table with one for each family.")
-    flags = {
-        "backbone": backbone,
-        "freeze_backbone": freeze_backbone,
-        "image_size": image_size,
-        "epochs": epochs,
-        "concepts": concepts,
-        "features": names(features),
-        "ignore": names(ignore),
-        "encoding": encoding,
-    }
-    base = train_config(settings, flags, {})
+    base = train_config(settings, context.params, {})
 
     from conceptserve_studies._compare import DEFAULT_FAMILIES, compare, report_path, verdict
 

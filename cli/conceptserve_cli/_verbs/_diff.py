@@ -5,28 +5,28 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option, echo
 
-from conceptserve_cli._common import FAILED, Encoding
+from conceptserve_cli._common import FAILED, Data, Encoding
 
 _SHOWN = 10
 
 
 def diff_command(
-    old: Annotated[Path, typer.Argument(metavar="OLD", help="The bundle that is served.")],
-    new: Annotated[Path, typer.Argument(metavar="NEW", help="The bundle to promote.")],
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A folder with labels.csv.")],
-    split: Annotated[str, typer.Option(metavar="train|val|test|all")] = "test",
+    old: Annotated[Path, Argument(metavar="OLD", help="The bundle that is served.")],
+    new: Annotated[Path, Argument(metavar="NEW", help="The bundle to promote.")],
+    data: Data,
+    split: Annotated[str, Option(metavar="train|val|test|all")] = "test",
     max_changed: Annotated[
         float,
-        typer.Option(
+        Option(
             metavar="SHARE",
             min=0,
             max=1,
             help="Exit with 1 if more of the labels than this change.",
         ),
     ] = 1,
-    as_json: Annotated[bool, typer.Option("--json", help="Print all, as one object.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print all, as one object.")] = False,
     encoding: Encoding = None,
 ) -> None:
     """Show where two bundles disagree on a data folder."""
@@ -56,5 +56,5 @@ def diff_command(
             if names:
                 print(f"{title} classes and concepts: {', '.join(names)}")
     if share > max_changed:
-        typer.echo(f"More than {max_changed:.1%} of the labels changed.", err=True)
-        raise typer.Exit(FAILED)
+        echo(f"More than {max_changed:.1%} of the labels changed.", err=True)
+        raise Exit(FAILED)

@@ -25,7 +25,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Differences:
-    """Classes and concepts are matched by name."""
+    """Where two bundles disagree. Classes and concepts are matched by name."""
 
     samples: int
     old_accuracy: float
@@ -40,7 +40,7 @@ class Differences:
 def compare_bundles(
     old: Path, new: Path, folder: Path, split: str, encoding: str | None
 ) -> Differences:
-    """Runs both on the same samples, each with its own preprocessing."""
+    """Runs both bundles on the same samples, each with its own preprocessing."""
     engines = Engine(old), Engine(new)
     before, after = (engine.manifest for engine in engines)
     if before.feature_names != after.feature_names:

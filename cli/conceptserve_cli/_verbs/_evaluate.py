@@ -2,23 +2,22 @@
 
 import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, cast
 
-import typer
+from typer import Option
 
-from conceptserve_cli._common import Encoding
+from conceptserve_cli._common import Bundle, Data, Encoding
 
 
 def evaluate_command(
-    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="The exported model.")],
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A folder with labels.csv.")],
+    bundle: Bundle,
+    data: Data,
     split: Annotated[
-        str, typer.Option(metavar="train|val|test|all", help="Which rows to measure.")
+        str, Option(metavar="train|val|test|all", help="Which rows to measure.")
     ] = "test",
     shift: Annotated[
         str | None,
-        typer.Option(
+        Option(
             "--shift",
             metavar="SHIFT",
             help="salt-pepper, blur, downsample or affine, with an optional :STRENGTH; "
@@ -27,33 +26,31 @@ def evaluate_command(
     ] = None,
     mode: Annotated[
         str | None,
-        typer.Option(
+        Option(
             metavar="guarded|as-trained|corrections-only", help="Default: what a server would use."
         ),
     ] = None,
     expert: Annotated[
-        str, typer.Option(metavar="right|noisy:RATE|fixes-mistakes", help="Who corrects.")
+        str, Option(metavar="right|noisy:RATE|fixes-mistakes", help="Who corrects.")
     ] = "right",
     policy: Annotated[
         str,
-        typer.Option(
+        Option(
             metavar="NAME",
             help="What to ask next: random, ucp, cctp, ectp, coop, learned or oracle.",
         ),
     ] = "random",
     leakage: Annotated[
-        bool, typer.Option("--leakage", help="Also measure impurity and the bottleneck's shift.")
+        bool, Option("--leakage", help="Also measure impurity and the bottleneck's shift.")
     ] = False,
     limit: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Measure N random samples.")
+        int | None, Option(metavar="N", min=1, help="Measure N random samples.")
     ] = None,
-    seed: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Sets the order of the corrections.")
-    ] = 0,
+    seed: Annotated[int, Option(metavar="N", min=0, help="Sets the order of the corrections.")] = 0,
     device: Annotated[
-        str, typer.Option(metavar="auto|cpu|cuda", help="Where the encoder runs.")
+        str, Option(metavar="auto|cpu|cuda", help="Where the encoder runs.")
     ] = "auto",
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     encoding: Encoding = None,
 ) -> None:
     """Measure a bundle's accuracy, its concepts, and how much corrections help."""

@@ -5,22 +5,19 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from conceptserve_cli._common import Encoding
+from conceptserve_cli._common import BundleName, BundleOut, Encoding
 
 
 def export_command(
     run: Annotated[Path, Argument(metavar="RUN", help="A folder that `train` wrote.")],
-    out: Annotated[Path, Option(metavar="BUNDLE", help="The folder to write the bundle to.")],
+    out: BundleOut,
     precision: Annotated[
         Literal["fp32", "fp16", "int8"], Option(help="int8 is for CPUs, fp16 for GPUs.")
     ] = "fp32",
     data: Annotated[
         Path | None, Option("--data", metavar="DATA", help="Default: the run's data.")
     ] = None,
-    name: Annotated[
-        str | None,
-        Option("--name", metavar="NAME", help="What callers ask for. Default: the folder's name."),
-    ] = None,
+    name: BundleName = None,
     encoding: Encoding = None,
 ) -> None:
     """Turn a run into a bundle, if it answers as PyTorch does on validation data."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from conceptserve_cli._common import Encoding
+from conceptserve_cli._common import BundleName, BundleOut, Encoding
 
 
 def import_command(
@@ -13,7 +13,7 @@ def import_command(
     config: Annotated[
         Path, Option(metavar="CONFIG.json", help="What the checkpoint does not record.")
     ],
-    out: Annotated[Path, Option(metavar="BUNDLE", help="The folder to write the bundle to.")],
+    out: BundleOut,
     data: Annotated[
         Path | None,
         Option("--data", metavar="DATA", help="Adds the guard, and checks on validation data."),
@@ -21,10 +21,7 @@ def import_command(
     precision: Annotated[
         Literal["fp32", "fp16", "int8"], Option(help="int8, for CPUs, needs --data.")
     ] = "fp32",
-    name: Annotated[
-        str | None,
-        Option("--name", metavar="NAME", help="What callers ask for. Default: the folder's name."),
-    ] = None,
+    name: BundleName = None,
     encoding: Encoding = None,
 ) -> None:
     """Turn a CBM, CEM, IntCEM or MixCEM checkpoint of the authors' code into a bundle."""

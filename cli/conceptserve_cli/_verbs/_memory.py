@@ -4,22 +4,22 @@ import json
 from dataclasses import asdict
 from typing import Annotated
 
-import typer
+from typer import Argument, Option, Typer, echo
 
 from conceptserve_cli._common import ApiKeyFile, Tls, TlsCa, TlsCert, TlsKey, credentials
 
-memory_command = typer.Typer(
+memory_command = Typer(
     help="List and delete the corrections that a server remembers.", no_args_is_help=True
 )
 
-Address = Annotated[str, typer.Option(metavar="HOST:PORT", help="The server to ask.")]
+ServerAddress = Annotated[str, Option(metavar="HOST:PORT", help="The server to ask.")]
 
 
 @memory_command.command("list")
 def list_entries(
-    address: Address = "localhost:50051",
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="Only this model's.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+    address: ServerAddress = "localhost:50051",
+    model: Annotated[str | None, Option(metavar="NAME", help="Only this model's.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object a line.")] = False,
     tls: Tls = False,
     tls_ca: TlsCa = None,
     tls_cert: TlsCert = None,
@@ -41,13 +41,13 @@ def list_entries(
             said = ", ".join(f"{name}={value}" for name, value in entry.corrections.items())
             print(f"{entry.id}  {created}  {entry.model}  {entry.input_digest[:12]}  {said}")
     if not entries:
-        typer.echo("Nothing is remembered.", err=True)
+        echo("Nothing is remembered.", err=True)
 
 
 @memory_command.command("delete")
 def delete_entries(
-    ids: Annotated[list[int], typer.Argument(metavar="ID...", min=1, max=2**63 - 1)],
-    address: Address = "localhost:50051",
+    ids: Annotated[list[int], Argument(metavar="ID...", min=1, max=2**63 - 1)],
+    address: ServerAddress = "localhost:50051",
     tls: Tls = False,
     tls_ca: TlsCa = None,
     tls_cert: TlsCert = None,

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Context, Option
 
-from conceptserve_cli._common import Encoding, assignments, names, read_settings_file, train_config
+from conceptserve_cli._common import Data, Encoding, assignments, read_settings_file, train_config
 
 Text = str | None
 Count = int | None
@@ -13,7 +13,8 @@ Switch = bool | None
 
 
 def train_command(
-    data: Annotated[Path, Argument(metavar="DATA", help="A folder with labels.csv.")],
+    context: Context,
+    data: Data,
     out: Annotated[Path, Option(metavar="RUN", help="The folder to write the run to.")],
     family: Annotated[Text, Option(metavar="NAME", help="Default: mixcem.")] = None,
     backbone: Annotated[
@@ -81,28 +82,6 @@ def train_command(
 
     If it is interrupted, the same command resumes it.
     """
-    flags = {
-        "family": family,
-        "backbone": backbone,
-        "weights": weights,
-        "pretrained": pretrained,
-        "freeze_backbone": freeze_backbone,
-        "image_size": image_size,
-        "concepts": concepts,
-        "features": names(features),
-        "ignore": names(ignore),
-        "encoding": encoding,
-        "epochs": epochs,
-        "batch_size": batch_size,
-        "learning_rate": learning_rate,
-        "patience": patience,
-        "augment": augment,
-        "class_weights": class_weights,
-        "concept_weights": concept_weights,
-        "seed": seed,
-        "devices": devices,
-        "accelerator": accelerator,
-    }
     options: dict[str, Any] = assignments(option)
     if no_prior_loss:
         options["prior_weight"] = 0
@@ -110,7 +89,7 @@ def train_command(
         options["residual_dropout"] = 0
     if no_calibration:
         options["calibrate"] = False
-    settings = train_config(read_settings_file(config) if config else {}, flags, options)
+    settings = train_config(read_settings_file(config) if config else {}, context.params, options)
 
     from conceptserve_train import train
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from conceptserve_cli._common import Encoding, names
+from conceptserve_cli._common import BundleOut, Encoding, names
 
 Text = str | None
 
@@ -15,7 +15,7 @@ def wrap_command(
         Path, Argument(metavar="CLASSIFIER", help="An ONNX file, or weights for --backbone.")
     ],
     data: Annotated[Path, Option("--data", metavar="DATA", help="Images or rows, with concepts.")],
-    out: Annotated[Path, Option(metavar="BUNDLE", help="The folder to write the bundle to.")],
+    out: BundleOut,
     backbone: Annotated[
         Text, Option(metavar="NAME", help="timm/NAME or torchvision/NAME, for PyTorch weights.")
     ] = None,

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from conceptserve.v1.concept_service_pb2 import PredictRequest
-from conceptserve_cli._bench._load import Step, Tally, Target, _Sender
+from conceptserve_cli._bench._load import LoadStep, Measurements, Target, _Sender
 from conceptserve_cli._bench._report import failures, summarise
 from tests.support.bundles import picture
 from tests.support.servers import PATIENCE_S, dead_address
@@ -52,7 +52,7 @@ def sent(server, requests, step, start):
 
 
 def test_errors_are_counted_by_status_and_the_warm_up_is_not(server):
-    result = sent(server, {"Predict": [b""]}, Step(0.1, 0.1, rate=93), time.time())
+    result = sent(server, {"Predict": [b""]}, LoadStep(0.1, 0.1, rate=93), time.time())
     assert result.rpcs["Predict"].errors == {"INVALID_ARGUMENT": 9}
     assert (result.throughput, result.rpcs["Predict"].p99_ms) == (0, None)
     assert "9 of 9 requests failed" in failures([result], None, None, 0.5)[0]
@@ -61,15 +61,15 @@ def test_errors_are_counted_by_status_and_the_warm_up_is_not(server):
 
 def test_latency_counts_from_the_scheduled_start_and_lateness_is_flagged(server):
     requests = {"Predict": [PredictRequest(image=picture()).SerializeToString()]}
-    result = sent(server, requests, Step(0, 0.1, rate=45), time.time() - 5)
+    result = sent(server, requests, LoadStep(0, 0.1, rate=45), time.time() - 5)
     assert result.rpcs["Predict"].p50_ms > 4900
     assert result.tool_limited
 
 
 def test_a_busy_sender_is_flagged_and_an_empty_step_fails():
-    step = Step(0, 1, callers=1)
-    assert summarise(step, [Tally(busy=0.1), Tally(busy=0.95)]).tool_limited
-    assert not (idle := summarise(step, [Tally(busy=0.1)])).tool_limited
+    step = LoadStep(0, 1, callers=1)
+    assert summarise(step, [Measurements(busy=0.1), Measurements(busy=0.95)]).tool_limited
+    assert not (idle := summarise(step, [Measurements(busy=0.1)])).tool_limited
     assert "no request was measured" in failures([idle], None, None, 0)[0]
 
 

@@ -3,9 +3,9 @@
 import http.client
 import io
 import re
+import socket
 import subprocess
-import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 from PIL import Image
@@ -41,14 +41,8 @@ def page(browser):
         assert all(address.startswith((page.url, "data:")) for address in addresses)
 
 
-@contextmanager
 def page_server(client, model=None):
-    with PageServer("127.0.0.1", 0, ReviewApi(client, model)) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02]).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+    return PageServer("127.0.0.1", 0, ReviewApi(client, model))
 
 
 @pytest.fixture
@@ -204,3 +198,37 @@ def test_only_the_pages_own_requests_are_answered(client, headers, status):
             "POST", "/api/describe", "{}", {"Content-Type": "application/json"} | headers
         )
         assert connection.getresponse().status == status
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "headers", "status"),
+    [
+        ("GET", "/?from=bookmark", {}, 200),
+        ("GET", "/api/describe", {}, 404),
+        ("GET", "/view.js/", {}, 404),
+        ("POST", "/", {}, 404),
+        ("PUT", "/", {}, 501),
+        ("POST", "/api/describe", {"Content-Length": "0"}, 400),
+        ("POST", "/api/describe", {"Content-Length": "2", "Transfer-Encoding": "chunked"}, 413),
+    ],
+)
+def test_every_reply_has_its_status_and_the_policy(client, method, path, headers, status):
+    with (
+        page_server(client) as server,
+        closing(http.client.HTTPConnection(*server.server_address)) as connection,
+    ):
+        connection.request(method, path, None, {"Content-Type": "application/json"} | headers)
+        reply = connection.getresponse()
+        assert reply.status == status
+        assert reply.headers["Content-Security-Policy"].startswith("default-src 'self'")
+
+
+@pytest.mark.parametrize("sent", [b"", b"GET / HT"])
+def test_a_silent_peer_is_dropped(client, monkeypatch, sent):
+    monkeypatch.setattr("conceptserve_cli._review._http._IDLE_SECONDS", 0.1)
+    with (
+        page_server(client) as server,
+        socket.create_connection(server.server_address, PATIENCE_S) as peer,
+    ):
+        peer.sendall(sent)
+        assert peer.recv(1) == b""
