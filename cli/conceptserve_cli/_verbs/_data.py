@@ -13,7 +13,7 @@ from typer import Argument, Option
 from conceptserve_cli._common import FAILED, Encoding
 
 data_command = typer.Typer(
-    help="Check a data folder, or make one from a public data set.", no_args_is_help=True
+    help="Check a data folder, or make one: a sample, or a public data set.", no_args_is_help=True
 )
 
 
@@ -46,14 +46,28 @@ def check(
 
 @data_command.command()
 def prepare(
-    name: Annotated[Literal["cub", "awa2", "celeba", "wbcatt"], Argument()],
-    source: Annotated[Path, Argument(metavar="SOURCE", help="The unpacked official download.")],
-    out: Annotated[Path, Option(metavar="DATA", help="The folder to write.")],
+    name: Annotated[
+        Literal["sample", "cub", "awa2", "celeba", "wbcatt"], Argument(help="The data set.")
+    ],
+    out: Annotated[Path, Option(metavar="DATA", help="The folder to write: new, or empty.")],
+    source: Annotated[
+        Path | None,
+        Argument(metavar="SOURCE", help="The unpacked official download. `sample` takes none."),
+    ] = None,
 ) -> None:
-    """Convert the official download of CUB, AwA2, CelebA or WBCAtt to a data folder."""
-    from conceptserve_dataio._prepare import prepare_data
+    """Write a data folder: the sample, or a public data set that you have downloaded.
 
-    download = prepare_data(name, source, out)
+    `sample` draws 1,000 small images of made-up cells, and downloads nothing. The other names
+    convert the official download of CUB, AwA2, CelebA or WBCAtt.
+    """
+    from conceptserve_dataio._prepare import prepare_data, prepare_sample
+
+    if name == "sample" and source:
+        raise typer.BadParameter("`sample` is drawn, so it takes none.", param_hint="SOURCE")
+    if name != "sample" and not source:
+        message = f"`{name}` needs the folder in which its official download was unpacked."
+        raise typer.BadParameter(message, param_hint="SOURCE")
+    download = prepare_data(name, source, out) if source else prepare_sample(out)
     sizes = Counter(sample.split for sample in download.samples)
     classes = len({sample.label for sample in download.samples})
     print(

@@ -1,8 +1,9 @@
-"""Converts the official downloads of public data sets to a data folder."""
+"""Writes a data folder, whole or not at all, from a download or from the drawn sample."""
 
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from ._awa2 import read_awa2
 from ._celeba import read_celeba
 from ._cub import read_cub
 from ._download import Download, damaged
+from ._sample import draw_sample
 from ._wbcatt import read_wbcatt
 
 _READERS: dict[str, Callable[[Path], Download]] = {
@@ -25,11 +27,8 @@ _SUBSET_FILE = "incomplete.txt"
 
 
 def prepare_data(name: str, source: Path, out: Path) -> Download:
-    """Writes a folder that stands alone, whole or not at all. `source` is only read."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InvalidInputError(
-            f"{out} exists and is not an empty folder. Choose another.", reason="OUT_NOT_EMPTY"
-        )
+    """Converts the download in `source`, which is only read, to a data folder that stands alone."""
+    _require_empty(out)
     try:
         download = _READERS[name](source)
     except (ValueError, KeyError, IndexError) as error:
@@ -39,7 +38,27 @@ def prepare_data(name: str, source: Path, out: Path) -> Download:
     if missing := [s.image for s in download.samples if not _is_within(download.images, s.image)]:
         example = download.images / missing[0]
         raise damaged(source, f"{len(missing)} of its images are missing, such as {example}")
+    _write_atomically(download, out)
+    return download
 
+
+def prepare_sample(out: Path) -> Download:
+    """Draws the sample data set, and writes it as a data folder."""
+    _require_empty(out)
+    with tempfile.TemporaryDirectory() as drawings:
+        sample = draw_sample(Path(drawings))
+        _write_atomically(sample, out)
+    return sample
+
+
+def _require_empty(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InvalidInputError(
+            f"{out} exists and is not an empty folder. Choose another.", reason="OUT_NOT_EMPTY"
+        )
+
+
+def _write_atomically(download: Download, out: Path) -> None:
     out = out.resolve()
     staged = out.with_name(f".{out.name}.{secrets.token_hex(4)}.partial")
     staged.mkdir(parents=True)
@@ -50,7 +69,6 @@ def prepare_data(name: str, source: Path, out: Path) -> Download:
         staged.rename(out)
     finally:
         shutil.rmtree(staged, ignore_errors=True)
-    return download
 
 
 def _is_within(folder: Path, image: str) -> bool:

@@ -21,7 +21,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Download:
-    """A data set as it was downloaded. The samples' paths are relative to `images`."""
+    """A data set as it was downloaded or drawn. The samples' paths are relative to `images`."""
 
     images: Path
     columns: Sequence[str]
