@@ -15,10 +15,10 @@ import numpy as np
 
 from benchmarks.development_shifts import DEVELOPMENT_SHIFTS
 from conceptserve_dataio._datasets._shifts import KINDS
-from conceptserve_evaluate._measures._experts import Expert
+from conceptserve_evaluate._measures._curve import Expert
 from conceptserve_evaluate._measures._figures import labels_along_curve
 from conceptserve_runtime._decision._guard import SHIFTED_ABOVE, Mode
-from conceptserve_studies._compare._bench import Bench
+from conceptserve_studies._compare._measuring import CachedEncoder
 from conceptserve_studies._compare._results import area
 
 SHIFTS = ("salt-pepper:0.1", "blur:3", "downsample:4", "downsample:8", "affine:0.1")
@@ -29,12 +29,14 @@ SHIFTED_MARGIN, CLEAN_MARGIN = 2, 1
 Case = tuple[str | None, str]
 
 
-def measure(bench: Bench, bundle: Path, split: str, cases: list[Case], seed: int) -> np.ndarray:
+def measure(
+    encoder: CachedEncoder, bundle: Path, split: str, cases: list[Case], seed: int
+) -> np.ndarray:
     """[cases, modes, (area, all corrected, flagged)], in percent."""
-    model, figures = bench.load(bundle), defaultdict(list)
+    model, figures = encoder.load(bundle), defaultdict(list)
     engine = model.engine
     for shift, expert in cases:
-        data = bench.encode(model, bench.condition(model, split, shift))
+        data = encoder.encode(model, encoder.eval_set(model, split, shift))
         flagged = np.mean(data.encodings["shift_score"] > SHIFTED_ABOVE)
         for mode in MODES:
             who = Expert.parse(expert)
@@ -66,10 +68,10 @@ def main() -> None:
     print("|---|---|---|---|---|---|---|")
     misses = 0
     for task in ("cub-incomplete", "wbcatt"):
-        bench = Bench(arguments.data_root / task.partition("-")[0], limit)
+        encoder = CachedEncoder(arguments.data_root / task.partition("-")[0], limit)
         for family in ("mixcem", "cem"):
             bundles = [arguments.models / task / "bundles" / f"{family}-{s}" for s in range(3)]
-            runs = [measure(bench, path, split, cases, seed) for seed, path in enumerate(bundles)]
+            runs = [measure(encoder, path, split, cases, seed) for seed, path in enumerate(bundles)]
             for (shift, expert), figures in zip(cases, np.mean(runs, axis=0), strict=True):
                 met = meets_targets(shift is not None, figures)
                 misses += not met

@@ -15,16 +15,15 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
 from conceptserve_dataio._datasets._feature_rows import read_feature_rows
-from conceptserve_evaluate._answers._answering import answerer
-from conceptserve_evaluate._answers._encoding import Encoded
-from conceptserve_evaluate._measures._experts import Expert
+from conceptserve_evaluate._answers._answering import Encoded, answerer
+from conceptserve_evaluate._measures._curve import Expert
 from conceptserve_evaluate._measures._figures import labels_along_curve
 from conceptserve_export import export
 from conceptserve_runtime import ConceptModel
 from conceptserve_runtime._bundle._folder import read_manifest
 from conceptserve_runtime._decision._engine import Engine
 from conceptserve_runtime._decision._guard import SHIFTED_ABOVE, Mode
-from conceptserve_studies._compare._bench import Bench
+from conceptserve_studies._compare._measuring import CachedEncoder
 from conceptserve_studies._compare._results import area
 from conceptserve_train import TrainConfig, train
 
@@ -39,10 +38,10 @@ Findings = dict[str, tuple[str, bool]]
 
 def on_split(data: Path, bundle: Path, split: str, seed: int) -> Findings:
     """The label's AUC beside gradient boosting's, and what the guard does to flagged rows."""
-    bench = Bench(data)
-    model = bench.load(bundle)
-    condition, fitted_on = bench.condition(model, split), bench.condition(model, "train").samples
-    encoded, engine = bench.encode(model, condition), model.engine
+    encoder = CachedEncoder(data)
+    model = encoder.load(bundle)
+    condition, fitted_on = encoder.eval_set(model, split), encoder.eval_set(model, "train").samples
+    encoded, engine = encoder.encode(model, condition), model.engine
     died, nothing = engine.manifest.classes.index(DIED), np.zeros_like(encoded.concepts)
 
     risk = answerer(engine, Mode.GUARDED)(encoded.encodings, nothing, nothing)[:, died]

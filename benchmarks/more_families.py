@@ -18,8 +18,8 @@ from conceptserve_evaluate._measures._curve import random_turns
 from conceptserve_runtime._decision._batch import CorrectedBatch
 from conceptserve_runtime._decision._guard import Mode
 from conceptserve_runtime._decision._rules import rule_that_holds
-from conceptserve_studies._compare._bench import Bench
 from conceptserve_studies._compare._compare import compare
+from conceptserve_studies._compare._measuring import CachedEncoder
 
 LINKED = ("scbm", "autoregressive", "ecbm")
 WITH_RULES = ("len", "dcr", "cmr")
@@ -28,10 +28,10 @@ SETTINGS = {"learning_rate": 0.005}
 LIMIT = 1000
 
 
-def after_a_quarter(bench: Bench, bundle: Path) -> str:
+def after_a_quarter(encoder: CachedEncoder, bundle: Path) -> str:
     """The accuracy of the uncorrected concepts and of the label, before and after."""
-    model = bench.load(bundle)
-    data, schema = bench.encode(model, bench.condition(model, "test")), model.engine.manifest
+    model = encoder.load(bundle)
+    data, schema = encoder.encode(model, encoder.eval_set(model, "test")), model.engine.manifest
     turns = random_turns(len(data.labels), len(schema.groups), 0)[:, schema.group_of]
     corrected, cells = turns < len(schema.groups) / 4, []
     for stated in (np.full_like(data.concepts, np.nan), np.where(corrected, data.concepts, np.nan)):
@@ -46,10 +46,10 @@ def after_a_quarter(bench: Bench, bundle: Path) -> str:
     return " | ".join(cells)
 
 
-def rule_record(bench: Bench, bundle: Path) -> str:
+def rule_record(encoder: CachedEncoder, bundle: Path) -> str:
     """The size of the book, how many replies have a rule, and how long those are."""
-    model = bench.load(bundle)
-    data, engine = bench.encode(model, bench.condition(model, "test")), model.engine
+    model = encoder.load(bundle)
+    data, engine = encoder.encode(model, encoder.eval_set(model, "test")), model.engine
     nothing = np.zeros_like(data.concepts)
     answers = engine.answer(CorrectedBatch(data.encodings, nothing, nothing), Mode.AS_TRAINED)
     assert answers.rule_literals is not None
@@ -62,9 +62,9 @@ def rule_record(bench: Bench, bundle: Path) -> str:
     return f"{len(engine.manifest.rules)} | {len(lengths) / len(own):.0%} | {np.mean(lengths):.1f}"
 
 
-def correction_cost(bench: Bench, bundle: Path) -> str:
+def correction_cost(encoder: CachedEncoder, bundle: Path) -> str:
     """One guarded correction, as a share of one pass of the encoder, in CPU time."""
-    engine = bench.load(bundle).engine
+    engine = encoder.load(bundle).engine
     size = engine.manifest.preprocessing
     assert size
     prepared = [engine.prepare(np.zeros((size.height, size.width, 3), np.uint8))]
@@ -92,15 +92,15 @@ def main() -> None:
             setup.data, folder, setup.config, families=families, seeds=1, limit=LIMIT, work=folder
         )
         print(f"\n{task}\n\n{markdown(result)}\n")
-        bench = Bench(setup.data, LIMIT)
+        encoder = CachedEncoder(setup.data, LIMIT)
         for name in families:
             bundle = folder / "bundles" / f"{name}-0"
-            print(f"{name}: a correction costs {correction_cost(bench, bundle)} of the encoder")
+            print(f"{name}: a correction costs {correction_cost(encoder, bundle)} of the encoder")
             if task == "cub":
-                print(f"  concepts | label, before and after: {after_a_quarter(bench, bundle)}")
+                print(f"  concepts | label, before and after: {after_a_quarter(encoder, bundle)}")
             elif name in WITH_RULES:
                 print(
-                    f"  rules | replies with one | literals: {rule_record(bench, bundle)}",
+                    f"  rules | replies with one | literals: {rule_record(encoder, bundle)}",
                     flush=True,
                 )
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.paper_recipes import TASKS, experiment
 from conceptserve_studies._compare._compare import compare
-from conceptserve_studies._compare._page import spread
+from conceptserve_studies._compare._report import spread
 from conceptserve_studies._compare._results import Comparison, area
 
 

@@ -14,11 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from conceptserve_evaluate._answers._answering import answerer
-from conceptserve_evaluate._measures._curve import corrected_labels
-from conceptserve_evaluate._measures._policies import Interviewer
+from conceptserve_evaluate._measures._curve import PolicySimulator, corrected_labels
 from conceptserve_runtime._advice._policies import RECOMMENDED, Policy, Strategy
 from conceptserve_runtime._decision._guard import Mode
-from conceptserve_studies._compare._bench import Bench
+from conceptserve_studies._compare._measuring import CachedEncoder
 
 REPORTED = {name: name for name in ("ucp", "cctp", "ectp", "coop")}
 DEVELOPED = {name: name for name in ("ucp", "cctp", "ectp")} | {
@@ -27,19 +26,19 @@ DEVELOPED = {name: name for name in ("ucp", "cctp", "ectp")} | {
 
 
 def curves(
-    bench: Bench, bundle: Path, split: str, policies: dict[str, str | Strategy], seed: int
+    encoder: CachedEncoder, bundle: Path, split: str, policies: dict[str, str | Strategy], seed: int
 ) -> np.ndarray:
     """[random and the policies, questions asked]: the accuracy, in percent.
 
     A policy is followed for one question more than is allowed; what comes after means nothing.
     """
-    model = bench.load(bundle)
+    model = encoder.load(bundle)
     engine, schema = model.engine, model.engine.manifest
-    data = bench.encode(model, bench.condition(model, split))
+    data = encoder.encode(model, encoder.eval_set(model, split))
     steps, rows = len(schema.groups) // 4 + 1, []
     for policy in ("random", *policies.values()):
-        interviewer = Interviewer(engine, policy)
-        turns = interviewer.turns(data, data.concepts, Mode.GUARDED, seed, steps)
+        simulator = PolicySimulator(engine, policy)
+        turns = simulator.turns(data, data.concepts, Mode.GUARDED, seed, steps)
         answer = answerer(engine, Mode.GUARDED)
         labels = corrected_labels(answer, schema, data.encodings, data.concepts, turns)
         rows.append((labels == data.labels).mean(axis=1))
@@ -63,13 +62,15 @@ def main() -> None:
     print("|---" * (4 + len(policies)) + "|")
     missed = False
     for task in arguments.tasks:
-        bench = Bench(arguments.data_root / task.partition("-")[0], limit)
+        encoder = CachedEncoder(arguments.data_root / task.partition("-")[0], limit)
         for family in arguments.families:
             folder = arguments.models / task / "bundles"
             bundles = [folder / f"{family}-{seed}" for seed in range(arguments.seeds)]
-            runs = [curves(bench, path, split, policies, seed) for seed, path in enumerate(bundles)]
+            runs = [
+                curves(encoder, path, split, policies, seed) for seed, path in enumerate(bundles)
+            ]
             random, *rest = np.mean(runs, axis=0)
-            half = len(bench.load(bundles[0]).engine.manifest.groups) / 2
+            half = len(encoder.load(bundles[0]).engine.manifest.groups) / 2
             goal, allowed = np.interp(half, range(len(random)), random), int(half / 2)
             cells = [f"{task}, {family}", f"{random[0]:.1f}", f"{goal:.1f} after {half:g}", allowed]
             for name, curve in zip(policies, rest, strict=True):

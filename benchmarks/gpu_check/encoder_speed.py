@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.gpu_check.stages import describe
 from conceptserve_runtime._decision._engine import Engine
-from conceptserve_train._runs._network import Network
+from conceptserve_train._runs._run import Network
 
 _BATCHES = (1, 8, 32)
 _WARM_UP_CALLS, _SECONDS = 3, 1.5

@@ -14,7 +14,7 @@ from conceptserve_runtime._decision._engine import Engine
 from conceptserve_runtime._onnx._gpu_options import GpuOptions, Tuning
 from conceptserve_runtime._onnx._selftest import output_error
 from conceptserve_runtime._onnx._sessions import require_cuda
-from conceptserve_train._runs._network import Network
+from conceptserve_train._runs._run import Network
 
 # Whole, padded, and in parts.
 _BATCHES = (1, 3, 8, 13, 32, 45)

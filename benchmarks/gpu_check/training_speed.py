@@ -48,7 +48,7 @@ def check(setting: Setting) -> None:
 
 def _epoch_seconds(data: Path, out: Path, config: TrainConfig) -> float:
     """With loading, validation and checkpoints. The first epoch, which warms up, is left out."""
-    log, ends = logging.getLogger("conceptserve_train._training._callbacks"), _EpochEnds()
+    log, ends = logging.getLogger("conceptserve_train._training._module"), _EpochEnds()
     log.setLevel(logging.INFO)
     log.addHandler(ends)
     try:

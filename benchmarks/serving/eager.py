@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from benchmarks.serving.workloads import corrections_of
-from conceptserve_train._runs._network import Network
+from conceptserve_train._runs._run import Network
 
 
 class Eager:

@@ -18,7 +18,7 @@ from conceptserve_runtime._bundle._preprocessing import Preprocessing
 from conceptserve_runtime._inputs._images._input import read_image
 from conceptserve_train import TrainConfig
 from conceptserve_train._data._samples import Samples
-from conceptserve_train._runs._network import Network, build_backbone, build_network
+from conceptserve_train._runs._run import Network, build_backbone, build_network
 
 SIZE = Preprocessing(height=224, width=224)
 SCHEMA = Schema.from_names(

@@ -1,4 +1,4 @@
-"""One finding."""
+"""A problem of a data folder, as `conceptserve data check` reports it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ _MOST_ROWS_SHOWN = 12
 
 @dataclass(frozen=True)
 class Problem:
-    """`message` says it all; the rest is for programs. Rows are numbered as in a spreadsheet."""
+    """One problem. `message` is for people, the rest for programs; rows count as in Excel."""
 
     reason: str
     message: str
@@ -19,7 +19,7 @@ class Problem:
 
     @classmethod
     def of(cls, error: ConceptError, rows: Iterable[int] = ()) -> "Problem":
-        """From what reading would raise at the first of `rows`."""
+        """Converts the error that reading would raise at the first of `rows`."""
         stated = [int(error.metadata["row"])] if "row" in error.metadata else []
         numbers = tuple(map(int, rows)) or tuple(stated)
         others = f" Also {list_rows(numbers[1:])}." if numbers[1:] else ""
@@ -27,7 +27,7 @@ class Problem:
 
 
 def list_rows(rows: Iterable[int]) -> str:
-    """ "row 3", or "rows 3, 8 and 20 more"."""
+    """Formats row numbers, as in "row 3" or "rows 3, 8 and 20 more"."""
     numbers = list(map(str, rows))
     more = len(numbers) - _MOST_ROWS_SHOWN
     listed = ", ".join(numbers[:_MOST_ROWS_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -16,6 +16,7 @@ from ._images import (
     image_paths,
     is_frame,
     locate,
+    map_in_threads,
     may_be_deep_file,
     measure_picture,
     read_picture,

@@ -43,24 +43,24 @@ def refuse_respelling(column: Column) -> None:
 
 
 def in_order(values: Collection[str]) -> list[str]:
-    """By value if all are numbers, and else by name."""
+    """Sorts values: by size if all are numbers, and else by name."""
     amounts = {text: amount for text in values if (amount := as_number(text)) is not None}
     by_name = sorted(values)
     return sorted(by_name, key=amounts.__getitem__) if len(amounts) == len(values) else by_name
 
 
 def member_names(column: Column) -> list[str]:
-    """`column::value` for each value of a text column, in order."""
+    """Returns `column::value` for each value of a text column, in order."""
     refuse_respelling(column)
     return [column.name + GROUP_SEPARATOR + value for value in in_order(column.known)]
 
 
 def numbers(column: Column) -> Floats:
-    """[N]: NaN where a cell holds no number."""
+    """Reads a column as numbers [N], with NaN where a cell holds none."""
     return column.per_row([as_number(value) for value in column.values], np.float32)
 
 
 def one_hot(column: Column, members: Sequence[str]) -> Floats:
-    """[N, members]: NaN where the cell is empty."""
+    """Encodes a column as [N, members], with NaN where the cell is empty."""
     by_value = [[value == m if value else np.nan for m in members] for value in column.values]
     return column.per_row(by_value, np.float32)

@@ -1,15 +1,26 @@
-"""The concept columns: which concepts they stand for, and each row's values."""
+"""The concept columns: which the user chose, which concepts they stand for, and their values."""
 
-from collections.abc import Mapping, Sequence
+import csv
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from conceptserve_dataio._tables import Column, Table, as_number
+from conceptserve_dataio._tables import (
+    DELIMITERS,
+    Column,
+    Table,
+    as_number,
+    is_workbook,
+    name_key,
+    open_text,
+    tidy_name,
+    workbook_rows,
+)
 from conceptserve_runtime._bundle import GROUP_SEPARATOR, Schema
-from conceptserve_runtime._common import Floats, quoted, suggestion
+from conceptserve_runtime._common import Floats, InvalidInputError, quoted, read_file, suggestion
 from ._cells import MOST_CATEGORIES, is_truth, member_names, numbers, one_hot, refuse_id
-from ._concept_list import chosen_names
 
 # How the name of a concept starts that a model found for itself. It needs no column.
 DISCOVERED = "discovered_"
@@ -32,6 +43,9 @@ _GAP_WORDS = {
 }
 
 Choice = Path | Sequence[str] | None
+_log = logging.getLogger(__name__)
+
+_HEADERS = {"concept", "concepts", "name", "names", "group", "groups", "column", "columns"}
 
 
 def choose_columns(
@@ -60,7 +74,7 @@ def choose_columns(
 
 
 def infer_concepts(chosen: Mapping[Column, set[str] | None]) -> tuple[list[str], list[str]]:
-    """The concepts of what `choose_columns` gave, in order, and the exclusive groups' names."""
+    """Returns the concepts of the chosen columns, in order, and the exclusive groups' names."""
     concepts: list[str] = []
     exclusive: list[str] = []
     for column, some in chosen.items():
@@ -74,7 +88,7 @@ def infer_concepts(chosen: Mapping[Column, set[str] | None]) -> tuple[list[str],
 
 
 def read_concepts(table: Table, schema: Schema) -> Floats:
-    """[N, K] in the schema's order: NaN where a cell is empty."""
+    """Reads the concepts [N, K] in the schema's order, with NaN where a cell is empty."""
     # By column, as it is filled: across the rows of a large table, every write misses the cache.
     values = np.empty((len(table), len(schema.concepts)), dtype=np.float32, order="F")
     for group, positions in zip(schema.groups, schema.group_columns, strict=True):
@@ -136,3 +150,76 @@ def _require_members(column: Column, members: Sequence[str]) -> None:
             hint = suggestion(value, members, f"Its members are {quoted(members, limit=400)}.")
             problem = f"the model's group has no member {quoted(value)}. {hint}"
             raise column.cell_error(value, problem, "UNKNOWN_GROUP_MEMBER")
+
+
+def chosen_names(
+    choice: Path | Sequence[str], offered: Iterable[str], encoding: str | None
+) -> list[str]:
+    """Reads the chosen names from a list or a file, and spells each as `offered` does."""
+    known = _NameIndex(offered)
+    if not isinstance(choice, str | Path):
+        return [known.require(name, "") for name in choice if name.strip()]
+
+    path = Path(choice)
+    rows = _rows(path, known, encoding)
+    if not rows:
+        raise InvalidInputError(f"{path} names no concept.", reason="UNKNOWN_CONCEPT")
+    first = next((at for at, (_, cells) in enumerate(rows) if any(map(known.find, cells))), 0)
+    if _is_heading(rows[: first + 1], known):
+        _log.info("%s: the names start at line %d.", path, rows[first][0])
+        rows = rows[first:]
+    return [known.require(cell, f"{path}, line {n}: ") for n, cells in rows for cell in cells]
+
+
+class _NameIndex:
+    """The data's names, found in any letter case and spacing."""
+
+    def __init__(self, offered: Iterable[str]) -> None:
+        self.names = set(offered)
+        self._by_key = {name_key(name): name for name in sorted(self.names)}
+
+    def find(self, name: str) -> str | None:
+        """Returns the data's spelling of `name`, or None."""
+        return tidy if (tidy := tidy_name(name)) in self.names else self._by_key.get(name_key(name))
+
+    def require(self, name: str, where: str) -> str:
+        """Returns the data's spelling of `name`, or raises an error that starts with `where`."""
+        if found := self.find(name):
+            return found
+        raise InvalidInputError(
+            f"{where}The data has no concept, column or group {quoted(name.strip())}. "
+            + suggestion(name, sorted(self.names), "Check the list of concepts."),
+            reason="UNKNOWN_CONCEPT",
+            metadata={"concept": name.strip()},
+        )
+
+
+def _rows(path: Path, known: _NameIndex, encoding: str | None) -> list[tuple[int, list[str]]]:
+    content = read_file(path)
+    if is_workbook(content):
+        rows = list(workbook_rows(path, content, known.names))
+    else:
+        lines = enumerate(map(str.strip, open_text(path, content, encoding)), start=1)
+        rows = [
+            (n, _split(line, known)) for n, line in lines if known.find(line) or line[:1] != "#"
+        ]
+    filled = ((number, [cell for cell in cells if cell.strip()]) for number, cells in rows)
+    return [(number, cells) for number, cells in filled if cells]
+
+
+def _split(line: str, known: _NameIndex) -> list[str]:
+    if known.find(line) or len(line) > csv.field_size_limit():
+        return [line]
+    splits = (next(csv.reader([line], delimiter=d, skipinitialspace=True)) for d in DELIMITERS)
+    return max(splits, key=lambda cells: (sum(bool(known.find(c)) for c in cells), len(cells)))
+
+
+def _is_heading(rows: list[tuple[int, list[str]]], known: _NameIndex) -> bool:
+    """Whether all but the last row are a title or a header, and not names with a slip."""
+    if len(rows) < 2:
+        return False
+    (line, cells), (next_line, _) = rows[-2:]
+    if name_key(cells[0]) in _HEADERS:
+        return True
+    above = [cell for _, cells in rows[:-1] for cell in cells]
+    return next_line > line + 1 and not any(suggestion(cell, known.names) for cell in above)

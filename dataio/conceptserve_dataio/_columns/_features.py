@@ -1,6 +1,8 @@
-"""The input columns of a table with no images."""
+"""The input columns of a table with no images: numbers, categories, and what is neither."""
 
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +12,34 @@ from conceptserve_runtime._bundle import GROUP_SEPARATOR
 from conceptserve_runtime._common import Floats, quoted
 from conceptserve_runtime._inputs import NO_MISSING_VALUES, is_missing_number, is_missing_text
 from ._cells import member_names, one_hot, refuse_id
-from ._forms import measurement_form
 
+_NUMBER = r"[+-]?\d[\d.,]*"
+_MONTH = r"(?:jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
+_CLOCK = r"\d{1,2}:\d\d.*"
+_DAY = (
+    rf"\d{{4}}[-/]\d\d|\d{{1,4}}([-/.]) ?\d{{1,2}}\1 ?\d{{1,4}}"
+    rf"|(?:\d{{1,2}}\.?[- ]?)?{_MONTH}[- ]?(?:\d{{1,2}},? )?\d{{2,4}}"
+)
+_LONGEST = 60
+
+# Each form's name, pattern and remedy.
+_FORMATS = (
+    (
+        "dates or times",
+        rf"(?:{_DAY})(?:[T ]{_CLOCK})?|{_CLOCK}",
+        "Turn each into a number that means the same next year, such as days since admission.",
+    ),
+    (
+        "limits",
+        rf"(?:[<>]=?|[≤≥~]) ?{_NUMBER}",
+        "Write the number that should stand for it, or leave the cell empty.",
+    ),
+    (
+        "numbers with a unit",
+        rf"{_NUMBER} ?(?:[%‰°$€£]\w?|[^\W\d_][^\s\d]*\d?)|[$€£] ?{_NUMBER}",
+        "Write the numbers alone, all in one unit, as callers will send them.",
+    ),
+)
 _NEED = "is one of the model's features"
 _LEAVE_OUT = "Take it out of --features, and leave it out with --ignore."
 # With more numbers than this, text in a column is a slip and not a category.
@@ -20,8 +48,28 @@ _FEW_NUMBERS = 10
 _FEW_FORMS = 6
 
 
+class ValueFormat(NamedTuple):
+    """A way to write measurements that would pass for categories, such as dates, and its remedy."""
+
+    name: str
+    example: str
+    advice: str
+
+
+def measurement_format(values: Sequence[str]) -> ValueFormat | None:
+    """Finds the format of most values, plain numbers aside. Stages such as 2a and 2b have none."""
+    texts = [value for value in values if as_number(value) is None]
+    for name, pattern, advice in _FORMATS:
+        fitting = [t for t in texts if len(t) < _LONGEST and re.fullmatch(pattern, t, re.I)]
+        units = {re.sub(r"[\d\s.,+-]", "", text) for text in fitting}
+        is_code = name == "numbers with a unit" and len(units) > 1 and min(map(len, units)) == 1
+        if len(fitting) > len(texts) / 2 and not is_code:
+            return ValueFormat(name, fitting[0], advice)
+    return None
+
+
 def infer_feature_names(columns: Sequence[Column]) -> list[str]:
-    """A column of numbers is one feature; a text column is one per value."""
+    """Names the features: one for a column of numbers, and one for each value of a text column."""
     names = []
     for column in columns:
         if all(map(is_missing_number, column.values)):
@@ -32,7 +80,7 @@ def infer_feature_names(columns: Sequence[Column]) -> list[str]:
         categories = column
         for gap in filter(is_missing_text, column.values):
             categories = categories.without(gap)
-        if len(categories.values) > _FEW_FORMS and (form := measurement_form(categories.values)):
+        if len(categories.values) > _FEW_FORMS and (form := measurement_format(categories.values)):
             problem = f"it holds {form.name}, such as {quoted(form.example)}. {form.advice}"
             raise column.error(problem, "INVALID_FEATURE_VALUE")
         refuse_id(categories, _LEAVE_OUT)
@@ -41,7 +89,7 @@ def infer_feature_names(columns: Sequence[Column]) -> list[str]:
 
 
 def is_numeric(column: Column) -> bool:
-    """Whether it is meant to hold numbers, even if some of its cells do not."""
+    """Whether a column is meant to hold numbers, even if some of its cells do not."""
     values = [value for value in column.values if not is_missing_number(value)]
     numbers = [value for value in values if as_number(value) is not None]
     has_decimals = any("." in number or "," in number for number in numbers)
@@ -51,7 +99,7 @@ def is_numeric(column: Column) -> bool:
 
 
 def read_features(table: Table, feature_names: Sequence[str], *, allow_missing: bool) -> Floats:
-    """[N, F] in the order of `feature_names`. NaN is a missing value."""
+    """Reads the features [N, F] in the order of `feature_names`. NaN is a missing value."""
     rows = np.empty((len(table), len(feature_names)), dtype=np.float32)
     categories: dict[str, dict[str, int]] = {}
     measured = [column for name in feature_names if (column := table.find(name))]
@@ -79,7 +127,7 @@ def read_features(table: Table, feature_names: Sequence[str], *, allow_missing: 
 
 
 def measurements_by_value(column: Column, beside: Sequence[Column]) -> list[float | None]:
-    """The number in each value. Those around it, or else the columns `beside`, settle 1,234."""
+    """Parses each distinct value. The others, or else the columns `beside`, settle 1,234."""
     doubtful = [value for value in column.values if is_ambiguous(value)]
     mark = None
     if doubtful:
@@ -99,11 +147,11 @@ def measurements_by_value(column: Column, beside: Sequence[Column]) -> list[floa
 
 
 def measurements(column: Column, beside: Sequence[Column]) -> NDArray[np.float64]:
-    """[N], from a column in which every cell is a number, or missing."""
+    """Reads a column [N] in which every cell must be a number, or missing."""
     amounts = measurements_by_value(column, beside)
     for text, amount in zip(column.values, amounts, strict=True):
         if amount is None and not is_missing_number(text):
-            form = measurement_form([text])
+            form = measurement_format([text])
             advice = form.advice if form else "If the value is missing, leave the cell empty."
             problem = f"{quoted(text)} is not a finite number. {advice}"
             raise column.cell_error(text, problem, "INVALID_FEATURE_VALUE")
@@ -111,7 +159,7 @@ def measurements(column: Column, beside: Sequence[Column]) -> NDArray[np.float64
 
 
 def _may_group_with_points(column: Column) -> bool:
-    """Semicolons come from where the comma is the decimal mark; and 950 beside 1.200 is telling."""
+    """Whether 1.200 may mean 1200: in a file with semicolons, or beside a value such as 950."""
     has_hundreds = any(
         len(text.lstrip("+-")) == 3 and text[-3:].isdecimal() for text in column.values
     )

@@ -3,14 +3,16 @@
 import os
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path, PureWindowsPath
+from typing import Any, TypeVar
 
 from conceptserve_dataio._tables import Column, Table
 from conceptserve_runtime._bundle import Preprocessing, SampleRange
-from conceptserve_runtime._common import InvalidInputError, Pixels, quoted, read_file
+from conceptserve_runtime._common import InvalidInputError, Pixels, quoted, read_file, usable_cpus
 from conceptserve_runtime._inputs import (
     SIGNATURE_BYTES,
     ImageInput,
@@ -19,25 +21,33 @@ from conceptserve_runtime._inputs import (
     read_image,
 )
 
+_T = TypeVar("_T")
 _MOST_FOLDERS = 50
+_MOST_THREADS = 8
+
+
+def map_in_threads(read: Callable[[Any], _T], items: Iterable[object]) -> Iterator[_T]:
+    """Applies `read` to the items in order, in as many threads as suit decoding pictures."""
+    with ThreadPoolExecutor(min(usable_cpus(), _MOST_THREADS)) as pool:
+        yield from pool.map(read, items)
 
 
 def read_picture(path: Path, frame: int | None, preprocessing: Preprocessing) -> Pixels:
-    """What the encoder sees of a data set's file, which an error names."""
+    """Decodes a data set's file as the encoder sees it. An error names the file."""
     content = read_file(path)
     with _naming(path):
         return read_image(content, preprocessing, frame=frame)
 
 
 def measure_picture(path: Path, frame: int | None) -> SampleRange | None:
-    """The range of a data set's file, if it is a deep picture."""
+    """Measures the range of a file's samples, if they have more than 8 bits."""
     content = read_file(path)
     with _naming(path):
         return measure_image(content, frame=frame)
 
 
 def may_be_deep_file(path: Path) -> bool:
-    """From its first bytes alone. A file that cannot be read is left for `read_picture` to name."""
+    """Whether a file's first bytes allow more than 8 bits a sample. False if it is unreadable."""
     try:
         with path.open("rb", buffering=0) as file:
             return may_be_deep(file.read(SIGNATURE_BYTES))
@@ -54,7 +64,7 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 def image_column(table: Table) -> Column:
-    """The column, whatever its cells hold."""
+    """Finds the `image` column, without checking its cells."""
     return table.require(
         ImageInput.name, "holds each picture's path (without pictures, use --features)"
     )
@@ -72,13 +82,13 @@ def image_paths(column: Column) -> tuple[Path, ...]:
 
 def locate(column: Column) -> list[Path]:
     """The file of each of the column's values, found as Windows would find it."""
-    finder = _Finder(column.source.parent)
+    resolver = _PathResolver(column.source.parent)
     stated = [value.replace("\\", "/") for value in column.values]
-    moved = {text: found for text in stated if (found := finder.moved_here(text))}
+    moved = {text: found for text in stated if (found := resolver.relocate(text))}
     # C:/ill/1.png and C:/well/1.png cannot both be the 1.png of this folder.
     claims = Counter(moved.values())
     moved = {text: found for text, found in moved.items() if claims[found] == 1}
-    return [finder.folder / (moved.get(text) or finder.spelt(text) or text) for text in stated]
+    return [resolver.folder / (moved.get(text) or resolver.match(text) or text) for text in stated]
 
 
 def is_frame(text: str) -> bool:
@@ -96,33 +106,33 @@ def frames(column: Column) -> tuple[int | None, ...]:
     return tuple(by_value[code] for code in column.codes.tolist())
 
 
-class _Finder:
-    """Lists each folder once, which is far quicker than asking for each file."""
+class _PathResolver:
+    """Finds files by inexact paths. It lists each folder once, which is far quicker than asking."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._names = cache(self._list)
         self._names_by_key = cache(self._index)
 
-    def spelt(self, relative: str) -> str | None:
-        """The existing file that differs at most in letter case and in how accents are stored."""
+    def match(self, relative: str) -> str | None:
+        """Finds the file that differs at most in letter case and in how accents are stored."""
         parent, _, name = relative.rpartition("/")
         if relative.startswith("/") or relative.count("/") > _MOST_FOLDERS:
             return None
         if name in self._names(parent):
             return relative
-        parent = parent and (self.spelt(parent) or parent)
+        parent = parent and (self.match(parent) or parent)
         alike = self._names_by_key(parent).get(_key(name), ())
         if len(alike) != 1:
             return None
         return f"{parent}/{alike[0]}" if parent else alike[0]
 
-    def moved_here(self, text: str) -> str | None:
-        """For a full path of another machine: the longest end of it that is in this folder."""
+    def relocate(self, text: str) -> str | None:
+        """Finds the longest end of another machine's full path that exists in this folder."""
         if not (text[1:3] == ":/" or text.startswith("//")) or os.path.exists(text):  # noqa: PTH110
             return None
         parts = PureWindowsPath(text).parts[1:]
-        ends = (self.spelt("/".join(parts[start:])) for start in range(len(parts)))
+        ends = (self.match("/".join(parts[start:])) for start in range(len(parts)))
         return next(filter(None, ends), None)
 
     def _list(self, parent: str) -> set[str]:

@@ -20,7 +20,7 @@ _MANY_NUMBERS = 20
 
 
 def label_column(table: Table) -> Column:
-    """The column, whatever its cells hold."""
+    """Finds the `label` column, without checking its cells."""
     alike = [column.name for column in table.columns if _LABEL_LIKE_NAME.fullmatch(column.name)]
     if not table.find("label") and len(alike) > 1:
         raise InvalidInputError(
@@ -32,7 +32,7 @@ def label_column(table: Table) -> Column:
 
 
 def infer_classes(column: Column) -> list[str]:
-    """The classes, by value if they are numbers, and else by name."""
+    """Checks the labels, and returns the classes: by value if they are numbers, else by name."""
     column.require_filled(_NO_GAPS)
     _refuse_missing(column)
     _refuse_multi_label(column)
@@ -44,7 +44,7 @@ def infer_classes(column: Column) -> list[str]:
 
 
 def parts_of(label: str) -> list[str]:
-    """What it would list. A joiner also occurs within one name, as in "Carcinoma, ductal"."""
+    """Splits a label as if it listed classes. It may not: "Carcinoma, ductal" is one."""
     return [part.strip(" '\"") for part in _JOINER.split(label.strip("[]"))]
 
 

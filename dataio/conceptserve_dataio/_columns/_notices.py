@@ -1,4 +1,4 @@
-"""What a table may well mean as it is read, and more often does not. Reading goes on."""
+"""Warns of cells that can be read, but probably do not mean what they are read as."""
 
 import logging
 import re
@@ -13,8 +13,7 @@ from conceptserve_dataio._tables import Column, Table, as_number, name_key
 from conceptserve_runtime._common import Flags, InvalidInputError, quoted
 from conceptserve_runtime._inputs import is_missing_text
 from ._cells import MOST_CATEGORIES, is_truth
-from ._features import is_numeric, measurements
-from ._forms import measurement_form
+from ._features import is_numeric, measurement_format, measurements
 from ._labels import parts_of
 from ._splits import TRAIN, assign_splits
 
@@ -34,7 +33,7 @@ _SWAMPING = 1000
 def log_notices(
     table: Table, inputs: Sequence[Column], concepts: Iterable[Column], ignore: Sequence[str]
 ) -> None:
-    """Warns of each. What reading refuses is passed over here."""
+    """Logs a warning for each doubtful column. What reading refuses is passed over here."""
     label, image = table.find("label"), table.find("image")
     found: list[tuple[Column, Iterable[str]]] = []
     if inputs and image and image not in map(table.find, ignore):
@@ -49,9 +48,9 @@ def log_notices(
     is_training = _training_rows(table) if inputs else np.ones(0, bool)
     for column in inputs:
         if is_numeric(column):
-            found.append((column, _of_numbers(column, inputs, is_training)))
+            found.append((column, _notices_of_numbers(column, inputs, is_training)))
         else:
-            found += [(column, _of_categories(column)), (column, _spellings(column))]
+            found += [(column, _notices_of_categories(column)), (column, _spellings(column))]
     for column, notices in found:
         with suppress(InvalidInputError):
             for notice in notices:
@@ -69,7 +68,7 @@ def _training_rows(table: Table) -> Flags:
 
 
 def _spellings(column: Column) -> Iterator[str]:
-    """Longer words that differ only in letter case are refused."""
+    """Notices short values that differ only in letter case. Reading refuses longer ones."""
     by_key = defaultdict(list)
     for value in column.known:
         if len(value) <= 2:
@@ -80,7 +79,7 @@ def _spellings(column: Column) -> Iterator[str]:
 
 
 def _gap_like(label: Column) -> Iterator[str]:
-    """NA and its like are refused."""
+    """Notices labels that may mean "no label". Reading refuses NA and its like."""
     for value in label.known:
         is_sign = value == "-" and "+" in label.known
         if (value == "None" or value.casefold() in _GAP_LIKE) and not is_sign:
@@ -88,7 +87,7 @@ def _gap_like(label: Column) -> Iterator[str]:
 
 
 def _joined_classes(label: Column) -> Iterator[str]:
-    """A list of nothing but classes, joined by a comma, a plus, & or "and", is refused."""
+    """Notices labels that seem to list classes. Reading refuses the plain cases."""
     if len(label.known) > 4 * MOST_CATEGORIES:
         return
     classes = {name_key(value) for value in label.known}
@@ -116,11 +115,11 @@ def _joins(value: str, classes: set[str]) -> bool:
     return any(name_key(value[start:]) in classes for start in starts[1:])
 
 
-def _of_categories(column: Column) -> Iterator[str]:
+def _notices_of_categories(column: Column) -> Iterator[str]:
     values = [value for value in column.known if not is_missing_text(value)]
     texts = [value for value in values if as_number(value) is None]
     consequence = "Each value becomes a category, and any other will be refused."
-    if form := measurement_form(values):
+    if form := measurement_format(values):
         yield f"it holds {form.name}, such as {quoted(form.example)}. {consequence} {form.advice}"
     elif len(texts) < len(values) - 1:
         # Beside yes and no, a word such as "metastatic" is plainly a third answer.
@@ -134,7 +133,9 @@ def _of_categories(column: Column) -> Iterator[str]:
         )
 
 
-def _of_numbers(column: Column, beside: Sequence[Column], is_training: Flags) -> Iterator[str]:
+def _notices_of_numbers(
+    column: Column, beside: Sequence[Column], is_training: Flags
+) -> Iterator[str]:
     values = measurements(column, beside)
     is_known = ~np.isnan(values)
     known, training = values[is_known], values[is_known & is_training]

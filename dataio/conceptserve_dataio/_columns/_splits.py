@@ -23,7 +23,7 @@ _HELD_OUT_SHARE = 0.15
 
 
 def assign_splits(table: Table, label: Column) -> Indices:
-    """Each row's position in `SPLITS`."""
+    """Returns each row's position in `SPLITS`, drawing the splits that are not stated."""
     if column := table.find("split"):
         splits = stated_splits(column)
         to_draw = [] if (splits == VAL).any() else [VAL]
@@ -43,7 +43,7 @@ def assign_splits(table: Table, label: Column) -> Indices:
 
 
 def stated_splits(column: Column) -> Indices:
-    """From the `split` column alone."""
+    """Reads the `split` column as positions in `SPLITS`."""
     column.require_filled("Give every row a split, or delete the column to have them drawn.")
     for value in column.values:
         if value.casefold() not in SPLIT_SPELLINGS:

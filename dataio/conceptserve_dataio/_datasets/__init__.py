@@ -1,9 +1,9 @@
 """Data sets in memory: labelled data, rows to predict for, and shifted images."""
 
-from ._data import MOST_THREADS, LabelledData
 from ._feature_rows import read_feature_rows
-from ._read import (
+from ._labelled import (
     LABELS_FILE,
+    LabelledData,
     infer_data,
     read_data,
     read_data_for,

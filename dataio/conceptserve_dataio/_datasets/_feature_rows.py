@@ -1,4 +1,4 @@
-"""A file of inputs to predict for. It has no labels, and a bad cell costs only its own row."""
+"""Reads a file of rows to predict for. It has no labels, and a bad cell costs only its own row."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _NOT_SPACE = re.compile(r"\S")
 def read_feature_rows(
     path: Path, names: Collection[str], encoding: str | None = None
 ) -> list[dict[str, Any]]:
-    """Each row's cells in the columns `names`. Others are dropped, so a training table will do."""
+    """Reads the columns `names` of each row. Others are dropped, so a training table will do."""
     try:
         content = open_table(path, encoding)
         if not isinstance(content, bytes):
@@ -32,7 +32,7 @@ def read_feature_rows(
 
 
 def _table_rows(table: Table, names: Collection[str]) -> list[dict[str, Any]]:
-    """What is not a number stays text, for the model to accept or refuse."""
+    """Converts a table to rows. What is not a number stays text, for the model to judge."""
     columns = {name: column for name in names if (column := table.find(name))}
     if not columns:
         raise _not_a_table(f"{table.source} has none of the model's columns.")

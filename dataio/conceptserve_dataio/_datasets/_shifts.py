@@ -100,7 +100,7 @@ class Shift:
         return f"{self.kind}:{self.strength:g}"
 
     def apply(self, batches: Iterable[Inputs], seed: int) -> Iterator[Inputs]:
-        """The images, shifted. The result does not depend on how they are batched."""
+        """Yields the batches, shifted. The result does not depend on how they are batched."""
         random, change = np.random.default_rng(seed), KINDS[self.kind].change
         for batch in batches:
             if batch.ndim != 4:

@@ -8,9 +8,8 @@ from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import TextIO
 
-from ._header import LOOKAHEAD, Row, find_header, is_filled
 from ._numbers import as_number
-from ._table import FORMULA_STARTS, malformed
+from ._table import FORMULA_STARTS, LOOKAHEAD, Row, find_header, is_filled, malformed
 
 DELIMITERS = ",;\t|"
 _MOST_LINES_ABOVE = 1000
@@ -18,7 +17,7 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
 def csv_rows(path: Path, text: TextIO, expected: Collection[str]) -> tuple[str, Iterator[Row]]:
-    """The delimiter that gives the best header, and the rows that are not empty."""
+    """Returns the delimiter that gives the best header, and the rows that are not empty."""
     lines = list(islice(text, _MOST_LINES_ABOVE))
     above = _comments_above(lines, expected)
     start = _filled(lines[above:])
@@ -28,7 +27,7 @@ def csv_rows(path: Path, text: TextIO, expected: Collection[str]) -> tuple[str, 
 
 
 def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
-    """A CSV file in which no text runs as a formula when a spreadsheet opens it."""
+    """Writes a CSV file in which no text runs as a formula when a spreadsheet opens it."""
     text = io.StringIO()
     csv.writer(text).writerows([_as_text(str(cell)) for cell in row] for row in rows)
     return text.getvalue().encode()

@@ -53,7 +53,7 @@ def decimal_marks(texts: Iterable[str]) -> set[str]:
 
 
 def without_zero_decimals(texts: list[str]) -> list[str]:
-    """In a column of whole numbers 2.0 is 2, as one empty cell makes pandas write them all so."""
+    """Turns 2.0 into 2 in a column of whole numbers: one empty cell makes pandas write them so."""
     matches = []
     for text in filter(None, texts):
         match = _ZERO_DECIMALS.fullmatch(text)

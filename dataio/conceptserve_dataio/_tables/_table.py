@@ -1,11 +1,13 @@
-"""A table held by column, each distinct text once, so that a large file stays small in memory."""
+"""A table held by column, each distinct text once so that it stays small; and its header."""
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
+from statistics import median_low
 from typing import TypeVar
 
 import numpy as np
@@ -19,10 +21,17 @@ _Scalar = TypeVar("_Scalar", bound=np.generic)
 #: A spreadsheet runs a cell that starts so, unless an apostrophe comes first.
 FORMULA_STARTS = ("=", "+", "-", "@")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c"))
+#: A row's number as a spreadsheet shows it, and its cells.
+Row = tuple[int, list[str]]
+#: The header is among this many rows.
+LOOKAHEAD = 50
+_COUNTER_NAME = re.compile(
+    r"^#?$|(^|[\W_])(?i:id|mrn|no|nr|number|index|row|case|patient|subject)\.?$|[a-z]I[dD]$"
+)
 
 
 def tidy_cell(text: str) -> str:
-    """Without the spaces around it, invisible marks, and a spreadsheet's ways to say "text"."""
+    """Strips spaces, invisible marks, and a spreadsheet's ways to say "this is text"."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
     text = text.strip()
@@ -32,23 +41,26 @@ def tidy_cell(text: str) -> str:
 
 
 def tidy_name(text: str) -> str:
-    """A column's name, with no line break or stray space within."""
+    """Cleans a column's name of line breaks and stray spaces."""
     return re.sub(" ?:: ?", "::", " ".join(tidy_cell(text).split()))
 
 
 def name_key(text: str) -> str:
-    """The same for two spellings of one name."""
+    """Returns a key that is the same for two spellings of one name."""
     return tidy_name(text).casefold()
 
 
 def malformed(path: Path, problem: str) -> InvalidInputError:
-    """An error about a whole file."""
+    """Makes an error about a whole file."""
     return InvalidInputError(f"{path} cannot be read: {problem}", reason="TABLE_MALFORMED")
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Row i holds `values[codes[i]]`. Values are stripped, and in order of first appearance."""
+    """One column of a table, in which row i holds `values[codes[i]]`.
+
+    The values are stripped, and in order of first appearance.
+    """
 
     name: str
     values: Sequence[str]
@@ -66,11 +78,11 @@ class Column:
 
     @cached_property
     def decimal_marks(self) -> set[str]:
-        """Those that its numbers show beyond doubt."""
+        """The decimal marks that its numbers show beyond doubt."""
         return decimal_marks(self.values)
 
     def without(self, value: str) -> "Column":
-        """The rows that hold anything else."""
+        """Returns the column without the rows that hold `value`."""
         code = self.values.index(value)
         kept = self.codes != code
         codes = self.codes[kept]
@@ -145,3 +157,52 @@ class Table:
             reason="MISSING_COLUMN",
             metadata={"column": name},
         )
+
+
+def is_filled(cells: Sequence[str]) -> bool:
+    """Whether any cell holds more than spaces."""
+    return any(map(str.strip, cells))
+
+
+def find_header(
+    rows: Sequence[list[str]], expected: Collection[str]
+) -> tuple[int, tuple[int, int]]:
+    """Tells the header from titles above it: its position, its `expected` names, its width."""
+    if not rows:
+        return 0, (0, 0)
+    keys = set(map(name_key, expected))
+    matches = [len(keys.intersection(map(name_key, cells))) for cells in rows]
+    widths = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
+    if any(matches):
+        best = [at for at, count in enumerate(matches) if count == max(matches)]
+        # A comment may list the columns too.
+        position = next((at for at in best if not rows[at][0].lstrip().startswith("#")), best[0])
+    else:  # It will be refused; the first row of the usual width makes the best message.
+        position = next(at for at, width in enumerate(widths) if width >= median_low(widths))
+    return position, (matches[position], widths[position])
+
+
+def complete_header(
+    header: list[str], below: Sequence[list[str]], expected: Collection[str]
+) -> list[str]:
+    """Adds a cell for R's row numbers, and drops the # that NumPy writes before a header."""
+    if not header:
+        return header
+    first, keys = header[0].lstrip().removeprefix("#"), set(map(name_key, expected))
+    if name_key(first) in keys and name_key(header[0]) not in keys:
+        header = [first, *header[1:]]
+    return ["", *header] if _has_row_numbers(header, below) else header
+
+
+def _has_row_numbers(header: list[str], below: Sequence[list[str]]) -> bool:
+    """Whether rows start with an unnamed counter. Under `id`, the last name is likelier lost."""
+    if not below or any(len(cells) != len(header) + 1 for cells in below):
+        return False
+    firsts = [cells[0].strip() for cells in below]
+    if not all(first.isdecimal() and len(first) < 10 for first in firsts):
+        return False
+    numbers = list(map(int, firsts))
+    # R keeps the numbers of the rows that a filter left.
+    counts_up = all(a < b for a, b in pairwise(numbers)) and (len(numbers) > 3 or numbers[0] == 1)
+    ends_filled = is_filled([cells[-1] for cells in below])
+    return counts_up and ends_filled and not _COUNTER_NAME.search(tidy_name(header[0]))

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from conceptserve_runtime._common import ConceptError, quoted
-from ._header import LOOKAHEAD, Row, find_header, is_filled
-from ._table import malformed
+from ._table import LOOKAHEAD, Row, find_header, is_filled, malformed
 
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _MOST_UNPACKED_BYTES = 2**31
@@ -30,7 +29,7 @@ class _Range(NamedTuple):
 
 
 def is_workbook(content: bytes) -> bool:
-    """By content, not by name."""
+    """Whether a file's first bytes are those of an Excel workbook."""
     return content.startswith((_ZIP, _OLD_OFFICE))
 
 
@@ -75,7 +74,7 @@ def _rows(path: Path, content: bytes, expected: Collection[str]) -> Iterator[Row
 
 
 def _merged_ranges(sheet: Any) -> list[_Range]:
-    """From the sheet's XML: openpyxl lists them only for a workbook that is wholly in memory."""
+    """Reads the merged cells from the XML: openpyxl's read-only mode does not list them."""
     from openpyxl.utils import range_boundaries
 
     with sheet._get_source() as source:

@@ -1,5 +1,13 @@
 """A bundle's answers for a whole data set."""
 
-from ._answering import Answerer, answerer, chunks, completed, head_outputs
-from ._conditions import Condition, Reader
-from ._encoding import Encoded, Encodings, encode_batches
+from ._answering import (
+    Answerer,
+    Encoded,
+    Encodings,
+    answerer,
+    chunks,
+    completed,
+    encode,
+    head_outputs,
+)
+from ._sets import DataReader, EvalSet

@@ -1,13 +1,16 @@
-"""Answers for many samples at once, through the runtime's own code."""
+"""Encodes a data set once, and answers for all its samples under any corrections."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from conceptserve_runtime._common import Floats
+from conceptserve_runtime._common import Floats, Indices, InvalidInputError, OutOfRangeError, track
 from conceptserve_runtime._decision import CorrectedBatch, Engine, Mode
-from ._encoding import Encodings
+from ._sets import EvalSet
 
+# Each output of the encoder by name, with one row per sample.
+Encodings = Mapping[str, Floats]
 # (encodings, mask, values) -> class probabilities [N, classes]
 Answerer = Callable[[Encodings, Floats, Floats], Floats]
 
@@ -15,16 +18,39 @@ Answerer = Callable[[Encodings, Floats, Floats], Floats]
 _ROWS_PER_CALL = 128
 
 
+@dataclass(frozen=True)
+class Encoded:
+    """Samples after the encoder, with their truth."""
+
+    encodings: Encodings
+    labels: Indices
+    concepts: Floats
+
+
+def encode(engine: Engine, data: EvalSet) -> Encoded:
+    """Runs the encoder once over an evaluation set."""
+    batches = data.batches(engine.manifest.preprocessing)
+    parts: list[dict[str, Floats]] = []
+    try:
+        for batch in track(batches, "Encoding", data.batch_count):
+            parts.append(engine.encode_array(batch))
+    except OutOfRangeError as error:
+        number = sum(len(part["concept_probs"]) for part in parts) + error.row + 1
+        raise InvalidInputError(
+            f"Sample {number} of the split is so far outside the model's range "
+            "that its outputs are not finite numbers.",
+            reason=error.reason,
+        ) from None
+    encodings = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return Encoded(encodings, data.samples.labels, data.samples.concepts)
+
+
 def answerer(engine: Engine, mode: Mode) -> Answerer:
-    """Answers in that mode, for any number of rows."""
+    """Returns a function that gives the class probabilities in that mode, for any row count."""
 
     def answer(encodings: Encodings, mask: Floats, values: Floats) -> Floats:
-        return np.concatenate(
-            [
-                engine.answer(CorrectedBatch(part, mask[rows], values[rows]), mode).class_probs
-                for rows, part in chunks(encodings)
-            ]
-        )
+        batches = _batches(encodings, mask, values)
+        return np.concatenate([engine.answer(batch, mode).class_probs for batch in batches])
 
     return answer
 
@@ -32,23 +58,26 @@ def answerer(engine: Engine, mode: Mode) -> Answerer:
 def head_outputs(
     engine: Engine, encodings: Encodings, stated: Floats, names: list[str]
 ) -> list[Floats]:
-    """Those outputs of the head, with the corrections in `stated`, where NaN is none."""
+    """Returns the named outputs of the head under the corrections `stated`, where NaN is none."""
     mask = (~np.isnan(stated)).astype(np.float32, order="C")
     values = np.nan_to_num(stated).astype(np.float32, order="C")
-    batches = (CorrectedBatch(part, mask[rows], values[rows]) for rows, part in chunks(encodings))
-    parts = [engine.run_head(batch, names) for batch in batches]
+    parts = [engine.run_head(batch, names) for batch in _batches(encodings, mask, values)]
     return [np.concatenate([part[name] for part in parts]) for name in names]
 
 
 def chunks(encodings: Encodings) -> Iterator[tuple[slice, Encodings]]:
-    """The encodings, in as many rows as one run of the head should take."""
+    """Cuts the encodings into as many rows as one run of the head should take."""
     for start in range(0, len(encodings["concept_probs"]), _ROWS_PER_CALL):
         rows = slice(start, start + _ROWS_PER_CALL)
         yield rows, {name: values[rows] for name, values in encodings.items()}
 
 
 def completed(engine: Engine, encodings: Encodings) -> Encodings:
-    """The encoder's outputs, with what the guard adds to them."""
+    """Adds the guard's own values to the encoder's outputs."""
     parts = [engine.complete(part) for _, part in chunks(encodings)]
     added = parts[0].keys() - encodings.keys()
     return {**encodings, **{name: np.concatenate([p[name] for p in parts]) for name in added}}
+
+
+def _batches(encodings: Encodings, mask: Floats, values: Floats) -> Iterator[CorrectedBatch]:
+    return (CorrectedBatch(part, mask[rows], values[rows]) for rows, part in chunks(encodings))

@@ -1,4 +1,3 @@
 """Evaluates a bundle on a data folder, and prints the result."""
 
-from ._evaluate import evaluate
-from ._text import as_text
+from ._evaluate import as_text, evaluate

@@ -1,20 +1,24 @@
-"""Reads a bundle and a data folder, encodes each input once, and measures."""
+"""Evaluates a bundle on a data folder, and formats the result for a terminal."""
 
 import os
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from conceptserve_evaluate._answers import Condition, Encoded, Reader, encode_batches
+from conceptserve_evaluate._answers import DataReader, EvalSet, encode
 from conceptserve_evaluate._measures import (
     Evaluation,
     Expert,
-    Interviewer,
+    PolicySimulator,
     measure,
     measure_leakage,
 )
-from conceptserve_runtime._common import InvalidInputError, track
+from conceptserve_runtime._common import InvalidInputError
 from conceptserve_runtime._decision import Engine
 from conceptserve_runtime._onnx import Device
+
+_BAR_WIDTH = 40
+# With more classes than this, only the weakest are listed, and no confusion matrix.
+_MOST_CLASSES = 12
 
 
 def evaluate(
@@ -32,35 +36,104 @@ def evaluate(
     device: Device = "auto",
     encoding: str | None = None,
 ) -> Evaluation:
-    """Measures the bundle on one split of a data folder: "train", "val", "test" or "all".
+    """Measures a bundle's accuracy, its concepts, and how much corrections help.
 
-    `shift` is `salt-pepper`, `blur`, `downsample` or `affine`, each with an optional `:STRENGTH`,
-    or a second data folder. `mode` defaults to the one that a server would use. `expert` is
-    `right`, `noisy:RATE` or `fixes-mistakes`. `limit` measures that many samples, drawn at random.
-    `policy` orders each sample's groups: `random`, which follows `seed`, `ucp`, `cctp`, `ectp`,
-    `coop`, `learned`, or the `oracle`, which knows the label. `encoding` is that of the tables.
+    Example:
+        ```python
+        result = evaluate("models/cells", "data/cells", shift="blur")
+        print(result.task_accuracy, result.curve[-1].accuracy)
+        ```
+
+    Args:
+        bundle: The exported model's folder.
+        data: A data folder.
+        split: "train", "val", "test" or "all".
+        shift: `salt-pepper`, `blur`, `downsample` or `affine`, each with an optional
+            `:STRENGTH`; or a second data folder.
+        mode: "guarded", "as-trained" or "corrections-only". By default what a server would use.
+        expert: The simulated expert: `right`, `noisy:RATE` or `fixes-mistakes`.
+        policy: Orders each sample's groups: `random`, `ucp`, `cctp`, `ectp`, `coop`, `learned`,
+            or the `oracle`, which knows the label.
+        leakage: Whether to measure impurity and the bottleneck's shift too.
+        limit: Measures only this many samples, drawn at random.
+        seed: Sets the random order of the corrections.
+        device: Where the encoder runs: "auto", "cpu" or "cuda".
+        encoding: That of the tables.
+
+    Returns:
+        The figures.
+
+    Raises:
+        ConceptError: If the bundle, the data or an argument cannot be used.
     """
     if seed < 0:
         raise InvalidInputError(f"The seed must be 0 or more, not {seed}.", field="seed")
     simulated, engine = Expert.parse(expert), Engine(Path(bundle), device)
     manifest, chosen_mode = engine.manifest, engine.mode(mode)
-    Interviewer(engine, policy)  # Refuses a wrong name before the encoding.
-    clean = Condition.clean(Reader.of(manifest, encoding), Path(data), split, limit)
-    condition = clean.shifted(shift, split, limit) if shift else clean
+    PolicySimulator(engine, policy)  # Refuses a wrong name before the encoding.
+    clean = EvalSet.clean(DataReader.of(manifest, encoding), Path(data), split, limit)
+    measured = clean.shifted(shift, split, limit) if shift else clean
 
-    encoded = encode(engine, condition)
+    encoded = encode(engine, measured)
     result = measure(engine, encoded, chosen_mode, simulated, seed, policy)
     if shift:
-        result = replace(result, shift=condition.name)
+        result = replace(result, shift=measured.name)
     if leakage:
         before, after = (encode(engine, clean), encoded) if shift else (encoded, None)
         result = replace(result, leakage=measure_leakage(engine, before, after, seed))
     return result
 
 
-def encode(engine: Engine, condition: Condition) -> Encoded:
-    """The one pass of the encoder that a condition costs."""
-    batches = condition.batches(engine.manifest.preprocessing)
-    encodings = encode_batches(engine, track(batches, "Encoding", condition.batch_count))
-    samples = condition.samples
-    return Encoded(encodings, samples.labels, samples.concepts)
+def as_text(result: Evaluation) -> str:
+    """Formats the summary, the curve and the classes for a terminal."""
+    return "\n\n".join("\n".join(part(result)) for part in (_summary, _curve, _classes))
+
+
+def _summary(result: Evaluation) -> list[str]:
+    def with_interval(name: str, value: float, style: str) -> str:
+        low, high = result.intervals.get(name, (value, value))
+        return f"{value:{style}}  (95%: {low:{style}} to {high:{style}})"
+
+    auc = result.concept_auc
+    rows = {
+        "Samples": str(result.samples),
+        "Mode": result.mode,
+        "Shift": result.shift,
+        "Expert": result.expert,
+        "Order of questions": result.policy,
+        "Task accuracy": with_interval("task_accuracy", result.task_accuracy, ".2%"),
+        "All corrected": with_interval("all_corrected", result.curve[-1].accuracy, ".2%"),
+        "Curve area": with_interval("curve_auc", result.curve_auc, ".2%"),
+        "Concept AUC": with_interval("concept_auc", auc, ".4f") if auc else "no concept varies",
+        "Calibration error": f"{result.calibration_error:.2%}",
+        "Flagged as shifted": None if result.flagged is None else f"{result.flagged:.2%}",
+    }
+    for name, value in (asdict(result.leakage) if result.leakage else {}).items():
+        rows[name.replace("_", " ").capitalize()] = None if value is None else f"{value:.3f}"
+    width = max(map(len, rows))
+    return [f"{name:<{width}}  {value}" for name, value in rows.items() if value is not None]
+
+
+def _curve(result: Evaluation) -> list[str]:
+    return ["Groups corrected  Accuracy"] + [
+        f"{groups:>16}  {point.accuracy:>8.2%}  {'#' * round(point.accuracy * _BAR_WIDTH)}"
+        for groups, point in enumerate(result.curve)
+    ]
+
+
+def _classes(result: Evaluation) -> list[str]:
+    rows = list(zip(result.classes, result.confusion, strict=True))
+    title, is_whole = "Class", len(rows) <= _MOST_CLASSES
+    if not is_whole:
+        seen = (row for row in rows if row[0].samples)
+        rows = sorted(seen, key=lambda row: row[0].sensitivity or 0)[:_MOST_CLASSES]
+        title = "Weakest classes (--json has all)"
+    width = max(len(title), *(len(figures.name) for figures, _ in rows))
+    lines = [f"{title:<{width}}  Samples  Sensitivity  Specificity"]
+    lines[0] += "  Predicted as each class, in this order" if is_whole else ""
+    for figures, counts in rows:
+        rates = (figures.sensitivity, figures.specificity)
+        shown = "".join(f"{'-' if rate is None else format(rate, '.2%'):>13}" for rate in rates)
+        confusion = "".join(f"{count:>7}" for count in counts) if is_whole else ""
+        lines.append(f"{figures.name:<{width}}{figures.samples:>9}{shown}{confusion}")
+    return lines

@@ -1,26 +1,40 @@
-"""The intervention curve: task accuracy as an expert corrects one more concept group each step."""
+"""The intervention curve: accuracy as a simulated expert corrects groups in a policy's order."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from conceptserve_evaluate._answers import Answerer, Encodings
+from conceptserve_evaluate._answers import Answerer, Encoded, Encodings, chunks
+from conceptserve_runtime._advice import Policy, Ranker, Strategy, WhatIf
 from conceptserve_runtime._bundle import Schema
-from conceptserve_runtime._common import Floats, Indices
-from conceptserve_runtime._decision import ClassTask
+from conceptserve_runtime._common import Flags, Floats, Indices, InvalidInputError, quoted
+from conceptserve_runtime._decision import ClassTask, CorrectedBatch, Engine, Mode
+
+_DEFAULT_ERROR_RATE = 0.05
+ORACLE = "oracle"
+POLICIES = (*Policy, ORACLE)
+
+# A ranking holds samples times candidates times classes; this many floats stay in the cache.
+_FLOATS_PER_CALL = 1 << 18
 
 
 @dataclass(frozen=True)
 class CurvePoint:
-    """The task accuracy with this fraction of each sample's concept groups corrected."""
+    """One point of an intervention curve.
+
+    Attributes:
+        fraction: The share of each sample's concept groups that is corrected.
+        accuracy: The task accuracy with those corrections.
+    """
 
     fraction: float
     accuracy: float
 
 
 def random_turns(samples: int, groups: int, seed: int) -> Indices:
-    """[samples, groups]: each group's turn to be corrected, from 0, in an order per sample."""
+    """Draws each group's turn to be corrected, from 0, for each sample: [samples, groups]."""
     return np.random.default_rng(seed).random((samples, groups)).argsort(axis=1)
 
 
@@ -42,7 +56,7 @@ def corrected_labels(
 
 
 def accuracy_curve(labels: Indices, predicted: Indices) -> tuple[CurvePoint, ...]:
-    """One point for each row of `corrected_labels`."""
+    """Scores each row of `corrected_labels` as one point of the curve."""
     accuracies = (predicted == labels).mean(axis=1).tolist()
     last_step = len(accuracies) - 1
     return tuple(CurvePoint(step / last_step, value) for step, value in enumerate(accuracies))
@@ -53,3 +67,121 @@ def curve_area(curve: Sequence[CurvePoint]) -> float:
     area = np.trapezoid([point.accuracy for point in curve], [point.fraction for point in curve])
     # Rounding can carry a perfect curve just past 1.
     return min(1.0, float(area))
+
+
+@dataclass(frozen=True)
+class Expert:
+    """A simulated expert. By default it is always right, and answers every question."""
+
+    error_rate: float = 0.0
+    fixes_only_mistakes: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> "Expert":
+        """Reads `right`, `noisy`, `noisy:RATE` or `fixes-mistakes`."""
+        if text in ("right", "fixes-mistakes"):
+            return cls(fixes_only_mistakes=text != "right")
+        kind, _, given = text.partition(":")
+        try:
+            rate = float(given) if given else _DEFAULT_ERROR_RATE
+        except ValueError:
+            rate = math.nan
+        if kind != "noisy" or not 0 <= rate <= 1:
+            raise InvalidInputError(
+                "An expert is right, fixes-mistakes, or noisy:RATE with a rate from 0 to 1; "
+                f"not {quoted(text)}.",
+                reason="UNKNOWN_EXPERT",
+            )
+        return cls(error_rate=rate)
+
+    def __str__(self) -> str:
+        if self.fixes_only_mistakes:
+            return "fixes-mistakes"
+        return f"noisy:{self.error_rate:g}" if self.error_rate else "right"
+
+    def statements(self, schema: Schema, truth: Floats, predicted: Floats, seed: int) -> Floats:
+        """Returns what it says of each concept [N, K]; NaN is silence. A group errs as a whole."""
+        random, stated = np.random.default_rng([seed, 1]), truth.copy()
+        for group, members in zip(schema.groups, schema.group_columns, strict=True):
+            columns = list(members)
+            said = truth[:, columns]
+            if group.exclusive and len(columns) > 1:
+                member = said.argmax(axis=1)
+                already_right = (predicted[:, columns].argmax(axis=1) == member)[:, None]
+                slips = random.random((len(said), 1)) < self.error_rate
+                other = (member + random.integers(1, len(columns), len(said))) % len(columns)
+                wrong = np.eye(len(columns))[other] + 0 * said  # Unknown stays unknown.
+            else:
+                already_right = (predicted[:, columns] > 0.5) == (said > 0.5)
+                slips, wrong = random.random(said.shape) < self.error_rate, 1 - said
+            said = np.where(slips, wrong, said)
+            stated[:, columns] = np.where(already_right & self.fixes_only_mistakes, np.nan, said)
+        return stated
+
+
+class PolicySimulator:
+    """Plays a policy out: asks one question, sees the answer, and ranks the rest again."""
+
+    def __init__(self, engine: Engine, policy: str | Strategy) -> None:
+        self._engine, schema = engine, engine.manifest
+        self._members: Flags = schema.membership() > 0
+        what_if = WhatIf(engine)
+        self._ranker = Ranker(what_if)
+        self._rows = max(1, _FLOATS_PER_CALL // (len(what_if.questions) * len(schema.classes)))
+        self._strategy: Strategy | None = None
+        if isinstance(policy, Strategy):
+            self._strategy = policy
+        elif policy.lower() not in POLICIES:
+            raise InvalidInputError(
+                f"The policy is one of {', '.join(POLICIES)}, not {quoted(policy)}.",
+                reason="UNKNOWN_POLICY",
+                field="policy",
+            )
+        elif policy.lower() != ORACLE:
+            self._strategy = self._ranker.strategy(policy)
+
+    def turns(
+        self, data: Encoded, stated: Floats, mode: Mode, seed: int, steps: int | None = None
+    ) -> Indices:
+        """[samples, groups]: each group's turn, from 0. `stated` is what the expert would say.
+
+        With `steps`, only that many are chosen, and the rest share the next turn.
+        """
+        samples, groups = len(stated), len(self._members)
+        if self._strategy and self._strategy.policy is Policy.RANDOM:
+            return random_turns(samples, groups, seed)
+        steps = groups - 1 if steps is None else min(steps, groups - 1)
+        turns = np.full((samples, groups), steps, np.int64)
+        for rows, encodings in chunks(data.encodings):
+            known, values = ~np.isnan(stated[rows]), np.nan_to_num(stated[rows]).astype(np.float32)
+            nothing = np.zeros(values.shape, np.float32)
+            batch, turn = CorrectedBatch(encodings, nothing, nothing), turns[rows]
+            for step in range(steps):
+                if self._strategy:
+                    scores = self._by_policy(self._strategy, batch, mode)
+                else:
+                    scores = self._by_oracle(batch, mode, known, values, data.labels[rows])
+                # A group that the expert was silent on stays open, but is not asked about twice.
+                chosen = np.where(turn < step, -np.inf, np.nan_to_num(scores)).argmax(axis=1)
+                turn[np.arange(len(turn)), chosen] = step
+                batch = batch.with_values(self._members[chosen] & known, values)
+        return turns
+
+    def _by_policy(self, strategy: Strategy, batch: CorrectedBatch, mode: Mode) -> Floats:
+        scores = []
+        for start in range(0, len(batch), self._rows):
+            part = batch.take(slice(start, start + self._rows))
+            scores.append(
+                self._ranker.scores(strategy, part, mode, self._engine.answer(part, mode))
+            )
+        return np.concatenate(scores)
+
+    def _by_oracle(
+        self, batch: CorrectedBatch, mode: Mode, known: Flags, values: Floats, labels: Indices
+    ) -> Floats:
+        """Scores each group by the true class's probability once that group is corrected."""
+        answers = (
+            self._engine.answer(batch.with_values(members & known, values), mode).class_probs
+            for members in self._members
+        )
+        return np.stack([answer[np.arange(len(labels)), labels] for answer in answers], axis=1)

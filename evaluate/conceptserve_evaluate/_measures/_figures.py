@@ -8,46 +8,63 @@ import numpy as np
 from conceptserve_evaluate._answers import Encoded, answerer
 from conceptserve_runtime._common import Indices
 from conceptserve_runtime._decision import SHIFTED_ABOVE, Engine, Mode
-from ._bootstrap import Interval, intervals
-from ._classes import (
+from ._curve import (
+    CurvePoint,
+    Expert,
+    PolicySimulator,
+    accuracy_curve,
+    corrected_labels,
+    curve_area,
+)
+from ._leakage import Leakage
+from ._metrics import (
     ClassFigures,
+    Interval,
     ReliabilityBin,
     calibration_error,
     class_figures,
+    concept_aucs,
     confusion_matrix,
+    intervals,
     reliability,
 )
-from ._curve import CurvePoint, accuracy_curve, corrected_labels, curve_area
-from ._experts import Expert
-from ._leakage import Leakage
-from ._metrics import concept_aucs
-from ._policies import Interviewer
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """How well a bundle does on one split. Every rate is in [0, 1]."""
+    """How well a bundle does on one split. Every rate is in [0, 1].
+
+    Attributes:
+        samples: How many were measured.
+        task_accuracy: With nothing corrected.
+        concept_auc: The mean ROC AUC of the concepts that vary; None if none does.
+        curve: The accuracy from no concept group corrected to all of them.
+        curve_auc: The area under `curve`.
+        intervals: 95% intervals of `task_accuracy`, `concept_auc`, `curve_auc`, `all_corrected`.
+        calibration_error: The label's expected calibration error, with nothing corrected.
+        reliability: The bins behind it, each with `confidence`, `accuracy` and `samples`.
+        classes: Each class's `name`, `samples`, `sensitivity` and `specificity`.
+        confusion: Rows are the true class and columns the predicted one, ordered as `classes`.
+        concepts: Each concept's ROC AUC.
+        flagged: The share of the inputs that the guard flags as shifted; None without a guard.
+        mode: The mode that answered.
+        expert: The simulated expert.
+        policy: The order of the questions.
+        shift: The shift, if there was one.
+        leakage: If asked for: `oracle_impurity`, `bottleneck_shift`, `bottleneck_shift_corrected`.
+    """
 
     samples: int
-    #: With nothing corrected.
     task_accuracy: float
-    #: The mean ROC AUC of the concepts that are both present and absent; None if none is.
     concept_auc: float | None
-    #: From no concept group corrected to all of them.
     curve: tuple[CurvePoint, ...]
-    #: The area under `curve`.
     curve_auc: float
-    #: 95% bootstrap intervals of `task_accuracy`, `concept_auc`, `curve_auc` and `all_corrected`.
     intervals: dict[str, Interval]
-    #: The label's expected calibration error, with nothing corrected, and the bins behind it.
     calibration_error: float
     reliability: tuple[ReliabilityBin, ...]
     classes: tuple[ClassFigures, ...]
-    #: Rows are the true class and columns the predicted one, in the order of `classes`.
     confusion: list[list[int]]
-    #: Each concept's ROC AUC.
     concepts: dict[str, float | None]
-    #: The share of the inputs that the guard flags as shifted; None without a guard.
     flagged: float | None
     mode: str
     expert: str
@@ -57,35 +74,21 @@ class Evaluation:
 
 
 def labels_along_curve(
-    engine: Engine,
-    data: Encoded,
-    mode: Mode,
-    expert: Expert,
-    seed: int,
-    policy: str = "random",
+    engine: Engine, data: Encoded, mode: Mode, expert: Expert, seed: int, policy: str = "random"
 ) -> Indices:
     """[groups + 1, N]: the answer after each step, with the groups in the policy's order."""
     schema = engine.manifest
     stated = expert.statements(schema, data.concepts, data.encodings["concept_probs"], seed)
-    turns = Interviewer(engine, policy).turns(data, stated, mode, seed)
+    turns = PolicySimulator(engine, policy).turns(data, stated, mode, seed)
     return corrected_labels(answerer(engine, mode), schema, data.encodings, stated, turns)
 
 
 def measure(
-    engine: Engine,
-    data: Encoded,
-    mode: Mode,
-    expert: Expert,
-    seed: int,
-    policy: str = "random",
+    engine: Engine, data: Encoded, mode: Mode, expert: Expert, seed: int, policy: str = "random"
 ) -> Evaluation:
-    """Every figure but the leakage."""
-    schema, encodings, labels, concepts = (
-        engine.manifest,
-        data.encodings,
-        data.labels,
-        data.concepts,
-    )
+    """Computes every figure of an evaluation but the leakage."""
+    schema, encodings, labels = engine.manifest, data.encodings, data.labels
+    concepts, probs = data.concepts, encodings["concept_probs"]
     predicted = labels_along_curve(engine, data, mode, expert, seed, policy)
     curve, right = accuracy_curve(labels, predicted), (predicted == labels).astype(np.float64)
     per_sample = {
@@ -97,9 +100,7 @@ def measure(
     confidence = answerer(engine, mode)(encodings, nothing, nothing).max(axis=1)
     bins = reliability(confidence, predicted[0] == labels)
     confusion = confusion_matrix(labels, predicted[0], len(schema.classes))
-    aucs = [
-        None if math.isnan(a) else a for a in concept_aucs(concepts, encodings["concept_probs"])
-    ]
+    aucs = [None if math.isnan(a) else a for a in concept_aucs(concepts, probs)]
     defined = [auc for auc in aucs if auc is not None]
     scores = encodings.get("shift_score")
     return Evaluation(
@@ -108,7 +109,7 @@ def measure(
         concept_auc=sum(defined) / len(defined) if defined else None,
         curve=curve,
         curve_auc=curve_area(curve),
-        intervals=intervals(per_sample, concepts, encodings["concept_probs"], seed),
+        intervals=intervals(per_sample, concepts, probs, seed),
         calibration_error=calibration_error(bins),
         reliability=bins,
         classes=class_figures(schema.classes, confusion),

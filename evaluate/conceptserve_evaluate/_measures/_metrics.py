@@ -1,10 +1,19 @@
-"""Scores predictions against the truth. Every rate is in [0, 1]."""
+"""Scores predictions: concept AUC, figures by class, calibration, and bootstrap intervals."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from conceptserve_runtime._common import Floats
+from conceptserve_runtime._common import Flags, Floats, Indices
+
+_BINS = 15
+_RESAMPLES = 400
+_AT_ONCE = 50
+
+Interval = tuple[float, float]
 
 
 def concept_auc(true_concepts: Floats, concept_probs: Floats) -> float:
@@ -25,3 +34,105 @@ def concept_aucs(true_concepts: Floats, concept_probs: Floats) -> list[float]:
         varies = present.any() and not present.all()
         aucs.append(float(roc_auc_score(present, probs[known])) if varies else math.nan)
     return aucs
+
+
+@dataclass(frozen=True)
+class ClassFigures:
+    """One class's figures against the rest. A rate with no samples behind it is None."""
+
+    name: str
+    samples: int
+    sensitivity: float | None
+    specificity: float | None
+
+
+@dataclass(frozen=True)
+class ReliabilityBin:
+    """The answers given with about this confidence, and the share of them that were right."""
+
+    confidence: float
+    accuracy: float
+    samples: int
+
+
+def confusion_matrix(labels: Indices, predicted: Indices, classes: int) -> Indices:
+    """Counts the samples by true class (rows) and predicted class (columns)."""
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def class_figures(names: tuple[str, ...], confusion: Indices) -> tuple[ClassFigures, ...]:
+    """Sensitivity and specificity of each class."""
+    hits, members, called = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    others = confusion.sum() - members
+    return tuple(
+        ClassFigures(
+            name,
+            int(members[c]),
+            float(hits[c] / members[c]) if members[c] else None,
+            float(1 - (called[c] - hits[c]) / others[c]) if others[c] else None,
+        )
+        for c, name in enumerate(names)
+    )
+
+
+def reliability(confidence: Floats, right: Flags) -> tuple[ReliabilityBin, ...]:
+    """Sorts the answers into confidence bins of equal width, leaving out empty ones."""
+    bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+    insides = (bins == number for number in np.unique(bins))
+    return tuple(
+        ReliabilityBin(float(confidence[i].mean()), float(right[i].mean()), int(i.sum()))
+        for i in insides
+    )
+
+
+def calibration_error(bins: tuple[ReliabilityBin, ...]) -> float:
+    """The expected calibration error: the mean gap between confidence and accuracy."""
+    gaps = sum(item.samples * abs(item.confidence - item.accuracy) for item in bins)
+    return gaps / sum(item.samples for item in bins)
+
+
+def intervals(
+    per_sample: Mapping[str, NDArray[np.float64]], truth: Floats, probs: Floats, seed: int
+) -> dict[str, Interval]:
+    """Bootstraps 95% intervals of each mean of `per_sample`, and of the mean concept AUC.
+
+    They resample the samples, and so leave out the variation between trainings.
+    """
+    random, size = np.random.default_rng([seed, 2]), len(truth)
+    draws: dict[str, list[NDArray[np.float64]]] = {
+        name: [] for name in (*per_sample, "concept_auc")
+    }
+    for _ in range(_RESAMPLES // _AT_ONCE):
+        # How often each sample is drawn, in each resample.
+        counts = random.multinomial(size, np.full(size, 1 / size), _AT_ONCE).T.astype(np.float64)
+        for name, values in per_sample.items():
+            draws[name].append(values @ counts / size)
+        draws["concept_auc"].append(weighted_concept_auc(truth, probs, counts))
+
+    found = {}
+    for name, parts in draws.items():
+        if len(finite := (values := np.concatenate(parts))[np.isfinite(values)]):
+            low, high = np.quantile(finite, (0.025, 0.975)).clip(0, 1).tolist()
+            found[name] = (low, high)
+    return found
+
+
+def weighted_concept_auc(
+    truth: Floats, probs: Floats, counts: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The mean concept AUC under each column of `counts`; one sort serves all the columns."""
+    total, defined = np.zeros((2, counts.shape[1]))
+    for present, scores in zip(truth.T, probs.T, strict=True):
+        negatives, positives = np.flatnonzero(present <= 0.5), np.flatnonzero(present > 0.5)
+        negatives = negatives[scores[negatives].argsort()]
+        below = np.zeros((len(negatives) + 1, counts.shape[1]))
+        np.cumsum(counts[negatives], axis=0, out=below[1:])
+        # A tie counts half.
+        left = np.searchsorted(scores[negatives], scores[positives], "left")
+        right = np.searchsorted(scores[negatives], scores[positives], "right")
+        wins = (counts[positives] * (below[left] + below[right])).sum(axis=0) / 2
+        pairs = counts[positives].sum(axis=0) * below[-1]
+        total += wins / np.maximum(pairs, 1)
+        defined += pairs > 0
+    mean: NDArray[np.float64] = total / np.where(defined > 0, defined, np.nan)
+    return mean

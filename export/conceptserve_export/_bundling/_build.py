@@ -1,12 +1,16 @@
-"""From a network in memory to a checked bundle in memory. Export, import and compare share this."""
+"""Builds a checked bundle from a network. Export, import, wrap and compare all end here."""
 
 import logging
+import os
+import re
 from dataclasses import dataclass
 from itertools import compress
+from pathlib import Path
+from typing import get_args
 
-import numpy as np
 import onnx
 
+from conceptserve_dataio._datasets import LabelledData
 from conceptserve_evaluate._answers import Encoded, completed
 from conceptserve_export._graphs import Backbone, encoder_graph, head_graph, run_top, top_graph
 from conceptserve_export._guard import (
@@ -20,19 +24,45 @@ from conceptserve_export._guard import (
     fit_evidence,
     measure_corrections,
 )
-from conceptserve_runtime._bundle import Bundle, Manifest
-from conceptserve_runtime._common import Floats, PreconditionError
+from conceptserve_runtime._bundle import (
+    ENCODER_FILE,
+    HEAD_FILE,
+    SELFTEST_FILE,
+    Bundle,
+    Manifest,
+    Precision,
+    Preprocessing,
+    check_destination,
+    write_bundle,
+)
+from conceptserve_runtime._common import Floats, InvalidInputError, quoted
 from conceptserve_runtime._decision import Engine
-from conceptserve_runtime._onnx import Graphs, cpu_session
-from conceptserve_train._data import Samples
+from conceptserve_runtime._onnx import (
+    HEAD_INPUTS,
+    HEAD_OUTPUTS,
+    Graphs,
+    cpu_session,
+    record_selftest,
+)
+from conceptserve_train._data import Datasets, Samples
 from conceptserve_train._runs import Network
-from ._assemble import assemble, synthetic_inputs
-from ._parity import Parity, measure_parity, require_parity
+from conceptserve_train._training import TrainingData
+from ._parity import (
+    Parity,
+    check_on_synthetic_inputs,
+    measure_parity,
+    require_parity,
+    require_same_encoder,
+    synthetic_inputs,
+)
 from ._rules import collect_rules
 
 _log = logging.getLogger(__name__)
 # Enough for the covariance of some hundred features, once it is shrunk.
 _SHIFT_SAMPLES = 4000
+# On each output, by its size. GPUs multiply float32 in TF32; fp16 and int8 round differently from
+# one kernel to the next, and a deep network amplifies that. A wrong kernel is off by far more.
+_SELFTEST_TOLERANCE = {"fp32": 0.02, "fp16": 0.05, "int8": 0.15}
 
 
 @dataclass(frozen=True)
@@ -42,23 +72,57 @@ class Splits:
     train: Samples
     val: Samples
 
+    @classmethod
+    def of(cls, data: LabelledData | Datasets, preprocessing: Preprocessing | None) -> "Splits":
+        """Takes the training and validation splits of `data`."""
+        return cls(*(TrainingData(data).samples(name, preprocessing) for name in ("train", "val")))
+
 
 @dataclass(frozen=True)
-class Built:
-    """A bundle that is not yet written, with its graphs loaded."""
+class Exported:
+    """A bundle that was written, and how it compares with PyTorch.
 
-    bundle: Bundle
-    graphs: Graphs
-    #: None without data.
-    parity: Parity | None = None
+    Attributes:
+        path: The bundle's folder.
+        parity: Its scores and logits beside PyTorch's. Print it for a table.
+        corrections: What right corrections do to the validation accuracy; None without data.
+    """
+
+    path: Path
+    parity: Parity
     corrections: CorrectionEffect | None = None
 
 
-def build(network: Network, manifest: Manifest, backbone: Backbone, data: Splits | None) -> Built:
-    """With data, adds the guard and raises unless the bundle answers as PyTorch does."""
+@dataclass(frozen=True)
+class BuiltBundle:
+    """A checked bundle that is not yet written."""
+
+    bundle: Bundle
+    parity: Parity
+    corrections: CorrectionEffect | None = None
+
+    def write(self, folder: Path) -> Exported:
+        """Writes the bundle to `folder`."""
+        write_bundle(self.bundle, folder)
+        return Exported(folder, self.parity, self.corrections)
+
+
+def checked_destination(out: str | os.PathLike[str], precision: Precision = "fp32") -> Path:
+    """Returns the bundle's folder, after the checks that need not wait for the build."""
+    if precision not in get_args(Precision):
+        raise InvalidInputError(f"The precision is fp32, fp16 or int8, not {quoted(precision)}.")
+    check_destination(folder := Path(out))
+    return folder
+
+
+def build(
+    network: Network, manifest: Manifest, backbone: Backbone, data: Splits | None
+) -> BuiltBundle:
+    """Builds a bundle, with a guard if there is data. Raises unless it answers as PyTorch does."""
     network.eval()
     if data is None:
-        return Built(*_assemble(network, manifest, backbone, top_graph(network, None), None))
+        bundle, graphs = _assemble(network, manifest, backbone, top_graph(network, None), None)
+        return BuiltBundle(bundle, check_on_synthetic_inputs(network, graphs))
 
     train = data.train if backbone.frozen else data.train.sample(_SHIFT_SAMPLES)
     train_h, val_h = backbone.for_statistics(train), backbone.as_exported(data.val)
@@ -69,22 +133,23 @@ def build(network: Network, manifest: Manifest, backbone: Backbone, data: Splits
 
     top_session, engine = cpu_session(top.SerializeToString(), 1), Engine(graphs)
     encodings = run_top(top_session, val_h)
-    _require_same_encoder(graphs, data.val, encodings)
+    require_same_encoder(graphs, data.val, encodings)
     parity = measure_parity(network, backbone.in_pytorch(data.val), graphs, encodings, data.val)
     require_parity(parity, manifest.precision)
 
     val = _with_truth(engine, encodings, data.val)
-    on_trial = [val]
+    checked = [val]
     if manifest.preprocessing:
-        spoiled = degraded(data.val)
-        on_trial.append(
-            _with_truth(engine, run_top(top_session, backbone.as_exported(spoiled)), spoiled)
+        worse = degraded(data.val)
+        checked.append(
+            _with_truth(engine, run_top(top_session, backbone.as_exported(worse)), worse)
         )
-    reliability = choose_flagged_reliability(engine, on_trial)
+    reliability = choose_flagged_reliability(engine, checked)
+    has_rules = "rule_literals" in bundle.manifest.extras
     learned = {
         "flagged_reliability": reliability,
         "guard_head_weight": choose_head_weight(engine, encodings, data.val, reliability),
-        "rules": collect_rules(network, manifest, train_h, train) if _has_rules(bundle) else (),
+        "rules": collect_rules(network, manifest, train_h, train) if has_rules else (),
         "concept_columns": _concept_columns(network, manifest),
     }
     bundle = Bundle.seal(bundle.manifest.model_copy(update=learned), bundle.files)
@@ -92,7 +157,7 @@ def build(network: Network, manifest: Manifest, backbone: Backbone, data: Splits
     corrections = measure_corrections(Engine(graphs), val)
     for warning in corrections.warnings:
         _log.warning("WARNING for %r: %s", manifest.name, warning)
-    return Built(bundle, graphs, parity, corrections)
+    return BuiltBundle(bundle, parity, corrections)
 
 
 def _with_truth(engine: Engine, encodings: dict[str, Floats], samples: Samples) -> Encoded:
@@ -106,12 +171,18 @@ def _assemble(
     top: onnx.ModelProto,
     evidence: EvidenceClassifier | None,
 ) -> tuple[Bundle, Graphs]:
+    """Puts graphs, manifest and self-test together. Also returns the graphs, loaded."""
     encoder, head = encoder_graph(backbone.graph, top), head_graph(network, evidence)
-    return assemble(manifest, encoder, head, synthetic_inputs(manifest, network))
-
-
-def _has_rules(bundle: Bundle) -> bool:
-    return "rule_literals" in bundle.manifest.extras
+    declared = (*encoder.graph.output, *head.graph.input, *head.graph.output)
+    extras = [value.name for value in declared if value.name not in (*HEAD_INPUTS, *HEAD_OUTPUTS)]
+    tolerance = _SELFTEST_TOLERANCE[manifest.precision]
+    manifest = manifest.model_copy(
+        update={"extras": tuple(extras), "selftest_tolerance": tolerance}
+    )
+    files = {ENCODER_FILE: encoder.SerializeToString(), HEAD_FILE: head.SerializeToString()}
+    graphs = Graphs(Bundle(manifest, files))
+    selftest = record_selftest(graphs, synthetic_inputs(manifest, network))
+    return Bundle.seal(manifest, {**files, SELFTEST_FILE: selftest}), graphs
 
 
 def _concept_columns(network: Network, manifest: Manifest) -> dict[str, tuple[str, ...]]:
@@ -122,12 +193,8 @@ def _concept_columns(network: Network, manifest: Manifest) -> dict[str, tuple[st
     return dict(zip(manifest.concepts, rows, strict=True))
 
 
-def _require_same_encoder(graphs: Graphs, val: Samples, encodings: dict[str, Floats]) -> None:
-    """The encoder is measured in two halves, which saves a pass; whole, it must do the same."""
-    whole = graphs.encode(next(val.batches(2)).numpy())
-    for name, values in whole.items():
-        if not np.allclose(values, encodings[name][: len(values)], 0.02, 0.02, equal_nan=True):
-            raise PreconditionError(
-                f"The bundle was not written: its encoder's {name} change with the batch.",
-                reason="PARITY_FAILED",
-            )
+def model_name(name: str | None, folder: Path) -> str:
+    """Returns `name`, or else the folder's: `cells`, for `models/cells` and `models/cells/2`."""
+    folder = folder.resolve()
+    is_version = re.fullmatch(r"v?\d+", folder.name) and folder.parent.name
+    return (name or (folder.parent.name if is_version else folder.name))[:200]

@@ -1,33 +1,19 @@
-"""From a run to a bundle."""
+"""Exports a training run as a bundle."""
 
 import logging
 import os
-from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
-from conceptserve_evaluate._answers import Reader
+from conceptserve_evaluate._answers import DataReader
 from conceptserve_export._graphs import Backbone
-from conceptserve_export._guard import CorrectionEffect, with_extremity
-from conceptserve_runtime._bundle import Manifest, Precision, check_destination, write_bundle
-from conceptserve_runtime._common import InvalidInputError, NotFoundError, quoted
+from conceptserve_export._guard import with_extremity
+from conceptserve_runtime._bundle import Manifest, Precision
+from conceptserve_runtime._common import InvalidInputError, NotFoundError
 from conceptserve_train import Datasets, Run, load_run
-from conceptserve_train._training import Data, Source
-from ._assemble import model_name
-from ._build import Splits, build
-from ._parity import Parity
+from conceptserve_train._training import Data
+from ._build import Exported, Splits, build, checked_destination, model_name
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Exported:
-    """A bundle that was written, and how it compares with PyTorch."""
-
-    path: Path
-    parity: Parity
-    #: What right corrections do to the accuracy on validation data. None without data.
-    corrections: CorrectionEffect | None = None
 
 
 def export(
@@ -39,14 +25,28 @@ def export(
     name: str | None = None,
     encoding: str | None = None,
 ) -> Exported:
-    """Writes the run as a bundle, or raises if the bundle would not answer as PyTorch does.
+    """Writes a training run as a bundle, which is served without PyTorch.
 
-    `data` and its `encoding` default to the run's. `name`, which callers ask for, defaults to that
-    of `out`.
+    Example:
+        ```python
+        print(export("runs/cells", "models/cells", precision="int8").parity)
+        ```
+
+    Args:
+        run: A finished run, or its folder.
+        out: The folder to write the bundle to.
+        precision: "fp32"; "int8" for CPUs; or "fp16" for GPUs.
+        data: A data folder or `Datasets`, to fit the guard and check on. By default the run's.
+        name: What callers ask for. By default the name of `out`.
+        encoding: That of the tables. By default the run's.
+
+    Returns:
+        Where the bundle is, and how it compares with PyTorch.
+
+    Raises:
+        ConceptError: If the run or data is unusable, or the bundle would not answer alike.
     """
-    if precision not in get_args(Precision):
-        raise InvalidInputError(f"The precision is fp32, fp16 or int8, not {quoted(precision)}.")
-    check_destination(folder := Path(out))
+    folder = checked_destination(out, precision)
     run = run if isinstance(run, Run) else load_run(run)
     _log.info("Exporting %s in %s.", run.path, precision)
     manifest = manifest_of(run, model_name(name, folder), precision)
@@ -54,14 +54,11 @@ def export(
     frozen = run._record.config.freeze_backbone
     network = with_extremity(run._network, splits.train)
     backbone = Backbone(network.backbone, manifest, splits.train, frozen=frozen)
-    built = build(network, manifest, backbone, splits)
-    write_bundle(built.bundle, folder)
-    assert built.parity
-    return Exported(folder, built.parity, built.corrections)
+    return build(network, manifest, backbone, splits).write(folder)
 
 
 def manifest_of(run: Run, name: str, precision: Precision) -> Manifest:
-    """What the run says of its bundle."""
+    """Builds the manifest of a run's bundle, as far as the run decides it."""
     record = run._record
     return Manifest(
         **record.task.model_dump(),
@@ -75,12 +72,7 @@ def manifest_of(run: Run, name: str, precision: Precision) -> Manifest:
 
 
 def splits_of(run: Run, data: Data | None, encoding: str | None = None) -> Splits:
-    """The training and validation splits of `data`, or of the run's own."""
-    source, preprocessing = _source(run, data, encoding), run._record.preprocessing
-    return Splits(source.samples("train", preprocessing), source.samples("val", preprocessing))
-
-
-def _source(run: Run, data: Data | None, encoding: str | None) -> Source:
+    """Reads the training and validation splits of `data`, or of the run's own."""
     record = run._record
     if data is None:
         data = run._datasets or record.data
@@ -91,12 +83,10 @@ def _source(run: Run, data: Data | None, encoding: str | None) -> Source:
                 reason="DATA_MISSING",
             )
     if isinstance(data, Datasets):
-        if (
-            data.schema.concepts != record.task.concepts
-            or data.schema.classes != record.task.classes
-        ):
+        given, task = data.schema, record.task
+        if (given.concepts, given.classes) != (task.concepts, task.classes):
             raise InvalidInputError("The Datasets' classes or concepts differ from the run's.")
-        return Source(data)
+        return Splits.of(data, record.preprocessing)
     encoding = encoding or record.config.encoding
-    read = Reader(record.task, record.feature_names, record.allow_missing, encoding)
-    return Source(read(Path(data)))
+    read = DataReader(record.task, record.feature_names, record.allow_missing, encoding)
+    return Splits.of(read(Path(data)), record.preprocessing)

@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from conceptserve_evaluate._measures import concept_auc
-from conceptserve_runtime._bundle import Precision
-from conceptserve_runtime._common import Floats, PreconditionError
+from conceptserve_export._guard import WithExtremity
+from conceptserve_runtime._bundle import Manifest, Precision
+from conceptserve_runtime._common import Floats, Inputs, PreconditionError
 from conceptserve_runtime._decision import ClassTask
+from conceptserve_runtime._inputs import input_kind
 from conceptserve_runtime._onnx import Graphs
+from conceptserve_train._backbones import TableBackbone
 from conceptserve_train._data import Samples
 from conceptserve_train._runs import Network
 
@@ -19,6 +22,7 @@ LOGIT_TOLERANCE = 1e-3
 SCORE_TOLERANCE = 0.01
 
 _BATCH = 64
+_SELFTEST_SAMPLES = 4
 _CORRECTED_SHARES = {"no": 0.0, "half of the": 0.5, "all": 1.0}
 
 
@@ -80,7 +84,7 @@ def measure_parity(
 
 
 def require_parity(parity: Parity, precision: Precision) -> None:
-    """fp32 must give PyTorch's logits. A lower precision may lose a point of a score, at most."""
+    """Raises unless fp32 gives PyTorch's logits, or a lower precision loses at most a point."""
     if precision == "fp32":
         if parity.logit_difference > LOGIT_TOLERANCE:
             raise _refusal(
@@ -107,3 +111,41 @@ def _masks(membership: Floats, concepts: Floats) -> dict[str, Floats]:
 
 def _refusal(cause: str) -> PreconditionError:
     return PreconditionError(f"The bundle was not written: {cause}.", reason="PARITY_FAILED")
+
+
+def synthetic_inputs(manifest: Manifest, network: Network) -> Inputs:
+    """Makes inputs that are nobody's record: blotches, or rows in the training data's range."""
+    inputs = input_kind(manifest).synthetic(_SELFTEST_SAMPLES)
+    if manifest.feature_names and isinstance(network.backbone, TableBackbone | WithExtremity):
+        scaling = network.backbone.normalise
+        inputs = inputs * scaling.std.numpy() + scaling.mean.numpy()
+    return inputs
+
+
+@torch.no_grad()
+def check_on_synthetic_inputs(network: Network, graphs: Graphs) -> Parity:
+    """Checks a bundle without data: both must answer alike, under random corrections."""
+    manifest = graphs.manifest
+    inputs = synthetic_inputs(manifest, network)
+    draws = np.random.default_rng(0).integers(0, 2, (len(inputs), len(manifest.concepts)))
+    labels = torch.zeros(len(inputs), dtype=torch.int64)
+    samples = Samples(inputs.__getitem__, torch.tensor(draws, dtype=torch.float32), labels)
+
+    h, encodings = network.backbone(torch.tensor(inputs)), graphs.encode(inputs)
+    parity = replace(measure_parity(network, h, graphs, encodings, samples), scores={})
+    require_parity(parity, manifest.precision)
+    expected = network.family.encode(network.neck(h))[0].numpy()
+    if (worst := np.abs(expected - encodings["concept_probs"]).max()) > manifest.selftest_tolerance:
+        raise _refusal(
+            f"in {manifest.precision}, a concept's probability differs from PyTorch's by "
+            f"{worst:.2g}. Import in a higher precision"
+        )
+    return parity
+
+
+def require_same_encoder(graphs: Graphs, val: Samples, encodings: dict[str, Floats]) -> None:
+    """Raises unless the whole encoder gives what its two halves, which were measured, gave."""
+    whole = graphs.encode(next(val.batches(2)).numpy())
+    for name, values in whole.items():
+        if not np.allclose(values, encodings[name][: len(values)], 0.02, 0.02, equal_nan=True):
+            raise _refusal(f"its encoder's {name} change with the batch")

@@ -1,4 +1,4 @@
-"""A rule-based model's book: the rules that it uses on its training data, simplified."""
+"""Collects and simplifies the rules that a rule-based model uses on its training data."""
 
 from collections.abc import Iterable
 
@@ -20,7 +20,7 @@ _MOST_RULES_A_CLASS = 100
 
 @torch.no_grad()
 def collect_rules(network: Network, schema: Schema, h: Tensor, train: Samples) -> tuple[Rule, ...]:
-    """With the true concepts given, so that a rule's record does not depend on the encoder's."""
+    """Lists each class's rules. The true concepts are given, so the encoder plays no part."""
     family, used, truths = network.family, [], []
     for parts in zip(*(x.split(_BATCH) for x in (h, train.concepts, train.labels)), strict=True):
         batch = Batch.of(*parts)
@@ -42,7 +42,7 @@ def collect_rules(network: Network, schema: Schema, h: Tensor, train: Samples) -
 
 
 def simplify(terms: Iterable[Term]) -> set[Term]:
-    """The same disjunction in fewer literals: `a OR (NOT a AND b)` is `a OR b`."""
+    """Shortens a disjunction without changing it: `a OR (NOT a AND b)` is `a OR b`."""
     current = set(terms)
     while True:
         current = {term for term in current if not any(other < term for other in current)}

@@ -3,3 +3,4 @@
 from ._backbone import FEATURES, Backbone, blank_inputs, run_backbone
 from ._encoder import encoder_graph, run_top, split_encoder, top_graph
 from ._head import head_graph
+from ._onnx import BATCH_AXIS, OPSET, strip_notes, to_onnx

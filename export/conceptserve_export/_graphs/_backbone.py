@@ -1,20 +1,20 @@
 """A backbone as an ONNX graph in the chosen precision, and the features that it gives."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
 
-from conceptserve_export._onnx import to_onnx
 from conceptserve_export._precision import to_fp16, to_int8
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import Inputs, PreconditionError, track, usable_cpus
 from conceptserve_runtime._inputs import input_kind
 from conceptserve_runtime._onnx import Session, cpu_session
+from conceptserve_train._backbones import first_line
 from conceptserve_train._data import Samples, cached, embed, embed_cached, weights_digest
+from ._onnx import to_onnx
 
 FEATURES = "h"
 
@@ -46,7 +46,8 @@ class Backbone:
         batches = []
         if manifest.precision == "int8":
             assert train is not None, "int8 is calibrated on training inputs."
-            batches = list(_calibration(train))
+            drawn = train.sample(_CALIBRATION_SAMPLES)
+            batches = [batch.numpy() for batch in drawn.batches(_CALIBRATION_BATCH)]
         try:
             if manifest.precision == "fp16":
                 self.graph = to_fp16(self.graph)
@@ -58,31 +59,28 @@ class Backbone:
             raise
         except Exception as error:  # ONNX's and ONNX Runtime's errors share no base class.
             advice = "" if manifest.precision == "fp32" else " Export it in fp32."
-            cause = str(error).strip().partition("\n")[0]
             raise PreconditionError(
                 f"The backbone cannot be made to run in {manifest.precision}.{advice} "
-                f"{type(error).__name__}: {cause}",
+                f"{type(error).__name__}: {first_line(error)}",
                 reason="MODEL_NOT_EXPORTABLE",
             ) from error
         self._graph_digest = hashlib.sha256(content).hexdigest()
         self._weights_digest = weights_digest(module)
 
     def is_of(self, digest: str, manifest: Manifest) -> bool:
-        """Whether another run has this very backbone, and so needs no export of its own."""
-        return (digest, manifest.preprocessing) == (
-            self._weights_digest,
-            self._manifest.preprocessing,
-        )
+        """Whether a run with these weights has this very backbone, and so needs no export."""
+        is_prepared_alike = manifest.preprocessing == self._manifest.preprocessing
+        return digest == self._weights_digest and is_prepared_alike
 
     def in_pytorch(self, samples: Samples) -> Tensor:
-        """The features that training saw."""
+        """Returns the features that training saw."""
         cpu = torch.device("cpu")
         if self.frozen:
             return embed_cached(self._module, samples, self._manifest.preprocessing, cpu)
         return embed(self._module, samples, cpu)
 
     def as_exported(self, samples: Samples) -> Tensor:
-        """The features that a server will see."""
+        """Returns the features that a server will see."""
 
         def run() -> Tensor:
             batches = (batch.numpy() for batch in samples.batches(_BATCH))
@@ -94,7 +92,7 @@ class Backbone:
         return cached(repr(key), run)
 
     def for_statistics(self, samples: Samples) -> Tensor:
-        """As exported. In fp32, the cached features of a frozen backbone are the same."""
+        """Returns the exported features, or in fp32 a frozen backbone's equal, cached ones."""
         is_cached = self.frozen and self._manifest.precision == "fp32"
         return self.in_pytorch(samples) if is_cached else self.as_exported(samples)
 
@@ -109,8 +107,3 @@ def run_backbone(session: Session, batches: Iterable[Inputs], count: int) -> Ten
 def blank_inputs(manifest: Manifest) -> Tensor:
     """A batch of two, in the shape of the encoder's input."""
     return torch.from_numpy(input_kind(manifest).blank(2))
-
-
-def _calibration(train: Samples) -> Iterator[Inputs]:
-    for batch in train.sample(_CALIBRATION_SAMPLES).batches(_CALIBRATION_BATCH):
-        yield np.asarray(batch)

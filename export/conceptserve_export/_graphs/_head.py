@@ -6,16 +6,16 @@ from onnx import TensorProto, helper
 from torch import Tensor, nn
 
 from conceptserve_export._guard import EvidenceClassifier
-from conceptserve_export._onnx import give_default, to_onnx
 from conceptserve_runtime._onnx import HEAD_INPUTS, PROBABILITIES
 from conceptserve_train._families import Family
 from conceptserve_train._runs import Network
 from ._mixture import mixture_of
+from ._onnx import give_default, to_onnx
 
 
 @torch.no_grad()
 def head_graph(network: Network, evidence: EvidenceClassifier | None) -> onnx.ModelProto:
-    """Runs on the four inputs of the contract; every other input has a default."""
+    """Exports the head. It runs on the contract's four inputs; every other has a default."""
     mixture = mixture_of(network.family)
     model, explanation = mixture.head_graphs() if mixture else _traced(network)
     if evidence:
@@ -27,7 +27,7 @@ def head_graph(network: Network, evidence: EvidenceClassifier | None) -> onnx.Mo
 
 
 def _traced(network: Network) -> tuple[onnx.ModelProto, onnx.ModelProto | None]:
-    """The family's own head, and its explanation if it has an exact one."""
+    """Exports the family's own head, and its explanation if it has an exact one."""
     family = network.family
     p, context = (
         output.clone() for output in family.encode(network.neck(torch.zeros(2, network.width)))
@@ -44,6 +44,8 @@ def _traced(network: Network) -> tuple[onnx.ModelProto, onnx.ModelProto | None]:
 
 
 class _Head(nn.Module):
+    """A family's head, with positional inputs and outputs for the exporter."""
+
     def __init__(self, family: Family) -> None:
         super().__init__()
         self.family = family
@@ -51,10 +53,12 @@ class _Head(nn.Module):
     def named(
         self, p: Tensor, context: Tensor, mask: Tensor, values: Tensor, *optional: Tensor
     ) -> dict[str, Tensor]:
+        """Returns the outputs by name."""
         of_family = dict(zip(self.family.optional_inputs, optional, strict=True))
         return self.family.head(p, context, mask, values, **of_family)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """Returns the outputs in order."""
         return tuple(self.named(*inputs).values())
 
 
@@ -83,6 +87,7 @@ class _Explanation(nn.Module):
     def forward(
         self, p: Tensor, context: Tensor, mask: Tensor, values: Tensor, *optional: Tensor
     ) -> tuple[Tensor, Tensor]:
+        """Returns the contributions [N, K, L] and the bypass [N, L]."""
         of_family = dict(zip(self.family.optional_inputs, optional, strict=True))
         undecided = self._undecided(p, context, of_family)
         actual = self.family.head(p, context, mask, values, **of_family)
@@ -111,16 +116,19 @@ def _add_evidence(model: onnx.ModelProto, evidence: EvidenceClassifier, concepts
 
 
 class _Evidence(nn.Module):
+    """The evidence classifier, reading only the corrections that are `stated`."""
+
     def __init__(self, classifier: EvidenceClassifier) -> None:
         super().__init__()
         self.classifier = classifier
 
     def forward(self, mask: Tensor, values: Tensor, stated: Tensor) -> tuple[Tensor]:
+        """Returns its logits."""
         return (self.classifier(mask * stated, values),)
 
 
 def _add_probabilities(graph: onnx.GraphProto) -> None:
-    """One node here costs a correction far less than NumPy's five calls."""
+    """Adds each softmax: one node costs a correction far less than NumPy's five calls."""
     for logits in [output for output in graph.output if output.name in PROBABILITIES]:
         graph.node.append(helper.make_node("Softmax", [logits.name], [PROBABILITIES[logits.name]]))
         graph.output.add(name=PROBABILITIES[logits.name], type=logits.type)

@@ -19,8 +19,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from conceptserve_export._onnx import give_default, parse_graph
 from conceptserve_train._families import Family, MixingFamily, mix
+from ._onnx import give_default, parse_graph
 
 _HEAD = """
     p, base, flat_predicted, flat_slope = Split<axis = 1>(context, parts)
@@ -83,13 +83,13 @@ _EXPLANATION = """
 """
 
 
-class Mixture(nn.Module):
-    """Such a family as it is exported: `encode` for the encoder, and the head's two graphs."""
+class MixtureExport(nn.Module):
+    """A mixing family as it is exported: `encode` for the encoder, and the head's two graphs."""
 
     def __init__(self, family: MixingFamily) -> None:
         super().__init__()
         self.family = family
-        self._wording = _OWN_ONLY if self._shared is None else _SHARED_AND_SCALED
+        self._fragments = _OWN_ONLY if self._shared is None else _SHARED_AND_SCALED
 
     @property
     def _shared(self) -> Tensor | None:
@@ -115,11 +115,13 @@ class Mixture(nn.Module):
             inputs += f", float[scaled, {concepts}] residual_scale"
         outputs = f"float[N, {classes}] logits, {row} concepts, "
         outputs += f"float[N, {concepts}, {constants['by_concept'][2]}] bottleneck"
-        head = parse_graph(f"({inputs}) => ({outputs})", _HEAD.format_map(self._wording), constants)
+        head = parse_graph(
+            f"({inputs}) => ({outputs})", _HEAD.format_map(self._fragments), constants
+        )
         if self._shared is not None:
             give_default(head, "residual_scale", torch.ones(1, concepts))
         outputs = f"float[N, {concepts}, {classes}] contributions, float[N, {classes}] bypass"
-        return head, parse_graph(f"() => ({outputs})", _EXPLANATION.format_map(self._wording), {})
+        return head, parse_graph(f"() => ({outputs})", _EXPLANATION.format_map(self._fragments), {})
 
     def _logits(self, embeddings: Tensor) -> Tensor:
         logits: Tensor = self.family.label_layer(embeddings.flatten(1))
@@ -155,6 +157,6 @@ class Mixture(nn.Module):
         }
 
 
-def mixture_of(family: Family) -> Mixture | None:
-    """None for a family whose own head is exported."""
-    return Mixture(family) if isinstance(family, MixingFamily) and family.only_mixes else None
+def mixture_of(family: Family) -> MixtureExport | None:
+    """Returns the family's cheaper form, or None if its own head is exported."""
+    return MixtureExport(family) if isinstance(family, MixingFamily) and family.only_mixes else None

@@ -1,4 +1,4 @@
-"""Whether an expert who is always right makes the answers better."""
+"""Measures whether an expert who is always right makes the answers better."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _ENOUGH_SAMPLES = 100
 
 @dataclass(frozen=True)
 class CorrectionEffect:
-    """The accuracy on the validation samples that have a concept label."""
+    """The accuracy with and without corrections, on validation samples that have concept labels."""
 
     samples: int
     uncorrected: float
@@ -35,7 +35,7 @@ class CorrectionEffect:
 
 
 def measure_corrections(engine: Engine, val: Encoded) -> CorrectionEffect:
-    """Corrections hurt if they lose a point or more, which is also a standard error or more."""
+    """Measures the effect, and warns of a loss that is at least a point and a standard error."""
     schema, is_known = engine.manifest, ~np.isnan(val.concepts)
     rows = np.flatnonzero(is_known.any(axis=1))
     if not len(rows):

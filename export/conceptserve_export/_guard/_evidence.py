@@ -30,6 +30,7 @@ class EvidenceClassifier(nn.Module):
         self.output = nn.Linear(_HIDDEN, classes, bias=False)
 
     def forward(self, mask: Tensor, values: Tensor) -> Tensor:
+        """Returns the class logits [N, L] from the corrections [N, K]."""
         # A probability of one half says as little as no correction at all.
         lean = torch.where(mask > 0.5, 2 * values - 1, 0)
         said = torch.cat([lean, -lean], dim=1).relu()
@@ -38,7 +39,7 @@ class EvidenceClassifier(nn.Module):
 
 
 def fit_evidence(schema: Schema, concepts: Tensor, labels: Tensor) -> EvidenceClassifier:
-    """Trains at every masking rate. The same truth gives the same weights, and so the same head."""
+    """Trains the classifier at every masking rate. The same truth gives the same weights."""
     truth = concepts.nan_to_num(-1).numpy().tobytes() + labels.numpy().tobytes()
     key = hashlib.sha256(schema.model_dump_json().encode() + truth).hexdigest()
     if key not in _last_fitted:
@@ -82,7 +83,7 @@ def _naive_bayes(known: Tensor, values: Tensor, labels: Tensor, classes: int) ->
 
 
 def _random_mask(membership: Tensor) -> Tensor:
-    """Experts answer for whole groups, or for single concepts; for none of them, up to all."""
+    """Draws what an expert answers: whole groups or single concepts, from none to all."""
     rate = 1.1 * torch.rand(_BATCH, 1) - 0.05
     groups = (torch.rand(_BATCH, len(membership)) < rate).float() @ membership
     singles = (torch.rand(_BATCH, membership.shape[1]) < rate).float()
@@ -103,7 +104,7 @@ def _with_slips(values: Tensor, membership: Tensor, exclusive: Tensor) -> Tensor
 
 @contextmanager
 def _repeatable() -> Iterator[None]:
-    """A fixed seed, and one thread: the order of a sum depends on the number of threads."""
+    """Fixes the seed, and uses one thread: the order of a sum depends on their number."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -9,6 +9,10 @@ from sklearn.covariance import ledoit_wolf
 from torch import Tensor, nn
 from torch.nn import functional
 
+from conceptserve_train._backbones import FlaggingBackbone
+from conceptserve_train._data import Samples
+from conceptserve_train._runs import Network
+
 # The score is 0 at the first of these quantiles of the validation data, and 1 at the second.
 _QUANTILES = (0.95, 0.995)
 _CLUSTERS = 64
@@ -47,6 +51,7 @@ class ShiftScore(nn.Module):
         self.low, self.span = low, max(high - low, 0.5)
 
     def forward(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the score and the embedding."""
         score = (self._larger_distance(h) - self.low) / self.span
         return score, functional.normalize(h[:, : self.width] - self.centre)
 
@@ -73,3 +78,50 @@ def _cluster_directions(train: Tensor) -> Tensor:
         warnings.simplefilter("ignore")  # Fewer distinct rows than clusters does no harm.
         centres = method.fit(functional.normalize(train).numpy()).cluster_centers_
     return functional.normalize(torch.tensor(centres)).T.contiguous()
+
+
+def with_extremity(network: Network, train: Samples) -> Network:
+    """Lets the shift score see a row's extreme values, which a table backbone plays down.
+
+    The model stays the same: its features end in one more, which its neck drops.
+    """
+    if not isinstance(network.backbone, FlaggingBackbone):
+        return network
+    backbone = WithExtremity(network.backbone, train.stack(range(len(train))))
+    watched = Network(backbone, network.family, network.width + 1)
+    watched.neck = _WithoutExtremity(network.neck)  # type: ignore[assignment]
+    return watched.eval()
+
+
+class WithExtremity(nn.Module):
+    """A backbone with one more feature: the row's largest distance from the mean, in deviations."""
+
+    is_measured: Tensor
+
+    def __init__(self, backbone: FlaggingBackbone, rows: Tensor) -> None:
+        super().__init__()
+        self.backbone, self.normalise = backbone, backbone.normalise
+        # A rare category is far from the mean too, and is nothing unknown.
+        is_binary = ((rows == 0) | (rows == 1) | rows.isnan()).all(dim=0)
+        self.register_buffer(
+            "is_measured", nn.functional.pad(1 - is_binary.float(), (0, len(is_binary)))
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Returns the features [N, width + 1]."""
+        x = self.backbone.scaled(features)
+        extremity = (x.abs() * self.is_measured).amax(dim=1, keepdim=True)
+        return torch.cat([self.backbone.of_scaled(x), extremity], dim=1)
+
+
+class _WithoutExtremity(nn.Module):
+    """A neck that drops that last feature."""
+
+    def __init__(self, neck: nn.Module) -> None:
+        super().__init__()
+        self.neck = neck
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Returns the neck's output."""
+        h: Tensor = self.neck(features[:, :-1])
+        return h

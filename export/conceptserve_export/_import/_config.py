@@ -1,5 +1,10 @@
-"""What a checkpoint does not record, under the authors' names. Nothing that matters is guessed."""
+"""An import's config: what a checkpoint does not record. Nothing that matters is guessed."""
 
+import json
+import os
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -7,20 +12,89 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PositiveFloat,
     PositiveInt,
+    ValidationError,
     field_validator,
     model_validator,
 )
 
+from conceptserve_dataio._tables import open_text
+from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing
+from conceptserve_runtime._common import InvalidInputError, describe_invalid, quoted, suggestion
 from conceptserve_train._families import Activation
-from ._preprocessing import ImagePreparation
 
+# The authors' loaders, at test time.
+_PRESETS = {
+    "cub": {"size": 299, "resize": "none", "mean": (0.5,) * 3, "std": (2,) * 3},
+    "awa2": {
+        "size": 224,
+        "resize": "stretch",
+        "resize_to": 256,
+        "mean": (0.485, 0.456, 0.406),
+        "std": (0.229, 0.224, 0.225),
+    },
+    "celeba": {"size": 64, "resize": "shorter_side", "mean": (0.5,) * 3, "std": (0.5,) * 3},
+}
 _ARCHITECTURES = {
     "conceptbottleneckmodel": "cbm",
     "conceptembeddingmodel": "cem",
     "intawareconceptembeddingmodel": "intcem",
     "hybrid-cbm": "cbm",
 }
+# The authors' settings that a trained model no longer depends on.
+_TRAINING_ONLY = """
+    all_intervened_loss_weight batch_size calibration_epochs check_val_every_n_epoch
+    concept_loss_weight early_stopping_delta early_stopping_mode early_stopping_monitor
+    fixed_embeddings gradient_clip_val horizon_rate include_only_last_trajectory_loss
+    initial_concept_embeddings initial_horizon intervention_discount intervention_task_discount
+    intervention_task_loss_weight learning_rate lr_scheduler_factor lr_scheduler_patience max_epochs
+    max_horizon momentum montecarlo_train_tries num_rollouts num_workers optimizer
+    output_interventions output_latent output_uncertainty patience pretrain_model rollout_init_steps
+    run_name seed task_class_weights task_loss_weight top_k_accuracy training_intervention_prob
+    trials weight_decay weight_loss
+"""
+# Our name for a key, and the authors', which counts where ours is absent.
+_SYNONYMS = {"family": "architecture", "backbone": "c_extractor_arch"}
+
+
+class ImagePreprocessing(BaseModel):
+    """The authors' test-time steps: resize to `resize_to`, crop to `size`, scale, normalise."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    size: int = Field(ge=32, le=4096)
+    resize: Literal["stretch", "shorter_side", "none"]
+    resize_to: int | None = Field(default=None, le=4096)
+    mean: tuple[float, float, float]
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_preset(cls, given: Any) -> Any:
+        if isinstance(given, str) and given.casefold() not in _PRESETS:
+            raise ValueError(f"the named ones are {', '.join(_PRESETS)}")
+        return _PRESETS[given.casefold()] if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _check_resize_to(self) -> Self:
+        if self.resize_to is not None and (self.resize == "none" or self.resize_to < self.size):
+            raise ValueError("'resize_to' needs a resize, and is at least 'size'")
+        return self
+
+    def for_manifest(self) -> Preprocessing:
+        """Converts the steps. A manifest cannot crop after stretching, so the encoder does."""
+        resized = self.resize_to or self.size
+        side = resized if self.resize == "stretch" else self.size
+        shorter_side = resized if self.resize == "shorter_side" else None
+        return Preprocessing(
+            height=side,
+            width=side,
+            resize=self.resize,
+            shorter_side=shorter_side,
+            edition=LATEST_EDITION,
+            sample_ranges=(),  # The authors' loaders read pictures of 8 bits only.
+        )
 
 
 def _activation(name: Any) -> Any:
@@ -39,7 +113,7 @@ _Family = Annotated[Literal["cbm", "cem", "intcem", "mixcem"], BeforeValidator(_
 
 
 class BackboneConfig(BaseModel):
-    """One linear layer over a row of features, or a torchvision network."""
+    """The authors' backbone: one linear layer over a row of features, or a torchvision network."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -51,7 +125,7 @@ class BackboneConfig(BaseModel):
 
 
 class ImportConfig(BaseModel):
-    """A size or a switch left as None is read off the tensors, which settle it."""
+    """The model's settings, under the authors' names. One left as None is read off the tensors."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -67,7 +141,7 @@ class ImportConfig(BaseModel):
     n_tasks: int = Field(gt=0, le=100_000)
     n_features: PositiveInt | None = None
     backbone: BackboneConfig
-    preprocessing: ImagePreparation | None = None
+    preprocessing: ImagePreprocessing | None = None
     c2y_layers: tuple[int, ...] | None = None
 
     class_names: tuple[str, ...] | None = None
@@ -107,7 +181,7 @@ class ImportConfig(BaseModel):
 
     @property
     def has_policy(self) -> bool:
-        """Without its loss, the policy is there but was never trained."""
+        """Whether this is an IntCEM whose policy was trained, which takes the policy's loss."""
         return self.family == "intcem" and self.intervention_weight != 0
 
     @field_validator("backbone", mode="before")
@@ -171,3 +245,43 @@ class ImportConfig(BaseModel):
             elif given is None and any(other is not None for other, _ in values.values()):
                 raise ValueError(f"{key!r} is missing, and its counterpart is stated")
         return self
+
+
+def read_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> ImportConfig:
+    """Reads and checks the config, from a JSON file or from its content."""
+    source = "The config" if isinstance(config, Mapping) else str(config)
+    try:
+        stated = dict(config) if isinstance(config, Mapping) else _read_json(Path(config))
+        return ImportConfig.model_validate(_known_keys(stated))
+    except ValidationError as error:
+        problem = describe_invalid(error)
+    except (json.JSONDecodeError, RecursionError) as error:
+        problem = f"it is not valid JSON ({error})"
+    except ValueError as error:
+        problem = str(error)
+    ending = "" if problem.endswith(("?", ".")) else "."
+    raise InvalidInputError(f"{source} cannot be used: {problem}{ending}", reason="INVALID_CONFIG")
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    stated = json.load(open_text(path), object_pairs_hook=_without_repeats)
+    if not isinstance(stated, dict):
+        raise ValueError("it must be a JSON object")
+    return stated
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, times in Counter(key for key, _ in pairs).items():
+        if times > 1:
+            raise ValueError(f"the key {quoted(key)} is there twice")
+    return dict(pairs)
+
+
+def _known_keys(stated: dict[str, Any]) -> dict[str, Any]:
+    """Keeps the keys that matter, and refuses an unknown one: it might change the result."""
+    known = [field.alias or name for name, field in ImportConfig.model_fields.items()]
+    for key in sorted(stated.keys() - {*known, *_TRAINING_ONLY.split(), *_SYNONYMS.values()}):
+        hint = suggestion(key, known, "Delete it if it does not change any answer.")
+        raise ValueError(f"the key {quoted(key)} is unknown. {hint}")
+    by_synonym = {key: stated[other] for key, other in _SYNONYMS.items() if other in stated}
+    return by_synonym | {key: stated[key] for key in known if key in stated}

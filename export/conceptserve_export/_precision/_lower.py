@@ -12,8 +12,7 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 from conceptserve_runtime._common import Inputs
-from ._rounding import round_convolutions
-from ._stem import widen_stem
+from ._convolutions import round_convolutions, widen_stem
 
 _BATCHES_FOR_MEANS = 8
 _WEIGHTED = ("Conv", "Gemm", "MatMul")
@@ -22,7 +21,7 @@ _BETWEEN_WEIGHTED = ("Add", "Relu", "Clip", "MaxPool", "Concat")
 
 
 def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Raw features can exceed fp16's range, so their scaling stays in float32."""
+    """Converts to fp16, except the scaling of raw features, which can exceed its range."""
     graph = model.graph
     raw = graph.input[0].name
     scaled = next(node.output[0] for node in graph.node if node.op_type == "Div")
@@ -44,7 +43,7 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def to_int8(model: onnx.ModelProto, batches: Sequence[Inputs]) -> onnx.ModelProto:
-    """Static quantisation, with activation ranges measured on `batches`."""
+    """Quantises statically, with activation ranges measured on `batches`."""
     has_convolutions = any(node.op_type == "Conv" for node in model.graph.node)
     with tempfile.TemporaryDirectory() as folder, _quiet_root_logger():
         source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
@@ -81,16 +80,19 @@ def _input_scaling(graph: onnx.GraphProto) -> list[str]:
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+    """Feeds the calibration batches to ONNX Runtime's quantiser."""
+
     def __init__(self, input_name: str, batches: Iterable[Inputs]) -> None:
         self._feeds = ({input_name: batch} for batch in batches)
 
     def get_next(self) -> dict[str, Inputs] | None:
+        """Returns the next batch, or None after the last."""
         return next(self._feeds, None)
 
 
 @contextmanager
 def _quiet_root_logger() -> Iterator[None]:
-    """The quantiser gives its advice through the root logger, and configures it in passing."""
+    """Silences the quantiser, which advises through the root logger, and configures it."""
     root, silence = logging.getLogger(), logging.NullHandler()
     level = root.level
     root.addHandler(silence)

@@ -10,25 +10,23 @@ import torch
 from torch import nn
 
 from conceptserve_dataio import LabelledData, read_data
-from conceptserve_export._bundling import Exported, Splits, build, model_name
-from conceptserve_export._graphs import Backbone
-from conceptserve_export._onnx import to_onnx
-from conceptserve_runtime._bundle import (
-    LATEST_EDITION,
-    Manifest,
-    Preprocessing,
-    Schema,
-    check_destination,
-    write_bundle,
-)
+from conceptserve_export._bundling import Exported, Splits, build, checked_destination, model_name
+from conceptserve_export._graphs import Backbone, to_onnx
+from conceptserve_runtime._bundle import LATEST_EDITION, Manifest, Preprocessing, Schema
 from conceptserve_runtime._common import quoted
 from conceptserve_train import Batch, Fitted, Objective, TrainConfig
-from conceptserve_train._data import embed, folder_samples
+from conceptserve_train._data import embed
 from conceptserve_train._families import ProbeEdit, ProbeEditOptions
 from conceptserve_train._runs import Network
 from conceptserve_train._training import find_sample_ranges
-from ._classifier import Classifier, read_onnx, refusal, split_classifier
-from ._trunk import Trunk, is_channels_last
+from ._classifier import (
+    Classifier,
+    OnnxBackbone,
+    is_channels_last,
+    not_wrappable,
+    read_onnx,
+    split_classifier,
+)
 
 
 def wrap(
@@ -46,12 +44,29 @@ def wrap(
     name: str | None = None,
     encoding: str | None = None,
 ) -> Exported:
-    """Writes a `probe-edit` bundle of a module or an ONNX file that ends in a linear layer.
+    """Makes an existing classifier correctable without retraining it, as a `probe-edit` bundle.
 
-    `classes` is the order of its outputs; by default the data's classes, sorted by name. It gets
-    images in [0, 1], or the `features` as they are, less `mean` and over `std`.
+    Args:
+        classifier: A module or an ONNX file that ends in a linear layer.
+        data: A data folder with concepts, to fit the probe and the guard on.
+        out: The folder to write the bundle to.
+        classes: The order of its outputs. By default the data's classes, sorted by name.
+        image_size: The side of its images, unless its graph says.
+        mean: Subtracted from pixels in [0, 1], or from the features as they are.
+        std: What they are then divided by.
+        concepts: The concepts to keep, as in `read_data`.
+        features: A table's input columns, in the classifier's order.
+        ignore: Columns to leave out.
+        name: What callers ask for. By default the name of `out`.
+        encoding: That of the tables.
+
+    Returns:
+        Where the bundle is, and how it compares with PyTorch.
+
+    Raises:
+        ConceptError: If the classifier cannot be split, or does not fit the data.
     """
-    check_destination(folder := Path(out))
+    folder = checked_destination(out)
     labelled = read_data(
         data,
         concepts=concepts,
@@ -66,7 +81,7 @@ def wrap(
     split = _split(classifier, len(labelled.feature_names), image_size)
     if len(split.weight) != len(labelled.schema.classes):
         counts = f"{len(split.weight)} classes, and the data {len(labelled.schema.classes)}"
-        raise refusal(f"it has {counts}. List the classifier's with --classes")
+        raise not_wrappable(f"it has {counts}. List the classifier's with --classes")
     manifest = Manifest(
         **labelled.schema.model_dump(),
         name=model_name(name, folder),
@@ -74,20 +89,16 @@ def wrap(
         preprocessing=None if features else _preprocessing(split, image_size, labelled),
         feature_names=labelled.feature_names,
     )
-    trunk = Trunk(split, manifest, mean, std)
-    splits = Splits(
-        *(folder_samples(labelled.split(s), manifest.preprocessing) for s in ("train", "val"))
-    )
+    trunk = OnnxBackbone(split, manifest, mean, std)
+    splits = Splits.of(labelled, manifest.preprocessing)
     network = Network(trunk, _fit_probe(split, trunk, manifest, splits), split.weight.shape[1])
-    built = build(network, manifest, Backbone(trunk, manifest, None, graph=trunk.graph), splits)
-    write_bundle(built.bundle, folder)
-    assert built.parity
-    return Exported(folder, built.parity, built.corrections)
+    backbone = Backbone(trunk, manifest, None, graph=trunk.graph)
+    return build(network, manifest, backbone, splits).write(folder)
 
 
 def _in_class_order(data: LabelledData, classes: Sequence[str]) -> LabelledData:
     if missing := set(data.schema.classes) - set(classes) or len(set(classes)) < len(classes):
-        raise refusal(
+        raise not_wrappable(
             f"--classes must name each class once, the data's included: {quoted(missing)}"
         )
     schema = Schema(
@@ -103,7 +114,7 @@ def _split(
     if not isinstance(classifier, nn.Module):
         return split_classifier(read_onnx(Path(classifier)))
     if not features and not side:
-        raise refusal("give the size of its images with --image-size")
+        raise not_wrappable("give the size of its images with --image-size")
     example = torch.zeros(2, features) if features else torch.zeros(2, 3, side or 0, side or 0)
     return split_classifier(to_onnx(classifier, {"x": example}, ["logits"]))
 
@@ -111,17 +122,19 @@ def _split(
 def _preprocessing(classifier: Classifier, side: int | None, data: LabelledData) -> Preprocessing:
     shape = classifier.input_shape
     if len(shape) != 3:
-        raise refusal("it does not take images. For a table, give --features")
+        raise not_wrappable("it does not take images. For a table, give --features")
     height, width = (
         size or side for size in (shape[:2] if is_channels_last(classifier) else shape[1:])
     )
     if not height or not width:
-        raise refusal("its graph takes images of any size, so give --image-size")
+        raise not_wrappable("its graph takes images of any size, so give --image-size")
     ranges = find_sample_ranges(data)
     return Preprocessing(height=height, width=width, edition=LATEST_EDITION, sample_ranges=ranges)
 
 
-def _fit_probe(classifier: Classifier, trunk: Trunk, schema: Schema, splits: Splits) -> ProbeEdit:
+def _fit_probe(
+    classifier: Classifier, trunk: OnnxBackbone, schema: Schema, splits: Splits
+) -> ProbeEdit:
     torch.manual_seed(0)
     family = ProbeEdit(schema, classifier.weight.shape[1], ProbeEditOptions()).eval()
     tensors = {"weight": torch.tensor(classifier.weight), "bias": torch.tensor(classifier.bias)}

@@ -1,4 +1,3 @@
 """Audits a bundle: which concepts it depends on, and whether they are enough."""
 
-from ._analyze import analyze
-from ._findings import completeness_text
+from ._analyze import analyze, completeness_text

@@ -1,17 +1,20 @@
-"""What a comparison measured. Its JSON file is these classes, field for field."""
+"""What a comparison measured, field for field as in its JSON file, and the verdicts on it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from conceptserve_evaluate._measures import Interval, ReliabilityBin
 
+# Two points of accuracy: about the sampling error of a thousand test samples.
+_MARGIN = 0.02
+
 
 @dataclass(frozen=True)
-class Measured:
-    """One model on clean or shifted data. A curve is the accuracy after 0, 1, ... groups."""
+class SetResult:
+    """One model's figures on one set. A curve is the accuracy after 0, 1, ... groups."""
 
     samples: int
     as_trained: list[float]
@@ -27,43 +30,71 @@ class Measured:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One family, trained with one seed."""
+class SeedResult:
+    """The figures of one family, trained with one seed."""
 
     seed: int
-    conditions: dict[str, Measured]
+    conditions: dict[str, SetResult]
     oracle_impurity: float | None
     #: The first seed's t-SNE points, by "uncorrected" or "corrected" and then by condition.
     bottleneck_map: dict[str, dict[str, list[list[float]]]]
 
 
 @dataclass(frozen=True)
-class Entry:
-    """One family, over the seeds."""
+class FamilyResult:
+    """The figures of one family, over the seeds."""
 
     name: str
     takes_corrections: bool
     #: The values that the search chose, on validation data.
     chosen: dict[str, Any]
-    trials: list[Trial]
+    trials: list[SeedResult]
 
-    def over_seeds(self, condition: str, figure: Callable[[Measured], Any]) -> np.ndarray:
+    def over_seeds(self, condition: str, figure: Callable[[SetResult], Any]) -> np.ndarray:
         """A figure for each seed, along the first axis; NaN where there is none."""
         return np.array([figure(trial.conditions[condition]) for trial in self.trials], dtype=float)
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The first condition is the clean data."""
+    """The figures of every family. The first of the `conditions` is the clean data."""
 
     data: str
     split: str
     frozen_backbone: bool
     conditions: list[str]
-    entries: list[Entry]
+    entries: list[FamilyResult]
     format_version: int = 1
 
 
 def area(curve: list[float]) -> float:
     """The area under a curve."""
     return float(np.trapezoid(curve, dx=1 / (len(curve) - 1)))
+
+
+class Verdict(NamedTuple):
+    """Whether a family's corrections still help, as a grade and in plain words."""
+
+    grade: Literal["good", "partial", "bad"]
+    text: str
+
+
+def judge(before: float, after: float, bayes: float) -> Verdict:
+    """Grades the accuracy with no concept corrected, with all, and of the corrections alone."""
+    change = f"{before:.1%} to {after:.1%}"
+    if after >= bayes - _MARGIN and after >= before - _MARGIN:
+        lead = "Corrections work" if after > before + _MARGIN else "Little is left to correct"
+        return Verdict("good", f"{lead}: {change}; the corrections alone give {bayes:.1%}.")
+    alone = f"alone they give {bayes:.1%}"
+    if after <= before + _MARGIN:
+        return Verdict("bad", f"Corrections do not help: {change}; {alone}.")
+    if after < (before + bayes) / 2:
+        return Verdict("bad", f"The model outvotes most corrections: {change}; {alone}.")
+    return Verdict("partial", f"Corrections help, but not in full: {change}; {alone}.")
+
+
+def verdict(entry: FamilyResult, condition: str, mode: Literal["as_trained", "guarded"]) -> Verdict:
+    """Judges a family's mean over the seeds, on one set and in one mode."""
+    curve = entry.over_seeds(condition, lambda measured: getattr(measured, mode)).mean(axis=0)
+    bayes = entry.over_seeds(condition, lambda measured: measured.bayes[-1]).mean()
+    return judge(curve[0], curve[-1], bayes)

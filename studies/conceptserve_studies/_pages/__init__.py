@@ -1,3 +1,3 @@
 """Self-contained HTML pages for the reports."""
 
-from ._html import Markup, page, picture, table, tag
+from ._html import render

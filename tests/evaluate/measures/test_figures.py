@@ -2,17 +2,18 @@ import numpy as np
 import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
-from conceptserve_evaluate._measures._bootstrap import intervals, weighted_concept_auc
-from conceptserve_evaluate._measures._classes import (
+from conceptserve_evaluate._measures._curve import Expert
+from conceptserve_evaluate._measures._leakage import oracle_impurity
+from conceptserve_evaluate._measures._metrics import (
     calibration_error,
     class_figures,
     confusion_matrix,
+    intervals,
     reliability,
+    weighted_concept_auc,
 )
-from conceptserve_evaluate._measures._experts import Expert
-from conceptserve_evaluate._measures._impurity import oracle_impurity
 from conceptserve_runtime import ConceptError, Schema
-from conceptserve_studies._compare._verdicts import judge
+from conceptserve_studies._compare._results import judge
 
 SCHEMA = Schema.from_names("ab", ["lone", "g::1", "g::2", "g::3"], exclusive=["g"])
 

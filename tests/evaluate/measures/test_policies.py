@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from conceptserve_cli._demo._bundle import DEMO_BUNDLE
-from conceptserve_evaluate._answers._encoding import Encoded
-from conceptserve_evaluate._measures._experts import Expert
+from conceptserve_evaluate._answers._answering import Encoded
+from conceptserve_evaluate._measures._curve import Expert, PolicySimulator
 from conceptserve_evaluate._measures._figures import labels_along_curve
-from conceptserve_evaluate._measures._policies import Interviewer
 from conceptserve_export import export
 from conceptserve_runtime import ConceptModel
 from conceptserve_runtime._decision._guard import Mode
@@ -32,8 +31,8 @@ def data(model):
 
 @pytest.mark.parametrize("policy", ["ucp", "cctp", "ectp", "coop"])
 def test_the_evaluation_asks_what_a_reply_would_suggest(model, data, policy):
-    interviewer = Interviewer(model._engine, policy)
-    turns = interviewer.turns(data, data.concepts, Mode.GUARDED, 0)
+    simulator = PolicySimulator(model._engine, policy)
+    turns = simulator.turns(data, data.concepts, Mode.GUARDED, 0)
     for image, row, turn in zip(NOISY[:10], ROWS, turns, strict=False):
         said = {}
         while suggestions := model.predict(image, corrections=said, suggest=policy).suggestions:
@@ -52,8 +51,8 @@ def test_no_first_question_beats_the_oracles(model, data):
 
 
 def test_a_silent_expert_is_asked_about_each_group_once(model, data):
-    interviewer = Interviewer(model._engine, "ectp")
-    turns = interviewer.turns(data, np.full_like(data.concepts, np.nan), Mode.GUARDED, 0)
+    simulator = PolicySimulator(model._engine, "ectp")
+    turns = simulator.turns(data, np.full_like(data.concepts, np.nan), Mode.GUARDED, 0)
     assert (np.sort(turns) == [0, 1, 2]).all()
 
 

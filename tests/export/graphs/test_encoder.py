@@ -1,7 +1,7 @@
 import numpy as np
 
 from conceptserve_export._graphs._encoder import encoder_graph
-from conceptserve_export._onnx import parse_graph
+from conceptserve_export._graphs._onnx import parse_graph
 from conceptserve_runtime._onnx._sessions import cpu_session
 
 BRANCHING = """

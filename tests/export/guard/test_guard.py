@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from conceptserve_evaluate._answers._encoding import Encoded
+from conceptserve_evaluate._answers._answering import Encoded
 from conceptserve_export import export
-from conceptserve_export._guard._flagged import choose_flagged_reliability
+from conceptserve_export._guard._tuning import choose_flagged_reliability
 from conceptserve_runtime import ConceptModel
 from conceptserve_runtime._decision._engine import UNCORRECTED, Engine
 from conceptserve_runtime._decision._guard import MOST_RELIABLE

@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import pytest
 
-from conceptserve_export._onnx import parse_graph
+from conceptserve_export._graphs._onnx import parse_graph
 from conceptserve_export._precision import _lower
 from conceptserve_runtime._onnx._sessions import cpu_session
 

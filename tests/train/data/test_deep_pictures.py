@@ -14,8 +14,7 @@ from conceptserve_runtime._bundle._folder import read_manifest
 from conceptserve_runtime._bundle._preprocessing import SampleRange
 from conceptserve_train import Datasets, TrainConfig, train
 from conceptserve_train._data import _samples
-from conceptserve_train._training._plan import plan_run
-from conceptserve_train._training._preprocessing import find_sample_ranges
+from conceptserve_train._training._setup import find_sample_ranges, set_up_run
 from tests.support.pictures import GREY, saved
 from tests.support.training import TINY_BACKBONE
 
@@ -78,8 +77,8 @@ def test_a_wrapped_classifier_gets_the_range_of_its_data(deep_data, tmp_path):
 def test_a_users_dataset_keeps_dim_pictures_dim(given_as):
     items = [(given_as(DIM), [0], "dim"), (given_as(BRIGHT), [1], "bright")]
     schema = Schema.from_names(classes=["dim", "bright"], concepts=["glows"])
-    plan = plan_run(Datasets(schema=schema, train=items, val=items), CONFIG, None)
-    np.testing.assert_allclose(plan.val.stack([0, 1])[..., 0], [GREY / 16, GREY], atol=1.6)
+    setup = set_up_run(Datasets(schema=schema, train=items, val=items), CONFIG, None)
+    np.testing.assert_allclose(setup.val.stack([0, 1])[..., 0], [GREY / 16, GREY], atol=1.6)
 
 
 def test_ordinary_pictures_are_not_read_for_a_range(image_data, monkeypatch):

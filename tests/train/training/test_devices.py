@@ -8,9 +8,9 @@ from torch.utils._pytree import tree_leaves
 
 from conceptserve_runtime import Schema
 from conceptserve_train import TrainConfig, train
-from conceptserve_train._families._objective import Batch, Objective
+from conceptserve_train._families._fitting import Batch, Objective
 from conceptserve_train._families._registry import FAMILIES
-from conceptserve_train._runs._network import build_backbone, build_network
+from conceptserve_train._runs._run import build_backbone, build_network
 from tests.support.families import VARIANTS
 from tests.support.training import TINY_BACKBONE
 

@@ -5,6 +5,7 @@ from ._builders import (
     Standardise,
     TableBackbone,
     default_image_size,
+    first_line,
     mlp,
     named_backbone,
     named_classifier,

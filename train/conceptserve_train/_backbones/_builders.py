@@ -1,6 +1,7 @@
-"""Backbones: a raw input, as the encoder graph takes it, to the features h."""
+"""The backbone modules, and building one by its timm or torchvision name."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -9,12 +10,13 @@ from torch import Tensor, nn
 
 from conceptserve_runtime._common import InvalidInputError, PreconditionError, quoted, suggestion
 from conceptserve_train._config import TrainConfig
-from ._transformers import require_whole_patches, takes_size, with_positions_for
 from ._weights import load_weights, read_weights
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # A few of a float32's last digits; and what float64 arithmetic leaves in place of 0.
 _ROUNDING, _TINY = 4 * torch.finfo(torch.float32).eps, 1e-15
+# timm's name, and torchvision's.
+_POSITIONS = ("pos_embed", "encoder.pos_embedding")
 
 
 class Standardise(nn.Module):
@@ -29,22 +31,21 @@ class Standardise(nn.Module):
         self.register_buffer("std", torch.ones(width))
 
     def fit(self, rows: Tensor, *, per_column: bool = True) -> None:
-        """Passes over NaN. A column that varies only by rounding is scaled by its size."""
+        """Fits to rows, ignoring NaN. A column that varies only by rounding is scaled by size."""
         mean = rows.double().nanmean(dim=0).nan_to_num(0)
         variance = (rows.double() - mean).square().nanmean(dim=0).nan_to_num(0)
         std = (variance if per_column else variance.mean().expand_as(variance)).sqrt()
         varies = std > (_ROUNDING * mean.abs()).clamp(min=_TINY)
-        self.mean, self.std = (
-            mean.float(),
-            torch.where(varies, std, mean.abs().clamp(min=1)).float(),
-        )
+        self.mean = mean.float()
+        self.std = torch.where(varies, std, mean.abs().clamp(min=1)).float()
 
     def forward(self, x: Tensor) -> Tensor:
+        """Standardises `x`."""
         return (x - self.mean) / self.std
 
 
 class ImageBackbone(nn.Module):
-    """uint8 [N, H, W, 3] to h. `net` gets float [N, 3, H, W]: in [0, 1], then normalised."""
+    """A backbone for uint8 images. `net` gets float [N, 3, H, W]: in [0, 1], then normalised."""
 
     def __init__(
         self, net: nn.Module, mean: Sequence[float] = (0,) * 3, std: Sequence[float] = (1,) * 3
@@ -56,6 +57,7 @@ class ImageBackbone(nn.Module):
         self.normalise.std = 255 * torch.tensor(std, dtype=torch.float32)
 
     def forward(self, image: Tensor) -> Tensor:
+        """Turns images [N, H, W, 3] into features [N, width]."""
         # By whole rows: ONNX Runtime is ten times slower at broadcasting over three channels.
         _, height, width, _ = image.shape
         mean, std = self.normalise.mean.repeat(width), self.normalise.std.repeat(width)
@@ -65,7 +67,7 @@ class ImageBackbone(nn.Module):
 
 
 class TableBackbone(nn.Module):
-    """float [N, F] to h. `net` gets the columns standardised."""
+    """A backbone for table rows. `net` gets the columns standardised."""
 
     def __init__(self, net: nn.Module, features: int) -> None:
         super().__init__()
@@ -77,11 +79,12 @@ class TableBackbone(nn.Module):
         self.normalise.fit(rows)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Turns rows [N, F] into features [N, width]."""
         h: Tensor = self.net(self.scaled(features))
         return h.flatten(1)
 
     def scaled(self, features: Tensor) -> Tensor:
-        """What `net` gets. It ends in its only division, at which fp16 export cuts the graph."""
+        """Returns what `net` gets. It ends in its only division, where fp16 export cuts it."""
         x: Tensor = self.normalise(features)
         return x
 
@@ -111,7 +114,7 @@ def named_backbone(config: TrainConfig, *, with_weights: bool) -> ImageBackbone:
     except Exception as error:  # The hubs' clients raise many kinds.
         raise PreconditionError(
             f"The backbone {config.backbone!r} cannot be loaded: "
-            f"{next(iter(str(error).splitlines()), repr(error))} "
+            f"{first_line(error) or repr(error)} "
             "Without a network, give its weights with --weights FILE, or use --no-pretrained.",
             reason="BACKBONE_UNAVAILABLE",
         ) from error
@@ -143,7 +146,7 @@ def named_classifier(name: str, weights: Path) -> nn.Module:
 
 
 def default_image_size(backbone: ImageBackbone, *, frozen: bool) -> int:
-    """128 pixels fine-tune three times faster than 224; a frozen backbone needs its own size."""
+    """Returns 128, which fine-tunes three times faster than 224, or a frozen backbone's size."""
     card = getattr(backbone.net, "pretrained_cfg", {})
     fixed = getattr(backbone.net, "image_size", None)
     if isinstance(fixed, int):
@@ -189,3 +192,44 @@ def _require_known(name: str, known: Sequence[str], library: str) -> None:
             f"{library} has no backbone {quoted(name)}. {suggestion(name, known)}".strip(),
             reason="UNKNOWN_BACKBONE",
         )
+
+
+def first_line(error: BaseException) -> str:
+    """Returns the first line of a library's error message, which may go on for pages."""
+    return str(error).strip().partition("\n")[0]
+
+
+@torch.no_grad()
+def takes_size(net: nn.Module, side: int) -> bool:
+    """Whether a vision transformer runs on pictures of that size as it is."""
+    try:
+        net.eval()(torch.zeros(1, 3, side, side))
+    except (AssertionError, RuntimeError, ValueError):
+        return False
+    return True
+
+
+def require_whole_patches(patch: int | tuple[int, ...], side: int) -> None:
+    """Refuses a size that is no multiple of the patch: the rest would be cut off the picture."""
+    if side % (step := patch if isinstance(patch, int) else patch[0]):
+        raise InvalidInputError(
+            f"The backbone reads patches of {step} pixels, so --image-size must be a multiple of "
+            f"{step}, such as {math.ceil(side / step) * step}, and not {side}.",
+            reason="BACKBONE_MISMATCH",
+        )
+
+
+def with_positions_for(net: nn.Module, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Returns the weights with their position embeddings resampled to the grid of `net`."""
+    fitted, own = dict(tensors), net.state_dict()
+    for name in own.keys() & fitted.keys() & {*_POSITIONS}:
+        given, wanted = fitted[name].shape, own[name].shape
+        if len(given) == len(wanted) == 3 and given[1] != wanted[1]:
+            from timm.layers.pos_embed import resample_abs_pos_embed
+
+            grid = math.isqrt(wanted[1])  # The rest are the class token and its like.
+            if math.isqrt(patches := given[1] - (wanted[1] - grid**2)) ** 2 == patches:
+                fitted[name] = resample_abs_pos_embed(
+                    fitted[name], [grid, grid], num_prefix_tokens=wanted[1] - grid**2
+                )
+    return fitted

@@ -41,6 +41,7 @@ class FlaggingBackbone(TableBackbone):
 
     @torch.no_grad()
     def fit(self, rows: Tensor) -> None:
+        """Takes the scales, the rates of missing values and the tails from the training rows."""
         super().fit(rows)
         rate = self.missing_rate = rows.isnan().float().mean(dim=0)
         # Few rows would correct the random start of a flag that is seldom raised, so it is small.
@@ -49,15 +50,17 @@ class FlaggingBackbone(TableBackbone):
         self.lowest, self.highest = _without_tails(self.scaled(rows))
 
     def forward(self, features: Tensor) -> Tensor:
+        """Turns rows [N, F] into features [N, width]."""
         return self.of_scaled(self.scaled(features))
 
     def of_scaled(self, x: Tensor) -> Tensor:
-        """h, from the standardised columns and their flags."""
+        """Computes the features from the standardised columns and their flags."""
         x = x.clamp(self.lowest, self.highest)
         h: Tensor = self.net(x.sign() * (x.abs() + 1).log())
         return h
 
     def scaled(self, features: Tensor) -> Tensor:
+        """Returns the standardised columns and their flags, [N, 2 * F]."""
         missing, mean, std = features.isnan(), self.normalise.mean, self.normalise.std
         centred = torch.where(missing, 0, features - mean)
         flags = _FLAG_GAIN * (missing.float() - self.missing_rate)
@@ -73,12 +76,13 @@ def _without_tails(columns: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class FillingBackbone(TableBackbone):
-    """For a `net` that takes one number for each column: it learns each column's stand-in."""
+    """A backbone that learns a value to fill each column's gaps, for a `net` with no flags."""
 
     def __init__(self, net: nn.Module, features: int) -> None:
         super().__init__(net, features)
         self.stand_in = nn.Parameter(torch.zeros(features))
 
     def scaled(self, features: Tensor) -> Tensor:
+        """Returns the standardised columns, filled."""
         mean, std = self.normalise.mean, self.normalise.std
         return torch.where(features.isnan(), self.stand_in * std, features - mean) / std

@@ -26,23 +26,28 @@ _REREAD = 32
 
 @dataclass(frozen=True, kw_only=True)
 class Datasets:
-    """Your own data. Each item is `(input, concepts, label)`.
+    """Your own training data, as torch Datasets or sequences of `(input, concepts, label)`.
 
     An image is a path, bytes, a PIL image, a uint8, uint16 or int16 array, or a float tensor in
     [0, 1] as `ToTensor` gives it. Normalise inside your module, so that the served model does too.
     A table row is a vector, NaN where a value is missing.
     `concepts` follows `schema.concepts`, NaN where unknown. `label` is an index or a name.
+
+    Attributes:
+        schema: The classes, concepts and groups.
+        train: The items to learn from.
+        val: The items for early stopping, calibration and the guard.
+        feature_names: For table rows, the names that callers will send. By default "0", "1"...
     """
 
     schema: Schema
     train: _Items
     val: _Items
-    #: For table rows: the names that callers will send. By default "0", "1" and so on.
     feature_names: Sequence[str] = ()
 
 
 def feature_names_of(data: Datasets) -> tuple[str, ...]:
-    """Empty if the inputs are images."""
+    """Returns the features' names; none if the inputs are images."""
     first = _item(data.train, 0)[0]
     if _is_encoded(first) or np.ndim(_array(first)) != 1:
         return ()
@@ -62,7 +67,7 @@ def native_size(data: Datasets) -> tuple[int, int] | None:
 
 
 def measure_item(items: _Items, index: int) -> SampleRange | None:
-    """The range of an item's picture, if it is a deep one."""
+    """Measures the range of an item's picture, if it has more than 8 bits a sample."""
     given = _item(items, index)[0]
     if isinstance(given, bytes):
         return measure_image(given)
@@ -76,7 +81,7 @@ def measure_item(items: _Items, index: int) -> SampleRange | None:
 
 
 def dataset_samples(items: _Items, schema: Schema, preprocessing: Preprocessing | None) -> Samples:
-    """Reads every item once, for its truth and its input's digest."""
+    """Converts a Dataset, reading every item once for its truth and its input's digest."""
     concepts, labels, inputs = [], [], []
     for index in range(len(items) or 1):  # type: ignore[arg-type]
         given, values, label = _item(items, index)

@@ -22,7 +22,7 @@ _BATCH = 16
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """Float32 as a bundle has it. By default cuDNN convolves in TF32, with a 10-bit mantissa."""
+    """Computes in true float32, as a bundle does. By default cuDNN convolves in TF32."""
     backends: Any = torch.backends  # Its types lack the settings for single operators.
     gpu = backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn
     with ExitStack() as stack:
@@ -69,7 +69,7 @@ def cached(key: str, compute: Callable[[], Tensor]) -> Tensor:
 
 
 def weights_digest(module: nn.Module) -> str:
-    """Changes when the module's layers or weights do."""
+    """Returns a digest of the module's layers and weights."""
     digest = hashlib.sha256(repr(module).encode())
     for tensor in module.state_dict().values():
         digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)

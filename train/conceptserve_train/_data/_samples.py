@@ -1,4 +1,4 @@
-"""Labelled samples as training and export read them, from a data folder or a user's Dataset."""
+"""Labelled samples as training and export read them, and their augmentation."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -14,16 +14,17 @@ from torch.utils.data import Dataset
 from conceptserve_dataio import LabelledData
 from conceptserve_dataio._columns import read_picture
 from conceptserve_runtime._bundle import Preprocessing
-from conceptserve_runtime._common import Inputs, read_file
+from conceptserve_runtime._common import Inputs, Pixels, read_file
 from conceptserve_train._config import Augment
-from ._augment import augment
 
 Item = tuple[Tensor, Tensor, Tensor]
+# Neither zoom nor colour: size and colour are often the very concepts to be learned.
+_SHIFT = 1 / 16
 
 
 @dataclass(frozen=True, eq=False)
 class Samples(Dataset[Item]):
-    """Truth in memory, and inputs read on demand. Items are (input, concepts, label)."""
+    """A Dataset of (input, concepts, label), with its truth in memory and inputs read on demand."""
 
     read: Callable[[int], Inputs]
     concepts: Tensor  # [N, K], NaN where unknown
@@ -40,7 +41,7 @@ class Samples(Dataset[Item]):
         return torch.from_numpy(self.read(index).copy()), self.concepts[index], self.labels[index]
 
     def batches(self, size: int) -> Iterator[Tensor]:
-        """The inputs alone, in order."""
+        """Yields the inputs alone, in order."""
         for start in range(0, len(self), size):
             yield self.stack(range(start, min(start + size, len(self))))
 
@@ -49,7 +50,7 @@ class Samples(Dataset[Item]):
         return torch.from_numpy(np.stack([self.read(index) for index in indices]))
 
     def sample(self, count: int) -> "Samples":
-        """A fixed random draw: the first rows of a sorted file would all be of one class."""
+        """Returns a fixed random draw: the first rows of a sorted file would all be one class."""
         rows = np.random.default_rng(0).permutation(len(self))[:count].tolist()
         key = self.inputs_key and f"{self.inputs_key}:{count}"
         return Samples(lambda i: self.read(rows[i]), self.concepts[rows], self.labels[rows], key)
@@ -64,13 +65,13 @@ class Samples(Dataset[Item]):
         return replace(self, read=partial(_read_augmented, self.read, kind, size))
 
     def truth_digest(self) -> str:
-        """Changes when a label or a concept does."""
+        """Returns a digest of the labels and the concepts."""
         truth = self.concepts.nan_to_num(-1).numpy().tobytes() + self.labels.numpy().tobytes()
         return hashlib.sha256(truth).hexdigest()
 
 
 def folder_samples(data: LabelledData, preprocessing: Preprocessing | None) -> Samples:
-    """One split of a data folder."""
+    """Converts one split of a data folder."""
     concepts, labels = torch.tensor(data.concepts), torch.tensor(data.labels)
     if preprocessing is None or data.features is not None:
         rows = data.load_inputs(preprocessing)
@@ -110,3 +111,37 @@ def _read_augmented(
     read: Callable[[int], Inputs], kind: Augment, size: tuple[int, int], index: int
 ) -> Inputs:
     return augment(read(index).astype(np.uint8, copy=False), kind, size)
+
+
+def augment(pixels: Pixels, kind: Augment, size: tuple[int, int]) -> Pixels:
+    """Changes an [H, W, 3] image at random, drawing from torch's generator, which a run seeds.
+
+    Only "paper" takes an image that is not yet of `size`.
+    """
+    if kind == "none":
+        return pixels
+    pixels = _jitter_and_crop(pixels, size) if kind == "paper" else _shift(pixels)
+    if kind == "rotations":
+        pixels = np.rot90(pixels, _below(4) if size[0] == size[1] else 2 * _below(2))
+    return pixels[:, ::-1] if _below(2) else pixels
+
+
+def _below(bound: int) -> int:
+    return int(torch.randint(bound, ()))
+
+
+def _shift(pixels: Pixels) -> Pixels:
+    height, width, _ = pixels.shape
+    rows, columns = round(height * _SHIFT), round(width * _SHIFT)
+    padded = np.pad(pixels, ((rows, rows), (columns, columns), (0, 0)), mode="reflect")
+    top, left = _below(2 * rows + 1), _below(2 * columns + 1)
+    return padded[top : top + height, left : left + width]
+
+
+def _jitter_and_crop(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+    from torchvision.transforms import v2
+
+    image = torch.tensor(pixels).permute(2, 0, 1)
+    image = v2.ColorJitter(brightness=32 / 255, saturation=(0.5, 1.5))(image)
+    cropped: Pixels = v2.RandomResizedCrop(size)(image).permute(1, 2, 0).numpy()
+    return cropped

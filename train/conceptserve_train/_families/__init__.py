@@ -1,10 +1,10 @@
 """The model families, the interface that they share, and their losses."""
 
 from ._base import Family, FamilyOptions, Fitted
+from ._embedding._cem import MixingFamily
 from ._embedding._intcem import IntCEM
-from ._embedding._mixing import MixingFamily
+from ._fitting import Batch, Objective
 from ._layers import ACTIVATIONS, Activation, mix
-from ._objective import Batch, Objective
 from ._registry import family_options, find_family
 from ._scalar._cbm import CBM
 from ._scalar._probe_edit import ProbeEdit, ProbeEditOptions

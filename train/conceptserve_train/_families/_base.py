@@ -9,24 +9,32 @@ from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
-from ._calibration import fit_platt, fit_temperature
-from ._objective import Batch, Objective
+from ._fitting import Batch, Objective, fit_platt, fit_temperature
 
 
 class FamilyOptions(BaseModel):
-    """The settings that every family has. A family adds its own in a subclass."""
+    """The settings that every family has. A family adds its own in a subclass.
+
+    Attributes:
+        concept_weight: The weight of the concept loss (lambda_c).
+        calibrate: Whether to fit the label's temperature, and any Platt scaling, on validation.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    #: The weight of the concept loss (lambda_c).
     concept_weight: float = Field(default=5.0, ge=0)
-    #: Fits the label's temperature, and Platt scaling where the family has it, on validation data.
     calibrate: bool = True
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """What is at hand once the backbone is final. `train` costs a pass over the training data."""
+    """What `Family.finish` gets, once the backbone is final.
+
+    Attributes:
+        train: Returns the whole training split, which costs a pass over it.
+        val: The whole validation split.
+        objective: The run's loss terms.
+    """
 
     train: Callable[[], Batch]
     val: Batch
@@ -34,16 +42,28 @@ class Fitted:
 
 
 class Family(nn.Module):
-    """Everything after the backbone. `encode` joins the encoder graph; `head` is the head graph."""
+    """A kind of concept model: everything after the backbone.
+
+    A subclass implements `score`, `predict` and `loss`. Shapes count N samples, K concepts and
+    L classes.
+
+    Args:
+        schema: The classes, concepts and groups.
+        width: The size of the backbone's features `h`.
+        options: An instance of `Options`.
+
+    Attributes:
+        Options: The class of the family's settings.
+        optional_inputs: The head inputs [N, K] that `head` takes by keyword, with their defaults.
+        platt_scaled: Whether calibration rescales the concepts; not if the label learned on them.
+        fast_learners: Submodules that AdamW trains faster, such as one that reads probabilities.
+        reads_columns: Whether `h` is a table's standardised columns themselves, with no MLP.
+    """
 
     Options: ClassVar[type[FamilyOptions]] = FamilyOptions
-    #: The optional head inputs that `head` takes by keyword, with their defaults, each [N, K].
     optional_inputs: ClassVar[dict[str, float]] = {}
-    #: Whether calibration rescales the concepts. If the label was learned from them, it must not.
     platt_scaled: ClassVar[bool] = False
-    #: Submodules that AdamW trains faster: a layer that reads probabilities needs large weights.
     fast_learners: ClassVar[tuple[str, ...]] = ()
-    #: Whether `h` is a table's standardised columns themselves, with no MLP before.
     reads_columns: ClassVar[bool] = False
 
     membership: Tensor
@@ -61,58 +81,66 @@ class Family(nn.Module):
         self.register_buffer("temperature", torch.ones(()))
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
-        """The uncalibrated concept logits [N, K], and the context [N, C] for the head."""
+        """Returns the uncalibrated concept logits [N, K] and the head's context [N, C] for `h`."""
         raise NotImplementedError
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
-        """`logits` [N, L], and any optional outputs, from predicted `p` and corrected `q`.
+        """Predicts the label from the concepts.
 
-        `bottleneck` [N, K, m] is each concept's representation, and `side_channel` [N, S] whatever
-        else the label reads. `concepts` replaces `q`, if one correction moves other concepts.
-        `policy_scores` [N, groups] ranks the questions. `rule_literals` [N, L, K] is each class's
-        rule: 1 for a concept, -1 for its negation, 0 for neither.
+        Args:
+            p: The predicted concept probabilities [N, K].
+            context: What `score` gave.
+            mask: 1 where a concept is corrected [N, K].
+            q: The probabilities after the corrections [N, K].
+
+        Returns:
+            `logits` [N, L], and any of these. `bottleneck` [N, K, m] is each concept's
+            representation, and `side_channel` [N, S] whatever else the label reads. `concepts`
+            replaces `q`, if one correction moves others. `policy_scores` [N, groups] ranks the
+            questions. `rule_literals` [N, L, K] is each class's rule: 1 for a concept, -1 for its
+            negation, 0 for neither.
         """
         raise NotImplementedError
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
-        """What training minimises."""
+        """Returns the scalar that training minimises on `batch`, from the terms of `objective`."""
         raise NotImplementedError
 
     def finish(self, fitted: Fitted) -> None:
-        """Any stage that follows the main training, before calibration."""
+        """Runs any stage that follows the main training, on `fitted`, before calibration."""
 
     def bottleneck_weights(self) -> Tensor | None:
-        """[L, K * m], if the logits are linear in the bottleneck and no concept moves another.
+        """Returns the label's weights [L, K * m], which give exact contributions, or None.
 
-        Such a family gets exact contributions.
+        The logits must be linear in the bottleneck, and no concept may move another.
         """
         return None
 
     def concept_columns(self) -> Tensor | None:
-        """[K, width]: for a family that `reads_columns`, which of them each concept depends on."""
+        """Returns which columns each concept reads [K, width] if `reads_columns`, or None."""
         return None
 
     def encode(self, h: Tensor) -> tuple[Tensor, Tensor]:
-        """The encoder's `concept_probs` and `context`."""
+        """Returns the calibrated concept probabilities and the context for `h`: the encoder."""
         z, context = self.score(h)
         return torch.sigmoid(self.platt_scale * z + self.platt_bias), context
 
     def head(
         self, p: Tensor, context: Tensor, mask: Tensor, values: Tensor, **optional: Tensor
     ) -> dict[str, Tensor]:
-        """The head's outputs, by name."""
+        """Sets the concepts under `mask` to `values`, and returns `predict`'s outputs: the head."""
         q = torch.where(mask > 0.5, values, p)
         outputs = self.predict(p, context, mask, q, **optional)
         return {"logits": outputs.pop("logits") / self.temperature, "concepts": q, **outputs}
 
     def uncorrected_logits(self, h: Tensor) -> Tensor:
-        """The answer before anyone corrects it."""
+        """Returns the class logits [N, L] for `h`, with nothing corrected."""
         p, context = self.encode(h)
         return self.head(p, context, torch.zeros_like(p), torch.zeros_like(p))["logits"]
 
     @torch.no_grad()
     def calibrate(self, val: Batch) -> None:
-        """Concepts first: the label's logits depend on them."""
+        """Fits on `val` the concepts' Platt scaling, and then the label's temperature."""
         if self.platt_scaled:
             z = self.score(val.h)[0]
             unscaled, loss = (self.platt_scale, self.platt_bias), self._tempered_loss(val)
@@ -123,7 +151,16 @@ class Family(nn.Module):
         self.temperature *= fit_temperature(self.uncorrected_logits(val.h), val.labels)
 
     def random_corrections(self, batch: Batch, rate: float, *, by_group: bool = True) -> Tensor:
-        """In training, a mask of each known group, or concept, with probability `rate`."""
+        """Draws the concepts to correct in a training step.
+
+        Args:
+            batch: Only its known concepts can be drawn.
+            rate: The probability of each draw.
+            by_group: Whether whole groups are drawn, or single concepts.
+
+        Returns:
+            A mask [N, K], which is all zeros outside training.
+        """
         units = len(self.membership) if by_group else self.n_concepts
         draws = torch.rand(len(batch.known), units, device=batch.known.device)
         chosen = (draws < rate * self.training).float()

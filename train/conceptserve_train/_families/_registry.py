@@ -46,7 +46,7 @@ ENTRY_POINT_GROUP = "conceptserve.families"
 
 
 def find_family(name: str) -> type[Family]:
-    """One of ours, or one that an installed package registers. Only that package is imported."""
+    """Finds a family of ours, or one that an installed package registers, importing only that."""
     if name in FAMILIES:
         return FAMILIES[name]
     installed = entry_points(group=ENTRY_POINT_GROUP)

@@ -1,4 +1,4 @@
-"""A run's folder: `config.json`, `metrics.json`, `weights.safetensors`."""
+"""A run: its network, and its folder of `config.json`, `metrics.json`, `weights.safetensors`."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from typing import Any
 import safetensors.torch
 import torch
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from torch import nn
+from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Preprocessing, Schema
 from conceptserve_runtime._common import (
@@ -20,10 +20,20 @@ from conceptserve_runtime._common import (
     replace_file,
 )
 from conceptserve_runtime._inputs import input_kind
-from conceptserve_train._backbones import load_weights, read_weights
+from conceptserve_train._backbones import (
+    FillingBackbone,
+    FlaggingBackbone,
+    ImageBackbone,
+    Standardise,
+    TableBackbone,
+    load_weights,
+    mlp,
+    named_backbone,
+    read_weights,
+)
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets
-from ._network import Network, build_backbone, build_network
+from conceptserve_train._families import Family, family_options, find_family
 
 RUN_FORMAT_VERSION = 2
 CONFIG_FILE = "config.json"
@@ -31,6 +41,58 @@ METRICS_FILE = "metrics.json"
 WEIGHTS_FILE = "weights.safetensors"
 # Exists only while the run is unfinished.
 CHECKPOINT_FILE = "checkpoint.ckpt"
+
+
+class Network(nn.Module):
+    """A whole model: input -> backbone -> neck -> h -> family."""
+
+    def __init__(self, backbone: nn.Module, family: Family, width: int) -> None:
+        super().__init__()
+        self.backbone, self.width = backbone, width
+        # Fitted to a frozen backbone's features, whose scale training cannot adjust.
+        self.neck = Standardise(width)
+        self.family = family
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The encoder's `concept_probs` and `context`."""
+        return self.family.encode(self.neck(self.backbone(inputs)))
+
+
+def build_backbone(
+    config: TrainConfig,
+    features: int,
+    own: nn.Module | None,
+    *,
+    with_weights: bool,
+    allow_missing: bool = False,
+) -> ImageBackbone | TableBackbone:
+    """Wraps the user's `own` module, or builds the one that `config` names."""
+    if not features:
+        if own is None:
+            return named_backbone(config, with_weights=with_weights)
+        return ImageBackbone(own)
+    layers = () if find_family(config.family).reads_columns else config.hidden_layers
+    if allow_missing and own is None and layers:
+        return FlaggingBackbone(features, layers)
+    net = mlp([features, *layers]) if own is None else own
+    return (FillingBackbone if allow_missing else TableBackbone)(net, features)
+
+
+def build_network(
+    config: TrainConfig, schema: Schema, backbone: nn.Module, example: Tensor
+) -> Network:
+    """Adds the family to a backbone, whose width it learns by running the batch `example`."""
+    try:
+        with torch.no_grad():
+            width = backbone.eval()(example).shape[1]
+    except (RuntimeError, AssertionError, ValueError, AttributeError) as error:
+        raise InvalidInputError(
+            f"The backbone does not turn inputs of the shape {list(example.shape[1:])} into one "
+            f"tensor of features: {error}",
+            reason="BACKBONE_MISMATCH",
+        ) from error
+    options = family_options(config.family, config.options)
+    return Network(backbone, find_family(config.family)(schema, width, options), width)
 
 
 class RunRecord(BaseModel):
@@ -61,10 +123,14 @@ class RunRecord(BaseModel):
 
 @dataclass(frozen=True)
 class Run:
-    """A finished training run."""
+    """A finished training run, which `conceptserve_export.export` turns into a bundle.
+
+    Attributes:
+        path: Its folder.
+        metrics: `validation` holds the final figures, and `epochs` each epoch's.
+    """
 
     path: Path
-    #: `validation` holds the final figures, `epochs` each epoch's.
     metrics: dict[str, Any]
     _record: RunRecord = field(repr=False)
     _network: Network = field(repr=False)
@@ -72,7 +138,18 @@ class Run:
 
 
 def load_run(path: str | os.PathLike[str], *, backbone: nn.Module | None = None) -> Run:
-    """Opens a finished run. One trained with your own module needs that `backbone` again."""
+    """Opens a finished run.
+
+    Args:
+        path: The run's folder.
+        backbone: For a run that was trained with your own module, that module again.
+
+    Returns:
+        The run, with its weights loaded.
+
+    Raises:
+        ConceptError: If the run is missing, unfinished or damaged, or needs `backbone`.
+    """
     folder = Path(path)
     record = read_record(folder)
     if not (folder / WEIGHTS_FILE).exists():
@@ -118,7 +195,7 @@ def read_record(folder: Path) -> RunRecord:
         raise _damaged(path, describe_invalid(error)) from None
 
 
-def begun_run(folder: Path) -> RunRecord | None:
+def started_run(folder: Path) -> RunRecord | None:
     """The run in `folder`, if it has trained for an epoch or more."""
     is_begun = (folder / CONFIG_FILE).exists() and any(map(Path.exists, _results(folder)))
     return read_record(folder) if is_begun else None
@@ -133,16 +210,16 @@ def open_for_training(folder: Path, record: RunRecord, *, overwrite: bool) -> No
                 path.unlink(missing_ok=True)
         elif any(map(Path.exists, _results(folder))):
             if changed := _differences(earlier, record):
-                raise _taken(folder, f"a run with {changed}. Use --overwrite to replace it")
+                raise _output_exists(folder, f"a run with {changed}. Use --overwrite to replace it")
             if (earlier.data, earlier.config) == (record.data, record.config):
                 return
     elif folder.is_file() or any(map(Path.exists, _results(folder))):
-        raise _taken(folder, "files that are not a run's")
+        raise _output_exists(folder, "files that are not a run's")
     replace_file(folder / CONFIG_FILE, record.model_dump_json(indent=2).encode())
 
 
 def finish_run(folder: Path, network: Network, metrics: dict[str, Any]) -> None:
-    """Writes the weights last: they mark the run as finished."""
+    """Writes the metrics and then the weights, which mark the run as finished."""
     replace_file(folder / METRICS_FILE, json.dumps(metrics, indent=2).encode())
     tensors = {name: value.contiguous().clone() for name, value in network.state_dict().items()}
     replace_file(folder / WEIGHTS_FILE, safetensors.torch.save(tensors))
@@ -179,7 +256,7 @@ def _damaged(path: Path, cause: str) -> PreconditionError:
     return PreconditionError(f"{path} is damaged, or not a run's: {cause}.", reason="RUN_DAMAGED")
 
 
-def _taken(folder: Path, content: str) -> InvalidInputError:
+def _output_exists(folder: Path, content: str) -> InvalidInputError:
     return InvalidInputError(
         f"{folder} already holds {content}, or choose another --out.", reason="OUTPUT_EXISTS"
     )

@@ -1,5 +1,4 @@
 """Trains a network, from its settings to a finished run."""
 
-from ._preprocessing import find_sample_ranges
-from ._source import Data, Source
+from ._setup import Data, TrainingData, find_sample_ranges
 from ._train import train

@@ -21,15 +21,14 @@ from torch.utils.data import DataLoader, DistributedSampler
 from conceptserve_runtime._common import ConceptError, DeviceError, PreconditionError, usable_cpus
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Item, Samples
-from ._callbacks import Report, SaveCheckpoint
-from ._module import Learner
+from ._module import ProgressReport, SaveCheckpoint, TrainingModule
 
 _log = logging.getLogger(__name__)
-_REMOTE_ERROR = re.compile(r"conceptserve_runtime\._errors\.\w+: (.+)\s*\Z")
+_REMOTE_ERROR = re.compile(r"conceptserve_runtime\.[\w.]*_errors\.\w+: (.+)\s*\Z")
 
 
 def choose_device(config: TrainConfig) -> torch.device:
-    """CUDA if it is wanted and there, with as many GPUs as `devices`."""
+    """Chooses CUDA if it is wanted and there. Raises if there are fewer GPUs than `devices`."""
     gpus = 0 if config.accelerator == "cpu" else torch.cuda.device_count()
     if (gpus or config.accelerator == "cuda") and gpus < config.devices:
         raise DeviceError(f"Training needs {config.devices} GPU(s), and PyTorch finds {gpus}.")
@@ -37,7 +36,7 @@ def choose_device(config: TrainConfig) -> torch.device:
 
 
 def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
-    """Emulated bf16 is several times slower than float32, so "auto" needs the instructions."""
+    """Whether to train in bf16. "auto" needs the instructions: emulation is far slower."""
     if config.precision != "auto":
         return config.precision == "bf16"
     if device.type == "cuda":
@@ -46,25 +45,26 @@ def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
 
 
 def fit(
-    learner: Learner, train: Samples, val: Samples, epochs: int, checkpoint: Path
+    module: TrainingModule, train: Samples, val: Samples, epochs: int, checkpoint: Path
 ) -> list[dict[str, float]]:
-    """Leaves the kept weights in `learner`, and returns each epoch's figures."""
+    """Trains or resumes, leaves the kept weights in `module`, and returns each epoch's figures."""
     if checkpoint.exists():
-        learner.on_load_checkpoint(_read_checkpoint(checkpoint))
-        _log.info("Resuming after epoch %d.", len(learner.history))
-    if len(learner.history) < epochs and not learner.out_of_patience():
+        module.on_load_checkpoint(_read_checkpoint(checkpoint))
+        _log.info("Resuming after epoch %d.", len(module.history))
+    if len(module.history) < epochs and not module.out_of_patience():
         with _quiet_lightning():
-            _run_trainer(learner, train, val, epochs, checkpoint)
+            _run_trainer(module, train, val, epochs, checkpoint)
         # Through the file, because under DDP other processes did the training.
-        learner.on_load_checkpoint(_read_checkpoint(checkpoint))
-    learner.cpu().load_state_dict(learner.kept_weights)
-    return learner.history
+        module.on_load_checkpoint(_read_checkpoint(checkpoint))
+    module.cpu().load_state_dict(module.kept_weights)
+    return module.history
 
 
-class _Loop(Trainer):
+class _Trainer(Trainer):
     """Lightning's Trainer, ending with the exception that a caller expects."""
 
     def fit_or_raise(self, *args: Any, **kwargs: Any) -> None:
+        """Runs `fit`, and undoes what Lightning does to errors and signals."""
         on_interrupt = signal.getsignal(signal.SIGINT)
         try:
             self.fit(*args, **kwargs)
@@ -85,19 +85,19 @@ class _Loop(Trainer):
 
 
 def _run_trainer(
-    learner: Learner, train: Samples, val: Samples, epochs: int, checkpoint: Path
+    module: TrainingModule, train: Samples, val: Samples, epochs: int, checkpoint: Path
 ) -> None:
-    config = learner.config
+    config = module.config
     device = choose_device(config)
     # Spawned, so that what comes before and after training runs once, in the caller's process.
     ddp = DDPStrategy(start_method="spawn", find_unused_parameters=True)
-    trainer = _Loop(
+    trainer = _Trainer(
         accelerator=device.type,
         devices=config.devices,
         strategy=ddp if config.devices > 1 else "auto",
         plugins=[LightningEnvironment()],
         max_epochs=epochs,
-        callbacks=[Report(), SaveCheckpoint(checkpoint)],
+        callbacks=[ProgressReport(), SaveCheckpoint(checkpoint)],
         default_root_dir=checkpoint.parent,
         logger=False,
         enable_checkpointing=False,
@@ -113,7 +113,7 @@ def _run_trainer(
     order: DistributedSampler[Item] = DistributedSampler(train, 1, 0, seed=config.seed)
     batch_size = min(config.batch_size, max(1, len(train) // config.devices))
     trainer.fit_or_raise(
-        learner.train(),
+        module.train(),
         DataLoader(
             train,
             batch_size,

@@ -1,23 +1,30 @@
-"""The LightningModule that trains any family."""
+"""The LightningModule that trains any family, and its callbacks."""
 
+import logging
 import math
-from typing import Any
+import sys
+import time
+from pathlib import Path
+from typing import Any, cast
 
 import torch
-from lightning import LightningModule
+from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
-from conceptserve_runtime._common import PreconditionError
+from conceptserve_runtime._common import PreconditionError, ProgressBar
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Item
 from conceptserve_train._families import Batch, Family, Objective
 
 _GRADIENT_NORM_LIMIT = 100.0
 _FAST_FACTOR = 20
+_log = logging.getLogger(__name__)
+# Quick epochs would otherwise spend most of their time writing.
+_SECONDS_BETWEEN_CHECKPOINTS = 5
 
 
-class Learner(LightningModule):
+class TrainingModule(LightningModule):
     """Trains `backbone` and `family`, and remembers each epoch's figures and the best weights."""
 
     def __init__(
@@ -36,27 +43,32 @@ class Learner(LightningModule):
         self._sums: dict[str, Tensor] = {}
 
     def on_train_epoch_start(self) -> None:
+        """Seeds the epoch, and resets its sums."""
         # A seed for each epoch lets a resumed run draw what an uninterrupted one would have.
         torch.manual_seed(hash((self.config.seed, self.current_epoch, self.global_rank)))
         names = ("train_loss", "val_loss", "val_accuracy")
         self._sums = {name: torch.zeros(2, device=self.device) for name in names}
 
     def training_step(self, item: Item) -> Tensor:
+        """Returns one batch's loss."""
         batch = self._batch(item)
         loss = self.family.loss(batch, self.objective)
         self._add("train_loss", loss, batch)
         return loss
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        """Clips the gradients."""
         nn.utils.clip_grad_norm_(self.parameters(), _GRADIENT_NORM_LIMIT, foreach=True)
 
     def validation_step(self, item: Item) -> None:
+        """Adds one batch's loss and accuracy to the sums."""
         batch = self._batch(item)
         self._add("val_loss", self.family.loss(batch, self.objective), batch)
         right = self.family.uncorrected_logits(batch.h).argmax(dim=1) == batch.labels
         self._add("val_accuracy", right.float().mean(), batch)
 
     def on_validation_epoch_end(self) -> None:
+        """Records the epoch's figures, keeps its weights if they are best, and may stop."""
         figures: dict[str, float] = {"epoch": self.current_epoch + 1}
         for name, sums in self._sums.items():
             total, count = self.trainer.strategy.reduce(sums, reduce_op="sum").tolist()
@@ -78,6 +90,7 @@ class Learner(LightningModule):
         return self._epochs_since_best() >= (self.config.patience or math.inf)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
+        """Builds the optimizer and its schedule."""
         rate, decay = self.config.learning_rate, self.config.weight_decay
         parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
         schedules = torch.optim.lr_scheduler
@@ -105,9 +118,11 @@ class Learner(LightningModule):
         return {"optimizer": adamw, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Adds the history and the kept weights."""
         checkpoint.update(history=self.history, kept_weights=self.kept_weights)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Restores the history and the kept weights."""
         self.history, self.kept_weights = checkpoint["history"], checkpoint["kept_weights"]
 
     def _batch(self, item: Item) -> Batch:
@@ -125,3 +140,67 @@ class Learner(LightningModule):
     def _epochs_since_best(self) -> int:
         losses = [epoch["val_loss"] for epoch in self.history]
         return len(losses) - 1 - losses.index(min(losses)) if losses else 0
+
+
+class ProgressReport(Callback):
+    """Shows a bar for each epoch, and logs a line with its figures."""
+
+    def __init__(self) -> None:
+        self._bar: ProgressBar | None = None
+        self._level = _log.getEffectiveLevel()
+
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        """Sets up the log."""
+        if trainer.world_size > 1 and not _log.hasHandlers():
+            # A DDP process starts without its parent's logging.
+            _log.addHandler(logging.StreamHandler(sys.stderr))
+            _log.setLevel(self._level)
+
+    def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
+        """Opens the bar."""
+        if trainer.is_global_zero:
+            title = f"Epoch {trainer.current_epoch + 1} of {trainer.max_epochs}"
+            self._bar = ProgressBar(title, int(trainer.num_training_batches)).__enter__()
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        """Advances the bar."""
+        if self._bar:
+            self._bar.advance()
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        """Closes the bar, and logs the figures."""
+        self._close()
+        if trainer.is_global_zero:
+            _log.info(
+                "Epoch %(epoch)d: training loss %(train_loss).4f, validation loss %(val_loss).4f, "
+                "validation accuracy %(val_accuracy).4f",
+                cast(TrainingModule, module).history[-1],
+            )
+
+    def on_exception(self, *_: Any, **__: Any) -> None:
+        """Closes the bar."""
+        self._close()
+
+    def _close(self) -> None:
+        if self._bar:
+            self._bar.__exit__()
+        self._bar = None
+
+
+class SaveCheckpoint(Callback):
+    """Saves what a resumed run needs."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._saved_at = -math.inf
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        """Saves after the first epoch, the last, and others when a few seconds have passed."""
+        is_last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
+        is_due = time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+        if trainer.strategy.broadcast(is_last or is_due):
+            staged = self._path.with_suffix(".partial")
+            trainer.save_checkpoint(staged, weights_only=False)
+            if trainer.is_global_zero:
+                staged.replace(self._path)
+            self._saved_at = time.monotonic()

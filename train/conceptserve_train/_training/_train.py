@@ -1,6 +1,7 @@
-"""From labelled data to a finished run."""
+"""Trains a model, from labelled data to a finished run with its validation figures."""
 
 import logging
+import math
 import os
 import time
 from dataclasses import replace
@@ -9,29 +10,31 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples, embed, embed_cached
-from conceptserve_train._families import Batch, Fitted, Objective
+from conceptserve_train._families import Batch, Family, Fitted, Objective
 from conceptserve_train._runs import (
     CHECKPOINT_FILE,
     WEIGHTS_FILE,
     Run,
-    begun_run,
     finish_run,
     load_run,
     open_for_training,
+    started_run,
 )
 from ._fit import choose_device, fit, uses_bf16
-from ._module import Learner
-from ._plan import Plan, plan_run
-from ._source import Data
-from ._validation import validation_figures
+from ._module import TrainingModule
+from ._setup import Data, RunSetup, set_up_run
 
 _log = logging.getLogger(__name__)
 # The paper's random crop is cut from a picture larger than the network's input.
 _PAPER_CROP_MARGIN = 1.5
+# The curve is measured at this many shares of corrected groups, in this many random orders.
+_SHARES = 8
+_ORDERS = 3
 
 
 def train(
@@ -42,18 +45,38 @@ def train(
     backbone: nn.Module | None = None,
     overwrite: bool = False,
 ) -> Run:
-    """Trains a model on a data folder or on your `Datasets`, and writes the run to `out`.
+    """Trains a concept model, and writes the run to a folder.
 
-    `backbone` is your own module in place of `config.backbone`: from float [N, 3, H, W] in [0, 1],
-    or from standardised table rows [N, F], to features [N, width]. Called again with the same
-    settings and data, this resumes an unfinished run, and returns a finished one as it is.
+    Called again with the same settings and data, it resumes an unfinished run, and returns a
+    finished one as it is.
+
+    Example:
+        ```python
+        run = train("data/cells", "runs/cells", TrainConfig(family="cem", epochs=10))
+        print(run.metrics["validation"])
+        ```
+
+    Args:
+        data: A data folder, or your own `Datasets`.
+        out: The run's folder.
+        config: The settings. By default those of `TrainConfig()`.
+        backbone: Your own module in place of `config.backbone`: from float [N, 3, H, W] in
+            [0, 1], or from standardised table rows [N, F], to features [N, width].
+        overwrite: Whether to replace an earlier run in `out`.
+
+    Returns:
+        The finished run.
+
+    Raises:
+        ConceptError: If the data or a setting is unusable, `out` holds another run, or training
+            diverges.
     """
     started, folder = time.monotonic(), Path(out)
     device = choose_device(config := config or TrainConfig())
-    plan = plan_run(data, config, backbone, None if overwrite else begun_run(folder))
-    open_for_training(folder, plan.record, overwrite=overwrite)
+    setup = set_up_run(data, config, backbone, None if overwrite else started_run(folder))
+    open_for_training(folder, setup.record, overwrite=overwrite)
     datasets = data if isinstance(data, Datasets) else None
-    if not plan.record.digests:
+    if not setup.record.digests:
         _log.warning(
             "%s does not record its inputs or its validation rows, so a change in them cannot be "
             "seen. If they have changed, train again with --overwrite.",
@@ -63,17 +86,17 @@ def train(
         _log.info("%s is already trained with these settings; --overwrite trains again.", folder)
         return replace(load_run(folder, backbone=backbone), _datasets=datasets)
 
-    task = plan.record.task
+    task = setup.record.task
     _log.info(
         "Training %s on %s: %d training and %d validation samples, %d classes, %d concepts.",
-        *(config.family, device, len(plan.train), len(plan.val)),
+        *(config.family, device, len(setup.train), len(setup.val)),
         *(len(task.classes), len(task.concepts)),
     )
-    objective = Objective(config, plan.train.concepts, plan.train.labels, len(task.classes))
-    learn = _learn_frozen if config.freeze_backbone else _learn_end_to_end
-    history, fitted = learn(plan, objective, device, folder / CHECKPOINT_FILE)
+    objective = Objective(config, setup.train.concepts, setup.train.labels, len(task.classes))
+    run_fit = _fit_frozen if config.freeze_backbone else _fit_end_to_end
+    history, fitted = run_fit(setup, objective, device, folder / CHECKPOINT_FILE)
 
-    family = plan.network.eval().family
+    family = setup.network.eval().family
     torch.manual_seed(config.seed)
     family.finish(fitted)
     if family.eval().options.calibrate:
@@ -83,45 +106,73 @@ def train(
         "seconds": round(time.monotonic() - started, 1),
         "epochs": history,
     }
-    finish_run(folder, plan.network, metrics)
-    return Run(folder, metrics, plan.record, plan.network, datasets)
+    finish_run(folder, setup.network, metrics)
+    return Run(folder, metrics, setup.record, setup.network, datasets)
 
 
-def _learn_end_to_end(
-    plan: Plan, objective: Objective, device: torch.device, checkpoint: Path
+def _fit_end_to_end(
+    setup: RunSetup, objective: Objective, device: torch.device, checkpoint: Path
 ) -> tuple[list[dict[str, float]], Fitted]:
-    config, network, samples = plan.record.config, plan.network, plan.train
-    if size := plan.record.preprocessing:
+    config, network, samples = setup.record.config, setup.network, setup.train
+    if size := setup.record.preprocessing:
         network.backbone.to(memory_format=torch.channels_last)
         if config.augment == "paper":
             side = round(max(size.height, size.width) * _PAPER_CROP_MARGIN)
-            samples = plan.source.samples("train", size.stretched_to(side))
+            samples = setup.source.samples("train", size.stretched_to(side))
         samples = samples.augmented(config.augment, size)
 
     bf16 = size is not None and uses_bf16(config, device)
-    learner = Learner(network.backbone, network.family, objective, config, bf16)
-    history = fit(learner, samples, plan.val, config.epochs or 1, checkpoint)
+    module = TrainingModule(network.backbone, network.family, objective, config, bf16)
+    history = fit(module, samples, setup.val, config.epochs or 1, checkpoint)
 
     def final(split: Samples) -> Batch:
         return _batch(embed(network.backbone, split, device), split)
 
-    return history, Fitted(cache(lambda: final(plan.train)), final(plan.val), objective)
+    return history, Fitted(cache(lambda: final(setup.train)), final(setup.val), objective)
 
 
-def _learn_frozen(
-    plan: Plan, objective: Objective, device: torch.device, checkpoint: Path
+def _fit_frozen(
+    setup: RunSetup, objective: Objective, device: torch.device, checkpoint: Path
 ) -> tuple[list[dict[str, float]], Fitted]:
-    config, network, size = plan.record.config, plan.network, plan.record.preprocessing
-    train_h = embed_cached(network.backbone, plan.train, size, device)
-    val_h = embed_cached(network.backbone, plan.val, size, device)
+    config, network, size = setup.record.config, setup.network, setup.record.preprocessing
+    train_h = embed_cached(network.backbone, setup.train, size, device)
+    val_h = embed_cached(network.backbone, setup.val, size, device)
     network.neck.fit(train_h, per_column=False)
     train_h, val_h = network.neck(train_h), network.neck(val_h)
 
-    learner = Learner(nn.Identity(), network.family, objective, config, bf16=False)
-    train_samples, val_samples = plan.train.with_inputs(train_h), plan.val.with_inputs(val_h)
-    history = fit(learner, train_samples, val_samples, config.epochs or 1, checkpoint)
-    return history, Fitted(lambda: _batch(train_h, plan.train), _batch(val_h, plan.val), objective)
+    module = TrainingModule(nn.Identity(), network.family, objective, config, bf16=False)
+    train_samples, val_samples = setup.train.with_inputs(train_h), setup.val.with_inputs(val_h)
+    history = fit(module, train_samples, val_samples, config.epochs or 1, checkpoint)
+    return history, Fitted(
+        lambda: _batch(train_h, setup.train), _batch(val_h, setup.val), objective
+    )
 
 
 def _batch(h: Tensor, samples: Samples) -> Batch:
     return Batch.of(h, samples.concepts, samples.labels)
+
+
+@torch.no_grad()
+def validation_figures(family: Family, val: Batch) -> dict[str, float | None]:
+    """Measures a finished model. `curve_auc` is an estimate, good for choosing settings."""
+    p, context = family.encode(val.h)
+    aucs = []
+    for truth, known, scores in zip(val.concepts.T > 0.5, val.known.T.bool(), p.T, strict=True):
+        if truth[known].any() and not truth[known].all():
+            aucs.append(roc_auc_score(truth[known], scores[known]))
+
+    def accuracy(mask: Tensor) -> float:
+        answers = family.head(p, context, mask, val.concepts)["logits"].argmax(dim=1)
+        return float((answers == val.labels).double().mean())
+
+    groups, random = len(family.membership), torch.Generator().manual_seed(0)
+    orders = torch.rand(_ORDERS, len(p), groups, generator=random).argsort(dim=2)
+    steps = torch.linspace(0, groups, _SHARES).round().unique()
+    masks = ((orders < step).float() @ family.membership * val.known for step in steps)
+    curve = torch.tensor([sum(map(accuracy, mask)) / _ORDERS for mask in masks], dtype=torch.double)
+    return {
+        "task_accuracy": float(curve[0]),
+        "task_accuracy_all_corrected": float(curve[-1]),
+        "curve_auc": float(torch.trapezoid(curve, steps.double() / groups)),
+        "concept_auc": math.fsum(aucs) / len(aucs) if aucs else None,
+    }

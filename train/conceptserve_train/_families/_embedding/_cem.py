@@ -6,13 +6,35 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
-from .._base import FamilyOptions
+from .._base import Family, FamilyOptions
+from .._fitting import Batch, Objective
 from .._layers import Activation, EmbeddingPairs, Scorer, mix
-from .._objective import Batch, Objective
-from ._mixing import MixingFamily
+
+
+class MixingFamily(Family):
+    """The base of CEM and MixCEM: the label is linear in each concept's mix of two embeddings."""
+
+    #: Whether the head does nothing else. It is then exported in a form that is cheaper to correct.
+    only_mixes: ClassVar[bool] = True
+
+    label_layer: nn.Linear
+
+    def own_embeddings(self, p: Tensor, context: Tensor) -> Tensor:
+        """[N, K, 2, m]: the input's part of each concept's "present" and "absent" embeddings."""
+        raise NotImplementedError
+
+    def shared_embeddings(self) -> Tensor | None:
+        """[K, 2, m]: the part that all inputs share. With one, `residual_scale` fades the other."""
+        return None
+
+    def bottleneck_weights(self) -> Tensor:
+        """Returns the label layer's weights."""
+        return self.label_layer.weight
 
 
 class EmbeddingOptions(FamilyOptions):
+    """The settings of the families that mix embeddings."""
+
     embedding_size: int = Field(default=16, ge=1)
     embedding_activation: Activation = "leakyrelu"
     #: One scorer for all concepts, or one each.
@@ -22,6 +44,8 @@ class EmbeddingOptions(FamilyOptions):
 
 
 class CEMOptions(EmbeddingOptions):
+    """CEM's settings."""
+
     shared_scorer: bool = True
 
 
@@ -39,17 +63,21 @@ class CEM(MixingFamily):
         self.label_layer = nn.Linear(concepts * size, self.n_classes)
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Scores each pair of embeddings. The pairs are the context."""
         pairs = self.embeddings(h)  # [N, K, 2, m]
         return self.scorer(pairs), pairs.flatten(1)
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Mixes each pair by `q`, and classifies the mixes."""
         c = mix(q, self.own_embeddings(p, context))  # [N, K, m]
         return {"logits": self.label_layer(c.flatten(1)), "bottleneck": c}
 
     def own_embeddings(self, p: Tensor, context: Tensor) -> Tensor:
+        """Returns the pairs, all of which depend on the input."""
         return context.reshape(-1, *self.embeddings.shape)
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the joint loss, with some concepts corrected at random."""
         z, context = self.score(batch.h)
         mask = self.random_corrections(batch, self.options.intervention_rate, by_group=False)
         logits = self.head(z.sigmoid(), context, mask, batch.concepts)["logits"]

@@ -8,14 +8,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
+from .._fitting import Batch, Objective
 from .._layers import mix
-from .._objective import Batch, Objective
 from ._cem import CEM, EmbeddingOptions
 
 _CLOSED = -1000.0
 
 
 class IntCEMOptions(EmbeddingOptions):
+    """IntCEM's settings."""
+
     #: The weight of the loss that teaches the policy (lambda_roll).
     policy_weight: float = Field(default=1.0, ge=0)
     #: How much more a mistake costs after each further correction (gamma).
@@ -46,10 +48,12 @@ class IntCEM(CEM):
         self.register_buffer("horizon", torch.tensor(float(min(2, options.max_horizon))))
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Predicts as CEM does, and adds the policy's scores."""
         outputs = super().predict(p, context, mask, q)
         return outputs | {"policy_scores": self._policy_scores(outputs["bottleneck"], mask)}
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the loss over a rollout of the policy, which learns to imitate an oracle."""
         z, context = self.score(batch.h)
         p, pairs = z.sigmoid(), context.reshape(-1, *self.embeddings.shape)
 

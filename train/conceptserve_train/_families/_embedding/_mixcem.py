@@ -10,13 +10,14 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
+from .._fitting import Batch, Objective
 from .._layers import EmbeddingPairs, Scorer, mix
-from .._objective import Batch, Objective
-from ._cem import EmbeddingOptions
-from ._mixing import MixingFamily
+from ._cem import EmbeddingOptions, MixingFamily
 
 
 class MixCEMOptions(EmbeddingOptions):
+    """MixCEM's settings."""
+
     #: The weight of the task loss of the global embeddings alone (lambda_p).
     prior_weight: float = Field(default=1.0, ge=0)
     #: How often training drops a concept's residual (p_drop).
@@ -42,6 +43,7 @@ class MixCEM(MixingFamily):
         self.label_layer = nn.Linear(concepts * size, self.n_classes)
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Scores the global embeddings plus the residuals. The residuals are the context."""
         residuals = self.residuals(h)  # [N, K, 2, m]
         return self.scorer(self.global_embeddings + residuals), residuals.flatten(1)
 
@@ -53,19 +55,23 @@ class MixCEM(MixingFamily):
         q: Tensor,
         residual_scale: Tensor | float = 1.0,
     ) -> dict[str, Tensor]:
+        """Mixes the global embeddings plus the gated residuals by `q`, and classifies them."""
         residuals = self.own_embeddings(p, context, residual_scale)
         c = mix(q, self.global_embeddings + residuals)  # [N, K, m]
         return {"logits": self.label_layer(c.flatten(1)), "bottleneck": c}
 
     def own_embeddings(self, p: Tensor, context: Tensor, scale: Tensor | float = 1.0) -> Tensor:
+        """Returns the residuals, gated by each concept's certainty."""
         # The predicted p, not the corrected one: a correction must not revive a doubtful residual.
         gate = (1 - entropy_bits(p)) * (self.options.gate_scale * self._kept(p)) * scale
         return gate[..., None, None] * context.reshape(-1, *self.global_embeddings.shape)
 
     def shared_embeddings(self) -> Tensor:
+        """Returns the global embeddings."""
         return self.global_embeddings
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the joint loss, plus the task loss of the global embeddings alone."""
         z, context = self.score(batch.h)
         p = z.sigmoid()
         mask = self.random_corrections(batch, self.options.intervention_rate)

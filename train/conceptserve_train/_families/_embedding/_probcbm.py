@@ -11,12 +11,13 @@ from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
 from .._base import Family, FamilyOptions, Fitted
+from .._fitting import Batch, Objective, fit_stage
 from .._layers import mix
-from .._objective import Batch, Objective
-from .._stages import fit_stage
 
 
 class ProbCBMOptions(FamilyOptions):
+    """ProbCBM's settings."""
+
     embedding_size: int = Field(default=16, ge=2)
     class_embedding_size: int = Field(default=128, ge=1)
     #: Draws from each concept's distribution.
@@ -36,11 +37,8 @@ class ProbCBM(Family):
 
     def __init__(self, schema: Schema, width: int, options: ProbCBMOptions) -> None:
         super().__init__(schema, width, options)
-        concepts, size, class_size = (
-            self.n_concepts,
-            options.embedding_size,
-            options.class_embedding_size,
-        )
+        concepts, size = self.n_concepts, options.embedding_size
+        class_size = options.class_embedding_size
         self.mean_layer = nn.Linear(width, concepts * size)
         self.log_std_layer = nn.Linear(width, concepts * size)
         # Noise much wider than the unit sphere would drown the means before they have learned.
@@ -54,10 +52,12 @@ class ProbCBM(Family):
         self.class_sharpness = nn.Parameter(torch.tensor(5.0))
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Scores each Gaussian against its anchors. The means are the context."""
         mean, log_std = self._gaussians(h)
         return self._concept_logits(mean, log_std), mean.flatten(1)
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Moves corrected concepts to their anchors, and scores each class by its distance."""
         mean = context.reshape(-1, self.n_concepts, self.options.embedding_size)
         c = torch.where(mask[..., None] > 0.5, mix(q, _unit(self.anchors)), mean)
         point = self.class_projection(c.flatten(1))  # [N, D]
@@ -66,12 +66,15 @@ class ProbCBM(Family):
         return {"logits": -self.class_sharpness * distances, "bottleneck": c}
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the first stage's loss: the concepts, and the divergence from a normal."""
         mean, log_std = self._gaussians(batch.h)
         divergence = 0.5 * (mean.square() + (2 * log_std).exp() - 1 - 2 * log_std).sum(2).mean()
         concept_loss = objective.concept(self._concept_logits(mean, log_std), batch)
         return self.options.concept_weight * concept_loss + self.options.kl_weight * divergence
 
     def finish(self, fitted: Fitted) -> None:
+        """Fits the label's side, on means that are partly replaced by true anchors."""
+
         def loss(batch: Batch) -> Tensor:
             drawn = torch.rand_like(batch.known) < self.options.intervention_rate
             outputs = self.predict(batch.concepts, batch.h, drawn * batch.known, batch.concepts)

@@ -11,11 +11,13 @@ from torch import Tensor, nn
 from conceptserve_runtime._bundle import Schema
 from conceptserve_train._backbones import mlp
 from .._base import Family, FamilyOptions
-from .._objective import Batch, Objective
+from .._fitting import Batch, Objective
 from . import _logic
 
 
 class CMROptions(FamilyOptions):
+    """CMR's settings."""
+
     rules_per_class: int = Field(default=8, ge=1)
     #: Draws each rule towards the samples that it is selected for (beta).
     prototype_weight: float = Field(default=0.1, ge=0)
@@ -38,10 +40,12 @@ class CMR(Family):
         self.memory = nn.Embedding(rules, self.n_concepts * 3)
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the concept logits, and the input's preference for each rule as the context."""
         outputs = self.input_layer(h)
         return outputs[:, : self.n_concepts], outputs[:, self.n_concepts :]
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Runs the selected rules on `q`."""
         # What is served is the book as it is printed: each role is one of the three.
         roles = self._roles()
         present, absent, _ = (roles == roles.amax(dim=3, keepdim=True)).float().unbind(dim=3)
@@ -52,6 +56,7 @@ class CMR(Family):
         return {"logits": true.logsumexp(dim=2), "rule_literals": chosen}
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the rules' loss on the true concepts, with the concept and soundness terms."""
         z, context = self.score(batch.h)
         truth = batch.truth_or(z.sigmoid())
         present, absent, irrelevant = self._roles().unbind(dim=3)  # [L, R, K]

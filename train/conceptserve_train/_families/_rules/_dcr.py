@@ -13,12 +13,14 @@ from torch import Tensor, nn
 from conceptserve_runtime._bundle import Schema
 from .._base import Family
 from .._embedding._cem import CEMOptions
+from .._fitting import Batch, Objective
 from .._layers import EmbeddingPairs, Scorer, mix
-from .._objective import Batch, Objective
 from . import _logic
 
 
 class DCROptions(CEMOptions):
+    """DCR's settings."""
+
     intervention_rate: float = Field(default=0.75, ge=0, le=1)
     #: What each literal costs, and what a rule's holding for other classes does.
     length_weight: float = Field(default=0.01, ge=0)
@@ -43,10 +45,12 @@ class DCR(Family):
         )
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Scores each pair of embeddings. The pairs are the context."""
         pairs = self.embeddings(h)
         return self.scorer(pairs), pairs.flatten(1)
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Writes each class's rule, and runs it on `q`."""
         present, absent = self._rules(context, q)
         return {
             "logits": _logic.log_truth(present, absent, q[:, None]),
@@ -54,6 +58,7 @@ class DCR(Family):
         }
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the rules' loss, with the concept, soundness and length terms."""
         z, context = self.score(batch.h)
         corrected = self.random_corrections(batch, self.options.intervention_rate).bool()
         q = torch.where(corrected, batch.concepts, z.sigmoid())
@@ -71,7 +76,7 @@ class DCR(Family):
         )
 
     def _rules(self, context: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
-        """[N, L, K] each."""
+        """Returns how strongly each class's rule needs each concept present, and absent."""
         c = mix(q, context.reshape(-1, *self.embeddings.shape))
         role, relevance = self.writer(c).sigmoid().transpose(1, 2).chunk(2, dim=1)
         return relevance * role, relevance * (1 - role)

@@ -11,11 +11,13 @@ from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
 from .._base import Family, FamilyOptions, Fitted
-from .._objective import Batch, Objective
+from .._fitting import Batch, Objective
 from ._logic import one_against_rest
 
 
 class LENOptions(FamilyOptions):
+    """LEN's settings."""
+
     hidden_units: int = Field(default=16, ge=1)
     #: The softmax's temperature, and the weight of its entropy: both make rules shorter.
     attention_temperature: float = Field(default=10.0, gt=0)
@@ -39,10 +41,12 @@ class LEN(Family):
         self.register_buffer("relevant", torch.ones(self.n_classes, self.n_concepts))
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the concept logits. The head needs no context."""
         z = self.concept_layer(h)
         return z, z
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Runs each class's network on `q`, and reads its rule off the relevant concepts."""
         signs = 2 * (q > 0.5).float() - 1
         return {
             "logits": -functional.softplus(-self._memberships(q)),
@@ -50,6 +54,7 @@ class LEN(Family):
         }
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the networks' loss on the true concepts, with the concept and entropy terms."""
         z, attention = self.concept_layer(batch.h), self._attention()
         scores = self._memberships(batch.truth_or(z.sigmoid()))
         true, false = functional.logsigmoid(scores), functional.logsigmoid(-scores)
@@ -62,6 +67,7 @@ class LEN(Family):
 
     @torch.no_grad()
     def finish(self, fitted: Fitted) -> None:
+        """Chooses the fewest concepts that reproduce each class's network."""
         train = fitted.train()
         truth = train.truth_or(self.concept_layer(train.h).sigmoid()).round()
         answers = self._memberships(truth).argmax(dim=1)

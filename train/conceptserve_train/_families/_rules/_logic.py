@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._objective import Batch, Objective
+from .._fitting import Batch, Objective
 
 # No literal is less true than this. Closer to zero, its log would magnify rounding errors.
 _FLOOR = 0.01
@@ -19,14 +19,14 @@ def log_truth(present: Tensor, absent: Tensor, c: Tensor) -> Tensor:
 
 
 def log_falsity(log_true: Tensor) -> Tensor:
-    """log(1 - truth)."""
+    """Returns log(1 - truth)."""
     return (1 - (1 - _FLOOR) * log_true.exp()).log()
 
 
 def one_against_rest(
     log_true: Tensor, log_false: Tensor, batch: Batch, objective: Objective
 ) -> Tensor:
-    """Each class's formula must be true of its own samples, and false of the others."""
+    """Returns the loss for each formula's being true of its own class and false of the others."""
     own = functional.one_hot(batch.labels, log_true.shape[1]).bool()
     losses = -torch.where(own, log_true, log_false).sum(dim=1)
     return (objective.class_weights[batch.labels] * losses).mean()

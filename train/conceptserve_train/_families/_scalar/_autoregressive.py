@@ -10,13 +10,15 @@ from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
 from .._base import Family, FamilyOptions
-from .._objective import Batch, Objective
+from .._fitting import Batch, Objective
 
 # Each step adds nodes to both graphs, so beyond this many, neighbouring groups share one.
 _MOST_STEPS = 14
 
 
 class AutoregressiveOptions(FamilyOptions):
+    """The autoregressive CBM's settings."""
+
     hidden_units: int = Field(default=64, ge=1)
     #: Sampled sets of concepts behind each answer.
     samples: int = Field(default=48, ge=1)
@@ -46,15 +48,18 @@ class Autoregressive(Family):
         self.register_buffer("steps", torch.eye(count)[:, step_of], persistent=False)  # [T, K]
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the logits of the marginals. The input layer's output is the context."""
         context = self.input_layer(h)
         nothing = torch.zeros_like(context[:, : self.n_concepts])
         return self._marginals(context, nothing, nothing).logit(1e-6), context
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Conditions the other concepts on the corrections, and classifies them."""
         c = torch.where(mask > 0.5, q, self._marginals(context, mask, q))
         return {"logits": self.label_layer(c), "concepts": c, "bottleneck": c[..., None].clone()}
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the joint loss, with each group predicted from the true ones before it."""
         direct, hidden = self._split(self.input_layer(batch.h))
         earlier = self.steps.cumsum(dim=0) - self.steps  # [T, K]
         seen = (batch.known * (2 * batch.concepts - 1))[:, None] * earlier  # [N, T, K]

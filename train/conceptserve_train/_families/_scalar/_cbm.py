@@ -7,12 +7,13 @@ from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
 from .._base import Family, FamilyOptions, Fitted
+from .._fitting import Batch, Objective, fit_stage
 from .._layers import Percentiles
-from .._objective import Batch, Objective
-from .._stages import fit_stage
 
 
 class CBMOptions(FamilyOptions):
+    """CBM's settings."""
+
     #: The label layer learns with the concepts, after them, or from the true ones.
     training: Literal["joint", "sequential", "independent"] = "joint"
     #: The label layer reads the concepts' probabilities, or their logits.
@@ -39,17 +40,21 @@ class CBM(Family):
         self.label_layer = nn.Linear(self.n_concepts, self.n_classes)
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the concept logits, which are also the context."""
         z = self.concept_layer(h)
         return z, z
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Classifies the corrected probabilities, or logits."""
         c = q if self.options.bottleneck == "sigmoid" else self.percentiles(context, mask, q)
         return {"logits": self.label_layer(c), "bottleneck": c[..., None]}
 
     def bottleneck_weights(self) -> Tensor:
+        """Returns the label layer's weights."""
         return self.label_layer.weight
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the concept loss, plus the task loss unless training is sequential."""
         z = self.concept_layer(batch.h)
         concept_loss = self.options.concept_weight * objective.concept(z, batch)
         if self.options.training == "joint":
@@ -60,6 +65,7 @@ class CBM(Family):
         return concept_loss
 
     def finish(self, fitted: Fitted) -> None:
+        """Fits a logit bottleneck's percentiles, and a sequential model's label layer."""
         if self.options.bottleneck == "logit":
             self.percentiles.fit(self.concept_layer(fitted.train().h))
         if self.options.training == "sequential":

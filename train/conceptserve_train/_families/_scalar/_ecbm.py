@@ -11,10 +11,12 @@ from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
 from .._base import Family, FamilyOptions
-from .._objective import Batch, Objective
+from .._fitting import Batch, Objective
 
 
 class ECBMOptions(FamilyOptions):
+    """ECBM's settings."""
+
     #: The weights of the input-concept and concept-class energies, against the input-class one.
     concept_energy: float = Field(default=0.1, ge=0)
     global_energy: float = Field(default=1.0, ge=0)
@@ -37,11 +39,13 @@ class ECBM(Family):
         )
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the logits of the marginals. The input's two energies are the context."""
         z = self.concept_layer(h)
         context, nothing = torch.cat([z, self.class_layer(h)], dim=1), torch.zeros_like(z)
         return self.predict(nothing, context, nothing, nothing)["concepts"].logit(1e-6), context
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Infers the class and the free concepts, given the corrected ones."""
         z, class_logits = context[:, : self.n_concepts], context[:, self.n_concepts :]
         in_class = self.options.global_energy * self.global_layer.weight  # [L, K]
         odds = in_class + self.options.concept_energy * z[:, None]  # [N, L, K]
@@ -54,6 +58,7 @@ class ECBM(Family):
         return {"logits": logits, "concepts": c, "bottleneck": c[..., None].clone()}
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the sum of the three energies' losses."""
         concept_loss = objective.concept(self.concept_layer(batch.h), batch)
         return (
             objective.task(self.class_layer(batch.h), batch)

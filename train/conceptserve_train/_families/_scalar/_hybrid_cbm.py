@@ -9,11 +9,13 @@ from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
 from .._base import Family, FamilyOptions
+from .._fitting import Batch, Objective
 from .._layers import ACTIVATIONS, Activation
-from .._objective import Batch, Objective
 
 
 class HybridCBMOptions(FamilyOptions):
+    """The hybrid CBM's settings."""
+
     #: Units beside the concepts that no label supervises (k').
     extra_units: int = Field(default=50, ge=1)
     extra_activation: Activation = "sigmoid"
@@ -32,17 +34,21 @@ class HybridCBM(Family):
         self.label_layer = nn.Linear(self.n_concepts + options.extra_units, self.n_classes)
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the concept logits, and the free units as the context."""
         z, extra = self.concept_layer(h).split([self.n_concepts, self.options.extra_units], dim=1)
         return z, ACTIVATIONS[self.options.extra_activation](extra)
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Classifies the corrected concepts together with the free units."""
         logits = self.label_layer(torch.cat([q, context], dim=1))
         return {"logits": logits, "bottleneck": q[..., None], "side_channel": context.clone()}
 
     def bottleneck_weights(self) -> Tensor:
+        """Returns the label layer's weights for the concepts."""
         return self.label_layer.weight[:, : self.n_concepts]
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the joint loss."""
         z, extra = self.score(batch.h)
         logits = self.label_layer(torch.cat([z.sigmoid(), extra], dim=1))
         concept_loss = objective.concept(z, batch)

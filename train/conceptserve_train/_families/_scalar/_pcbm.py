@@ -7,13 +7,13 @@ from torch import Tensor, nn
 from conceptserve_runtime._bundle import Schema
 from conceptserve_train._backbones import Standardise
 from .._base import Family, FamilyOptions, Fitted
-from .._calibration import minimise
+from .._fitting import Batch, Objective, fit_stage, minimise
 from .._layers import Percentiles
-from .._objective import Batch, Objective
-from .._stages import fit_stage
 
 
 class PCBMOptions(FamilyOptions):
+    """P-CBM's settings."""
+
     #: The C of each concept's linear SVM: smaller is smoother.
     svm_c: float = Field(default=0.01, gt=0)
     #: The weight of the label layer's elastic net (lambda_complex), and its share of L1.
@@ -37,20 +37,25 @@ class PCBM(Family):
         self.label_layer = nn.Linear(self.n_concepts, self.n_classes)
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the SVMs' margins, and the same standardised as the context."""
         margins = self.concept_vectors(h)
         return margins, self.scale(margins)
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Classifies the margins, with corrected ones at their percentiles."""
         c = self.percentiles(context[:, : self.n_concepts], mask, q)
         return {"logits": self.label_layer(c), "bottleneck": c[..., None]}
 
     def bottleneck_weights(self) -> Tensor:
+        """Returns the label layer's weights."""
         return self.label_layer.weight
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the black box's task loss."""
         return objective.task(self.black_box(batch.h), batch)
 
     def finish(self, fitted: Fitted) -> None:
+        """Fits the concept vectors, and then a sparse label layer."""
         train = fitted.train()
         self._fit_svms(train)
         self.scale.fit(self.concept_vectors(train.h).detach())
@@ -89,15 +94,18 @@ class ResidualPCBM(PCBM):
         nn.init.zeros_(self.residual.weight)
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Adds the residual's logits to the context."""
         margins, scores = super().score(h)
         return margins, torch.cat([scores, self.residual(h)], dim=1)
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Adds the residual's logits to P-CBM's."""
         outputs = super().predict(p, context, mask, q)
         residual = context[:, self.n_concepts :]
         return outputs | {"logits": outputs["logits"] + residual, "side_channel": residual}
 
     def finish(self, fitted: Fitted) -> None:
+        """Fits the P-CBM, and then the residual."""
         super().finish(fitted)
         fit_stage(
             self.residual.parameters(),

@@ -10,15 +10,16 @@ from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
 from .._base import Family, FamilyOptions, Fitted
-from .._calibration import fit_platt, minimise
-from .._objective import Batch, Objective
-from ._conditioning import correction_weights
+from .._fitting import Batch, Objective, fit_platt, minimise
+from .._layers import correction_weights
 
 # The inverse of the paper's lambda: the larger, the less a correction may move the features.
 _RIDGES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 
 
 class ProbeEditOptions(FamilyOptions):
+    """The settings of the probe."""
+
     #: The probe's L2 penalty, on standardised features.
     probe_penalty: float = Field(default=1e-3, ge=0)
 
@@ -40,19 +41,23 @@ class ProbeEdit(Family):
         self.register_buffer("effects", torch.zeros(self.n_concepts, self.n_classes))
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the probe's logits. They and the classifier's are the context."""
         z = self.probe(h)
         return z, torch.cat([z, self.black_box(h)], dim=1)
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Returns the classifier's logits after the edit that meets the corrections."""
         z, logits = context[:, : self.n_concepts], context[:, self.n_concepts :]
         edited = logits + correction_weights(z, mask, q, self.covariance) @ self.effects
         return {"logits": edited, "side_channel": edited.clone()}
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the classifier's task loss."""
         return objective.task(self.black_box(batch.h), batch)
 
     @torch.no_grad()
     def finish(self, fitted: Fitted) -> None:
+        """Fits the probe, and chooses on validation data how far an edit may go."""
         train, val = fitted.train(), fitted.val
         self._fit_probe(train, fitted.objective)
         z, logits = (x - x.mean(dim=0) for x in (self.probe(train.h), self.black_box(train.h)))
@@ -68,7 +73,7 @@ class ProbeEdit(Family):
 
     @torch.no_grad()
     def calibrate(self, val: Batch) -> None:
-        """No temperature: uncorrected answers stay the black box's own."""
+        """Calibrates the probe only, so that uncorrected answers stay the black box's own."""
         self.platt_scale, self.platt_bias = fit_platt(self.probe(val.h), val.concepts, val.known)
 
     def _fit_probe(self, train: Batch, objective: Objective) -> None:

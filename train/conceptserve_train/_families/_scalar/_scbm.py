@@ -13,11 +13,13 @@ from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
 from .._base import Family, FamilyOptions, Fitted
-from .._objective import Batch, Objective
-from ._conditioning import correction_weights
+from .._fitting import Batch, Objective
+from .._layers import correction_weights
 
 
 class SCBMOptions(FamilyOptions):
+    """SCBM's settings."""
+
     #: Draws of the concept logits for each training sample.
     samples: int = Field(default=32, ge=1)
     #: Added to the covariance's diagonal when conditioning, as a share of its mean.
@@ -40,16 +42,19 @@ class SCBM(Family):
         self.register_buffer("covariance", torch.eye(self.n_concepts))
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the logits of the concepts' mean probabilities, which are also the context."""
         # The probit approximation of the mean of a sigmoid.
         z = self.mean_layer(h) * self._shrinkage()
         return z, z
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Conditions the other concepts on the corrections, and classifies them."""
         moved = context + correction_weights(context, mask, q, self.covariance) @ self.covariance
         c = torch.where(mask > 0.5, q, moved.sigmoid())
         return {"logits": self.label_layer(c), "concepts": c, "bottleneck": c[..., None].clone()}
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the concepts' joint and marginal likelihood, and the task loss on a sample."""
         mean = self.mean_layer(batch.h)
         noise = torch.randn(self.options.samples, *mean.shape, device=mean.device)
         draws = mean + self.noise_layer(noise)  # [S, N, K]
@@ -66,6 +71,7 @@ class SCBM(Family):
 
     @torch.no_grad()
     def finish(self, fitted: Fitted) -> None:
+        """Stores the covariance that corrections are conditioned with."""
         factor = self._shrinkage()[:, None] * self.noise_layer.weight
         covariance = factor @ factor.T
         ridge = self.options.ridge * covariance.diagonal().mean()

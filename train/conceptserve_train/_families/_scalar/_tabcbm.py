@@ -13,10 +13,12 @@ from torch.nn import functional
 from conceptserve_runtime._bundle import Schema
 from conceptserve_train._backbones import mlp
 from .._base import Family, FamilyOptions
-from .._objective import Batch, Objective
+from .._fitting import Batch, Objective
 
 
 class TabCBMOptions(FamilyOptions):
+    """TabCBM's settings."""
+
     #: Concepts to find without labels, beside those in the data.
     discover: int = Field(default=0, ge=0, le=256)
     hidden_units: int = Field(default=16, ge=1)
@@ -47,6 +49,7 @@ class TabCBM(Family):
         self.label_network = nn.Sequential(mlp([concepts, 64]), nn.Linear(64, self.n_classes))
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Computes each concept's logit from its masked columns."""
         weights = self.first.weight.reshape(self.n_concepts, -1, h.shape[1])  # [K, H, F]
         masked = (weights * self._gates()[:, None]).flatten(0, 1)
         hidden = functional.leaky_relu(h @ masked.T + self.first.bias)
@@ -55,12 +58,15 @@ class TabCBM(Family):
         return z, z
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Classifies the corrected concepts."""
         return {"logits": self.label_network(2 * q - 1)}
 
     def concept_columns(self) -> Tensor:
+        """Returns the masks."""
         return self.masks.weight > 0
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        """Returns the joint loss, with the specificity and diversity terms."""
         self.steps_taken += self.training
         closing = bool(self.steps_taken >= self.options.warm_up_steps)
         specificity = closing * self.options.specificity_weight
@@ -77,7 +83,7 @@ class TabCBM(Family):
         )
 
     def _gates(self) -> Tensor:
-        """Sampled in training, and hard afterwards: a column outside a mask has no effect."""
+        """Returns the masks: sampled in training, then hard, so other columns have no effect."""
         if not self.training or self.steps_taken < self.options.warm_up_steps:
             return self.concept_columns().float()
         chance = self.masks.weight.sigmoid()

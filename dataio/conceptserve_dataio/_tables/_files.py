@@ -1,5 +1,9 @@
-"""Reads a CSV file or a workbook into a `Table`."""
+"""Opens a text file that a user saved, and reads a CSV file or a workbook into a `Table`."""
 
+import io
+import json
+import logging
+import re
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
@@ -11,15 +15,79 @@ import numpy as np
 
 from conceptserve_runtime._common import InvalidInputError, quoted, read_file
 from ._csv_file import csv_rows
-from ._header import LOOKAHEAD, Row, complete_header, find_header, is_filled
 from ._numbers import without_zero_decimals
-from ._table import Column, Table, malformed, name_key, tidy_cell, tidy_name
-from ._text import open_text
+from ._table import (
+    LOOKAHEAD,
+    Column,
+    Row,
+    Table,
+    complete_header,
+    find_header,
+    is_filled,
+    malformed,
+    name_key,
+    tidy_cell,
+    tidy_name,
+)
 from ._workbook import is_workbook, workbook_rows
 
+_log = logging.getLogger(__name__)
+
+_ADVICE = "If that is wrong, name its encoding, as in --encoding cp1250."
+_UTF8_LETTER = re.compile(rb"[\xc3-\xc5][\x80-\xbf]|\xe2[\x80-\xbf]{2}")
 _ROWS_PER_CHUNK = 512
 
 OnBadRow = Callable[[InvalidInputError], None]
+
+
+def open_text(
+    path: Path, content: bytes | None = None, encoding: str | None = None
+) -> io.TextIOWrapper:
+    """A file's text: in the encoding that it declares, or else `encoding`, or else UTF-8.
+
+    Bytes that are not UTF-8 are read as Excel saves them in western Europe, with a notice.
+    """
+    content = read_file(path) if content is None else content
+    named = _evident_encoding(content) or encoding
+    fault = _first_fault(content, named or "utf-8")
+    # A file with UTF-8 letters in one row and Windows-1252 in another has no right reading.
+    if fault is not None and not named and not _UTF8_LETTER.search(content):
+        named, fault = "cp1252", _first_fault(content, "cp1252")
+        if fault is None:
+            _log.warning("%s is not UTF-8, so it was read as Windows-1252. %s", path, _ADVICE)
+    if fault is not None:
+        line = content.count(b"\n", 0, fault) + 1
+        problem = f"not in {encoding}" if encoding else "not in the encoding of the rest"
+        raise InvalidInputError(
+            f"{path} cannot be read: line {line} is not text, or {problem}. "
+            "Save the file as UTF-8, or name its encoding with --encoding.",
+            reason="TEXT_UNREADABLE",
+        )
+    return io.TextIOWrapper(io.BytesIO(content), named or "utf-8", newline="")
+
+
+def _evident_encoding(content: bytes) -> str | None:
+    if (marked := json.detect_encoding(content)) in ("utf-8-sig", "utf-16", "utf-32"):
+        return marked
+    # UTF-16 with no byte-order mark. `detect_encoding` misses one that starts with "ж" or "一".
+    start = content[:256]
+    for encoding, high_bytes in (("utf-16-le", start[1::2]), ("utf-16-be", start[::2])):
+        if high_bytes.count(0) > len(high_bytes) / 2:
+            return encoding
+    return None
+
+
+def _first_fault(content: bytes, encoding: str) -> int | None:
+    try:
+        io.TextIOWrapper(io.BytesIO(content), encoding, newline="").read()
+    except UnicodeError as error:
+        return getattr(error, "start", 0)
+    except (LookupError, ValueError):
+        raise InvalidInputError(
+            f"There is no encoding {quoted(encoding)}. Some are utf-8, cp1250, cp1251 and cp932.",
+            reason="UNKNOWN_ENCODING",
+        ) from None
+    return None
 
 
 def read_table(
@@ -28,12 +96,12 @@ def read_table(
     on_bad_row: OnBadRow | None = None,
     encoding: str | None = None,
 ) -> Table:
-    """`expected` holds names that mark the header. With `on_bad_row`, such rows are left out."""
+    """Reads a table whose header has `expected` names. With `on_bad_row`, bad rows are left out."""
     return parse_table(path, open_table(path, encoding), expected, on_bad_row)
 
 
 def open_table(path: Path, encoding: str | None) -> bytes | TextIO:
-    """A workbook's bytes, or any other file's text."""
+    """Returns a workbook's bytes, or any other file's text."""
     content = read_file(path)
     return content if is_workbook(content) else open_text(path, content, encoding)
 
@@ -44,7 +112,7 @@ def parse_table(
     expected: Collection[str],
     on_bad_row: OnBadRow | None = None,
 ) -> Table:
-    """`read_table`, for what `open_table` gave."""
+    """Builds a table from what `open_table` gave. The arguments are those of `read_table`."""
     if isinstance(content, bytes):
         delimiter, rows = None, workbook_rows(path, content, expected)
     else:
@@ -104,23 +172,24 @@ def _even_rows(
 
 
 def _counts_rows(values: list[str], rows: int) -> bool:
-    """pandas and R write their row numbers in a first column with no name."""
+    """Whether a column holds row numbers, which pandas and R write first and with no name."""
     return len(values) == rows and all(map(str.isdigit, values))
 
 
 class _ColumnBuilder:
-    """Numbers each distinct text as it first appears."""
+    """Collects one column, numbering each distinct text as it first appears."""
 
     def __init__(self) -> None:
         self._code_of: dict[str, int] = defaultdict(count().__next__)
         self._chunks: list[np.ndarray] = []
 
     def extend(self, cells: tuple[str, ...]) -> None:
+        """Adds the cells of more rows."""
         codes = list(map(self._code_of.__getitem__, cells))
         self._chunks.append(np.array(codes, dtype=np.min_scalar_type(len(self._code_of))))
 
     def finish(self, *, are_paths: bool) -> tuple[list[str], np.ndarray]:
-        """Merges the spellings that differ only in what nobody sees or means."""
+        """Returns the values and codes, merging spellings that differ in nothing that matters."""
         texts = list(map(tidy_cell, self._code_of))
         merged: dict[str, int] = defaultdict(count().__next__)
         new_codes = list(

@@ -1,6 +1,6 @@
-"""A comparison's plots."""
+"""A comparison as one HTML page: its tables and its plots."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib import colormaps
@@ -8,16 +8,73 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ._results import Comparison, Entry
+from conceptserve_studies._pages import render
+from ._results import Comparison, FamilyResult, SetResult, area, verdict
 
+_OF_CONCEPTS: dict[str, Callable[[SetResult], float | None]] = {
+    "concept AUC": lambda measured: measured.concept_auc,
+    "all corrected": lambda measured: measured.as_trained[-1],
+    "curve area": lambda measured: area(measured.as_trained),
+    "all corrected, guarded": lambda measured: measured.guarded[-1],
+    "curve area, guarded": lambda measured: area(measured.guarded),
+}
 _MODES = {"as_trained": "as trained", "guarded": "guarded"}
 _MAPS_A_ROW = 4
 # A reliability bin with fewer samples shows mostly chance.
 _LEAST_IN_BIN = 5
 
 
-def curves(comparison: Comparison) -> Figure:
-    """A row for each condition: as trained on the left, guarded on the right."""
+def render_report(comparison: Comparison) -> str:
+    """Returns the page, which needs no other file and no network."""
+    return render(
+        "comparison.html",
+        comparison=comparison,
+        figures={name: _figures(comparison, name) for name in comparison.conditions},
+        verdict=verdict,
+        leakage=_leakage,
+        curves=_curves,
+        reliability=_reliability,
+        bottleneck_maps=_bottleneck_maps,
+    )
+
+
+def spread(values: np.ndarray, scale: float = 100, digits: int = 1) -> str:
+    """Formats `mean ± standard deviation` over the seeds."""
+    if np.isnan(values).any():
+        return "-"
+    mean = f"{scale * values.mean():.{digits}f}"
+    return mean if len(values) == 1 else f"{mean} ± {scale * values.std(ddof=1):.{digits}f}"
+
+
+def _figures(comparison: Comparison, condition: str) -> list[list[str]]:
+    rows = [["family", "accuracy", "its 95% interval", "calibration error", *_OF_CONCEPTS]]
+    for entry in comparison.entries:
+        low, high = entry.over_seeds(condition, lambda m: m.intervals["task_accuracy"]).mean(axis=0)
+        rows.append(
+            [
+                entry.name,
+                spread(entry.over_seeds(condition, lambda measured: measured.as_trained[0])),
+                f"{100 * low:.1f} to {100 * high:.1f}",
+                spread(entry.over_seeds(condition, lambda measured: measured.calibration_error)),
+                *(
+                    spread(entry.over_seeds(condition, figure)) if entry.takes_corrections else "-"
+                    for figure in _OF_CONCEPTS.values()
+                ),
+            ]
+        )
+    bayes = comparison.entries[0].over_seeds(condition, lambda m: (m.bayes[-1], area(m.bayes)))
+    rows.append(["Bayes classifier", *"----", spread(bayes[:, 0]), spread(bayes[:, 1]), *"--"])
+    return rows
+
+
+def _leakage(entry: FamilyResult, shifts: Sequence[str]) -> list[str]:
+    impurity = np.array([trial.oracle_impurity for trial in entry.trials], dtype=float)
+    moved = (entry.over_seeds(name, lambda measured: measured.bottleneck_shift) for name in shifts)
+    return [entry.name, spread(impurity), *(spread(values, 1, 2) for values in moved)]
+
+
+def _curves(comparison: Comparison) -> Figure:
+    """Plots the intervention curves, with a row for each set: as trained, and guarded."""
     figure = Figure(figsize=(11, 0.6 + 3.4 * len(comparison.conditions)), layout="constrained")
     grid = figure.subplots(len(comparison.conditions), 2, squeeze=False, sharey="row")
     for condition, row in zip(comparison.conditions, grid, strict=True):
@@ -29,8 +86,8 @@ def curves(comparison: Comparison) -> Figure:
     return figure
 
 
-def reliability(comparison: Comparison) -> Figure:
-    """Accuracy against confidence, for the first seed with nothing corrected."""
+def _reliability(comparison: Comparison) -> Figure:
+    """Plots accuracy against confidence, for the first seed with nothing corrected."""
     figure = Figure(figsize=(11, 4), layout="constrained")
     row = figure.subplots(1, len(comparison.conditions), squeeze=False, sharey=True)[0]
     for condition, axes in zip(comparison.conditions, row, strict=True):
@@ -46,8 +103,8 @@ def reliability(comparison: Comparison) -> Figure:
     return figure
 
 
-def bottleneck_maps(comparison: Comparison) -> Figure:
-    """For each family, a t-SNE before and after every concept is corrected."""
+def _bottleneck_maps(comparison: Comparison) -> Figure:
+    """Plots each family's t-SNE, before and after every concept is corrected."""
     panels = [
         (f"{entry.name}, {stage}", points)
         for entry in comparison.entries
@@ -68,7 +125,7 @@ def bottleneck_maps(comparison: Comparison) -> Figure:
     return figure
 
 
-def _draw_curves(axes: Axes, entries: Sequence[Entry], condition: str, mode: str) -> None:
+def _draw_curves(axes: Axes, entries: Sequence[FamilyResult], condition: str, mode: str) -> None:
     for number, entry in enumerate(entries):
         colour = _colour(number)
         if not entry.takes_corrections:

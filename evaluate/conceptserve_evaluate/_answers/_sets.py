@@ -19,7 +19,7 @@ _BATCH_SIZE = 16
 
 
 @dataclass(frozen=True)
-class Reader:
+class DataReader:
     """Reads any data folder as one model takes it."""
 
     schema: Schema
@@ -28,8 +28,8 @@ class Reader:
     encoding: str | None
 
     @classmethod
-    def of(cls, manifest: Manifest, encoding: str | None = None) -> "Reader":
-        """For a bundle."""
+    def of(cls, manifest: Manifest, encoding: str | None = None) -> "DataReader":
+        """Makes the reader for a bundle."""
         return cls(manifest, manifest.feature_names, manifest.allow_missing, encoding)
 
     def __call__(self, folder: Path) -> LabelledData:
@@ -43,36 +43,36 @@ class Reader:
 
 
 @dataclass(frozen=True)
-class Condition:
-    """Labelled samples, and what is done to their images."""
+class EvalSet:
+    """The labelled samples to measure on, and the shift that is applied to their images."""
 
     name: str
     samples: LabelledData
-    read: Reader
+    read: DataReader
     shift: Shift | None = None
 
     @classmethod
-    def clean(cls, read: Reader, folder: Path, split: str, limit: int | None) -> "Condition":
-        """One split of a data folder, or a fixed random draw of `limit` samples from it."""
+    def clean(cls, read: DataReader, folder: Path, split: str, limit: int | None) -> "EvalSet":
+        """Reads one split of a data folder, or a fixed random draw of `limit` samples from it."""
         return cls(CLEAN, _at_most(read(folder).split(split), limit), read)
 
-    def shifted(self, shift: str | os.PathLike[str], split: str, limit: int | None) -> "Condition":
-        """`shift` is `KIND[:STRENGTH]`, or a data folder."""
+    def shifted(self, shift: str | os.PathLike[str], split: str, limit: int | None) -> "EvalSet":
+        """Returns the set under `shift`, which is `KIND[:STRENGTH]` or a second data folder."""
         if isinstance(shift, str) and (
             shift.partition(":")[0] in KINDS or not Path(shift).exists()
         ):
             parsed = Shift.parse(shift)
-            return Condition(str(parsed), self.samples, self.read, parsed)
+            return EvalSet(str(parsed), self.samples, self.read, parsed)
         other = self.read(Path(shift))
         try:
             # A folder that keeps the training rows too must not be measured on them.
             rows = other.split(split) if other._has_split_column else other
         except ConceptError:
             rows = other
-        return Condition(str(shift), _at_most(rows, limit), self.read)
+        return EvalSet(str(shift), _at_most(rows, limit), self.read)
 
     def batches(self, preprocessing: Preprocessing | None) -> Iterator[Inputs]:
-        """What the encoder takes. The noise is the same for every model."""
+        """Yields the encoder's inputs. The noise is the same for every model."""
         batches = self.samples.input_batches(preprocessing, _BATCH_SIZE)
         return self.shift.apply(batches, seed=0) if self.shift else batches
 

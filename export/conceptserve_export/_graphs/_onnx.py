@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from conceptserve_runtime._common import PreconditionError
+from conceptserve_train._backbones import first_line
 
 BATCH_AXIS = "N"
 OPSET = 20
@@ -20,7 +21,7 @@ _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
 def to_onnx(
     module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str]
 ) -> onnx.ModelProto:
-    """`module` takes the inputs in order, each with the batch first, and returns a tuple."""
+    """Exports a module that takes the inputs in order, batch first, and returns a tuple."""
     for name in ("torch.onnx", "torch.export", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
     batch = torch.export.Dim(BATCH_AXIS)
@@ -38,7 +39,7 @@ def to_onnx(
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        cause = first_line(error.__cause__ or error)
         raise _refusal(f"PyTorch cannot export the model to ONNX: {cause}") from error
     assert program is not None
     model: onnx.ModelProto = program.model_proto
@@ -48,7 +49,7 @@ def to_onnx(
 
 
 def parse_graph(signature: str, body: str, constants: Mapping[str, np.ndarray]) -> onnx.ModelProto:
-    """A graph from ONNX's own text form."""
+    """Builds a graph from ONNX's own text form."""
     header = f'<ir_version: {_IR_VERSION}, opset_import: ["": {OPSET}]>'
     model = onnx.parser.parse_model(f"{header} main_graph {signature} {{{body}}}")
     model.graph.initializer.extend(
@@ -63,17 +64,15 @@ def give_default(model: onnx.ModelProto, name: str, default: Tensor) -> None:
     model.graph.initializer.append(onnx.numpy_helper.from_array(default.numpy(), name))
 
 
-def replace_values(tensor: onnx.TensorProto, values: np.ndarray) -> None:
-    """In place, under the same name."""
-    tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))
-
-
 class _Positional(nn.Module):
+    """Passes one tuple on as a module's arguments."""
+
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
         self.m = module
 
     def forward(self, inputs: tuple[Tensor, ...]) -> object:
+        """Calls the module."""
         return self.m(*inputs)
 
 

@@ -1,4 +1,8 @@
-"""TCAV (Kim et al., ICML 2018) and CAR (Crabbe and van der Schaar, NeurIPS 2022)."""
+"""The audit's four methods.
+
+TCAV (Kim et al., ICML 2018), CAR (Crabbe and van der Schaar, NeurIPS 2022), completeness with
+ConceptSHAP (Yeh et al., NeurIPS 2020), and CaCE (Goyal et al., 2019).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,17 +14,21 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
+from conceptserve_evaluate._answers import Encoded, answerer
+from conceptserve_evaluate._measures import corrected_labels, random_turns
 from conceptserve_runtime._common import Floats, Indices
+from conceptserve_runtime._decision import Engine, Mode
 
 _RUNS = 20
 _EXAMPLES = 100
 _LEAST_EXAMPLES = 5
 _KERNEL_SAMPLES = 1000
+_ORDERS = 8
 
 
 @dataclass(frozen=True)
 class Scores:
-    """[K, L] each; NaN for a concept or a class with too few samples."""
+    """A method's results, each [K, L], with NaN for a concept or a class with too few samples."""
 
     score: np.ndarray
     p_value: np.ndarray
@@ -28,7 +36,7 @@ class Scores:
     effect: np.ndarray
 
 
-class OwnLogits:
+class TrueClassLogits:
     """Each sample's logit for its own class, less the mean logit, as its features `h` move."""
 
     def __init__(self, logits: Callable[[Floats], Floats], h: Floats, labels: Indices) -> None:
@@ -42,7 +50,7 @@ class OwnLogits:
         self.gradients = (around[:, 1:] - around[:, :1]) / step
 
     def rise_across(self, vector: Floats) -> Floats:
-        """[N], over the vector's whole length: where a model is sure, its slope is flat."""
+        """Returns each logit's rise [N] over a whole vector: where a model is sure, it is flat."""
         half = np.pad(vector, (0, self._h.shape[1] - len(vector))) / 2
         return self._at(self._h + half, self.labels) - self._at(self._h - half, self.labels)
 
@@ -52,7 +60,7 @@ class OwnLogits:
         return own
 
 
-def tcav(h: Floats, concepts: Floats, own: OwnLogits, classes: int) -> Scores:
+def tcav(h: Floats, concepts: Floats, own: TrueClassLogits, classes: int) -> Scores:
     """The share of a class whose logit rises along a concept's vector, against random concepts.
 
     `h` and `concepts` are examples, which may lack the last feature. `own` is of other samples.
@@ -120,3 +128,49 @@ def _vector(
 def _welch(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     parts = [(x.mean(axis=0), x.std(axis=0, ddof=1) + 1e-6, len(x)) for x in (first, second)]
     return np.asarray(stats.ttest_ind_from_stats(*parts[0], *parts[1], equal_var=False).pvalue)
+
+
+def concept_shap(engine: Engine, data: Encoded) -> tuple[float, np.ndarray, np.ndarray]:
+    """The completeness, each group's Shapley share of it [G], and that share's standard error.
+
+    Completeness is what the true concepts gain over no evidence, over what the model gains.
+    Each sample draws its own orders of the groups, so the shares add up to it exactly.
+    """
+    schema, nothing = engine.manifest, np.zeros_like(data.concepts)
+    alone = answerer(engine, Mode.CORRECTIONS_ONLY)
+    gains = np.zeros((len(data.labels), len(schema.groups)))
+    for seed in range(_ORDERS):
+        turns = random_turns(len(data.labels), len(schema.groups), seed)
+        right = corrected_labels(alone, schema, data.encodings, data.concepts, turns) == data.labels
+        gains += np.take_along_axis(np.diff(right.astype(float), axis=0).T, turns, axis=1) / _ORDERS
+
+    model = answerer(engine, Mode.AS_TRAINED)(data.encodings, nothing, nothing)
+    lead = np.mean(model.argmax(axis=1) == data.labels) - right[0].mean()
+    shares = gains / lead if lead > 0 else np.full_like(gains, np.nan)
+    return (
+        float(shares.sum(axis=1).mean()),
+        shares.mean(axis=0),
+        shares.std(axis=0) / len(gains) ** 0.5,
+    )
+
+
+def causal_effects(engine: Engine, data: Encoded) -> tuple[np.ndarray, np.ndarray]:
+    """[K, L]: each class's mean probability with a concept set present, less with it set absent.
+
+    Also [K]: the mean size of that change, which shows an effect whose sign varies, as in XOR.
+    """
+    schema, predicted = engine.manifest, data.encodings["concept_probs"]
+    answer = answerer(engine, Mode.AS_TRAINED)
+    effects, sizes = [], []
+    for column in range(len(schema.concepts)):
+        group = schema.group_of[column]
+        members = schema.group_columns[group] if schema.groups[group].exclusive else (column,)
+        mask, present = np.zeros((2, *predicted.shape), np.float32)
+        mask[:, members], present[:, column] = 1, 1
+        # Absent from an exclusive group, it leaves its probability to the other members.
+        absent = (predicted + 1e-9) * (mask - present)
+        absent /= np.maximum(absent.sum(axis=1, keepdims=True), 1e-30)
+        change = answer(data.encodings, mask, present) - answer(data.encodings, mask, absent)
+        effects.append(change.mean(axis=0))
+        sizes.append(np.abs(change).sum(axis=1).mean() / 2)
+    return np.array(effects), np.array(sizes)

@@ -1,0 +1,308 @@
+"""A labelled data set in memory, and reading one from a data folder."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from conceptserve_dataio._columns import (
+    DISCOVERED,
+    SPLIT_SPELLINGS,
+    SPLITS,
+    assign_splits,
+    choose_columns,
+    frames,
+    image_column,
+    image_paths,
+    infer_classes,
+    infer_concepts,
+    infer_feature_names,
+    label_column,
+    log_notices,
+    map_in_threads,
+    read_concepts,
+    read_features,
+    read_labels,
+    read_picture,
+)
+from conceptserve_dataio._tables import Column, OnBadRow, Table, read_table
+from conceptserve_runtime._bundle import Preprocessing, Schema
+from conceptserve_runtime._common import (
+    Floats,
+    Indices,
+    Inputs,
+    InvalidInputError,
+    NotFoundError,
+    Pixels,
+    describe_invalid,
+    quoted,
+)
+
+_log = logging.getLogger(__name__)
+
+LABELS_FILE = "labels.csv"
+_WORKBOOK_FILE = "labels.xlsx"
+_RESERVED = ("image", "label", "split", "subject")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LabelledData:
+    """N samples, each with an image or a row of features, its concepts and its label.
+
+    Attributes:
+        schema: The classes, concepts and groups.
+        feature_names: The F inputs of a table; empty for images.
+        images: Each sample's file, which stays on disk; empty for a table.
+        features: [N, F], or None for images.
+        labels: [N], positions in `schema.classes`.
+        concepts: [N, K], in the order of `schema.concepts`. NaN is unknown.
+        frames: Each image's frame, or None for a file with only one; empty for a table.
+    """
+
+    schema: Schema
+    feature_names: tuple[str, ...]
+    images: Sequence[Path]
+    features: Floats | None
+    labels: Indices
+    concepts: Floats
+    frames: Sequence[int | None] = field(kw_only=True)
+    _splits: Indices = field(kw_only=True)
+    _has_split_column: bool = field(kw_only=True)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def split(self, name: str) -> "LabelledData":
+        """Returns the samples of one split.
+
+        Args:
+            name: "train", "val" or "test"; "all" gives every sample.
+
+        Raises:
+            ConceptError: If the split is unknown or empty.
+        """
+        if name.casefold() == "all":
+            return self
+        if (split := SPLIT_SPELLINGS.get(name.casefold())) is None:
+            raise InvalidInputError(
+                f"A split is train, val, test or all, not {quoted(name)}.", reason="UNKNOWN_SPLIT"
+            )
+        rows = np.flatnonzero(self._splits == split)
+        if not len(rows):
+            sizes = np.bincount(self._splits, minlength=len(SPLITS))
+            listed = ", ".join(f"{n}: {size}" for n, size in zip(SPLITS, sizes, strict=True))
+            raise InvalidInputError(
+                f"The data has no rows in the {SPLITS[split]} split ({listed}). "
+                "Mark some in the `split` column of labels.csv, or use another split.",
+                reason="EMPTY_SPLIT",
+            )
+        return self.take(rows)
+
+    def take(self, indices: Sequence[int] | Indices) -> "LabelledData":
+        """Returns the samples at the positions `indices`, in that order."""
+        rows = np.asarray(indices, dtype=np.int64)
+        return replace(
+            self,
+            images=tuple(self.images[row] for row in rows.tolist()) if self.images else (),
+            frames=tuple(self.frames[row] for row in rows.tolist()) if self.frames else (),
+            features=None if self.features is None else self.features[rows],
+            labels=self.labels[rows],
+            concepts=self.concepts[rows],
+            _splits=self._splits[rows],
+        )
+
+    def load_inputs(self, preprocessing: Preprocessing | None) -> Inputs:
+        """Returns every input as the encoder takes it: uint8 [N, H, W, 3], or the features.
+
+        Args:
+            preprocessing: How the model prepares images; None for a table.
+
+        Raises:
+            ConceptError: If an image cannot be read, or the model takes the other kind of input.
+        """
+        return self._inputs(slice(None), preprocessing)
+
+    def input_batches(
+        self, preprocessing: Preprocessing | None, batch_size: int
+    ) -> Iterator[Inputs]:
+        """Yields what `load_inputs` returns, with only `batch_size` inputs in memory at a time."""
+        for start in range(0, len(self), batch_size):
+            yield self._inputs(slice(start, start + batch_size), preprocessing)
+
+    def _inputs(self, rows: slice, preprocessing: Preprocessing | None) -> Inputs:
+        if self.features is not None and preprocessing is None:
+            return self.features[rows]
+        if self.features is None and preprocessing is not None:
+            return _read_images(self.images[rows], self.frames[rows], preprocessing)
+        has, takes = ("features", "images") if preprocessing else ("images", "features")
+        raise InvalidInputError(
+            f"The data has {has}, and the model takes {takes}.", reason="WRONG_INPUT_KIND"
+        )
+
+
+def _read_images(
+    paths: Sequence[Path], frames: Sequence[int | None], preprocessing: Preprocessing
+) -> Pixels:
+    pixels = np.empty((len(paths), preprocessing.height, preprocessing.width, 3), dtype=np.uint8)
+
+    def read_one(row: int) -> None:
+        pixels[row] = read_picture(paths[row], frames[row], preprocessing)
+
+    list(map_in_threads(read_one, range(len(paths))))
+    return pixels
+
+
+def read_data(
+    folder: str | os.PathLike[str],
+    *,
+    concepts: Path | Sequence[str] | None = None,
+    features: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    discover: int = 0,
+    encoding: str | None = None,
+    allow_missing: bool = True,
+) -> LabelledData:
+    """Reads a data folder, and infers the classes, concepts and groups from its `labels.csv`.
+
+    Example:
+        ```python
+        train = read_data("patients", features=["age", "lactate"]).split("train")
+        ```
+
+    Args:
+        folder: Holds `labels.csv` or `labels.xlsx`.
+        concepts: The concepts, columns or groups to keep: a list, or a file with one a line.
+        features: The input columns of a table with no images.
+        ignore: Columns to leave out.
+        discover: How many concepts with no labels to add, for a model to find.
+        encoding: That of the text files. By default UTF-8, or else Windows-1252.
+        allow_missing: Whether a feature may have no value, which becomes NaN.
+
+    Returns:
+        The samples of every split.
+
+    Raises:
+        ConceptError: If the table is missing or unusable. The message names the row and column.
+    """
+    table = read_labels_table(Path(folder), encoding)
+    classes = infer_classes(label_column(table))
+    inputs, candidates = sort_columns(table, features, ignore)
+    chosen = choose_columns(candidates, concepts, encoding)
+    data = infer_data(table, classes, inputs, chosen, discover, allow_missing=allow_missing)
+    log_notices(table, inputs, chosen, ignore)
+    return data
+
+
+def read_data_for(
+    folder: str | os.PathLike[str],
+    schema: Schema,
+    feature_names: Sequence[str] = (),
+    *,
+    encoding: str | None = None,
+    allow_missing: bool = True,
+) -> LabelledData:
+    """Reads a data folder in an existing model's names and order, ignoring other columns.
+
+    Args:
+        folder: Holds `labels.csv` or `labels.xlsx`.
+        schema: The model's classes, concepts and groups.
+        feature_names: The model's features; empty for images.
+        encoding: As in `read_data`.
+        allow_missing: As in `read_data`.
+
+    Returns:
+        The samples of every split.
+
+    Raises:
+        ConceptError: If the table is missing or unusable, or does not fit the model.
+    """
+    table = read_labels_table(Path(folder), encoding)
+    return _read_rows(table, schema, feature_names, allow_missing)
+
+
+def infer_data(
+    table: Table,
+    classes: Sequence[str],
+    inputs: Sequence[Column],
+    chosen: Mapping[Column, set[str] | None],
+    discover: int = 0,
+    *,
+    allow_missing: bool = True,
+) -> LabelledData:
+    """Builds the schema of the chosen columns, and reads the rows with it."""
+    names, exclusive = infer_concepts(chosen)
+    names += [f"{DISCOVERED}{number + 1}" for number in range(discover)]
+    try:
+        schema = Schema.from_names(classes, names, exclusive)
+    except ValidationError as error:
+        raise InvalidInputError(
+            f"{table.source} cannot be used: {describe_invalid(error)}.", reason="INVALID_SCHEMA"
+        ) from None
+    return _read_rows(table, schema, infer_feature_names(inputs), allow_missing)
+
+
+def sort_columns(
+    table: Table, features: Sequence[str], ignore: Sequence[str]
+) -> tuple[list[Column], list[Column]]:
+    """Divides the columns into the inputs, and those that may be concepts."""
+    inputs = _named_columns(table, features, "--features", refused=_RESERVED)
+    ignored = _named_columns(table, ignore, "--ignore", refused=("label", "split"))
+    if both := [column for column in inputs if column in ignored]:
+        raise both[0].error("both --features and --ignore name it.", "INVALID_COLUMN_CHOICE")
+    of_pictures = () if inputs else (image_column(table), table.find("frame"))
+    not_concepts = {*inputs, *ignored, *of_pictures, *map(table.find, _RESERVED)}
+    return inputs, [column for column in table.columns if column not in not_concepts]
+
+
+def read_labels_table(
+    folder: Path, encoding: str | None, on_bad_row: OnBadRow | None = None
+) -> Table:
+    """Reads `labels.csv`, or else `labels.xlsx`, in any letter case."""
+    files = sorted(folder.glob("[Ll]*")) if folder.is_dir() else []
+    found = [f for n in (LABELS_FILE, _WORKBOOK_FILE) for f in files if f.name.casefold() == n]
+    if not found:
+        if folder.is_dir():
+            problem = f"it has no {LABELS_FILE} or {_WORKBOOK_FILE}"
+        elif folder.exists():
+            problem = f"it is a file. Give the folder that holds {LABELS_FILE}"
+        else:
+            problem = "there is no such folder"
+        raise NotFoundError(f"{folder} is not a data folder: {problem}.", reason="DATA_NOT_FOUND")
+    if len(found) > 1:
+        _log.warning("Reading %s, and not %s beside it.", found[0], found[1].name)
+    return read_table(found[0], _RESERVED, on_bad_row, encoding)
+
+
+def _read_rows(
+    table: Table, schema: Schema, feature_names: Sequence[str], allow_missing: bool
+) -> LabelledData:
+    label = label_column(table)
+    images = () if feature_names else image_paths(image_column(table))
+    frame = table.find("frame") if images else None
+    return LabelledData(
+        schema=schema,
+        feature_names=tuple(feature_names),
+        images=images,
+        frames=frames(frame) if frame else (None,) * len(images),
+        features=read_features(table, feature_names, allow_missing=allow_missing)
+        if feature_names
+        else None,
+        labels=read_labels(label, schema.classes),
+        concepts=read_concepts(table, schema),
+        _splits=assign_splits(table, label),
+        _has_split_column=table.find("split") is not None,
+    )
+
+
+def _named_columns(
+    table: Table, names: Sequence[str], option: str, refused: Sequence[str]
+) -> list[Column]:
+    columns = list(dict.fromkeys(table.require(name, f"{option} names") for name in names))
+    for column in columns:
+        if column.name.casefold() in refused:
+            raise column.error(f"{option} cannot name this column.", "INVALID_COLUMN_CHOICE")
+    return columns

@@ -1,0 +1,139 @@
+"""Encodes data for many bundles, running each distinct backbone once, and measures them."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from conceptserve_evaluate._answers import DataReader, Encoded, EvalSet, completed
+from conceptserve_evaluate._measures import (
+    Expert,
+    bottleneck_shift,
+    bottlenecks,
+    labels_along_curve,
+    measure,
+    measure_leakage,
+)
+from conceptserve_export._graphs import run_backbone, run_top, split_encoder
+from conceptserve_runtime._bundle import ENCODER_FILE, read_bundle
+from conceptserve_runtime._common import DeviceError, usable_cpus
+from conceptserve_runtime._decision import Engine, Mode
+from conceptserve_runtime._onnx import GpuOptions, Session, cpu_session, cuda_session
+from conceptserve_train._data import cached, folder_samples
+from ._results import SeedResult, SetResult
+
+_MAP_POINTS = 150
+
+
+@dataclass(frozen=True)
+class SplitBundle:
+    """A bundle, with its encoder also in two halves."""
+
+    engine: Engine
+    backbone: bytes = field(repr=False)
+    top: Session
+
+
+class CachedEncoder:
+    """Encodes a data folder for bundles. Those with the same backbone share cached features."""
+
+    def __init__(self, data: Path, limit: int | None = None, encoding: str | None = None) -> None:
+        self._data, self._limit, self._encoding = data, limit, encoding
+
+    def load(self, folder: Path) -> SplitBundle:
+        """Opens a bundle that `export` wrote."""
+        bundle = read_bundle(folder)
+        backbone, top = split_encoder(bundle.files[ENCODER_FILE])
+        return SplitBundle(Engine(bundle, "cpu"), backbone, cpu_session(top, 1))
+
+    def eval_set(self, model: SplitBundle, split: str, shift: str | None = None) -> EvalSet:
+        """Reads a split of the data in the model's names, shifted or not."""
+        read = DataReader.of(model.engine.manifest, self._encoding)
+        clean = EvalSet.clean(read, self._data, split, self._limit)
+        return clean.shifted(shift, split, self._limit) if shift else clean
+
+    def encode(self, model: SplitBundle, condition: EvalSet) -> Encoded:
+        """Returns the outputs of the bundle's encoder for a set."""
+        encodings = run_top(model.top, self.features(model, condition))
+        samples = condition.samples
+        return Encoded(completed(model.engine, encodings), samples.labels, samples.concepts)
+
+    def features(self, model: SplitBundle, condition: EvalSet) -> Tensor:
+        """Returns the outputs of its backbone alone."""
+        samples, preprocessing = condition.samples, model.engine.manifest.preprocessing
+
+        def run() -> Tensor:
+            session = _fastest_session(model.backbone)
+            return run_backbone(session, condition.batches(preprocessing), condition.batch_count)
+
+        inputs = folder_samples(samples, preprocessing).inputs_key
+        key = (inputs, str(condition.shift), preprocessing, hashlib.sha256(model.backbone).digest())
+        return cached(repr(key), run)
+
+
+def _fastest_session(graph: bytes) -> Session:
+    try:
+        return cuda_session(graph, usable_cpus(), GpuOptions(tf32=False))
+    except DeviceError:
+        return cpu_session(graph, usable_cpus())
+
+
+def measure_seed(
+    engine: Engine, data: Mapping[str, Encoded], seed: int, *, with_map: bool
+) -> SeedResult:
+    """Measures one bundle on each set's encodings in `data`, of which the first is clean."""
+    clean = next(iter(data.values()))
+    bayes = _curve(engine, clean, Mode.CORRECTIONS_ONLY, seed)
+    conditions = {}
+    for name, encoded in data.items():
+        result = measure(engine, encoded, Mode.AS_TRAINED, Expert(), seed)
+        same_truth = encoded.labels is clean.labels
+        conditions[name] = SetResult(
+            samples=result.samples,
+            as_trained=[point.accuracy for point in result.curve],
+            guarded=_curve(engine, encoded, Mode.GUARDED, seed),
+            bayes=bayes if same_truth else _curve(engine, encoded, Mode.CORRECTIONS_ONLY, seed),
+            concept_auc=result.concept_auc,
+            calibration_error=result.calibration_error,
+            reliability=result.reliability,
+            intervals=result.intervals,
+            bottleneck_shift=bottleneck_shift(engine, clean, encoded, corrected=True),
+        )
+    impurity = measure_leakage(engine, clean, None, seed).oracle_impurity
+    stages = {"uncorrected": False, "corrected": True} if with_map else {}
+    maps = {stage: _tsne_map(engine, data, corrected) for stage, corrected in stages.items()}
+    return SeedResult(seed, conditions, impurity, maps)
+
+
+def _curve(engine: Engine, data: Encoded, mode: Mode, seed: int) -> list[float]:
+    predicted = labels_along_curve(engine, data, mode, Expert(), seed)
+    accuracies: list[float] = (predicted == data.labels).mean(axis=1).tolist()
+    return accuracies
+
+
+def _tsne_map(
+    engine: Engine, data: Mapping[str, Encoded], corrected: bool
+) -> dict[str, list[list[float]]]:
+    """One t-SNE of some samples from every condition."""
+    from sklearn.manifold import TSNE
+
+    parts = {name: bottlenecks(engine, _subsample(part), corrected) for name, part in data.items()}
+    joined = np.concatenate(list(parts.values()))
+    if len(joined) < 4:
+        return {}
+    # A CBM's corrected bottlenecks coincide, and t-SNE needs distances that are not all zero.
+    joined = joined + 1e-4 * np.random.default_rng(0).standard_normal(joined.shape)
+    method = TSNE(perplexity=min(30, len(joined) / 4), max_iter=400, init="random", random_state=0)
+    points = np.split(method.fit_transform(joined), np.cumsum([len(p) for p in parts.values()]))
+    return {
+        name: xy.astype(float).round(2).tolist() for name, xy in zip(parts, points, strict=False)
+    }
+
+
+def _subsample(data: Encoded) -> Encoded:
+    rows = np.random.default_rng(0).permutation(len(data.labels))[:_MAP_POINTS]
+    encodings = {name: values[rows] for name, values in data.encodings.items()}
+    return Encoded(encodings, data.labels[rows], data.concepts[rows])

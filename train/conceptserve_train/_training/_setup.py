@@ -1,0 +1,225 @@
+"""Prepares a run: opens its data, settles every open setting, and builds its network."""
+
+import hashlib
+import logging
+import math
+import os
+from collections.abc import Iterator, Sequence, Sized
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, TypeVar, cast
+
+import numpy as np
+from lightning import seed_everything
+from torch import nn
+
+from conceptserve_dataio import LabelledData, read_data, read_data_for
+from conceptserve_dataio._columns import map_in_threads, may_be_deep_file, measure_picture
+from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing, SampleRange, Schema
+from conceptserve_runtime._common import InvalidInputError, read_file, track
+from conceptserve_runtime._inputs import fit_ranges
+from conceptserve_train._backbones import ImageBackbone, TableBackbone, default_image_size
+from conceptserve_train._config import DEFAULT_BACKBONE, TrainConfig
+from conceptserve_train._data import (
+    Datasets,
+    Samples,
+    dataset_samples,
+    feature_names_of,
+    folder_samples,
+    measure_item,
+    native_size,
+)
+from conceptserve_train._families import family_options
+from conceptserve_train._runs import Network, RunRecord, build_backbone, build_network
+
+Data = str | os.PathLike[str] | Datasets
+# Without it, cached features fit the training concepts perfectly, and MixCEM's residuals idle.
+_FROZEN_FEATURE_DROPOUT = 0.4
+_T = TypeVar("_T")
+_log = logging.getLogger(__name__)
+# The share of the shorter side that ImageNet's usual centre crop keeps.
+_CROP_SHARE = 0.875
+# Few pictures lie outside the range of this many, and the rest would cost an epoch's reading.
+_MOST_MEASURED = 2000
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Data with a training and a validation split, from a folder or a user's Datasets."""
+
+    data: LabelledData | Datasets
+    folder: Path | None = None
+
+    @classmethod
+    def open(cls, data: Data, config: TrainConfig) -> "TrainingData":
+        """Opens the data. Of a folder, it reads the labels and no image yet."""
+        if isinstance(data, Datasets):
+            return cls(data)
+        labelled = read_data(
+            Path(data),
+            concepts=config.concepts,
+            features=config.features,
+            ignore=config.ignore,
+            discover=getattr(family_options(config.family, config.options), "discover", 0),
+            encoding=config.encoding,
+        )
+        return cls(labelled, Path(data).resolve())
+
+    def as_read_by(self, run: RunRecord) -> "TrainingData":
+        """Puts the names in that run's order, which an earlier release may have chosen."""
+        ours, theirs = self.schema, run.task
+        same = {*ours.classes} == {*theirs.classes} and {*ours.concepts} == {*theirs.concepts}
+        if not self.folder or not same or ours == theirs:
+            return self
+        encoding = run.config.encoding
+        return replace(
+            self, data=read_data_for(self.folder, theirs, self.feature_names, encoding=encoding)
+        )
+
+    @property
+    def schema(self) -> Schema:
+        """The classes and concepts."""
+        return self.data.schema._plain()
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """The features' names; none for images."""
+        data = self.data
+        return feature_names_of(data) if isinstance(data, Datasets) else data.feature_names
+
+    def samples(
+        self, split: Literal["train", "val"], preprocessing: Preprocessing | None
+    ) -> Samples:
+        """One split, with its images brought to `preprocessing`."""
+        if isinstance(self.data, Datasets):
+            return dataset_samples(getattr(self.data, split), self.schema, preprocessing)
+        return folder_samples(self.data.split(split), preprocessing)
+
+
+@dataclass(frozen=True)
+class RunSetup:
+    """An untrained network with its data."""
+
+    record: RunRecord
+    network: Network
+    source: TrainingData
+    train: Samples
+    val: Samples
+
+
+def set_up_run(
+    data: Data, config: TrainConfig, own_backbone: nn.Module | None, begun: RunRecord | None = None
+) -> RunSetup:
+    """Sets a run up, raising for any wrong setting or label before time is spent on training.
+
+    A run that was `begun` in format 1 goes on under the rules that it was begun with.
+    """
+    old = begun if begun and not begun.digests else None
+    options = family_options(config.family, config.options).model_dump(mode="json")
+    dropout = config.feature_dropout
+    if dropout is None:
+        dropout = _FROZEN_FEATURE_DROPOUT if config.freeze_backbone else 0.0
+    config = config.model_copy(update={"options": options, "feature_dropout": dropout})
+    if Path(config.backbone).is_file():
+        update = {"backbone": DEFAULT_BACKBONE, "weights": Path(config.backbone)}
+        config = config.model_copy(update=update)
+
+    source = TrainingData.open(data, config)
+    source = source.as_read_by(old) if old else source
+    features = source.feature_names
+    allow_missing = bool(features) and not old
+    if features and config.freeze_backbone and own_backbone is None:
+        raise InvalidInputError(
+            "A table's MLP starts from random weights, so it cannot be frozen.",
+            reason="INVALID_SETTING",
+        )
+    seed_everything(config.seed, verbose=False)
+    backbone = build_backbone(
+        config, len(features), own_backbone, with_weights=True, allow_missing=allow_missing
+    )
+    preprocessing = None
+    if isinstance(backbone, ImageBackbone):
+        preprocessing = choose_preprocessing(config, source, backbone)
+        if old:
+            preprocessing = preprocessing.model_copy(update={"edition": 1, "sample_ranges": None})
+    train, val = source.samples("train", preprocessing), source.samples("val", preprocessing)
+    if isinstance(backbone, TableBackbone):
+        backbone.fit(rows := train.stack(range(len(train))))
+        allow_missing |= bool(rows.isnan().any())  # So that such data counts as changed.
+
+    fine_tunes = not (features or config.freeze_backbone)
+    epochs = config.epochs or _default_epochs(len(train) / config.batch_size, fine_tunes)
+    record = RunRecord(
+        config=config.model_copy(update={"epochs": epochs}),
+        task=source.schema,
+        preprocessing=preprocessing,
+        feature_names=features,
+        own_backbone=own_backbone is not None,
+        data=source.folder,
+        truth_digest=train.truth_digest(),
+        digests={} if old else _digests(config, train, val),
+        allow_missing=allow_missing,
+    )
+    network = build_network(config, record.task, backbone, record.blank_inputs(2))
+    return RunSetup(record, network, source, train, val)
+
+
+def _digests(config: TrainConfig, train: Samples, val: Samples) -> dict[str, str]:
+    weights = config.weights if config.weights and config.weights.is_file() else None
+    return {
+        "training inputs": train.inputs_digest(),
+        "validation inputs": val.inputs_digest(),
+        "validation labels": val.truth_digest(),
+        "starting weights": hashlib.sha256(read_file(weights)).hexdigest() if weights else "",
+    }
+
+
+def _default_epochs(steps_per_epoch: float, fine_tunes: bool) -> int:
+    least_epochs, least_steps = (5, 300) if fine_tunes else (40, 1500)
+    return min(max(least_epochs, math.ceil(least_steps / steps_per_epoch)), 6 * least_epochs)
+
+
+def choose_preprocessing(
+    config: TrainConfig, source: TrainingData, backbone: ImageBackbone
+) -> Preprocessing:
+    """Chooses how a new run prepares its pictures."""
+    side = config.image_size or default_image_size(backbone, frozen=config.freeze_backbone)
+    height = width = side
+    if not config.image_size and isinstance(source.data, Datasets):
+        height, width = native_size(source.data) or (side, side)
+    shorter = round(max(height, width) / _CROP_SHARE) if config.resize == "shorter_side" else None
+    return Preprocessing(
+        height=height,
+        width=width,
+        resize=config.resize,
+        shorter_side=shorter,
+        edition=LATEST_EDITION,
+        sample_ranges=find_sample_ranges(source.data),
+    )
+
+
+def find_sample_ranges(data: LabelledData | Datasets) -> tuple[SampleRange, ...]:
+    """Measures the ranges of the training pictures that have more than 8 bits a sample."""
+    measured = _of_items(data) if isinstance(data, Datasets) else _of_files(data.split("train"))
+    ranges = fit_ranges(filter(None, measured))
+    for found in ranges:
+        _log.info("Scaling %s pictures from %g to %g.", found.kind, found.low, found.high)
+    return ranges
+
+
+def _of_items(data: Datasets) -> Iterator[SampleRange | None]:
+    # In this thread: a user's Dataset need not be safe to share.
+    indices = _subsample(range(len(cast(Sized, data.train))))
+    return (measure_item(data.train, index) for index in indices)
+
+
+def _of_files(data: LabelledData) -> list[SampleRange | None]:
+    rows = _subsample([row for row, path in enumerate(data.images) if may_be_deep_file(path)])
+    measured = map_in_threads(lambda at: measure_picture(data.images[at], data.frames[at]), rows)
+    return list(track(measured, "Ranges of deep pictures", len(rows)))
+
+
+def _subsample(candidates: Sequence[_T]) -> list[_T]:
+    """Draws the pictures to measure: always the same, so a resumed run finds the same ranges."""
+    drawn = np.random.default_rng(0).permutation(len(candidates))[:_MOST_MEASURED]
+    return [candidates[position] for position in sorted(drawn.tolist())]
