@@ -8,10 +8,9 @@ import statistics
 import time
 from pathlib import Path
 
-from conceptserve_evaluate._answers._answering import encode
-from conceptserve_evaluate._answers._sets import DataReader, EvalSet
+from conceptserve_evaluate._answers._answering import EvalSet, encode, reader_for
 from conceptserve_evaluate._measures._curve import Expert
-from conceptserve_evaluate._measures._figures import measure
+from conceptserve_evaluate._measures._evaluation import measure
 from conceptserve_runtime._decision._engine import Engine
 
 TARGET = 1.5
@@ -25,7 +24,7 @@ def main() -> None:
     arguments = parser.parse_args()
     engine = Engine(arguments.bundle, "cpu", threads=1)
     manifest = engine.manifest
-    condition = EvalSet.clean(DataReader.of(manifest), arguments.data, "test", arguments.limit)
+    condition = EvalSet.clean(reader_for(manifest), arguments.data, "test", arguments.limit)
 
     ratios = []
     for _ in range(3):

@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.development_shifts import DEVELOPMENT_SHIFTS
 from conceptserve_dataio._datasets._shifts import KINDS
 from conceptserve_evaluate._measures._curve import Expert
-from conceptserve_evaluate._measures._figures import labels_along_curve
+from conceptserve_evaluate._measures._evaluation import labels_along_curve
 from conceptserve_runtime._decision._guard import SHIFTED_ABOVE, Mode
 from conceptserve_studies._compare._measuring import CachedEncoder
 from conceptserve_studies._compare._results import area

@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from conceptserve_dataio._datasets._feature_rows import read_feature_rows
 from conceptserve_evaluate._answers._answering import Encoded, answerer
 from conceptserve_evaluate._measures._curve import Expert
-from conceptserve_evaluate._measures._figures import labels_along_curve
+from conceptserve_evaluate._measures._evaluation import labels_along_curve
 from conceptserve_export import export
 from conceptserve_runtime import ConceptModel
 from conceptserve_runtime._bundle._folder import read_manifest

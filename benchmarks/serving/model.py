@@ -10,7 +10,7 @@ from sklearn.datasets import load_sample_images
 
 from benchmarks.serving.workloads import CLASSES, CONCEPTS
 from conceptserve_export._bundling._build import Splits, build
-from conceptserve_export._graphs._backbone import Backbone
+from conceptserve_export._graphs._encoder import Backbone
 from conceptserve_runtime import Schema
 from conceptserve_runtime._bundle._folder import write_bundle
 from conceptserve_runtime._bundle._manifest import Manifest, Precision

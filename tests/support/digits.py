@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conceptserve_cli._demo._digits import random_rows
+from conceptserve_cli._demo._walkthrough import random_rows
 
 _random = np.random.default_rng(3)
 ROWS = list(random_rows(40, _random))

@@ -6,19 +6,10 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from conceptserve_cli._common import (
-    FAILED,
-    ApiKeyFile,
-    Encoding,
-    Model,
-    Tls,
-    TlsCa,
-    TlsCert,
-    TlsKey,
-    credentials,
-)
+from conceptserve_cli._common import FAILED, Credentials, Encoding, Model, with_credentials
 
 
+@with_credentials
 def bench_command(
     files: Annotated[
         list[Path] | None,
@@ -67,11 +58,8 @@ def bench_command(
     ] = 0,
     plot: Annotated[Path | None, Option(metavar="PNG", help="Draw latency against load.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
-    api_key_file: ApiKeyFile = None,
-    tls: Tls = False,
-    tls_ca: TlsCa = None,
-    tls_cert: TlsCert = None,
-    tls_key: TlsKey = None,
+    *,
+    credentials: Credentials,
     encoding: Encoding = None,
 ) -> None:
     """Load a server, and report throughput, latency and errors. Exits with 1 past a threshold."""
@@ -96,7 +84,7 @@ def bench_command(
     else:
         counts = _numbers("--concurrency", "1,4,16" if concurrency is None else concurrency, int, 1)
         steps = [LoadStep(warmup, duration, callers=int(count)) for count in counts]
-    target = Target(address, timeout, credentials(tls, tls_ca, tls_cert, tls_key, api_key_file))
+    target = Target(address, timeout, credentials())
     name, requests = prepare_requests(target, model, files or [], mode, corrections, encoding)
     measured = run_steps(target, requests, intervene, steps, processes)
     results = [report.summarise(step, measurements) for step, measurements in measured]

@@ -4,18 +4,14 @@ from ._cases import Case, read_cases, with_groups
 from ._failures import FAILED, exit_on_failure
 from ._options import (
     Address,
-    ApiKeyFile,
     Bundle,
     BundleName,
     BundleOut,
+    Credentials,
     Data,
     Encoding,
     Model,
     ReportOut,
-    Tls,
-    TlsCa,
-    TlsCert,
-    TlsKey,
-    credentials,
+    with_credentials,
 )
 from ._train_settings import assignments, names, read_settings_file, train_config

@@ -1,6 +1,9 @@
 """The arguments and options that several verbs take."""
 
 import os
+from collections.abc import Callable
+from functools import partial, wraps
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,22 +21,8 @@ Address = Annotated[
     str | None, Option(metavar="HOST:PORT", help="The server to ask. Default: localhost:50051.")
 ]
 Model = Annotated[str | None, Option(metavar="NAME", help="Which model, where several are served.")]
-Tls = Annotated[bool, Option("--tls", help="Use TLS. The --tls-* options imply it.")]
-TlsCa = Annotated[
-    Path | None,
-    Option(metavar="FILE", envvar="CONCEPTSERVE_TLS_CA", help="The authorities to trust."),
-]
-TlsCert = Annotated[
-    Path | None,
-    Option(metavar="FILE", envvar="CONCEPTSERVE_TLS_CERT", help="Your own certificate."),
-]
-TlsKey = Annotated[
-    Path | None, Option(metavar="FILE", envvar="CONCEPTSERVE_TLS_KEY", help="Its private key.")
-]
-# No option takes the key itself: a command line is visible to other users.
-ApiKeyFile = Annotated[
-    Path | None, Option(metavar="FILE", help="Holds your API key. Default: $CONCEPTSERVE_API_KEY.")
-]
+#: Returns the keywords that secure a `Client`. See `with_credentials`.
+Credentials = Callable[[], dict[str, Any]]
 Encoding = Annotated[
     str | None,
     Option(
@@ -43,10 +32,38 @@ Encoding = Annotated[
 ]
 
 
-def credentials(
-    tls: bool, ca: Path | None, cert: Path | None, key: Path | None, api_key_file: Path | None
+def with_credentials(verb: Callable[..., None]) -> Callable[..., None]:
+    """Gives a verb the TLS and API key options, in place of its keyword `credentials`."""
+    options, own = signature(_credentials).parameters, signature(verb)
+
+    @wraps(verb)
+    def command(**flags: Any) -> None:
+        given = {name: flags.pop(name) for name in options}
+        verb(**flags, credentials=partial(_credentials, **given))
+
+    listed: list[Parameter] = []
+    for name, parameter in own.parameters.items():
+        listed += options.values() if name == "credentials" else [parameter]
+    command.__signature__ = own.replace(parameters=listed)  # type: ignore[attr-defined]
+    return command
+
+
+def _file(variable: str, text: str) -> object:
+    return Option(metavar="FILE", envvar=f"CONCEPTSERVE_{variable}", help=text)
+
+
+def _credentials(
+    *,
+    tls: Annotated[bool, Option("--tls", help="Use TLS. The --tls-* options imply it.")] = False,
+    tls_ca: Annotated[Path | None, _file("TLS_CA", "The authorities to trust.")] = None,
+    tls_cert: Annotated[Path | None, _file("TLS_CERT", "Your own certificate.")] = None,
+    tls_key: Annotated[Path | None, _file("TLS_KEY", "Its private key.")] = None,
+    # No option takes the key itself: a command line is visible to other users.
+    api_key_file: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Holds your API key. Default: $CONCEPTSERVE_API_KEY."),
+    ] = None,
 ) -> dict[str, Any]:
-    """Returns the keywords that secure a `Client`."""
     api_key = os.environ.get("CONCEPTSERVE_API_KEY")
     if api_key_file:
         try:
@@ -56,4 +73,5 @@ def credentials(
 
             message = f"{api_key_file} is not UTF-8 text. Save it as UTF-8, and not as UTF-16."
             raise invalid(message, "INVALID_CREDENTIALS") from None
-    return {"tls": tls, "tls_ca": ca, "tls_cert": cert, "tls_key": key, "api_key": api_key}
+    files = {"tls_ca": tls_ca, "tls_cert": tls_cert, "tls_key": tls_key}
+    return {"tls": tls, "api_key": api_key, **files}

@@ -5,20 +5,10 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from conceptserve_cli._common import (
-    FAILED,
-    Address,
-    ApiKeyFile,
-    Encoding,
-    Model,
-    Tls,
-    TlsCa,
-    TlsCert,
-    TlsKey,
-    credentials,
-)
+from conceptserve_cli._common import FAILED, Address, Credentials, Encoding, Model, with_credentials
 
 
+@with_credentials
 def predict_command(
     files: Annotated[
         list[str] | None,
@@ -75,11 +65,8 @@ def predict_command(
         bool, Option("--explain", help="Give each concept's contribution to the label.")
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object a line.")] = False,
-    tls: Tls = False,
-    tls_ca: TlsCa = None,
-    tls_cert: TlsCert = None,
-    tls_key: TlsKey = None,
-    api_key_file: ApiKeyFile = None,
+    *,
+    credentials: Credentials,
     encoding: Encoding = None,
 ) -> None:
     """Print each input's label and concepts. Exits with 1 if any input failed."""
@@ -106,8 +93,7 @@ def predict_command(
     from ._answers import open_predictor, predict_all, print_json, print_text
 
     failed = False
-    secured = credentials(tls, tls_ca, tls_cert, tls_key, api_key_file)
-    with open_predictor(address, bundle, model, options, secured) as predictor:
+    with open_predictor(address, bundle, model, options, credentials()) as predictor:
         results = predict_all(predictor, files or [], features or [], corrections or [], encoding)
         for case, result in results:
             (print_json if as_json else print_text)(case, result)

@@ -6,18 +6,10 @@ from typing import Annotated
 
 from typer import BadParameter, Option, echo
 
-from conceptserve_cli._common import (
-    Address,
-    ApiKeyFile,
-    Model,
-    Tls,
-    TlsCa,
-    TlsCert,
-    TlsKey,
-    credentials,
-)
+from conceptserve_cli._common import Address, Credentials, Model, with_credentials
 
 
+@with_credentials
 def review_command(
     address: Address = None,
     bundle: Annotated[
@@ -29,11 +21,8 @@ def review_command(
     port: Annotated[
         int, Option(metavar="N", min=0, max=65535, help="The page's port; 0 picks one.")
     ] = 8051,
-    tls: Tls = False,
-    tls_ca: TlsCa = None,
-    tls_cert: TlsCert = None,
-    tls_key: TlsKey = None,
-    api_key_file: ApiKeyFile = None,
+    *,
+    credentials: Credentials,
 ) -> None:
     """Serve a web page for checking and correcting answers, until Ctrl-C."""
     if bundle and address:
@@ -48,7 +37,7 @@ def review_command(
     with ExitStack() as stack:
         if bundle:
             address = stack.enter_context(child_server(bundle, "auto"))
-        secured = {} if bundle else credentials(tls, tls_ca, tls_cert, tls_key, api_key_file)
+        secured = {} if bundle else credentials()
         client = stack.enter_context(Client(address or DEFAULT_ADDRESS, **secured))
         client.get_model(model)  # A wrong address or name is better told here than in the browser.
         page = stack.enter_context(PageServer(host, port, ReviewApi(client, model)))

@@ -2,14 +2,15 @@
 
 import json
 from dataclasses import asdict
-from typing import Annotated, cast
+from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from conceptserve_cli._common import Bundle, Data, Encoding
 
 
 def evaluate_command(
+    context: Context,
     bundle: Bundle,
     data: Data,
     split: Annotated[
@@ -55,21 +56,8 @@ def evaluate_command(
 ) -> None:
     """Measure a bundle's accuracy, its concepts, and how much corrections help."""
     from conceptserve_evaluate import evaluate
-    from conceptserve_evaluate._evaluation import as_text
-    from conceptserve_runtime._onnx import Device
+    from conceptserve_evaluate._measures import as_text
 
-    result = evaluate(
-        bundle,
-        data,
-        split=split,
-        shift=shift,
-        mode=mode,
-        expert=expert,
-        policy=policy,
-        leakage=leakage,
-        limit=limit,
-        seed=seed,
-        device=cast(Device, device),
-        encoding=encoding,
-    )
+    # Every other flag is the keyword of the same name.
+    result = evaluate(**{name: flag for name, flag in context.params.items() if name != "as_json"})
     print(json.dumps(asdict(result), allow_nan=False) if as_json else as_text(result))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer, echo
 
-from conceptserve_cli._common import ApiKeyFile, Tls, TlsCa, TlsCert, TlsKey, credentials
+from conceptserve_cli._common import Credentials, with_credentials
 
 memory_command = Typer(
     help="List and delete the corrections that a server remembers.", no_args_is_help=True
@@ -16,20 +16,18 @@ ServerAddress = Annotated[str, Option(metavar="HOST:PORT", help="The server to a
 
 
 @memory_command.command("list")
+@with_credentials
 def list_entries(
     address: ServerAddress = "localhost:50051",
     model: Annotated[str | None, Option(metavar="NAME", help="Only this model's.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object a line.")] = False,
-    tls: Tls = False,
-    tls_ca: TlsCa = None,
-    tls_cert: TlsCert = None,
-    tls_key: TlsKey = None,
-    api_key_file: ApiKeyFile = None,
+    *,
+    credentials: Credentials,
 ) -> None:
     """Print each entry, oldest first."""
     from conceptserve import Client
 
-    with Client(address, **credentials(tls, tls_ca, tls_cert, tls_key, api_key_file)) as client:
+    with Client(address, **credentials()) as client:
         entries = client.list_memory(model)
     for entry in entries:
         created = entry.created.isoformat(timespec="seconds")
@@ -45,19 +43,17 @@ def list_entries(
 
 
 @memory_command.command("delete")
+@with_credentials
 def delete_entries(
     ids: Annotated[list[int], Argument(metavar="ID...", min=1, max=2**63 - 1)],
     address: ServerAddress = "localhost:50051",
-    tls: Tls = False,
-    tls_ca: TlsCa = None,
-    tls_cert: TlsCert = None,
-    tls_key: TlsKey = None,
-    api_key_file: ApiKeyFile = None,
+    *,
+    credentials: Credentials,
 ) -> None:
     """Delete entries, by the ids that `list` prints."""
     from conceptserve import Client
 
-    with Client(address, **credentials(tls, tls_ca, tls_cert, tls_key, api_key_file)) as client:
+    with Client(address, **credentials()) as client:
         for entry_id in dict.fromkeys(ids):
             client.forget(entry_id)
             print(f"Deleted entry {entry_id}.")

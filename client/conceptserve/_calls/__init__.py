@@ -1,7 +1,15 @@
 """Builds the request of each call and reads its reply, for both clients."""
 
-from ._builder import BatchResults, Call, CallBuilder, Previous, Result, read_item
-from ._replies import read_entry, read_model
+from ._calls import (
+    BatchResults,
+    Call,
+    CallBuilder,
+    Previous,
+    Result,
+    read_entry,
+    read_item,
+    read_model,
+)
 from ._requests import (
     Features,
     Image,

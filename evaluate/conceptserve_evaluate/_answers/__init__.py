@@ -4,10 +4,11 @@ from ._answering import (
     Answerer,
     Encoded,
     Encodings,
+    EvalSet,
     answerer,
     chunks,
     completed,
     encode,
     head_outputs,
+    reader_for,
 )
-from ._sets import DataReader, EvalSet

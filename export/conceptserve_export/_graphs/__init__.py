@@ -1,6 +1,14 @@
 """Turns a PyTorch network into the two ONNX graphs: the encoder and the head."""
 
-from ._backbone import FEATURES, Backbone, blank_inputs, run_backbone
-from ._encoder import encoder_graph, run_top, split_encoder, top_graph
+from ._encoder import (
+    FEATURES,
+    Backbone,
+    blank_inputs,
+    encoder_graph,
+    run_backbone,
+    run_top,
+    split_encoder,
+    top_graph,
+)
 from ._head import head_graph
 from ._onnx import BATCH_AXIS, OPSET, strip_notes, to_onnx

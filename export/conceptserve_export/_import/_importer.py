@@ -8,15 +8,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from conceptserve_evaluate._answers import DataReader
+from conceptserve_evaluate._answers import reader_for
 from conceptserve_export._bundling import Exported, Splits, build, checked_destination, model_name
 from conceptserve_export._graphs import Backbone
 from conceptserve_runtime._bundle import Group, Manifest, Precision, Schema
 from conceptserve_runtime._common import InvalidInputError, describe_invalid, quoted
 from conceptserve_train._runs import Network
-from ._checkpoint import Checkpoint, load_backbone
+from ._checkpoint import Checkpoint, fit_percentiles, load_backbone, load_family, policy_sizes
 from ._config import ImportConfig, read_config
-from ._families import fit_percentiles, load_family, policy_sizes
 
 _log = logging.getLogger(__name__)
 
@@ -93,7 +92,7 @@ def _refuse_what_needs_data(config: ImportConfig, precision: Precision) -> None:
 
 def _splits(folder: Path, manifest: Manifest, config: ImportConfig, encoding: str | None) -> Splits:
     try:
-        data = DataReader.of(manifest, encoding)(folder)
+        data = reader_for(manifest, encoding)(folder)
     except InvalidInputError as error:
         keys = ["class_names", "concept_names", *["feature_names"] * bool(manifest.feature_names)]
         unnamed = [key for key in keys if getattr(config, key) is None]

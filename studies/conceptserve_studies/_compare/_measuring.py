@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from conceptserve_evaluate._answers import DataReader, Encoded, EvalSet, completed
+from conceptserve_evaluate._answers import Encoded, EvalSet, completed, reader_for
 from conceptserve_evaluate._measures import (
     Expert,
     bottleneck_shift,
@@ -51,7 +51,7 @@ class CachedEncoder:
 
     def eval_set(self, model: SplitBundle, split: str, shift: str | None = None) -> EvalSet:
         """Reads a split of the data in the model's names, shifted or not."""
-        read = DataReader.of(model.engine.manifest, self._encoding)
+        read = reader_for(model.engine.manifest, self._encoding)
         clean = EvalSet.clean(read, self._data, split, self._limit)
         return clean.shifted(shift, split, self._limit) if shift else clean
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from conceptserve_cli._demo._bundle import DEMO_BUNDLE
-from conceptserve_cli._demo._digits import held_out_digits, random_rows
 from conceptserve_cli._demo._server import child_server
+from conceptserve_cli._demo._walkthrough import held_out_digits, random_rows
 from conceptserve_runtime import ConceptError, ConceptModel
 from examples import digit_sum
 from tests.support.servers import PATIENCE_S

@@ -6,7 +6,7 @@ import pytest
 from conceptserve_cli._demo._bundle import DEMO_BUNDLE
 from conceptserve_evaluate._answers._answering import Encoded
 from conceptserve_evaluate._measures._curve import Expert, PolicySimulator
-from conceptserve_evaluate._measures._figures import labels_along_curve
+from conceptserve_evaluate._measures._evaluation import labels_along_curve
 from conceptserve_export import export
 from conceptserve_runtime import ConceptModel
 from conceptserve_runtime._decision._guard import Mode

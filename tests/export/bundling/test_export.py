@@ -10,7 +10,7 @@ import torch
 
 from conceptserve_export import export
 from conceptserve_export._bundling._parity import Parity, require_parity
-from conceptserve_export._graphs import _backbone
+from conceptserve_export._graphs import _encoder
 from conceptserve_export._graphs._encoder import split_encoder
 from conceptserve_runtime import ConceptError, ConceptModel, Schema
 from conceptserve_train import Datasets, TrainConfig, load_run, train
@@ -93,7 +93,7 @@ def test_a_graph_that_differs_from_pytorch_is_refused_and_the_old_bundle_kept(
 ):
     export(table_run, tmp_path / "bundle")
     before = (tmp_path / "bundle/manifest.json").read_text()
-    faithful = _backbone.to_onnx
+    faithful = _encoder.to_onnx
 
     def slightly_wrong(*arguments):
         model = faithful(*arguments)
@@ -102,7 +102,7 @@ def test_a_graph_that_differs_from_pytorch_is_refused_and_the_old_bundle_kept(
         weight.CopyFrom(onnx.numpy_helper.from_array(changed, weight.name))
         return model
 
-    monkeypatch.setattr(_backbone, "to_onnx", slightly_wrong)
+    monkeypatch.setattr(_encoder, "to_onnx", slightly_wrong)
     with pytest.raises(ConceptError, match="logits differ from PyTorch's"):
         export(table_run, tmp_path / "bundle")
     assert (tmp_path / "bundle/manifest.json").read_text() == before

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from conceptserve_export import export
-from conceptserve_export._graphs._backbone import Backbone
+from conceptserve_export._graphs._encoder import Backbone
 from conceptserve_runtime import ConceptError
 from conceptserve_runtime._bundle._manifest import Manifest
 from conceptserve_runtime._onnx._sessions import cpu_session

@@ -8,7 +8,7 @@ from torch.utils._pytree import tree_leaves
 
 from conceptserve_runtime import Schema
 from conceptserve_train import TrainConfig, train
-from conceptserve_train._families._fitting import Batch, Objective
+from conceptserve_train._families._base import Batch, Objective
 from conceptserve_train._families._registry import FAMILIES
 from conceptserve_train._runs._run import build_backbone, build_network
 from tests.support.families import VARIANTS

@@ -1,9 +1,8 @@
 """The model families, the interface that they share, and their losses."""
 
-from ._base import Family, FamilyOptions, Fitted
+from ._base import Batch, Family, FamilyOptions, Fitted, Objective
 from ._embedding._cem import MixingFamily
 from ._embedding._intcem import IntCEM
-from ._fitting import Batch, Objective
 from ._layers import ACTIVATIONS, Activation, mix
 from ._registry import family_options, find_family
 from ._scalar._cbm import CBM

@@ -1,15 +1,166 @@
-"""What a model family provides, so that one trainer and one exporter serve them all."""
+"""What a family provides and learns with, so that one trainer and one exporter serve all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
+from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
-from ._fitting import Batch, Objective, fit_platt, fit_temperature
+from conceptserve_runtime._decision import ClassTask
+from conceptserve_train._config import TrainConfig
+
+_CHECK_EVERY = 25
+
+
+class Batch(NamedTuple):
+    """Backbone features with their truth.
+
+    Attributes:
+        h: The features [N, width].
+        concepts: The true concepts [N, K], with 0 where one is unknown.
+        known: 1 where a concept is known [N, K].
+        labels: The classes' positions [N].
+    """
+
+    h: Tensor
+    concepts: Tensor
+    known: Tensor
+    labels: Tensor
+
+    @classmethod
+    def of(cls, h: Tensor, concepts: Tensor, labels: Tensor) -> "Batch":
+        """Makes a batch from features `h`, `concepts` in which NaN is unknown, and `labels`."""
+        return cls(h, concepts.nan_to_num(0), (~concepts.isnan()).float(), labels)
+
+    def truth_or(self, predicted: Tensor) -> Tensor:
+        """Returns the true concepts, with `predicted` (detached) where one is unknown."""
+        return torch.where(self.known.bool(), self.concepts, predicted.detach())
+
+
+class Objective(nn.Module):
+    """The task loss and the concept loss, with the run's class and concept weights.
+
+    Args:
+        config: Says which weights to use.
+        concepts: The training split's concepts [N, K], NaN where unknown.
+        labels: Its labels [N].
+        classes: The number of classes.
+    """
+
+    class_weights: Tensor
+    term_weights: Tensor
+    positive_weights: Tensor
+
+    def __init__(self, config: TrainConfig, concepts: Tensor, labels: Tensor, classes: int) -> None:
+        super().__init__()
+        counts = labels.bincount(minlength=classes).clamp(min=1)
+        balanced = len(labels) / (classes * counts)
+        self.register_buffer(
+            "class_weights", balanced if config.class_weights else counts * 0 + 1.0
+        )
+
+        rarity = (concepts == 0).sum(0).clamp(min=1) / (concepts == 1).sum(0).clamp(min=1)
+        ones, kind = torch.ones_like(rarity), config.concept_weights
+        self.register_buffer("term_weights", rarity if kind == "paper" else ones)
+        self.register_buffer("positive_weights", rarity if kind == "balanced" else ones)
+
+    def task(self, logits: Tensor, batch: Batch) -> Tensor:
+        """Returns the cross-entropy of class `logits` [N, L] against the labels of `batch`."""
+        loss: Callable[..., Tensor] = getattr(functional, ClassTask.loss)
+        return loss(logits, batch.labels, weight=self.class_weights)
+
+    def concept(self, concept_logits: Tensor, batch: Batch) -> Tensor:
+        """Returns the mean binary cross-entropy of `concept_logits` where `batch` knows them."""
+        total = functional.binary_cross_entropy_with_logits(
+            concept_logits,
+            batch.concepts,
+            weight=batch.known * self.term_weights,
+            pos_weight=self.positive_weights,
+            reduction="sum",
+        )
+        return total / batch.known.sum().clamp(min=1)
+
+
+def fit_platt(logits: Tensor, concepts: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+    """Fits each concept's Platt scale and bias. One seen with a single value is left as it is."""
+    logits, concepts, known = logits.double(), concepts.double(), known.double()
+    positives, negatives = (concepts * known).sum(0), ((1 - concepts) * known).sum(0)
+    # Platt's softened targets keep the scale finite when the validation data are separable.
+    targets = concepts * (positives + 1) / (positives + 2) + (1 - concepts) / (negatives + 2)
+    weights = known * (positives > 0) * (negatives > 0) / known.sum(0).clamp(min=1)
+
+    # A positive scale keeps each concept's ranking, and so its AUC.
+    log_scale, bias = (torch.zeros_like(positives, requires_grad=True) for _ in range(2))
+    minimise(
+        lambda: functional.binary_cross_entropy_with_logits(
+            log_scale.exp() * logits + bias, targets, weight=weights, reduction="sum"
+        ),
+        [log_scale, bias],
+    )
+    return log_scale.detach().exp().float(), bias.detach().float()
+
+
+def fit_temperature(logits: Tensor, labels: Tensor) -> float:
+    """Finds the divisor of the logits that minimises their cross-entropy."""
+    log_temperature = torch.zeros((), dtype=torch.float64, requires_grad=True)
+    # As above: without a little doubt, a perfect validation score would drive it to zero.
+    doubt = 1 / (len(labels) + 2)
+    minimise(
+        lambda: functional.cross_entropy(
+            logits.double() / log_temperature.exp(), labels, label_smoothing=doubt
+        ),
+        [log_temperature],
+    )
+    return float(log_temperature.detach().exp().clamp(0.05, 20))
+
+
+def minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
+    """Minimises a smooth loss of a few parameters with L-BFGS."""
+    optimizer = torch.optim.LBFGS(parameters, max_iter=200, line_search_fn="strong_wolfe")
+
+    def step() -> Tensor:
+        optimizer.zero_grad()
+        value = loss()
+        value.backward()
+        return value.detach()
+
+    with torch.enable_grad():
+        optimizer.step(step)
+
+
+def fit_stage(
+    parameters: Iterable[nn.Parameter],
+    loss: Callable[[Batch], Tensor],
+    train: Batch,
+    val: Batch,
+    *,
+    learning_rate: float,
+    steps: int = 600,
+    batch_size: int = 256,
+) -> None:
+    """Fits a few layers on final features with Adam, keeping the values that did best on `val`."""
+    parameters = list(parameters)
+    optimizer = torch.optim.Adam(parameters, learning_rate, fused=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    best_loss, best = float("inf"), [parameter.detach().clone() for parameter in parameters]
+    for step in range(steps + 1):
+        if step % _CHECK_EVERY == 0:
+            with torch.no_grad():
+                if (val_loss := float(loss(val))) < best_loss:
+                    best_loss, best = val_loss, [p.detach().clone() for p in parameters]
+        rows = torch.randint(len(train.labels), (batch_size,))
+        optimizer.zero_grad()
+        with torch.enable_grad():
+            loss(Batch(*(part[rows] for part in train))).backward(inputs=parameters)
+        optimizer.step()
+        schedule.step()
+    with torch.no_grad():
+        for parameter, value in zip(parameters, best, strict=True):
+            parameter.copy_(value)
 
 
 class FamilyOptions(BaseModel):

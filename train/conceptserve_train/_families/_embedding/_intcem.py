@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
-from .._fitting import Batch, Objective
+from .._base import Batch, Objective
 from .._layers import mix
 from ._cem import CEM, EmbeddingOptions
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
-from .._fitting import Batch, Objective
+from .._base import Batch, Objective
 from .._layers import EmbeddingPairs, Scorer, mix
 from ._cem import EmbeddingOptions, MixingFamily
 

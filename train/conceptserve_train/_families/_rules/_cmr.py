@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
 from conceptserve_train._backbones import mlp
-from .._base import Family, FamilyOptions
-from .._fitting import Batch, Objective
+from .._base import Batch, Family, FamilyOptions, Objective
 from . import _logic
 
 

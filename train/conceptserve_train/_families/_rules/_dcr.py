@@ -11,9 +11,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
-from .._base import Family
+from .._base import Batch, Family, Objective
 from .._embedding._cem import CEMOptions
-from .._fitting import Batch, Objective
 from .._layers import EmbeddingPairs, Scorer, mix
 from . import _logic
 

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
-from .._base import Family, FamilyOptions, Fitted
-from .._fitting import Batch, Objective
+from .._base import Batch, Family, FamilyOptions, Fitted, Objective
 from ._logic import one_against_rest
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._fitting import Batch, Objective
+from .._base import Batch, Objective
 
 # No literal is less true than this. Closer to zero, its log would magnify rounding errors.
 _FLOOR = 0.01

@@ -9,8 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
-from .._base import Family, FamilyOptions
-from .._fitting import Batch, Objective
+from .._base import Batch, Family, FamilyOptions, Objective
 
 # Each step adds nodes to both graphs, so beyond this many, neighbouring groups share one.
 _MOST_STEPS = 14

@@ -6,8 +6,7 @@ from pydantic import model_validator
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
-from .._base import Family, FamilyOptions, Fitted
-from .._fitting import Batch, Objective, fit_stage
+from .._base import Batch, Family, FamilyOptions, Fitted, Objective, fit_stage
 from .._layers import Percentiles
 
 

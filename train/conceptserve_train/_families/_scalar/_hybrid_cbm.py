@@ -8,8 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
-from .._base import Family, FamilyOptions
-from .._fitting import Batch, Objective
+from .._base import Batch, Family, FamilyOptions, Objective
 from .._layers import ACTIVATIONS, Activation
 
 

@@ -9,8 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
-from .._base import Family, FamilyOptions, Fitted
-from .._fitting import Batch, Objective, fit_platt, minimise
+from .._base import Batch, Family, FamilyOptions, Fitted, Objective, fit_platt, minimise
 from .._layers import correction_weights
 
 # The inverse of the paper's lambda: the larger, the less a correction may move the features.

@@ -12,8 +12,7 @@ from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
 from conceptserve_train._backbones import mlp
-from .._base import Family, FamilyOptions
-from .._fitting import Batch, Objective
+from .._base import Batch, Family, FamilyOptions, Objective
 
 
 class TabCBMOptions(FamilyOptions):

@@ -1,24 +1,132 @@
 """Evaluates a bundle on a data folder, and formats the result for a terminal."""
 
+import math
 import os
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from conceptserve_evaluate._answers import DataReader, EvalSet, encode
-from conceptserve_evaluate._measures import (
-    Evaluation,
+import numpy as np
+
+from conceptserve_evaluate._answers import Encoded, EvalSet, answerer, encode, reader_for
+from conceptserve_runtime._common import Indices, InvalidInputError
+from conceptserve_runtime._decision import SHIFTED_ABOVE, Engine, Mode
+from conceptserve_runtime._onnx import Device
+from ._curve import (
+    CurvePoint,
     Expert,
     PolicySimulator,
-    measure,
-    measure_leakage,
+    accuracy_curve,
+    corrected_labels,
+    curve_area,
 )
-from conceptserve_runtime._common import InvalidInputError
-from conceptserve_runtime._decision import Engine
-from conceptserve_runtime._onnx import Device
+from ._leakage import Leakage, measure_leakage
+from ._metrics import (
+    ClassFigures,
+    Interval,
+    ReliabilityBin,
+    calibration_error,
+    class_figures,
+    concept_aucs,
+    confusion_matrix,
+    intervals,
+    reliability,
+)
 
 _BAR_WIDTH = 40
 # With more classes than this, only the weakest are listed, and no confusion matrix.
 _MOST_CLASSES = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """How well a bundle does on one split. Every rate is in [0, 1].
+
+    Attributes:
+        samples: How many were measured.
+        task_accuracy: With nothing corrected.
+        concept_auc: The mean ROC AUC of the concepts that vary; None if none does.
+        curve: The accuracy from no concept group corrected to all of them.
+        curve_auc: The area under `curve`.
+        intervals: 95% intervals of `task_accuracy`, `concept_auc`, `curve_auc`, `all_corrected`.
+        calibration_error: The label's expected calibration error, with nothing corrected.
+        reliability: The bins behind it, each with `confidence`, `accuracy` and `samples`.
+        classes: Each class's `name`, `samples`, `sensitivity` and `specificity`.
+        confusion: Rows are the true class and columns the predicted one, ordered as `classes`.
+        concepts: Each concept's ROC AUC.
+        flagged: The share of the inputs that the guard flags as shifted; None without a guard.
+        mode: The mode that answered.
+        expert: The simulated expert.
+        policy: The order of the questions.
+        shift: The shift, if there was one.
+        leakage: If asked for: `oracle_impurity`, `bottleneck_shift`, `bottleneck_shift_corrected`.
+    """
+
+    samples: int
+    task_accuracy: float
+    concept_auc: float | None
+    curve: tuple[CurvePoint, ...]
+    curve_auc: float
+    intervals: dict[str, Interval]
+    calibration_error: float
+    reliability: tuple[ReliabilityBin, ...]
+    classes: tuple[ClassFigures, ...]
+    confusion: list[list[int]]
+    concepts: dict[str, float | None]
+    flagged: float | None
+    mode: str
+    expert: str
+    policy: str = "random"
+    shift: str | None = None
+    leakage: Leakage | None = None
+
+
+def labels_along_curve(
+    engine: Engine, data: Encoded, mode: Mode, expert: Expert, seed: int, policy: str = "random"
+) -> Indices:
+    """[groups + 1, N]: the answer after each step, with the groups in the policy's order."""
+    schema = engine.manifest
+    stated = expert.statements(schema, data.concepts, data.encodings["concept_probs"], seed)
+    turns = PolicySimulator(engine, policy).turns(data, stated, mode, seed)
+    return corrected_labels(answerer(engine, mode), schema, data.encodings, stated, turns)
+
+
+def measure(
+    engine: Engine, data: Encoded, mode: Mode, expert: Expert, seed: int, policy: str = "random"
+) -> Evaluation:
+    """Computes every figure of an evaluation but the leakage."""
+    schema, encodings, labels = engine.manifest, data.encodings, data.labels
+    concepts, probs = data.concepts, encodings["concept_probs"]
+    predicted = labels_along_curve(engine, data, mode, expert, seed, policy)
+    curve, right = accuracy_curve(labels, predicted), (predicted == labels).astype(np.float64)
+    per_sample = {
+        "task_accuracy": right[0],
+        "all_corrected": right[-1],
+        "curve_auc": np.trapezoid(right, dx=1 / len(schema.groups), axis=0),
+    }
+    nothing = np.zeros_like(concepts)
+    confidence = answerer(engine, mode)(encodings, nothing, nothing).max(axis=1)
+    bins = reliability(confidence, predicted[0] == labels)
+    confusion = confusion_matrix(labels, predicted[0], len(schema.classes))
+    aucs = [None if math.isnan(a) else a for a in concept_aucs(concepts, probs)]
+    defined = [auc for auc in aucs if auc is not None]
+    scores = encodings.get("shift_score")
+    return Evaluation(
+        samples=len(labels),
+        task_accuracy=curve[0].accuracy,
+        concept_auc=sum(defined) / len(defined) if defined else None,
+        curve=curve,
+        curve_auc=curve_area(curve),
+        intervals=intervals(per_sample, concepts, probs, seed),
+        calibration_error=calibration_error(bins),
+        reliability=bins,
+        classes=class_figures(schema.classes, confusion),
+        confusion=confusion.tolist(),
+        concepts=dict(zip(schema.concepts, aucs, strict=True)),
+        flagged=None if scores is None else float(np.mean(scores > SHIFTED_ABOVE)),
+        mode=mode.value,
+        expert=str(expert),
+        policy=policy.lower(),
+    )
 
 
 def evaluate(
@@ -71,7 +179,7 @@ def evaluate(
     simulated, engine = Expert.parse(expert), Engine(Path(bundle), device)
     manifest, chosen_mode = engine.manifest, engine.mode(mode)
     PolicySimulator(engine, policy)  # Refuses a wrong name before the encoding.
-    clean = EvalSet.clean(DataReader.of(manifest, encoding), Path(data), split, limit)
+    clean = EvalSet.clean(reader_for(manifest, encoding), Path(data), split, limit)
     measured = clean.shifted(shift, split, limit) if shift else clean
 
     encoded = encode(engine, measured)
