@@ -11,7 +11,7 @@ from benchmarks.gpu_check.stages import Failed, NotRun, Setting
 from benchmarks.serving import model
 from conceptserve_runtime import ConceptError
 from conceptserve_runtime._decision._engine import Engine
-from conceptserve_runtime._onnx._gpu_options import GpuOptions, Tuning
+from conceptserve_runtime._onnx._gpu import GpuOptions, Tuning
 from conceptserve_runtime._onnx._selftest import output_error
 from conceptserve_runtime._onnx._sessions import require_cuda
 from conceptserve_train._runs._run import Network

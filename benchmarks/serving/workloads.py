@@ -14,8 +14,7 @@ from benchmarks.serving.connections import Batches, Grpc, Http
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._decision._engine import Engine
 from conceptserve_runtime._decision._state import pack_state
-from conceptserve_server._messages import correction_messages
-from conceptserve_server._wire import length_delimited, varint
+from conceptserve_server._grpc._advice import correction_messages
 
 CONCEPTS, CLASSES = 112, 200
 _OURS = "/conceptserve.v1.ConceptService/"
@@ -191,3 +190,12 @@ def _fields(message: bytes) -> dict[int, bytes]:
 
 def _floats(content: bytes) -> np.ndarray:
     return np.frombuffer(content, np.float32)
+
+
+def length_delimited(field, content):
+    """A protobuf field of bytes, numbered under 16. The peers' stubs are not installed here."""
+    return bytes([field << 3 | 2]) + varint(len(content)) + content
+
+
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)

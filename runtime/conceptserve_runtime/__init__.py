@@ -6,11 +6,10 @@ import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 from conceptserve_runtime._advice import ClassExplanation, Explanation
-from conceptserve_runtime._answer import Answer, Counterfactual, Suggestion
 from conceptserve_runtime._bundle import Group, Schema
 from conceptserve_runtime._common import ConceptError
 from conceptserve_runtime._decision import CANNOT_JUDGE
-from conceptserve_runtime._model import ConceptModel
+from conceptserve_runtime._model import Answer, ConceptModel, Counterfactual, Suggestion
 
 __all__ = [
     "CANNOT_JUDGE",

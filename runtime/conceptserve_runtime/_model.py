@@ -1,20 +1,21 @@
-"""A bundle that answers in the caller's own process."""
+"""`ConceptModel`, which answers in the caller's own process, and what it returns."""
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from conceptserve_runtime._advice import Advice, AdviceRequest, Adviser
-from conceptserve_runtime._answer import Answer, Counterfactual, Suggestion
+from conceptserve_runtime._advice import Advice, AdviceRequest, Adviser, Explanation
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import read_file
 from conceptserve_runtime._decision import (
     Corrections,
     Encoded,
     Engine,
+    Mode,
     Outcome,
     pack_state,
     unpack_state,
@@ -23,22 +24,86 @@ from conceptserve_runtime._inputs import FeatureValue
 from conceptserve_runtime._onnx import Device
 
 
-class Options(TypedDict, total=False):
-    """The keywords that `predict` and `intervene` share."""
+class Suggestion(NamedTuple):
+    """A `group` of concepts to ask about, and its `score`, comparable within one answer."""
 
-    #: "guarded", "as-trained" or "corrections-only". Unset: guarded, where there is a guard.
+    group: str
+    score: float
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """The answer for one input: a label with its probabilities, and the concepts behind it."""
+
+    label: str
+    """The most probable class."""
+    probabilities: dict[str, float]
+    """Each class's probability, in the order of the model's `classes`."""
+    concepts: dict[str, float]
+    """Each concept's probability, after the corrections."""
+    state: bytes = field(repr=False)
+    """Pass this, or the whole answer, to `intervene`. As sensitive as the input."""
+    mode: str = Mode.AS_TRAINED.value
+    """Who decided: "guarded", "as-trained" or "corrections-only"."""
+    trust: float = 1.0
+    """1 when the model decided alone, 0 when the corrections did."""
+    shift_score: float | None = None
+    """How unlike the training data the input is; None without a guard."""
+    shifted: bool = False
+    """Whether the shift score is high enough to flag the input."""
+    low_confidence: bool = False
+    """Whether the label's probability is below the model's `min_confidence`."""
+    overruled: bool = False
+    """Whether the head alone would give another label."""
+    policy: str | None = None
+    """With `suggest`: the policy that ranked the groups."""
+    suggestions: tuple[Suggestion, ...] = ()
+    """With `suggest`: the groups that are still open, the best question first."""
+    explanation: Explanation | None = None
+    """With `explain`: why the head gave its answer."""
+    rule: dict[str, bool] | None = None
+    """From a model that answers through rules: the concepts that its rule for the label needs
+    present or absent. None if it has no such rule that holds."""
+    missing: tuple[str, ...] = ()
+    """The features that had no value, and that the model imputed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Counterfactual:
+    """The `corrections` to add to the caller's own, and the `prediction` with them all."""
+
+    corrections: dict[str, bool]
+    prediction: Answer
+
+
+class Options(TypedDict, total=False):
+    """The keywords that `predict` and `intervene` share. `intervene` describes them."""
+
     mode: str | None
-    #: A policy's name, or True for the recommended one.
     suggest: bool | str | None
-    #: For the policy "coop": each group's cost, and what the dearest takes off its score.
     costs: Mapping[str, float] | None
     cost_weight: float | None
-    #: The classes to explain, or True for the label.
     explain: bool | str | Iterable[str] | None
 
 
 class ConceptModel:
-    """Loads a bundle, and gives the answers that a server would, with states that one accepts."""
+    """A bundle that answers in your own process, as a server would, with states that one accepts.
+
+    ```python
+    model = ConceptModel("bundles/cells")
+    first = model.predict("cell.jpg")
+    second = model.intervene(first, {"granularity": False})
+    ```
+
+    Args:
+        bundle: The bundle's folder.
+        device: "cpu", "cuda", or "auto" for CUDA if it works.
+        threads: The cores for one run of the encoder. By default, all that may be used.
+        min_confidence: An answer whose label is less probable is marked `low_confidence`.
+
+    Raises:
+        ConceptError: The bundle is missing, damaged or too new, or the device does not work.
+    """
 
     def __init__(
         self,
@@ -76,9 +141,20 @@ class ConceptModel:
         corrections: Corrections = (),
         **options: Unpack[Options],
     ) -> Answer:
-        """Answers for an image, as a path, bytes or an array, or for a row of named features.
+        """Answers for a new input.
 
-        `corrections` are concepts known in advance. The state does not keep them.
+        Args:
+            image: A picture, as a path, a file's bytes or an array.
+            frame: Which of the file's frames or pages, counted from 0.
+            features: A table model's row, by name. None stands for a missing value.
+            corrections: Concepts that are known in advance. The state does not keep them.
+            **options: As for `intervene`.
+
+        Returns:
+            The answer, with the state that `intervene` takes.
+
+        Raises:
+            ConceptError: The input, a correction or an option cannot be used.
         """
         engine = self._engine
         content = read_file(Path(image)) if isinstance(image, str | os.PathLike) else image
@@ -88,7 +164,23 @@ class ConceptModel:
     def intervene(
         self, previous: Answer | bytes, corrections: Corrections, **options: Unpack[Options]
     ) -> Answer:
-        """Answers again, without the encoder. `corrections` is the whole set so far."""
+        """Answers again with a person's corrections, without running the encoder.
+
+        Args:
+            previous: An earlier answer for the input, or its `state`.
+            corrections: Every correction so far. A concept takes a boolean, a probability or
+                `CANNOT_JUDGE`, and an exclusive group the name of a member.
+            **options: `mode` is "guarded" (the default, where there is a guard), "as-trained" or
+                "corrections-only". `suggest` is a policy's name, or True for the recommended one.
+                The policy "coop" takes `costs` by group, and as `cost_weight` what the dearest
+                takes off its score. `explain` names classes, or is True for the label.
+
+        Returns:
+            The new answer, with the same state.
+
+        Raises:
+            ConceptError: The state is not this model's, or a correction or an option is wrong.
+        """
         state = _state_of(previous)
         return self._answer(unpack_state(state), state, corrections, options)
 
@@ -101,7 +193,21 @@ class ConceptModel:
         mode: str | None = None,
         max_size: int | None = None,
     ) -> Counterfactual | None:
-        """The fewest further corrections found that make `target` the label, or None."""
+        """Searches for few further corrections that would make another class the label.
+
+        Args:
+            previous: An earlier answer for the input, or its `state`.
+            target: The class to reach.
+            corrections: The corrections so far, which are kept.
+            mode: As for `intervene`.
+            max_size: The most corrections to add: 16 by default, and 64 at most.
+
+        Returns:
+            The smallest set that was found, or None.
+
+        Raises:
+            ConceptError: As for `intervene`, or the model has no such class.
+        """
         state = _state_of(previous)
         given = list(corrections.items() if isinstance(corrections, Mapping) else corrections)
         found = self._adviser.counterfactual(unpack_state(state), given, mode, target, max_size)

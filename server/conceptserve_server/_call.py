@@ -1,48 +1,70 @@
-"""What is known about one call, or one item of a batch or a stream, while it is answered."""
+"""One call as every step of its road sees it, whichever protocol it came by."""
 
 import re
 import secrets
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
+
+from conceptserve_runtime._common import ConceptError
 
 _FIT_ID = re.compile(r"[\w.:/+=-]{1,128}", re.ASCII)
 
 
+class Peer(Protocol):
+    """What a protocol knows about the other end of a call."""
+
+    def header(self, name: str) -> str:
+        """Returns one of the call's headers, or nothing."""
+
+    def certified_name(self) -> str:
+        """Returns the name in the client certificate, which TLS has already checked."""
+
+    def has_expired(self) -> bool:
+        """Whether the caller's deadline has passed."""
+
+
 @dataclass(slots=True)
 class Call:
-    """The items of a batch or a stream share its `context`, `caller` and request id."""
+    """A request, a stream, or one item of a batch or a stream, while it is being answered."""
 
     rpc: str
-    context: Any
+    peer: Peer
     #: The name of its API key or certificate; empty on a server that asks for neither.
     caller: str = ""
+    #: The batch or the stream that it is an item of.
+    parent: "Call | None" = None
+    #: A stream's requests are counted one by one, and the stream itself only if it fails.
+    is_stream: bool = False
     #: Empty until the call reaches a model.
     model: str = ""
     #: The room that it holds in a queue.
     requests: int = 0
     size: int = 0
-    parent: "Call | None" = None
-    #: A reading of the `ArrivalClock`, on a server with an audit log.
+    #: When its request had arrived in full, by `time.perf_counter`.
+    started: float = 0
+    #: For the audit log: when it came, in microseconds since 1970. No two calls share a value.
     received: int = 0
     _id: str = ""
 
     @property
     def request_id(self) -> str:
-        """The caller's `x-request-id`, or a new one. Made only for a call that needs it."""
+        """The caller's `x-request-id`, or a new id. Made only for a call that needs it."""
         if self.parent:
             return self.parent.request_id
         if not self._id:
-            given = self.header("x-request-id")
+            given = self.peer.header("x-request-id")
             self._id = given if _FIT_ID.fullmatch(given) else secrets.token_hex(16)
         return self._id
 
-    def header(self, name: str) -> str:
-        """One value of the call's metadata, or nothing."""
-        for key, value in self.context.invocation_metadata() or ():
-            if key == name:
-                return str(value)
-        return ""
-
     def item(self, kind: str) -> "Call":
-        """One of this batch's or stream's items."""
-        return Call(f"{self.rpc}.{kind}", self.context, self.caller, parent=self)
+        """Makes the call for one of this batch's or stream's items."""
+        return Call(f"{self.rpc}.{kind}", self.peer, self.caller, self)
+
+
+class RetryableError(ConceptError):
+    """A refusal that says when to try again: the same request may succeed after `retry_delay`."""
+
+    def __init__(self, message: str, code: str, retry_delay: float, **details: Any) -> None:
+        super().__init__(message, **details)
+        self.code = code
+        self.retry_delay = retry_delay

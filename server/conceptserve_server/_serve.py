@@ -5,18 +5,25 @@ import logging
 import os
 import threading
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from conceptserve_runtime._common import PreconditionError
-from conceptserve_server._grpc_server import listening, run_loop
-from conceptserve_server._logs import configure_logs
-from conceptserve_server._metrics import Metrics
-from conceptserve_server._model_folder import ModelFolder
-from conceptserve_server._ports import Endpoint, metrics_endpoint, require_free, reserved, resolve
-from conceptserve_server._process import Settings, read_settings
-from conceptserve_server._signals import on_stop_signal
-from conceptserve_server._stop import Stop
-from conceptserve_server._workers import Workers
+from conceptserve_server._http import metrics_endpoint
+from conceptserve_server._models import ModelFolder
+from conceptserve_server._process import (
+    Endpoint,
+    Settings,
+    StopEvent,
+    Workers,
+    on_stop_signal,
+    read_settings,
+    require_free,
+    reserved,
+    resolve_host,
+)
+from conceptserve_server._telemetry import Metrics, configure_logs
+from conceptserve_server._worker import listening, run_loop, run_worker
 
 logger = logging.getLogger(__name__)
 
@@ -24,12 +31,17 @@ logger = logging.getLogger(__name__)
 def serve(models: str | os.PathLike[str], settings: Settings | None = None) -> None:
     """Serves a bundle, or a folder of models, until SIGTERM or Ctrl-C. Needs the main thread.
 
-    Raises `conceptserve_runtime.ConceptError` if a bundle, the device or a port cannot be used,
-    and if the GPU of a lone worker fails.
+    Args:
+        models: A bundle, or a folder that holds `NAME` or `NAME/VERSION` for each model.
+        settings: By default, those of the environment.
+
+    Raises:
+        conceptserve_runtime.ConceptError: A bundle, the device or a port cannot be used, or the
+            GPU of a lone worker has failed.
     """
     settings = settings or read_settings()
     configure_logs(settings)
-    endpoint = resolve(settings.host, settings.port)
+    endpoint = resolve_host(settings.host, settings.port)
     _check_exposure(endpoint, settings)
     if settings.workers == 1:
         run_loop(_serve_alone(ModelFolder(Path(models), settings), endpoint, settings))
@@ -55,7 +67,7 @@ def _check_exposure(endpoint: Endpoint, settings: Settings) -> None:
 
 async def _serve_alone(models: ModelFolder, endpoint: Endpoint, settings: Settings) -> None:
     require_free(endpoint)
-    metrics, stop = Metrics(), Stop()
+    metrics, stop = Metrics(), StopEvent()
     ready, http = threading.Event(), endpoint._replace(port=settings.metrics_port)
     with (
         on_stop_signal(stop.request),
@@ -75,10 +87,10 @@ async def _serve_alone(models: ModelFolder, endpoint: Endpoint, settings: Settin
 
 
 def _serve_with_workers(models: Path, endpoint: Endpoint, settings: Settings) -> None:
-    http = endpoint._replace(port=settings.metrics_port)
+    http, level = endpoint._replace(port=settings.metrics_port), logger.getEffectiveLevel()
     with (
         reserved(endpoint) as bound,
-        Workers(models, bound, settings) as workers,
+        Workers(partial(run_worker, models, bound, settings, level), settings) as workers,
         on_stop_signal(workers.request_stop),
         metrics_endpoint(http, workers.metrics, workers.is_ready) as scrape,
     ):

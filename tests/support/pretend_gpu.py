@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from conceptserve_runtime._onnx import _graphs
 from conceptserve_runtime._onnx._bound_encoder import BoundEncoder
-from conceptserve_runtime._onnx._gpu_options import Tuning
+from conceptserve_runtime._onnx._gpu import Tuning
 from conceptserve_runtime._onnx._sessions import cpu_session
 
 

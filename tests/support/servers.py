@@ -19,9 +19,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from conceptserve import AsyncClient
 from conceptserve.v1 import open_inference_pb2 as oip
 from conceptserve_server import Settings
-from conceptserve_server._grpc_server import listening
-from conceptserve_server._metrics import Metrics
-from conceptserve_server._ports import Endpoint
+from conceptserve_server._process._ports import Endpoint
+from conceptserve_server._telemetry._metrics import Metrics
+from conceptserve_server._worker import listening
 
 COMMAND = [sys.executable, "-m", "conceptserve_cli"]
 # Only a hung test ever waits this long.

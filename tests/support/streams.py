@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import grpc
 
 from conceptserve.v1 import concept_service_pb2 as pb
-from conceptserve_server._messages import correction_messages
+from conceptserve_server._grpc._advice import correction_messages
 
 
 def correction(request_id, state, said=(), **fields):

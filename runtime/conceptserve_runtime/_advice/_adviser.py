@@ -88,7 +88,7 @@ class Adviser:
         target: str,
         max_size: int | None,
     ) -> FoundCounterfactual | None:
-        """Keeps what was `given`. A result has been through the stages of Intervene."""
+        """Searches for few corrections, beside those `given`, that make `target` the label."""
         engine, questions = self._engine, self._what_if.questions
         wanted, review = self._class(target, "target"), engine.review(encoded, given, mode)
         most = DEFAULT_COUNTERFACTUAL_SIZE if max_size is None else max_size

@@ -11,24 +11,31 @@ from conceptserve_runtime._decision import CorrectedBatch, Engine, Review
 
 @dataclass(frozen=True, kw_only=True)
 class ClassExplanation:
-    """A class's logit, less the mean logit, is `baseline + bypass + sum(contributions)`."""
+    """The parts of one class's logit, less the mean logit: `baseline + bypass + contributions`."""
 
-    #: What each concept's value adds, against an undecided 0.5.
     contributions: dict[str, float]
-    #: How far the corrections moved each contribution; only those that moved.
+    """What each concept's value adds, against an undecided 0.5."""
     changes: dict[str, float]
-    #: What the input adds without going through any concept's value.
+    """How far the corrections moved each contribution; only those that moved."""
     bypass: float
-    #: The size of `bypass`, over that plus the sizes of the contributions.
+    """What the input adds without going through any concept's value."""
     bypass_share: float
+    """The size of `bypass`, over that plus the sizes of the contributions."""
     baseline: float
-    #: The class's probability with nothing corrected, in the same mode.
+    """What is left, which is the same for every input."""
     uncorrected_probability: float
+    """The class's probability with nothing corrected, in the same mode."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
-    """Explains the head, whose label is not the answer's if the answer is `overruled`."""
+    """Why the head gave its answer.
+
+    Attributes:
+        classes: The explanation of each class that was asked for.
+        head_label: The head's own label, which is not the answer's if that is `overruled`.
+        uncorrected_label: The label with nothing corrected.
+    """
 
     classes: dict[str, ClassExplanation]
     head_label: str

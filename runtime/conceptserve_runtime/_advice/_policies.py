@@ -72,7 +72,7 @@ class Ranker:
         costs: Mapping[str, float] | None = None,
         cost_weight: float | None = None,
     ) -> Strategy:
-        """Checks a request. With no name: the recommended policy, or CooP if there are costs."""
+        """Checks a choice of policy. With no name: the recommended one, or CooP with costs."""
         try:
             policy = Policy(name.lower()) if name else Policy.COOP if costs else RECOMMENDED
         except ValueError:

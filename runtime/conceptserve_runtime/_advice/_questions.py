@@ -8,10 +8,10 @@ from conceptserve_runtime._decision import CorrectedBatch
 
 
 class Questions:
-    """A question is an exclusive group, or any other concept. Its answers are the candidates.
+    """The questions that a person can be asked, and the candidate answers to each.
 
-    A candidate sets `column` to `value`; the rest of an exclusive group goes to 0. There are H of
-    them, ordered by group.
+    A question is an exclusive group, or any other concept. A candidate sets `column` to `value`,
+    and the rest of an exclusive group to 0. There are H candidates, ordered by group.
     """
 
     def __init__(self, schema: Schema) -> None:

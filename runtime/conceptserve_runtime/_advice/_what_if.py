@@ -15,7 +15,7 @@ _LEAST_LOG = -25.0
 
 
 class WhatIf:
-    """Scores every candidate at once: in closed form if the head is additive, else a row each."""
+    """Looks one answer ahead: in closed form if the head is additive, and else a row for each."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine

@@ -70,7 +70,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def read_bundle(folder: Path) -> Bundle:
-    """Reads each file once, so the bytes that are checked are the bytes that run."""
+    """Reads a bundle and verifies its checksums. The bytes that are checked are those that run."""
     manifest = read_manifest(folder)
     files = {name: _read(folder / name) for name in HASHED_FILES}
     for name, content in files.items():
@@ -83,7 +83,7 @@ def read_bundle(folder: Path) -> Bundle:
 
 
 def check_destination(folder: Path) -> None:
-    """Allows a new folder, an empty one, or an earlier bundle: nothing else is ever replaced."""
+    """Raises unless the folder is new, empty or an earlier bundle: nothing else is replaced."""
     if not folder.exists():
         return
     ours = {MANIFEST_FILE, *HASHED_FILES}

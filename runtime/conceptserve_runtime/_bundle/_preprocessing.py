@@ -55,6 +55,6 @@ class Preprocessing(BaseModel):
         return self
 
     def stretched_to(self, side: int) -> Self:
-        """The same rules and ranges, for the whole picture as a square."""
+        """Returns the same rules and ranges, for the whole picture as a square."""
         square = {"height": side, "width": side, "resize": "stretch", "shorter_side": None}
         return self.model_copy(update=square)

@@ -14,7 +14,7 @@ GROUP_SEPARATOR = "::"
 
 
 class Group(BaseModel):
-    """Concepts that an expert is asked about together. If exclusive, exactly one is present."""
+    """Concepts that an expert is asked about together. If `exclusive`, exactly one is present."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -24,7 +24,7 @@ class Group(BaseModel):
 
 
 class Schema(BaseModel):
-    """Classes and concepts in the graphs' order. Every concept is in exactly one group."""
+    """A model's `classes`, `concepts` and `groups`. Every concept is in exactly one group."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -36,7 +36,19 @@ class Schema(BaseModel):
     def from_names(
         cls, classes: Iterable[str], concepts: Iterable[str], exclusive: Iterable[str] = ()
     ) -> "Schema":
-        """Groups concepts named `group::member`; `exclusive` names the exclusive groups."""
+        """Makes a schema in which the concepts named `group::member` form groups.
+
+        Args:
+            classes: The classes, in the model's order.
+            concepts: The concepts, in the model's order.
+            exclusive: The groups of which exactly one member is present.
+
+        Returns:
+            The schema.
+
+        Raises:
+            ValueError: A name is empty, repeated or unknown, or there are too few.
+        """
         concepts, exclusive = tuple(concepts), set(exclusive)
         members: dict[str, list[str]] = {}
         for concept in concepts:
@@ -94,7 +106,7 @@ class Schema(BaseModel):
         return Schema(classes=self.classes, concepts=self.concepts, groups=self.groups)
 
     def membership(self) -> Floats:
-        """[groups, concepts]: 1 where the concept is in the group."""
+        """Returns a [groups, concepts] array, which is 1 where the concept is in the group."""
         return np.eye(len(self.groups), dtype=np.float32)[:, list(self.group_of)]
 
 

@@ -9,8 +9,12 @@ from pydantic import ValidationError
 class ConceptError(Exception):
     """A failure with a cause that its message names.
 
-    `code` is the name of a gRPC status, `reason` a stable word for programs, `field` the part of
-    the request at fault, and `metadata` the variable parts of the message.
+    Attributes:
+        message: The cause, and what to do about it.
+        code: The name of a gRPC status, such as "INVALID_ARGUMENT".
+        reason: A stable word for programs, such as "UNKNOWN_CONCEPT".
+        field: The part of the request that is at fault, if one is.
+        metadata: The variable parts of the message.
     """
 
     code = "INTERNAL"
@@ -99,7 +103,7 @@ def suggestion(name: str, known: Iterable[str], otherwise: str = "") -> str:
 
 
 def describe_invalid(error: ValidationError) -> str:
-    """One line for pydantic's first few complaints, without the values that it quotes."""
+    """Puts pydantic's first few complaints on one line, without the values that it quotes."""
     return "; ".join(
         ": ".join(filter(None, [".".join(map(str, item["loc"])), item["msg"]])).replace(
             "Value error, ", ""

@@ -10,7 +10,7 @@ from ._errors import InvalidInputError, NotFoundError
 
 
 def cache_folder() -> Path:
-    """`CONCEPTSERVE_CACHE`, or the user's cache folder."""
+    """Returns `CONCEPTSERVE_CACHE`, or else a folder in the user's cache."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("CONCEPTSERVE_CACHE") or home / "conceptserve")
 
@@ -57,7 +57,7 @@ def _write_durably(path: Path, content: bytes) -> None:
 
 
 def read_file(path: Path) -> bytes:
-    """A user's file, or an error that says why not."""
+    """Reads a user's file, or raises an error that says why it cannot be read."""
     try:
         return path.read_bytes()
     except FileNotFoundError:

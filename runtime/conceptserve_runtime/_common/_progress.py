@@ -12,7 +12,7 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 class ProgressBar:
-    """Counts up to `total` inside a `with` block."""
+    """A progress bar that counts up to `total` inside a `with` block."""
 
     def __init__(self, title: str, total: int) -> None:
         # Not at the top: a decoder's helper process imports this folder, and shows no progress.
@@ -44,7 +44,7 @@ class ProgressBar:
             self._bar.stop()
 
     def advance(self) -> None:
-        """One more step is done."""
+        """Counts one more step as done."""
         self._done += 1
         self._bar.advance(self._task)
         if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:

@@ -12,12 +12,12 @@ _LONGEST = 1000
 
 
 def composed(text: str) -> str:
-    """With each accent as one character with its letter (NFC), as a data folder is read."""
+    """Joins each accent with its letter (NFC), as is done when a data folder is read."""
     return unicodedata.normalize("NFC", text) if len(text) <= _LONGEST else text
 
 
 def same_name(name: object, known: Collection[str]) -> str | None:
-    """The known name that differs at most in how its accents are stored."""
+    """Finds the known name that differs at most in how its accents are stored."""
     if not isinstance(name, str):
         return None
     if name in known:
@@ -29,7 +29,7 @@ def same_name(name: object, known: Collection[str]) -> str | None:
 
 
 def same_value(text: str, known: Collection[str]) -> str | None:
-    """As `same_name`, or else the only known value that also differs in letter case."""
+    """Finds the same name, or else the only known value that also differs in letter case."""
     if (exact := same_name(text, known)) is not None:
         return exact
     wanted = composed(text).casefold()

@@ -4,6 +4,5 @@ from ._batch import Answers, CorrectedBatch
 from ._corrections import CANNOT_JUDGE, Corrections, CorrectionValue, resolve
 from ._engine import UNCORRECTED, Engine, Review
 from ._guard import LEAST_RELIABLE, MOST_RELIABLE, SHIFTED_ABOVE, Guard, Mode, hint
-from ._rules import rule_text
 from ._state import Encoded, pack_state, unpack_state
-from ._task import ClassTask, Outcome, normalised
+from ._task import ClassTask, Outcome, normalised, rule_text

@@ -1,4 +1,4 @@
-"""A batch of encoded inputs with what a person has said about each, as arrays."""
+"""A batch as arrays: the encoded inputs with their corrections, and the answers to them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,14 +10,14 @@ from conceptserve_runtime._common import Flags, Floats, Indices
 
 @dataclass(slots=True)
 class CorrectedBatch:
-    """Every array but the encodings is [N, K]. The last two are None where they say nothing."""
+    """Encoded inputs with what a person has said about each. The corrections are [N, K]."""
 
     encodings: Mapping[str, Floats]
     mask: Floats
     values: Floats
-    #: 0 where a masked value is only the model's guess at the rest of an exclusive group.
+    #: 0 where a masked value is only a guess at the rest of an exclusive group. None is all ones.
     stated: Floats | None = None
-    #: 0 where the person cannot judge the concept.
+    #: 0 where the person cannot judge the concept. None is all ones.
     judgeable: Floats | None = None
 
     def __len__(self) -> int:
@@ -29,7 +29,7 @@ class CorrectedBatch:
         return (self.mask if self.stated is None else self.mask * self.stated) > 0.5
 
     def take(self, rows: Indices | slice) -> "CorrectedBatch":
-        """Those rows, which may repeat."""
+        """Returns those rows, which may repeat."""
         return CorrectedBatch(
             {name: values[rows] for name, values in self.encodings.items() if name != "embedding"},
             self.mask[rows],
@@ -39,7 +39,7 @@ class CorrectedBatch:
         )
 
     def with_values(self, where: Flags, values: Floats | float) -> "CorrectedBatch":
-        """As it would be if the person also gave these values."""
+        """Returns the batch as it would be if the person also gave these values."""
         one = np.float32(1)
         return replace(
             self,
@@ -51,7 +51,7 @@ class CorrectedBatch:
 
 @dataclass(slots=True)
 class Answers:
-    """A batch of answers."""
+    """The answers to a batch."""
 
     class_probs: Floats  # [N, L]
     concept_probs: Floats  # [N, K]

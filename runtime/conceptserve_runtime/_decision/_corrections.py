@@ -22,6 +22,7 @@ CorrectionValue = bool | float | str
 Corrections = Mapping[str, CorrectionValue] | Iterable[tuple[str, CorrectionValue]]
 
 CANNOT_JUDGE = "cannot-judge"
+"""The value of a correction that says that the person cannot tell."""
 _CANNOT_JUDGE_WORDS = {CANNOT_JUDGE, "cannot judge", "cannot_judge"}
 # Lets three members of a group be given as 0.33 each.
 _SUM_TOLERANCE = 0.0101
@@ -31,7 +32,7 @@ _FLOOR = np.float32(1e-30)
 
 @dataclass(slots=True)
 class Resolved:
-    """Corrections by column."""
+    """One input's corrections, checked and by column."""
 
     #: The value of each column that is named, or is in an exclusive group with one that is.
     settled: dict[int, float]
@@ -84,7 +85,7 @@ def resolve(schema: Schema, corrections: Corrections, predicted: Row) -> Resolve
 
 
 def mask_and_values(batch: Sequence[Resolved], concepts: int) -> tuple[Floats, Floats]:
-    """The head's two inputs, [N, K] each."""
+    """Makes the head's two inputs, [N, K] each."""
     shape = (len(batch), concepts)
     mask, values = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     for row, resolved in enumerate(batch):
@@ -221,7 +222,10 @@ def _complete_group(
 
 
 class Beliefs:
-    """A model scores each concept alone, though exactly one of an exclusive group is present."""
+    """What a model believes about the concepts, and how far corrections are from that.
+
+    A model scores each concept alone, though exactly one of an exclusive group is present.
+    """
 
     def __init__(self, schema: Schema) -> None:
         self._members = schema.membership()[[group.exclusive for group in schema.groups]]
@@ -231,7 +235,7 @@ class Beliefs:
         self._weights = 1 - in_group / 2
 
     def shares(self, concept_probs: Floats, mask: Floats | None = None) -> Floats:
-        """[N, K], with each exclusive group adding up to 1. A corrected 0 stays exactly 0."""
+        """Scales each exclusive group of [N, K] to add up to 1. A corrected 0 stays exactly 0."""
         if not len(self._members):
             return concept_probs
         floor = self._floor if mask is None else self._floor * (1 - mask)
@@ -241,7 +245,7 @@ class Beliefs:
         return floored
 
     def surprises(self, concept_probs: Floats, said: Floats, values: Floats) -> Floats:
-        """[N, K]: how far each statement is from the model's belief. A 0.5 is no surprise."""
+        """Returns [N, K]: how far each statement is from the model's belief. 0.5 is no surprise."""
         distance: Floats = np.abs((values - self.shares(concept_probs)) * (2 * values - 1))
         distance *= said
         distance *= self._weights

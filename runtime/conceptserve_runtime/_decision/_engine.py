@@ -39,9 +39,8 @@ from conceptserve_runtime._onnx import PROBABILITIES, Device, GpuOptions, Graphs
 from ._batch import Answers, CorrectedBatch
 from ._corrections import Beliefs, Corrections, Resolved, mask_and_values, resolve
 from ._guard import Mode
-from ._rules import rule_that_holds
 from ._state import Encoded, damaged_state
-from ._task import ClassTask, Outcome
+from ._task import ClassTask, Outcome, rule_that_holds
 
 #: Kept in the state beside the encoder's outputs, so that a guarded correction costs one row of
 #: the head: the class probabilities before any correction.

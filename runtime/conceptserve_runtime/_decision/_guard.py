@@ -32,7 +32,7 @@ class Mode(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Guard:
-    """The two settings that export chooses on validation data."""
+    """The rule that weighs the model against the corrections, with export's settings."""
 
     #: The corrected head's weight, against that of Bayes' rule.
     head_weight: float
@@ -41,7 +41,7 @@ class Guard:
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Guard":
-        """A bundle of format 1 has no record of flagged inputs, and goes by its kind of input.
+        """Reads the settings. Format 1 has no record of flagged inputs, so it goes by their kind.
 
         Flagged pictures were measured to be answered badly, and flagged table rows to be answered
         well: an extreme value is often the most informative one.
@@ -113,7 +113,7 @@ class Guard:
 
 
 def hint(before: Floats, prior: Floats) -> Floats:
-    """What an unreliable model still knows: it ranks the classes better than base rates do."""
+    """Returns what an unreliable model still knows: a ranking that is better than base rates."""
     weights: Floats = prior * np.sqrt(np.sqrt(np.sqrt((before + 1e-12) / prior)))
     weights /= np.add.reduce(weights, axis=-1, keepdims=True)
     return weights

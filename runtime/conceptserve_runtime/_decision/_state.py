@@ -96,7 +96,7 @@ def unpack_state(state: bytes, keys: Sequence[bytes] = ()) -> Encoded:
 
 
 def damaged_state(cause: str) -> InvalidInputError:
-    """The error for a state that cannot be read."""
+    """Makes the error for a state that cannot be read."""
     return InvalidInputError(
         f"The state is damaged: {cause}. Send the `state` that Predict returned, unchanged.",
         reason="STATE_DAMAGED",

@@ -15,7 +15,7 @@ from ._guard import SHIFTED_ABOVE, Guard, Mode
 
 @dataclass(slots=True, eq=False)
 class Outcome:
-    """An answer as arrays in the schema's order: the server's hot path builds no dictionaries."""
+    """One input's answer, as arrays in the schema's order, which spares the server dictionaries."""
 
     label_index: int
     class_probs: Floats
@@ -106,3 +106,19 @@ def normalised(weights: Floats) -> Floats:
     """Divides by the sum over the last axis, in place."""
     weights /= np.add.reduce(weights, axis=-1, keepdims=True)
     return weights
+
+
+def rule_that_holds(
+    literals: Floats, concept_probs: Floats, names: Sequence[str]
+) -> dict[str, bool] | None:
+    """Returns the label's rule, from 1, -1 or 0 for each concept, if it is true of the input."""
+    named = np.flatnonzero(literals)
+    present = literals[named] > 0
+    if not len(named) or ((concept_probs[named] > 0.5) != present).any():
+        return None
+    return dict(zip((names[column] for column in named.tolist()), map(bool, present), strict=True))
+
+
+def rule_text(rule: dict[str, bool]) -> str:
+    """Writes a rule out, such as `big AND NOT dark`."""
+    return " AND ".join(name if present else f"NOT {name}" for name, present in rule.items())

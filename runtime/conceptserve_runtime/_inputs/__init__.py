@@ -2,7 +2,7 @@
 
 from ._choice import input_kind
 from ._images._arrays import RawPixels
-from ._images._formats import MAX_PIXELS, SIGNATURE_BYTES, is_plainly_everyday, may_be_deep
+from ._images._formats import MAX_PIXELS, SIGNATURE_BYTES, may_be_deep
 from ._images._input import ImageInput, measure_image, measure_pixels, read_image, read_pixels
 from ._images._ranges import fit_ranges
 from ._kind import InputKind, Prepared

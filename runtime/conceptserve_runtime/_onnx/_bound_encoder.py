@@ -39,9 +39,10 @@ class _Slot:
 
 
 class BoundEncoder:
-    """Safe to call from several threads, which take turns. `pin` is given each host buffer.
+    """An encoder with bound buffers. Safe to call from several threads, which take turns.
 
-    With `captured`, each size is a CUDA graph of its own. With `thread`, every run is made there.
+    `pin` is given each host buffer. With `captured`, each size is a CUDA graph of its own. With
+    `thread`, every run is made there.
     """
 
     def __init__(

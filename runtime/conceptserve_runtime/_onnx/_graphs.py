@@ -9,8 +9,7 @@ from conceptserve_runtime._bundle import ENCODER_FILE, HEAD_FILE, Bundle
 from conceptserve_runtime._common import BundleError, DeviceError, Floats, Inputs, usable_cpus
 from conceptserve_runtime._inputs import input_kind
 from ._bound_encoder import BoundEncoder
-from ._cuda_driver import Gpu
-from ._gpu_options import GpuOptions, Tuning
+from ._gpu import Gpu, GpuOptions, Tuning
 from ._sessions import Device, Session, cpu_session, cuda_session, tensorrt_session
 
 HEAD_INPUTS = ("concept_probs", "context", "mask", "values")
@@ -24,7 +23,7 @@ _CUDA_GRAPH_THREAD = ThreadPoolExecutor(1, "cuda-graphs")
 
 
 class Graphs:
-    """The encoder, on `gpu` or else the CPU, and the head, which is too small for a GPU."""
+    """A bundle's two sessions: the encoder, on `gpu` or the CPU, and the head, on the CPU."""
 
     def __init__(
         self,
@@ -50,7 +49,7 @@ class Graphs:
         self.batch_sizes = self._bound.sizes if self._bound else []
 
     def encode(self, inputs: Inputs) -> dict[str, Floats]:
-        """Every output of the encoder, by name."""
+        """Runs the encoder, and returns every output by name."""
         if self._bound:
             return self._bound(inputs)
         feed = {self._input_name: np.ascontiguousarray(inputs)}
@@ -59,7 +58,7 @@ class Graphs:
     def head(
         self, feed: Mapping[str, np.ndarray], outputs: Sequence[str] = HEAD_OUTPUTS
     ) -> dict[str, Floats]:
-        """The named outputs of the head."""
+        """Runs the head, and returns the named outputs."""
         return dict(zip(outputs, self.head_session.run(outputs, feed), strict=True))
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from conceptserve_runtime._bundle import Bundle
 from conceptserve_runtime._common import BundleError, DeviceError, InvalidInputError
-from ._gpu_options import GpuOptions, Tuning
+from ._gpu import GpuOptions, Tuning
 from ._graphs import Graphs
 from ._selftest import Link, replay_selftest
 from ._sessions import Device
@@ -59,7 +59,7 @@ def _tested(
     gpu: GpuOptions | None = None,
     tuning: Tuning | None = None,
 ) -> tuple[Graphs, dict[str, int]]:
-    """Apart, so that graphs which fail have left the GPU before the next are loaded."""
+    """Loads and self-tests the graphs. Those that fail leave the GPU before the next are loaded."""
     graphs = Graphs(bundle, threads, gpu, tuning)
     return graphs, replay_selftest(graphs, bundle, link)
 

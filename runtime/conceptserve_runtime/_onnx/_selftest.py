@@ -17,7 +17,7 @@ _HEAD_TOLERANCE = 1e-3
 
 
 def record_selftest(graphs: Graphs, inputs: Inputs) -> bytes:
-    """The content of `selftest.npz`. `inputs` must be synthetic: a bundle holds no one's data."""
+    """Makes `selftest.npz`. `inputs` must be synthetic, since a bundle holds no one's data."""
     encoded = graphs.encode(inputs)
     random = np.random.default_rng(0)
     shape = encoded["concept_probs"].shape

@@ -13,8 +13,7 @@ import onnxruntime as ort
 
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import DeviceError
-from ._cuda_driver import Gpu
-from ._gpu_options import GpuOptions, Tuning
+from ._gpu import Gpu, GpuOptions, Tuning
 
 Device = Literal["auto", "cpu", "cuda"]
 Session = Any  # onnxruntime ships no types
@@ -29,20 +28,20 @@ ort.disable_telemetry_events()
 
 
 def cpu_session(graph: bytes, threads: int) -> Session:
-    """A session that uses `threads` cores, and none while idle."""
+    """Opens a session that uses `threads` cores, and none while it is idle."""
     return _session(graph, threads, [_CPU])
 
 
 def cuda_session(
     graph: bytes, threads: int, gpu: GpuOptions, tuning: Tuning | None = None
 ) -> Session:
-    """A session on the GPU. ONNX Runtime would fall back to the CPU silently; this raises."""
+    """Opens a session on the GPU. Raises where ONNX Runtime would fall back to the CPU."""
     require_cuda(gpu)
     return _gpu_session(graph, threads, {_CUDA: gpu.for_cuda(tuning)})
 
 
 def tensorrt_session(graph: bytes, threads: int, gpu: GpuOptions, manifest: Manifest) -> Session:
-    """An encoder's session on TensorRT, which leaves what it cannot run to the CUDA provider."""
+    """Opens an encoder on TensorRT, which leaves what it cannot run to the CUDA provider."""
     card = require_cuda(gpu).name
     try:
         _load_tensorrt()
@@ -101,7 +100,7 @@ def _session(graph: bytes, threads: int, providers: list[Any]) -> Session:
 
 @contextlib.contextmanager
 def _as_source(graph: bytes) -> Iterator[bytes | str]:
-    """A session keeps bytes that it is given, a second copy of the weights. A path it reads."""
+    """Puts the graph in a file in memory: a session would keep bytes as a second copy."""
     if not hasattr(os, "memfd_create"):
         yield graph
         return

@@ -1,20 +1,21 @@
 """What the machine has for workers to share."""
 
 import ctypes
+import gc
 import sys
 
 from conceptserve_runtime._common import usable_cpus
 
 
 def automatic_workers(device: str) -> int:
-    """One for each GPU that would be used, or else for each core."""
+    """Returns the number of workers for "auto": one for each GPU in use, or else each core."""
     if sys.platform != "linux":
         return 1
     return (device != "cpu" and count_gpus()) or min(usable_cpus(), 256)
 
 
 def count_gpus() -> int:
-    """The GPUs that NVIDIA's driver shows to this process."""
+    """Counts the GPUs that NVIDIA's driver shows to this process."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -26,5 +27,6 @@ def count_gpus() -> int:
 
 def return_free_memory() -> None:
     """Has glibc give back what an unloaded model freed, which it would otherwise keep."""
+    gc.collect()
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)

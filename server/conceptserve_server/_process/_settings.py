@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, SecretStr, ValidationError, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict
 
 from conceptserve_runtime._common import InvalidInputError, describe_invalid, suggestion
 from ._hardware import automatic_workers
@@ -17,95 +17,99 @@ SAVE_AS_UTF8 = "Save it as UTF-8; Windows PowerShell writes UTF-16 unless given 
 
 
 class Settings(BaseSettings):
-    """How to serve. What is not given is read from `CONCEPTSERVE_SERVE_<NAME>`, if that is set."""
+    """The server's settings. One that is not given is read from `CONCEPTSERVE_SERVE_<NAME>`.
+
+    Raises:
+        pydantic.ValidationError: A setting is unknown or out of range, or two do not go together.
+    """
 
     model_config = SettingsConfigDict(
         env_prefix=ENV_PREFIX, extra="forbid", frozen=True, hide_input_in_errors=True
     )
 
-    #: The address that gRPC and /metrics listen on.
     host: str = Field(default="127.0.0.1", min_length=1)
-    #: For both ports, 0 picks a free one, which the log then gives.
+    """The address that gRPC and /metrics listen on."""
     port: int = Field(default=50051, ge=0, le=65535)
+    """For both ports, 0 picks a free one, which the log then gives."""
     metrics_port: int = Field(default=9464, ge=0, le=65535)
-    #: Where encoders run. "auto" takes CUDA if it works; "cuda" stops if it does not.
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    #: Processes that share the port and the cores. Each loads every model.
-    #: "auto" is one for each GPU, or else for each core.
+    """Where encoders run. "auto" takes CUDA if it works; "cuda" stops if it does not."""
     workers: int = Field(default=1, ge=1, le=256)
-    #: The most GPU memory that one model's encoder may take in one worker.
+    """Processes that share the port and the cores. Each loads every model.
+    "auto" is one for each GPU, or else for each core."""
     gpu_memory_limit_mb: int | None = Field(default=None, ge=1)
-    #: On a GPU, replays each batch size as a CUDA graph, if that passes the self-test.
+    """The most GPU memory that one model's encoder may take in one worker."""
     cuda_graphs: bool = False
-    #: On a GPU, runs the encoder with TensorRT, if that passes the self-test.
+    """On a GPU, replays each batch size as a CUDA graph, if that passes the self-test."""
     tensorrt: bool = False
-    #: The folder for TensorRT's engines, which are slow to build. Unset: in the user's cache.
+    """On a GPU, runs the encoder with TensorRT, if that passes the self-test."""
     tensorrt_cache: Path | None = None
-    #: Threads in one encoder run. 1, with a run on each core, gives the most answers a second;
-    #: more make a lone request quicker.
+    """The folder for TensorRT's engines, which are slow to build. Unset: in the user's cache."""
     encoder_threads: int = Field(default=1, ge=1, le=256)
-    #: The most inputs in one encoder run. Unset: 8 on a CPU, where a larger batch only adds
-    #: latency, and 32 on a GPU.
+    """Threads in one encoder run. 1, with a run on each core, gives the most answers a second;
+    more make a lone request quicker."""
     max_batch_size: int | None = Field(default=None, ge=1)
-    #: The largest request: one file, or a whole batch.
+    """The most inputs in one encoder run. Unset: 8 on a CPU, where a larger batch only adds
+    latency, and 32 on a GPU."""
     max_request_bytes: int = Field(default=64 << 20, ge=1, le=1 << 30)
-    #: The largest picture, judged from its header.
+    """The largest request: one file, or a whole batch."""
     max_pixels: int = Field(default=100_000_000, ge=1)
-    #: The most corrections in one request.
+    """The largest picture, judged from its header."""
     max_corrections: int = Field(default=10_000, ge=1)
-    #: The most inputs in one BatchPredict.
+    """The most corrections in one request."""
     max_batch_items: int = Field(default=256, ge=1)
-    #: The most messages of one Review stream that are worked on at once; the rest wait unread.
+    """The most inputs in one BatchPredict."""
     max_stream_in_flight: int = Field(default=64, ge=1)
-    #: A reply whose label is less probable than this is flagged `low_confidence`.
+    """The most messages of one Review stream that are worked on at once; the rest wait unread."""
     min_confidence: float = Field(default=0, ge=0, le=1)
-    #: A SQLite file for confirmed corrections, made if it is missing. Unset: nothing is kept.
+    """A reply whose label is less probable than this is flagged `low_confidence`."""
     memory: Path | None = None
-    #: How close, as a cosine, an input must be to a remembered one for it to be suggested.
+    """A SQLite file for confirmed corrections, made if it is missing. Unset: nothing is kept."""
     memory_similarity: float = Field(default=0.8, ge=-1, le=1)
-    #: How long the calls in flight get to finish after SIGTERM.
+    """How close, as a cosine, an input must be to a remembered one for it to be suggested."""
     drain_seconds: float = Field(default=20, ge=0, le=3600)
-    #: Signs states, so that a caller cannot make or alter one. Give all replicas the same key.
+    """How long the calls in flight get to finish after SIGTERM."""
     state_key: SecretStr | None = Field(default=None, min_length=16)
-    #: In place of `state_key`: a file of keys, one a line. The first signs, and all verify.
+    """Signs states, so that a caller cannot make or alter one. Give all replicas the same key."""
     state_keys_file: Path | None = None
+    """In place of `state_key`: a file of keys, one a line. The first signs, and all verify."""
 
-    #: The inputs that one worker holds, waiting or running. More are refused at once.
     max_queued_requests: int = Field(default=256, ge=1)
-    #: The same for corrections and all other calls, which have a queue of their own.
+    """The inputs that one worker holds, waiting or running. More are refused at once."""
     max_queued_other_requests: int = Field(default=4096, ge=1)
-    #: The bytes of the requests in each of those two queues.
+    """The same for corrections and all other calls, which have a queue of their own."""
     max_queued_bytes: int = Field(default=256 << 20, ge=1)
+    """The bytes of the requests in each of those two queues."""
 
-    #: How often the folder of models and the files of keys are looked at.
     poll_seconds: float = Field(default=2, gt=0, le=3600)
-    #: How many of a model's newest working versions are served.
+    """How often the folder of models and the files of keys are looked at."""
     max_versions: int = Field(default=3, ge=1)
-    #: How long a version that is no longer served still answers for its states.
+    """How many of a model's newest working versions are served."""
     retire_seconds: float = Field(default=900, ge=0)
+    """How long a version that is no longer served still answers for its states."""
 
-    #: PEM files: the server's certificate chain and its private key.
     tls_cert: Path | None = None
+    """PEM files: the server's certificate chain and its private key."""
     tls_key: Path | None = None
-    #: A PEM file of authorities. Callers then need a certificate from one of them.
     tls_client_ca: Path | None = None
-    #: A file with a line "NAME KEY" for each caller.
+    """A PEM file of authorities. Callers then need a certificate from one of them."""
     api_keys_file: Path | None = None
-    #: The requests a second that one caller may send to one worker.
+    """A file with a line "NAME KEY" for each caller."""
     rate_limit: float | None = Field(default=None, gt=0)
-    #: Lets `host` reach beyond loopback with neither API keys nor client certificates.
+    """The requests a second that one caller may send to one worker."""
     allow_unauthenticated: bool = False
+    """Lets `host` reach beyond loopback with neither API keys nor client certificates."""
 
-    #: A file that gets a record of every answer, before the answer is sent.
     audit_log: Path | None = None
-    #: Seals the records, so that only who has this key can rewrite the log unnoticed.
+    """A file that gets a record of every answer, before the answer is sent."""
     audit_key: SecretStr | None = Field(default=None, min_length=16)
+    """Seals the records, so that only who has this key can rewrite the log unnoticed."""
 
     log_format: Literal["text", "json"] = "text"
-    #: Logs a line for every call.
     log_requests: bool = False
-    #: Where to send traces, as OTLP over HTTP: "http://localhost:4318/v1/traces".
+    """Logs a line for every call."""
     traces_endpoint: str | None = Field(default=None, pattern="^https?://")
+    """Where to send traces, as OTLP over HTTP: "http://localhost:4318/v1/traces"."""
 
     @model_validator(mode="before")
     @classmethod
@@ -133,17 +137,26 @@ class Settings(BaseSettings):
 
 
 def read_settings(config: Path | None = None, /, **flags: Any) -> Settings:
-    """A TOML file's settings, overridden by the environment's, then by the flags that are set."""
+    """Reads the settings. The flags override the environment, which overrides the TOML file."""
     variables = {name.upper() for name in os.environ if name.upper().startswith(ENV_PREFIX)}
     _require_known(variables, [ENV_PREFIX + name.upper() for name in Settings.model_fields])
     filed = _read_config(config) if config else {}
     _require_known({*filed, *flags}, list(Settings.model_fields))
-    given = {n: value for n, value in filed.items() if ENV_PREFIX + n.upper() not in variables}
-    given |= {name: value for name, value in flags.items() if value is not None}
+
+    class WithFile(Settings):
+        @classmethod
+        def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
+            return (
+                sources["init_settings"],
+                sources["env_settings"],
+                InitSettingsSource(cls, filed),
+            )
+
     try:
-        return Settings(**given)
+        read = WithFile(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
         raise _invalid(f"{describe_invalid(error)}.") from None
+    return Settings.model_construct(**dict(read))  # A worker is sent these, so no local class.
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -1,4 +1,5 @@
 """What the server keeps on disk: the audit log and the memory of corrections."""
 
-from ._audit_file import AuditError, Record, append, read_verified
-from ._memory import Entry, Memory
+from ._audit import AuditLog
+from ._audit_file import AuditError, Record, read_verified
+from ._memory import Memory, MemoryEntry

@@ -38,7 +38,7 @@ class AuditError(PreconditionError):
 
 
 def append(path: Path, records: Sequence[Mapping[str, object]], key: bytes | None) -> None:
-    """All are on disk when this returns. Processes take turns, so they make one chain."""
+    """Adds records, and syncs them to disk. Processes take turns, so they make one chain."""
     import fcntl
 
     # Opened each time, so that a log which was moved away is followed by a new one.
@@ -68,7 +68,7 @@ def append(path: Path, records: Sequence[Mapping[str, object]], key: bytes | Non
 
 
 def read_verified(path: Path, key: bytes | None) -> Iterator[Record]:
-    """Each record, until one that is not as written. An unfinished last line is no record."""
+    """Yields each record, and raises at one that is not as written. An unfinished line is none."""
     seal = b""
     with path.open("rb") as file:
         for number, line in enumerate(file, start=1):

@@ -37,7 +37,7 @@ _TABLE = """CREATE TABLE entries (
 
 
 @dataclass(frozen=True)
-class Entry:
+class MemoryEntry:
     """What a person confirmed for one input."""
 
     id: int
@@ -52,7 +52,7 @@ class Entry:
 
 
 class Memory:
-    """One file, for any number of models. Threads and processes can share it."""
+    """The memory of corrections: one file for all models, which threads and processes can share."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -68,8 +68,8 @@ class Memory:
                 self._db.close()
                 raise
 
-    def remember(self, encoded: Encoded, corrections: Mapping[str, CorrectionValue]) -> Entry:
-        """On disk when this returns. Replaces what the model had for the same input."""
+    def remember(self, encoded: Encoded, corrections: Mapping[str, CorrectionValue]) -> MemoryEntry:
+        """Stores an entry on disk, in place of any that the model had for the same input."""
         row = (encoded.model_name, encoded.model_id, encoded.input_digest)
         stored = (*row, json.dumps(corrections), time.time())
         embedding = _embedding(encoded).astype("<f4").tobytes()
@@ -77,8 +77,8 @@ class Memory:
             insert = "INSERT OR REPLACE INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?)"
             return _entry((self._db.execute(insert, (*stored, embedding)).lastrowid, *stored))
 
-    def recall(self, encoded: Encoded, least_similarity: float) -> list[Entry]:
-        """The same model's entries for the closest inputs, the closest first."""
+    def recall(self, encoded: Encoded, least_similarity: float) -> list[MemoryEntry]:
+        """Returns the same model's entries for the closest inputs, the closest first."""
         embedding, recalled = _embedding(encoded), []
         with self._guarded():
             ids, embeddings = self._index(encoded.model_id, len(embedding))
@@ -99,8 +99,8 @@ class Memory:
                 )
         return recalled
 
-    def entries(self, model: str, after_id: int, count: int) -> list[Entry]:
-        """Oldest first. With no `model`, those of every model, served or not."""
+    def entries(self, model: str, after_id: int, count: int) -> list[MemoryEntry]:
+        """Lists entries, oldest first. With no `model`, those of every model, served or not."""
         select = (
             f"SELECT {_FIELDS} FROM entries WHERE id > ? AND ? IN ('', model) ORDER BY id LIMIT ?"
         )
@@ -117,7 +117,7 @@ class Memory:
             )
 
     def close(self) -> None:
-        """Waits for the operation in progress."""
+        """Closes the file, after the operation in progress."""
         with self._lock:
             self._db.close()
 
@@ -160,9 +160,9 @@ class Memory:
             ) from None
 
 
-def _entry(row: tuple[Any, ...]) -> Entry:
+def _entry(row: tuple[Any, ...]) -> MemoryEntry:
     entry_id, model, model_id, input_digest, corrections, created = row
-    return Entry(entry_id, model, model_id, input_digest, json.loads(corrections), created)
+    return MemoryEntry(entry_id, model, model_id, input_digest, json.loads(corrections), created)
 
 
 def _embedding(encoded: Encoded) -> Floats:

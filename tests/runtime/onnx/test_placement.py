@@ -13,7 +13,7 @@ from conceptserve_runtime import ConceptError
 from conceptserve_runtime._bundle._folder import Bundle, read_bundle
 from conceptserve_runtime._common._errors import DeviceError
 from conceptserve_runtime._decision._engine import Engine
-from conceptserve_runtime._onnx._gpu_options import GpuOptions, Tuning
+from conceptserve_runtime._onnx._gpu import GpuOptions, Tuning
 from conceptserve_runtime._onnx._sessions import cpu_session
 from tests.support.pretend_gpu import pretend_gpu
 

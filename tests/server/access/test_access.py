@@ -8,7 +8,7 @@ from conceptserve import AsyncClient, Client, ConceptServeError
 from conceptserve_runtime import ConceptError
 from conceptserve_runtime._decision._engine import Engine
 from conceptserve_server import Settings
-from conceptserve_server._ports import Endpoint
+from conceptserve_server._process._ports import Endpoint
 from conceptserve_server._process._settings import read_settings
 from conceptserve_server._serve import _check_exposure
 from tests.support.bundles import picture

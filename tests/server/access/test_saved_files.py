@@ -9,11 +9,11 @@ from conceptserve import Client, ConceptServeError
 from conceptserve_runtime import ConceptError
 from conceptserve_runtime._decision._state import Encoded, pack_state, unpack_state
 from conceptserve_server import Settings
-from conceptserve_server._access import Access
-from conceptserve_server._key_files import StateKeys
+from conceptserve_server._access._callers import AccessControl
+from conceptserve_server._access._key_files import read_state_keys
+from conceptserve_server._access._tls import read_certificates
 from conceptserve_server._process._settings import read_settings
 from conceptserve_server._stores._audit_file import read_verified
-from conceptserve_server._tls import Certificates
 from tests.support.bundles import picture
 from tests.support.certificates import issue
 from tests.support.servers import dead_address, server_process
@@ -36,7 +36,7 @@ def saved(path, content):
 
 
 def state_keys(folder, content):
-    return StateKeys(Settings(state_keys_file=saved(folder / "states", content)))()
+    return read_state_keys(Settings(state_keys_file=saved(folder / "states", content))).value
 
 
 def test_a_server_and_its_caller_whose_every_file_is_from_notepad(
@@ -106,7 +106,7 @@ def test_a_state_key_in_utf_16_is_refused_or_warned_of(tmp_path, caplog):
 def test_api_keys_and_settings_in_utf_16_are_refused_with_the_cause(tmp_path, run_command, ending):
     keys = saved(tmp_path / "keys", powershell(f"ward {KEY}{ending}"))
     with pytest.raises(ConceptError, match="not UTF-8 text"):
-        Access(Settings(api_keys_file=keys))
+        AccessControl(Settings(api_keys_file=keys))
     with pytest.raises(ConceptError, match="not UTF-8 text"):
         read_settings(saved(tmp_path / "c.toml", powershell(f"port = 1{ending}")))
     key = saved(tmp_path / "key", powershell(KEY + ending))
@@ -120,7 +120,7 @@ def test_a_pem_file_in_utf_16_is_named(tmp_path, kind):
     pems = issue(trustme.CA(), tmp_path, "127.0.0.1")
     saved(pems[kind], powershell(pems[kind].read_text()))
     with pytest.raises(ConceptError, match=rf"{kind}\.pem is not UTF-8 text"):
-        Certificates(pems["tls_cert"], pems["tls_key"], pems["tls_ca"])
+        read_certificates(pems["tls_cert"], pems["tls_key"], pems["tls_ca"])
     with (
         dead_address() as address,
         pytest.raises(ConceptServeError, match=rf"{kind}\.pem .* UTF-8"),

@@ -13,8 +13,8 @@ from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve.v1.concept_service_pb2_grpc import ConceptServiceStub
 from conceptserve_runtime._decision._engine import Engine
 from conceptserve_runtime._decision._state import pack_state, unpack_state
+from conceptserve_server._grpc._stream_flow import BATCH_BYTES
 from conceptserve_server._stores._audit_file import read_verified
-from conceptserve_server._stream_flow import BATCH_BYTES
 from tests.support.bundles import ROW, picture
 from tests.support.digits import CLEAN, MODES
 from tests.support.servers import PATIENCE_S, server_in_loop, server_process

@@ -14,9 +14,9 @@ from conceptserve._results._errors import read_failure
 from conceptserve._streams._stream import unpacked
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._decision._engine import Engine
-from conceptserve_server import _service
-from conceptserve_server._served_model import ServedModel
-from conceptserve_server._stream_flow import Outbox
+from conceptserve_server._grpc import _answers
+from conceptserve_server._grpc._stream_flow import Outbox
+from conceptserve_server._queues._batcher import Batcher
 from tests.support.bundles import picture
 from tests.support.servers import PATIENCE_S, server_in_loop, server_process
 from tests.support.streams import batch, correction, mock_server
@@ -135,15 +135,15 @@ def fail(*arguments):
 
 
 def test_a_reply_that_cannot_be_made_fails_alone(image_bundle, monkeypatch, caplog):
-    write = _service.write_prediction
+    write = _answers.write_prediction
 
-    def write_but_one(reply, manifest, prediction_id, outcome, *rest):
-        write_it = fail if outcome.concept_probs[0] == 2 / 8 else write
-        write_it(reply, manifest, prediction_id, outcome, *rest)
+    def write_but_one(service, reply, answer, *rest):
+        write_it = fail if answer.outcome.concept_probs[0] == 2 / 8 else write
+        write_it(service, reply, answer, *rest)
 
     reasons, counts = corrected_together(
         Engine(image_bundle),
-        lambda: monkeypatch.setattr(_service, "write_prediction", write_but_one),
+        lambda: monkeypatch.setattr(_answers, "write_prediction", write_but_one),
     )
     assert reasons == ["", "", "INTERNAL", "", "", "", "", ""]
     assert (counts["Review.intervene", "OK"], counts["Review.intervene", "INTERNAL"]) == (7, 1)
@@ -152,7 +152,7 @@ def test_a_reply_that_cannot_be_made_fails_alone(image_bundle, monkeypatch, capl
 
 def test_a_shared_run_that_fails_fails_each_of_its_requests(image_bundle, monkeypatch, caplog):
     reasons, counts = corrected_together(
-        Engine(image_bundle), lambda: monkeypatch.setattr(ServedModel, "decide_now", fail)
+        Engine(image_bundle), lambda: monkeypatch.setattr(Batcher, "run_now", fail)
     )
     assert (reasons, counts["Review.intervene", "INTERNAL"]) == (["INTERNAL"] * 8, 8)
     assert "the cause" in caplog.text

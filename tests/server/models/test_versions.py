@@ -7,8 +7,8 @@ import pytest
 from conceptserve import Client, ConceptServeError
 from conceptserve_runtime import ConceptError, ConceptModel
 from conceptserve_server import Settings
-from conceptserve_server._layout import version_order
-from conceptserve_server._model_folder import ModelFolder
+from conceptserve_server._models._folder import ModelFolder
+from conceptserve_server._models._layout import version_order
 from tests.support.bundles import make_bundle, picture
 from tests.support.servers import PATIENCE_S, server_process, wait_until
 

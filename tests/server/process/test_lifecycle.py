@@ -14,7 +14,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="--workers needs
 # Loaded by every Python process of the server: holds the encoder until a file appears.
 HOLD_THE_ENCODER = """
 import pathlib, time
-from conceptserve_runtime._engine import Engine
+from conceptserve_runtime._decision import Engine
 
 def held(self, batch, encode=Engine.encode, folder=pathlib.Path(__file__).parent):
     if batch[0].digest == "0" * 64:  # The server's warm-up.
@@ -40,7 +40,7 @@ def test_it_binds_loopback_and_says_which_device_it_took(server):
 @pytest.mark.parametrize("workers", [1, pytest.param(2, marks=linux_only)])
 def test_sigterm_finishes_the_calls_in_flight(image_bundle, tmp_path, monkeypatch, workers):
     (tmp_path / "sitecustomize.py").write_text(HOLD_THE_ENCODER)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with (
         server_process(image_bundle, "--workers", workers) as server,
         Client(server.address, retries=0, timeout=PATIENCE_S) as client,

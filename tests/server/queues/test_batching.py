@@ -9,8 +9,7 @@ from PIL import Image
 
 from conceptserve import ConceptServeError
 from conceptserve_runtime._decision._engine import Engine
-from conceptserve_server._batcher import Batcher
-from conceptserve_server._served_model import ServedModel
+from conceptserve_server._queues._batcher import Batcher
 from tests.support.bundles import ROW, SCHEMA, picture
 from tests.support.servers import PATIENCE_S, server_in_loop, wait_until
 
@@ -47,13 +46,13 @@ class HeldEngine(Engine):
 
 def arriving_together(count):
     """Makes `count` calls reach the head's queue at once, however gRPC spaces them."""
-    barrier, decide = asyncio.Barrier(count), ServedModel.decide
+    barrier, submit = asyncio.Barrier(count), Batcher.submit
 
-    async def decide_together(*arguments, **options):
+    async def submit_together(*arguments):
         await barrier.wait()
-        return await decide(*arguments, **options)
+        return await submit(*arguments)
 
-    return patch.object(ServedModel, "decide", decide_together)
+    return patch.object(Batcher, "submit", submit_together)
 
 
 def test_batched_and_single_answers_agree_when_callers_send_different_corrections(image_bundle):
@@ -119,7 +118,7 @@ def test_an_input_that_breaks_the_encoder_fails_alone(table_bundle):
 
 
 def test_a_small_file_that_cannot_be_decoded_leaves_its_batch(image_bundle, monkeypatch):
-    monkeypatch.setattr("conceptserve_server._pools.usable_cpus", lambda: 1)
+    monkeypatch.setattr("conceptserve_server._queues._pools.usable_cpus", lambda: 1)
     engine, images = HeldEngine(image_bundle), [picture(1), picture(2)[:-40], picture(3)]
 
     async def scenario():

@@ -5,13 +5,12 @@ from unittest.mock import patch
 
 import pytest
 
-from conceptserve_server._batcher import Batcher, Company
-from conceptserve_server._gathering import Gathering
+from conceptserve_server._queues._batcher import AdaptiveBatchSize, Arrival, Batcher
 
 
 def simulate(callers, gap, batches=2000):
     """Each batch's size, and how many of them waited in vain."""
-    gathering, now, sizes, in_vain = Gathering(16), 0.0, [], 0
+    gathering, now, sizes, in_vain = AdaptiveBatchSize(16), 0.0, [], 0
     for _ in range(batches):
         count = 0
         while count < min(gathering.size, callers):
@@ -55,7 +54,7 @@ def test_a_lone_item_is_answered_at_once_and_a_burst_is_batched():
         assert isinstance(futures[0].exception(), ZeroDivisionError)
         return await asyncio.gather(*futures[1:])
 
-    with patch("conceptserve_server._gathering._LULL_S", 1e6):
+    with patch("conceptserve_server._queues._batcher._LULL_S", 1e6):
         assert asyncio.run(scenario()) == [1 / n for n in range(1, 41)]
     assert list(map(len, batches)) == [1, 1, 1, 1, 37]
 
@@ -64,6 +63,6 @@ def test_a_unary_call_never_waits_for_company(monkeypatch):
     async def main():
         batcher = Batcher(list, lambda waits: None, max_size=64, gather=16)
         monkeypatch.setattr(batcher, "_wait_for_more", lambda seen: pytest.fail("It waited."))
-        return [await batcher.submit(number, Company.NONE) for number in range(100)]
+        return [await batcher.submit(number, Arrival.ALONE) for number in range(100)]
 
     assert asyncio.run(main()) == list(range(100))

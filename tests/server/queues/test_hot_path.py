@@ -7,15 +7,16 @@ import pytest
 
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_server import Settings
-from conceptserve_server._messages import _packed
-from conceptserve_server._pools import Pools
+from conceptserve_server._grpc._raw_views import RawProbabilities
+from conceptserve_server._queues._pools import Pools
 
 
 @pytest.mark.parametrize("size", [1, 31, 32, 200, 4095, 4096, 100_000])
-def test_floats_packed_by_hand_are_what_protobuf_writes(size):
+def test_floats_given_as_bytes_are_what_protobuf_writes(size):
     values = np.random.default_rng(size).random(size, np.float32)
     expected = pb.PackedProbabilities(classes=values.tolist(), concepts=values[::-1].tolist())
-    assert _packed(1, values) + _packed(2, values[::-1]) == expected.SerializeToString()
+    raw = RawProbabilities(classes=values.tobytes(), concepts=values[::-1].tobytes())
+    assert raw.SerializeToString() == expected.SerializeToString()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only on Linux has a thread its own niceness.")

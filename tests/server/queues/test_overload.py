@@ -4,9 +4,8 @@ import grpc
 import pytest
 
 from conceptserve import AsyncClient, ConceptServeError
-from conceptserve_server._admission import Gate
-from conceptserve_server._call import Call
-from conceptserve_server._statuses import RetryableError
+from conceptserve_server._call import Call, RetryableError
+from conceptserve_server._queues._admission import AdmissionQueue
 from tests.server.queues.test_batching import ONE_LANE, HeldEngine
 from tests.support.bundles import picture
 from tests.support.servers import PATIENCE_S, server_in_loop, wait_until
@@ -51,7 +50,9 @@ def test_a_full_queue_refuses_inputs_but_not_corrections_and_our_client_waits(im
 
 
 def test_expired_requests_are_not_decoded_and_give_their_room_back(image_bundle, monkeypatch):
-    monkeypatch.setattr("conceptserve_server._pools.usable_cpus", lambda: 1)  # Two decoders.
+    monkeypatch.setattr(
+        "conceptserve_server._queues._pools.usable_cpus", lambda: 1
+    )  # Two decoders.
     engine, decoded = HeldEngine(image_bundle), []
     prepare, side = engine.prepare, 900  # Too large for the encoder's thread to decode.
 
@@ -88,7 +89,7 @@ def test_expired_requests_are_not_decoded_and_give_their_room_back(image_bundle,
 
 
 def test_a_batch_larger_than_the_queue_fits_when_it_is_alone():
-    gate, batch, other = Gate(4, 100), Call("", None), Call("", None)
+    gate, batch, other = AdmissionQueue(4, 100), Call("", None), Call("", None)
     gate.admit(batch, 1, 0)
     gate.admit(batch, 9, 500)
     with pytest.raises(RetryableError):

@@ -2,7 +2,7 @@ import pytest
 from prometheus_client import CollectorRegistry, Counter
 
 from conceptserve import ConceptServeError
-from conceptserve_server._metrics import CorrectionCounter
+from conceptserve_server._telemetry._metrics import CorrectionCounter
 from tests.support.bundles import picture
 
 

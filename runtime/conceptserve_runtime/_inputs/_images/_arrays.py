@@ -15,7 +15,7 @@ _DTYPES = {"uint8": "u1", "uint16": "<u2", "int16": "<i2", "float32": "<f4"}
 
 
 def from_array(array: Samples, scale: Scale, max_pixels: int) -> Image.Image:
-    """Scaled as the samples of a file would be."""
+    """Checks an array of pixels, and scales it as a file's samples would be."""
     if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (3,), (4,)) or not array.size:
         raise _invalid(
             f"have the shape {list(array.shape)}. Give [height, width], or [height, width, "

@@ -19,7 +19,7 @@ def from_samples(
     premultiplied: bool = False,
     no_data: Samples | None = None,
 ) -> Image.Image:
-    """[H, W], or [H, W, C] with grey or RGB and perhaps alpha, in any type of number.
+    """Makes an 8-bit image of [H, W], or of [H, W, C] with grey or RGB and perhaps alpha.
 
     Where `no_data` is true, a colour's sample has no part in the range, and becomes its lowest.
     """
@@ -40,7 +40,7 @@ def from_samples(
 
 
 def to_bytes(samples: Samples, low: float, high: float) -> Pixels:
-    """`low` becomes 0 and `high` 255; what lies beyond them is clipped."""
+    """Scales samples so that `low` becomes 0 and `high` 255, and clips what lies beyond."""
     scaled: Samples = samples.astype(np.float64 if samples.dtype.itemsize > 2 else np.float32)
     scaled -= low
     scaled /= high - low or 1

@@ -52,7 +52,7 @@ MAX_SIDE = 65_535
 
 
 def recognise(content: bytes) -> Format:
-    """Raises if it is none that is read."""
+    """Returns a file's format, by its content. Raises for a format that is not read."""
     if not content:
         raise refusal("The image is empty: it has 0 bytes.", "IMAGE_EMPTY")
     # First, as the preamble before it may make the file a TIFF too.
@@ -73,7 +73,7 @@ def recognise(content: bytes) -> Format:
 
 
 def is_everyday(kind: Format, content: bytes, most_chunks: int = _MOST_PNG_CHUNKS) -> bool:
-    """A JPEG, or a still PNG of 8 bits at most: those are decoded in the caller's process."""
+    """Whether it is a JPEG, or a still PNG of 8 bits at most, which need no helper process."""
     if kind != "PNG" or is_deep_png(content):
         return kind == "JPEG"
     position = 8
@@ -111,7 +111,7 @@ def is_deep_png(content: bytes) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class DecodeRequest:
-    """Everything but the file itself."""
+    """What a decoder is asked for: everything but the file itself."""
 
     kind: Format
     preprocessing: Preprocessing | None
@@ -128,16 +128,16 @@ class DecodeRequest:
 
     @property
     def edition(self) -> int:
-        """Of the rules. A model keeps those that it was trained with."""
+        """The edition of the rules. A model keeps the one that it was trained with."""
         return self.preprocessing.edition if self.preprocessing else LATEST_EDITION
 
     @property
     def scale(self) -> Scale:
-        """For samples of more than 8 bits."""
+        """How samples of more than 8 bits are scaled."""
         return self.meter or Scale(self.preprocessing)
 
     def choose_frame(self, count: int) -> int:
-        """Never the first by default: the finding may be in another."""
+        """Returns the frame to decode. There is no default among several: any may matter."""
         if self.frame is None and count > 1:
             raise refusal(
                 f"The image has {count} frames or pages. Give `frame` (--frame), from 0 to "
@@ -152,7 +152,7 @@ class DecodeRequest:
 
 
 def check_size(width: int, height: int, max_pixels: int) -> None:
-    """From the header alone."""
+    """Raises if the size that a header states is empty or past the limit."""
     if width * height > max_pixels or max(width, height) > MAX_SIDE:
         raise too_large(max_pixels)
     if min(width, height) < 1:
@@ -160,7 +160,7 @@ def check_size(width: int, height: int, max_pixels: int) -> None:
 
 
 def too_large(max_pixels: int) -> Exception:
-    """Names the limit."""
+    """Makes the error for a picture with too many pixels, naming the limit."""
     return refusal(
         f"The image has too many pixels. The limit is {max_pixels / 1e6:g} megapixels "
         f"(max_pixels is {max_pixels}), and {MAX_SIDE} pixels a side.",

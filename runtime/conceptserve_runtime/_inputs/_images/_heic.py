@@ -15,7 +15,7 @@ _heif = import_module(_LIBRARY) if _LIBRARY else None
 
 
 def decode(content: bytes, request: DecodeRequest) -> Image.Image:
-    """libheif turns the picture as the container says. EXIF only repeats that, so it is ignored."""
+    """Decodes the chosen frame. libheif turns it upright, so EXIF's tag is ignored."""
     if not _heif:
         raise unsupported("it is HEIC, and this installation lacks the `heic` extra")
     file = _heif.open_heif(io.BytesIO(content))

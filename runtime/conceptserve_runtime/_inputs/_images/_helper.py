@@ -19,7 +19,7 @@ _BASE_MEMORY, _MEMORY_A_PIXEL = 2**30, 48
 
 
 def main() -> None:
-    """Ends when its parent closes the pipe."""
+    """Answers jobs until its parent closes the pipe."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints goes where stderr does: nowhere.
     _limit("RLIMIT_CORE", 0)  # A core dump would hold the patient's file.

@@ -97,32 +97,32 @@ def read_image(
 def read_pixels(
     array: np.ndarray[Any, Any], preprocessing: Preprocessing, *, max_pixels: int = MAX_PIXELS
 ) -> Pixels:
-    """The same for a decoded picture: [height, width], or with 1, 3 or 4 channels last."""
+    """Prepares a decoded picture: [height, width], or with 1, 3 or 4 channels last."""
     return finish(from_array(array, Scale(preprocessing), max_pixels), preprocessing)
 
 
 def measure_image(content: bytes, *, frame: int | None = None) -> SampleRange | None:
-    """A picture's range, stray pixels aside, for `fit_ranges`. None with 8 bits or a window."""
+    """Finds a picture's range for `fit_ranges`. None if it has 8 bits or a window."""
     if not may_be_deep(content):
         return None
     return measure_apart(content, DecodeRequest(recognise(content), None, frame, MAX_PIXELS))
 
 
 def measure_pixels(array: np.ndarray[Any, Any]) -> SampleRange | None:
-    """The same for a decoded picture."""
+    """Finds a decoded picture's range for `fit_ranges`."""
     from_array(array, meter := RangeMeter(), MAX_PIXELS)
     return meter.found
 
 
 def decode(content: bytes, request: DecodeRequest) -> Pixels:
-    """Raises only errors that say what is wrong with the file."""
+    """Decodes a file in this process. Raises only errors that say what is wrong with it."""
     decoder = _decoder(request.kind)
     with _refusing(request):
         return finish(decoder.decode(content, request), request.preprocessing)
 
 
 def measure(content: bytes, request: DecodeRequest) -> SampleRange | None:
-    """The range of the picture's samples; None if it needs none to be shown."""
+    """Finds, in this process, the range of a picture's samples; None if it needs none."""
     decoder, meter = _decoder(request.kind), RangeMeter()
     with _refusing(request):
         decoder.decode(content, replace(request, meter=meter))

@@ -48,7 +48,7 @@ class _Helper:
         self.took_the_file = self.timed_out = False
 
     def ask(self, job: dict[str, Any], content: bytes) -> tuple[dict[str, Any], bytes] | None:
-        """None if the helper ended first."""
+        """Sends a job, and returns the reply; None if the helper ended first."""
         assert self.process.stdin
         assert self.process.stdout
         self.took_the_file, reply = False, None
@@ -117,13 +117,13 @@ if hasattr(os, "register_at_fork"):  # A data loader's worker must not share its
 
 
 def decode_apart(content: bytes, request: DecodeRequest) -> Pixels:
-    """What `decode` gives in this process."""
+    """Runs `decode` in a helper process."""
     reply, pixels = _ask(content, request, measure=False)
     return np.frombuffer(pixels, dtype=np.uint8).reshape(reply["shape"])
 
 
 def measure_apart(content: bytes, request: DecodeRequest) -> SampleRange | None:
-    """What `measure` gives in this process."""
+    """Runs `measure` in a helper process."""
     found = _ask(content, request, measure=True)[0]["range"]
     return SampleRange(**found) if found else None
 

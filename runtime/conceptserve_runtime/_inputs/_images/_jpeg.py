@@ -37,7 +37,7 @@ BAIT = bytes(range(1, 255))
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """What the markers say."""
+    """What a JPEG's markers say: where its data ends, and how it is coded."""
 
     #: Where the data of the last scan ends.
     end: int
@@ -53,7 +53,7 @@ class Layout:
 
 
 def read_layout(content: bytes) -> Layout:
-    """Raises unless the scans cover every coefficient of every channel, to its last bit."""
+    """Walks a JPEG's markers. Raises unless its scans cover every channel, to the last bit."""
     position, process, scans, stray = 2, 0, 0, 0
     bits, height = 8, 1
     missing: dict[int, int] = {}  # For each channel, a bit for each of its 64 coefficients.
@@ -104,7 +104,7 @@ def _tick_off(missing: dict[int, int], scan: bytes, is_progressive: bool) -> Non
 
 
 def decode(content: bytes, request: DecodeRequest) -> Image.Image:
-    """What a camera appends to a JPEG is a preview or a depth map, and no second frame."""
+    """Decodes the picture. What a camera appends is a preview or a depth map, and no frame."""
     layout = read_layout(content)
     _require_readable(layout)
     request.choose_frame(1)

@@ -57,14 +57,14 @@ def _decode_deep_png(content: bytes, header: Image.Image, request: DecodeRequest
 
 
 def open_checked(content: bytes, request: DecodeRequest) -> Image.Image:
-    """Reads the header alone."""
+    """Reads the header alone, and checks the picture's size."""
     image = open_header(content, request)
     check_size(*image.size, request.max_pixels)
     return image
 
 
 def open_header(content: bytes, request: DecodeRequest) -> Image.Image:
-    """Only as the recognised format: Pillow hands some others to other programs."""
+    """Opens the file as the recognised format only: Pillow hands some others to other programs."""
     # Pillow's own limit, twice this number, must not undercut one that was raised.
     if Image.MAX_IMAGE_PIXELS and request.max_pixels > 2 * Image.MAX_IMAGE_PIXELS:
         Image.MAX_IMAGE_PIXELS = request.max_pixels
@@ -72,7 +72,7 @@ def open_header(content: bytes, request: DecodeRequest) -> Image.Image:
 
 
 def load_upright(image: Image.Image, request: DecodeRequest) -> Image.Image:
-    """Loads first, by when a decoder that turns the picture itself has removed the tag."""
+    """Loads the pixels and turns them upright, unless the decoder has already done so."""
     image.load()
     upright = turned(image, orientation_of(image))
     if not upright.mode.startswith(("I", "F")):
@@ -83,7 +83,7 @@ def load_upright(image: Image.Image, request: DecodeRequest) -> Image.Image:
 
 
 def orientation_of(image: Image.Image) -> int:
-    """EXIF's number, from 1 to 8."""
+    """Returns EXIF's orientation, from 1 to 8."""
     try:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # Viewers show a picture with damaged EXIF as it is stored.
@@ -91,18 +91,18 @@ def orientation_of(image: Image.Image) -> int:
 
 
 def turned(image: Image.Image, orientation: int) -> Image.Image:
-    """Upright, from the way that it is stored."""
+    """Turns a picture upright, from the way that it is stored."""
     return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
 
 
 def finish(image: Image.Image, preprocessing: Preprocessing | None) -> Pixels:
-    """Opaque sRGB, at the encoder's size."""
+    """Makes a decoded picture opaque sRGB, at the encoder's size."""
     flat = flatten(image)
     return fit(flat, preprocessing) if preprocessing else np.asarray(flat.convert("RGB"))
 
 
 def flatten(image: Image.Image) -> Image.Image:
-    """An "L" or "RGB" image, with transparency laid on white."""
+    """Converts to "L" or "RGB", with transparency laid on white."""
     profile, alpha = image.info.get("icc_profile"), None
     if image.has_transparency_data:
         is_grey = image.mode in ("1", "L", "LA", "La")
@@ -119,7 +119,7 @@ def flatten(image: Image.Image) -> Image.Image:
 
 
 def to_srgb(image: Image.Image, profile: object) -> Image.Image:
-    """Like a viewer, ignores a profile that is damaged or made for other channels."""
+    """Applies a colour profile. Like a viewer, ignores one that is damaged or does not fit."""
     if not isinstance(profile, bytes) or (transform := _transform(profile, image.mode)) is None:
         return image
     if image.mode == "L":  # By table: exact, and the picture stays one channel.
@@ -161,7 +161,7 @@ def least_useful_side(preprocessing: Preprocessing, pixels: int) -> int | None:
 
 
 def fit(image: Image.Image, preprocessing: Preprocessing) -> Pixels:
-    """The [height, width, 3] pixels of a grey or RGB image."""
+    """Resizes a grey or RGB image to the [height, width, 3] pixels of the encoder."""
     target = (preprocessing.width, preprocessing.height)
     if preprocessing.resize == "stretch":
         fitted = image.resize(target, _FILTER)

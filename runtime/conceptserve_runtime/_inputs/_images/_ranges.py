@@ -33,7 +33,7 @@ class Depth:
 
     @classmethod
     def of(cls, samples: Samples, bits: int | None = None) -> Self:
-        """`bits` is how many are used, if fewer than the type holds."""
+        """Reads the depth from the type. `bits` is how many are used, if fewer than it holds."""
         if samples.dtype.kind == "f":
             return cls(FLOAT, None)
         bits = bits or 8 * samples.itemsize
@@ -48,7 +48,7 @@ class Scale:
         self._trained = preprocessing.sample_ranges if preprocessing else None
 
     def fixed_ends(self, values: Samples, depth: Depth) -> Ends | None:
-        """None if nothing fixes them, which leaves the picture's own range."""
+        """Returns the values of black and white; None leaves the picture's own range."""
         if self._trained is None:
             return None
         if depth.kind is None:
@@ -73,14 +73,14 @@ class RangeMeter(Scale):
         self.found: SampleRange | None = None
 
     def fixed_ends(self, values: Samples, depth: Depth) -> None:
-        """Fixes none."""
+        """Notes the picture's range, and fixes none."""
         if depth.kind:
             low, high = _without_strays(values)
             self.found = SampleRange(kind=depth.kind, low=low, high=high)
 
 
 def fit_ranges(pictures: Iterable[SampleRange]) -> tuple[SampleRange, ...]:
-    """For each kind of samples, one range that holds every picture's."""
+    """Returns, for each kind of samples, one range that holds every picture's."""
     by_kind: dict[str, list[SampleRange]] = {}
     for picture in pictures:
         by_kind.setdefault(picture.kind, []).append(picture)
@@ -89,7 +89,7 @@ def fit_ranges(pictures: Iterable[SampleRange]) -> tuple[SampleRange, ...]:
 
 
 def extremes(samples: Samples) -> Ends:
-    """The lowest and the highest, which must be finite."""
+    """Returns the lowest and the highest sample, which must be finite."""
     low, high = float(samples.min()), float(samples.max())
     if not np.isfinite(high - low):
         raise undecodable("it has pixels that are not finite numbers")

@@ -21,7 +21,7 @@ _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 
 def decode(content: bytes, request: DecodeRequest) -> Image.Image:
-    """Overlays, annotations and the icon are left out."""
+    """Decodes the chosen frame, without overlays, annotations or the icon."""
     dataset = _read(content)
     element = next((name for name in _PIXEL_ELEMENTS if name in dataset), None)
     if element is None:

@@ -30,7 +30,7 @@ for _syntax in _plugin.SYNTAXES:
 
 
 def count_frames(dataset: Dataset, element: str) -> int:
-    """As stated, or as the pixel data holds if that is more."""
+    """Counts the frames: as stated, or as the pixel data holds if that is more."""
     syntax, data = dataset.file_meta.TransferSyntaxUID, dataset[element].value or b""
     stated = max(1, int(dataset.get("NumberOfFrames") or 1))
     if syntax in uid.UncompressedTransferSyntaxes:
@@ -49,7 +49,7 @@ def count_frames(dataset: Dataset, element: str) -> int:
 
 
 def decode_frame(dataset: Dataset, frame: int) -> Samples:
-    """[H, W] or [H, W, 3]. A compressed `dataset` is left with only that frame."""
+    """Returns [H, W] or [H, W, 3]. A compressed `dataset` is left with only that frame."""
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax not in _PLUGINS:
         return pixel_array(dataset, index=frame)

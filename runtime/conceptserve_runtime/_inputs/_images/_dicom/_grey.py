@@ -23,7 +23,7 @@ _XA_AND_XRF = (
 def displayed_grey(
     stored: Samples, dataset: Dataset, frame: int, request: DecodeRequest, shutter: Shutter | None
 ) -> Pixels:
-    """With no window, 8-bit samples stay as they are and deeper ones go by the request's scale."""
+    """Applies the pipeline. With no window, only deep samples are scaled, as the request says."""
     values, depth = stored, Depth.of(stored, dataset.get("BitsStored"))
     if request.edition == 1 or not _is_shown_as_stored(dataset):
         modality = holder(dataset, frame, "PixelValueTransformationSequence")
@@ -91,7 +91,7 @@ def _presented(grey: Pixels, dataset: Dataset) -> Pixels:
 
 
 def _is_padding(stored: Samples, dataset: Dataset) -> Samples:
-    """Scanners fill what lies outside the field of view with a value far from any tissue's."""
+    """Finds what lies outside the field of view, which scanners fill with a value of its own."""
     value, limit = (number(dataset, k) for k in ("PixelPaddingValue", "PixelPaddingRangeLimit"))
     if value is None:
         return np.zeros(stored.shape, dtype=np.bool_)

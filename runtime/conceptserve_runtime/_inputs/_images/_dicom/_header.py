@@ -8,7 +8,7 @@ from pydicom.dataset import Dataset
 
 
 def holder(dataset: Dataset, frame: int, macro: str) -> Any:
-    """Enhanced files keep a value with the frame, or with what their frames share."""
+    """Finds where a value is kept: in enhanced files, with the frame or what frames share."""
     per_frame = list(dataset.get("PerFrameFunctionalGroupsSequence") or ())[frame : frame + 1]
     for group in (*per_frame, *(dataset.get("SharedFunctionalGroupsSequence") or ())):
         if items := group.get(macro):
@@ -17,7 +17,7 @@ def holder(dataset: Dataset, frame: int, macro: str) -> Any:
 
 
 def number(item: Dataset, keyword: str) -> float | None:
-    """The first, where several are offered. Raises if it is no number."""
+    """Reads a number: the first, where several are offered. Raises if it is no number."""
     if keyword not in item or item[keyword].is_empty:
         return None
     element = item[keyword]
@@ -28,7 +28,7 @@ def number(item: Dataset, keyword: str) -> float | None:
 
 
 def numbers(item: Dataset, keyword: str) -> list[float]:
-    """All of them, for what a picture can be shown without: none unless each is a number."""
+    """Reads optional numbers: all of them, or none unless each is a number."""
     with suppress(KeyError, TypeError, ValueError):
         found = np.array(item[keyword].value, dtype=float, ndmin=1)
         if np.isfinite(found).all():

@@ -22,7 +22,7 @@ def is_available(syntax: str) -> bool:
 
 
 def decode(stream: bytes, runner: Any) -> bytes:
-    """One frame's samples, interleaved."""
+    """Returns one frame's samples, interleaved."""
     import imagecodecs
 
     samples = getattr(imagecodecs, _DECODERS[runner.transfer_syntax])(stream)

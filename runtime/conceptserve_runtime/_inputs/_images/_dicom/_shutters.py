@@ -19,7 +19,7 @@ _EDGES = ("LeftVertical", "RightVertical", "UpperHorizontal", "LowerHorizontal")
 
 @dataclass(frozen=True, slots=True)
 class Shutter:
-    """All the shapes of one frame."""
+    """The shapes that hide part of one frame."""
 
     #: [H, W], true where any of them hides the picture.
     hidden: Samples
@@ -37,7 +37,7 @@ class Shutter:
 
 
 def find_shutter(dataset: Dataset, frame: int, aspect: float) -> Shutter | None:
-    """`aspect` is a pixel's height over its width."""
+    """Reads a frame's shutter, if any. `aspect` is a pixel's height over its width."""
     item = holder(dataset, frame, "FrameDisplayShutterSequence")
     if not (shapes := item.get("ShutterShape")):
         return None
@@ -69,7 +69,7 @@ def _rectangle(item: Dataset, size: tuple[int, int]) -> Samples | None:
 
 
 def _circle(item: Dataset, size: tuple[int, int], aspect: float) -> Samples | None:
-    """The radius counts pixels along a row, and the circle is round on the display."""
+    """Draws a circle that is round on the display. Its radius counts pixels along a row."""
     centre, radius = (numbers(item, f"{name}OfCircularShutter") for name in ("Center", "Radius"))
     if len(centre) != 2 or len(radius) != 1 or radius[0] <= 0:
         return None

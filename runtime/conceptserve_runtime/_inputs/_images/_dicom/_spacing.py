@@ -18,7 +18,7 @@ _MACROS = ("PixelMeasuresSequence", "FramePixelDataPropertiesSequence")
 
 
 def pixel_aspect(dataset: Dataset, frame: int) -> float:
-    """A pixel's height over its width."""
+    """Returns a pixel's height over its width."""
     items = [*(holder(dataset, frame, macro) for macro in _MACROS), dataset]
     for keyword in _KEYWORDS:
         for item in items:
@@ -30,7 +30,7 @@ def pixel_aspect(dataset: Dataset, frame: int) -> float:
 
 
 def with_square_pixels(image: Image.Image, aspect: float, request: DecodeRequest) -> Image.Image:
-    """Enlarged along one side, so that no detail is lost."""
+    """Makes the pixels square by enlarging one side, so that no detail is lost."""
     size = round(image.width / min(aspect, 1)), round(image.height * max(aspect, 1))
     check_size(*size, request.max_pixels)
     will_be_stretched = request.preprocessing and request.preprocessing.resize == "stretch"

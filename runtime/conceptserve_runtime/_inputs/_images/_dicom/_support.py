@@ -13,7 +13,7 @@ _COLOURS = (
 
 
 def without_pixels(dataset: Dataset) -> InvalidInputError:
-    """The error for a file that has no pixel data."""
+    """Makes the error for a file that has no pixel data."""
     kind = uid.UID(
         dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID", "")
     )
@@ -24,14 +24,14 @@ def without_pixels(dataset: Dataset) -> InvalidInputError:
 
 
 def require_known_colours(dataset: Dataset) -> None:
-    """pydicom passes the samples of other colour models on as if they were RGB."""
+    """Refuses other colour models, whose samples pydicom would pass on as RGB."""
     colours = dataset.get("PhotometricInterpretation")
     if colours and (colours not in _COLOURS or dataset.SamplesPerPixel not in (1, 3)):
         raise unsupported("its DICOM colours are not grey, a palette, RGB or full-range YBR")
 
 
 def require_known_samples(dataset: Dataset) -> None:
-    """For a file that failed to decode: raises if its kind of samples is the cause."""
+    """Raises if the kind of samples is why a file failed to decode."""
     require_known_colours(dataset)
     if dataset.BitsAllocated not in (1, 8, 16, 32, 64):
         raise unsupported("its DICOM samples do not take 1, 8, 16, 32 or 64 bits each")

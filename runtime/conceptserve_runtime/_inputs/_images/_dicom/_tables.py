@@ -18,7 +18,7 @@ _WORD = 2**16
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """The value `first` gives the first entry. Values beyond either end give the entry there."""
+    """A lookup table that starts at the value `first`. Values beyond an end get its entry."""
 
     entries: Samples
     #: As it was parsed, which may have the wrong sign.
@@ -27,14 +27,14 @@ class Table:
 
     @classmethod
     def of(cls, item: Dataset, dataset: Dataset, name: str = "LUT") -> Self:
-        """From the elements `<name>Descriptor` and `<name>Data`."""
+        """Reads the elements `<name>Descriptor` and `<name>Data`."""
         descriptor: Sequence[int] = item[f"{name}Descriptor"].value
         count, first, bits = descriptor
         order = "<" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">"
         return cls(_entries(item[f"{name}Data"], count % _WORD or _WORD, bits, order), first, bits)
 
     def look_up(self, values: Samples, depth: Depth) -> Samples:
-        """`depth` is that of `values`."""
+        """Returns each value's entry. `depth` is that of `values`."""
         positions = values.astype(np.float32) - self._start(depth)
         found: Samples = self.entries[
             positions.round().clip(0, len(self.entries) - 1).astype(np.int32)
@@ -42,14 +42,14 @@ class Table:
         return found
 
     def in_bytes(self) -> Self:
-        """With entries from 0 to 255."""
+        """Returns the table with entries from 0 to 255."""
         # Some files state 16 bits for entries that have 12, or 8 for those that have more.
         used = int(self.entries.max()).bit_length()
         full_scale = 2 ** (self.bits if 0 <= self.bits - used < 4 else used) - 1
         return replace(self, entries=to_bytes(self.entries, 0, full_scale), bits=8)
 
     def _start(self, depth: Depth) -> int:
-        """Signed if the input can be (PS3.3 C.11.2.1.1), whatever this picture's values are."""
+        """Returns `first`, signed if the input can be (PS3.3 C.11.2.1.1), whatever its values."""
         unsigned = self.first % _WORD
         if unsigned < _WORD // 2:
             return unsigned
@@ -59,7 +59,7 @@ class Table:
 
 
 def palette_colours(indices: Samples, dataset: Dataset) -> Pixels:
-    """Scaled by the whole palette, not by the colours that this frame happens to use."""
+    """Looks the colours up, scaled by the whole palette and not by those in this frame."""
     palette = _palette(dataset)
     full_scale = 255 if palette.entries.max() < 256 else _WORD - 1
     in_bytes = replace(palette, entries=to_bytes(palette.entries, 0, full_scale))
@@ -79,7 +79,7 @@ def _palette(dataset: Dataset) -> Table:
 
 
 def _entries(element: DataElement, count: int, bits: int, order: str) -> Samples:
-    """Entries of 8 bits come two to a word, the first in its low byte, or else one to a word."""
+    """Reads the entries. Those of 8 bits come two to a word, low byte first, or else one."""
     data = element.value
     if not isinstance(data, bytes):
         words = np.array(data, ndmin=1).astype("<u2")

@@ -34,7 +34,7 @@ _PILLOW_COMPRESSIONS = {
 
 
 def decode(content: bytes, request: DecodeRequest) -> Image.Image:
-    """The chosen page, upright."""
+    """Decodes the chosen page, upright."""
     with tifffile.TiffFile(io.BytesIO(content)) as file:
         page = choose_page(file, content, request)
         check_size(page.imagewidth, page.imagelength, request.max_pixels)
@@ -49,7 +49,7 @@ def decode(content: bytes, request: DecodeRequest) -> Image.Image:
 
 
 def _suits_pillow(page: Any, channels: Channels) -> bool:
-    """Pillow opens some other kinds too, and silently gets them wrong."""
+    """Whether Pillow reads this kind rightly. It opens some others, and silently errs."""
     has_planes = page.samplesperpixel > 1 and page.planarconfig == PLANARCONFIG.SEPARATE
     is_subsampled = channels.mode == "YCbCr" and page.subsampling not in (None, (1, 1))
     # Compressed YCbCr is converted by libtiff itself, which knows planes and subsampling.
@@ -66,7 +66,7 @@ def _suits_pillow(page: Any, channels: Channels) -> bool:
 
 
 def _open_at(index: int, content: bytes, request: DecodeRequest) -> Image.Image | None:
-    """None if Pillow does not know the header, such as a big-endian BigTIFF's."""
+    """Opens a page with Pillow; None if it does not know the header, as of some BigTIFFs."""
     try:
         image = open_header(content, request)
         image.seek(index)

@@ -24,7 +24,7 @@ _MOST_EXTRAS = {"CMYK": 2}
 
 @dataclass(frozen=True, slots=True)
 class Channels:
-    """`count` samples of colour in Pillow's `mode`, and then perhaps alpha."""
+    """A pixel's channels: `count` samples of colour in Pillow's `mode`, then perhaps alpha."""
 
     mode: str
     count: int
@@ -34,7 +34,7 @@ class Channels:
 
     @classmethod
     def of(cls, page: Any) -> Self:
-        """Raises unless they make one picture."""
+        """Reads a page's channels. Raises unless they make one picture."""
         if page.imagedepth > 1:
             raise unsupported("it is a TIFF volume")
         if page.photometric not in _MODES:

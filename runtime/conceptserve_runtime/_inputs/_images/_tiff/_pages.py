@@ -9,7 +9,7 @@ _OLD_SUBFILE_TYPE, _REDUCED = 255, 2
 
 
 def choose_page(file: Any, content: bytes, request: DecodeRequest) -> Any:
-    """The page that `request.frame` means."""
+    """Returns the page that `request.frame` means."""
     pages = list(file.pages)
     _require_every_page(file, content)
     full = [page for page in pages if not _is_attachment(page)]
@@ -22,7 +22,7 @@ def choose_page(file: Any, content: bytes, request: DecodeRequest) -> Any:
 
 
 def _require_every_page(file: Any, content: bytes) -> None:
-    """Where the file is cut between two pages, tifffile stops quietly at the last whole one."""
+    """Refuses a file that is cut between two pages, where tifffile would stop quietly."""
     if not len(file.pages):
         raise truncated()
     start = file.pages.next_page_offset
@@ -36,7 +36,7 @@ def _is_attachment(page: Any) -> bool:
 
 
 def _is_unmarked_pyramid(pages: list[Any]) -> bool:
-    """Slide scanners write a tiled page and then smaller copies, and do not say that they are."""
+    """Whether it is a tiled page and its smaller copies, as slide scanners write them."""
     first, *others = pages
     return bool(first.is_tiled) and all(_is_smaller_copy(page, first) for page in others)
 

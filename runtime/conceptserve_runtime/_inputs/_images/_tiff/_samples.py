@@ -24,7 +24,7 @@ _OTHER_COMPRESSION = "its kind of TIFF compression is not read. Save it with LZW
 
 
 def read_page(page: Any, channels: Channels, request: DecodeRequest) -> Image.Image:
-    """As it is stored, and not yet upright."""
+    """Reads a page as it is stored, not yet upright."""
     _require_readable(page, channels, request)
     try:
         samples = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # [planes, H, W, interleaved]
@@ -67,7 +67,7 @@ def _require_readable(page: Any, channels: Channels, request: DecodeRequest) -> 
 
 
 def _from_other_colours(samples: Samples, page: Any, channels: Channels) -> Image.Image:
-    """Palettes, inks and the like are defined on the whole range of their type."""
+    """Converts palettes, inks and the like, which use the whole range of their type."""
     colours, mode = samples[..., : channels.count], channels.mode
     if mode == "P":
         # The standard's entries have 16 bits, and some writers' have 8.
@@ -97,7 +97,7 @@ def _high_bytes(samples: Samples, bits: int) -> Samples:
 
 
 def _depth(colours: Samples, page: Any, channels: Channels) -> Depth:
-    """Cameras put their full scale in MaxSampleValue; other writers, this picture's highest."""
+    """Reads the depth. MaxSampleValue is a camera's full scale, or else this picture's highest."""
     depth = Depth.of(colours, channels.bits)
     most = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
     is_full_scale = most > 255 and (most + 1).bit_count() == 1
@@ -107,7 +107,7 @@ def _depth(colours: Samples, page: Any, channels: Channels) -> Depth:
 
 
 def _no_data(colours: Samples, page: Any, request: DecodeRequest) -> Samples | None:
-    """Where a sample is NaN, or the value that GDAL's tag names."""
+    """Finds the samples that are NaN, or the value that GDAL's tag names."""
     if colours.dtype == np.uint8:
         return None
     found: Samples = np.isnan(colours)

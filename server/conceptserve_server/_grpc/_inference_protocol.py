@@ -1,0 +1,114 @@
+"""The Open Inference Protocol (KServe v2), as a translation to Predict and Intervene."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import metadata
+from typing import Any
+
+import grpc
+
+from conceptserve.v1 import open_inference_pb2 as oip
+from conceptserve_runtime._common import ConceptError, quoted
+from conceptserve_server._call import Call
+from conceptserve_server._queues import AdmissionQueue
+from conceptserve_server._service import Service, find_model, intervene, predict
+from ._answers import Method, unary_handler
+from ._inference_tensors import invalid_tensor, pack_strings, read_request
+
+_OUTPUTS = {
+    "label": "BYTES",
+    "probabilities": "FP32",
+    "concepts": "FP32",
+    "class_names": "BYTES",
+    "concept_names": "BYTES",
+    "state": "BYTES",
+}
+
+
+def inference_routes(service: Service) -> "grpc.GenericRpcHandler":
+    """Returns the handlers. ServerLive and ServerReady are this protocol's health, open to all."""
+    inputs, others = service.calls.inputs, service.calls.others
+    unary: list[tuple[str, tuple[Any, Any], Method, AdmissionQueue]] = [
+        ("ModelInfer", (oip.InferRequest, oip.InferResponse), _infer, inputs),
+        ("ModelReady", (oip.InferModelQuery, oip.InferVerdict), _model_ready, others),
+        ("ModelMetadata", (oip.InferModelQuery, oip.InferModelMetadata), _model_metadata, others),
+        (
+            "ServerMetadata",
+            (oip.InferServerQuery, oip.InferServerMetadata),
+            _server_metadata,
+            others,
+        ),
+    ]
+    handlers = {route[0]: unary_handler(service, *route) for route in unary}
+    handlers["ServerLive"] = _verdict_handler(lambda: True)
+    handlers["ServerReady"] = _verdict_handler(service.is_ready)
+    return grpc.method_handlers_generic_handler("inference.GRPCInferenceService", handlers)
+
+
+async def _infer(
+    service: Service, request: oip.InferRequest, reply: oip.InferResponse, call: Call
+) -> None:
+    wanted = [each.name for each in request.outputs] or list(_OUTPUTS)
+    if unknown := set(wanted).difference(_OUTPUTS):
+        raise invalid_tensor(f"There is no output {quoted(min(unknown))}", "outputs")
+    asked, state = read_request(request)
+    if state is None:
+        answer = await predict(service, asked, call)
+    else:
+        answer = await intervene(service, state, asked.options, call)
+    model, outcome = answer.model, answer.outcome
+    values: dict[str, Any] = {
+        "label": [model.engine.task.label(outcome).encode()],
+        "probabilities": outcome.class_probs,
+        "concepts": outcome.concept_probs,
+        "class_names": [name.encode() for name in model.manifest.classes],
+        "concept_names": [name.encode() for name in model.manifest.concepts],
+        "state": [state or answer.state],
+    }
+    reply.model_name, reply.model_version, reply.id = model.name, model.version, request.id
+    for name in dict.fromkeys(wanted):
+        datatype, items = _OUTPUTS[name], values[name]
+        reply.outputs.add(name=name, datatype=datatype, shape=[len(items)])
+        raw = pack_strings(items) if datatype == "BYTES" else items.astype("<f4").tobytes()
+        reply.raw_output_contents.append(raw)
+    reply.parameters["mode"].string_param = outcome.mode.value
+    reply.parameters["prediction_id"].string_param = answer.prediction_id
+    reply.parameters["shifted"].bool_param = outcome.shifted
+    reply.parameters["low_confidence"].bool_param = outcome.is_below(
+        service.settings.min_confidence
+    )
+    reply.parameters["overruled"].bool_param = outcome.overruled
+    if outcome.missing:
+        reply.parameters["missing"].string_param = json.dumps(outcome.missing)
+
+
+async def _model_ready(service: Service, request: Any, reply: oip.InferVerdict, call: Call) -> None:
+    with suppress(ConceptError):
+        find_model(service, request.name, request.version, call)
+        reply.yes = service.is_ready()
+
+
+async def _model_metadata(
+    service: Service, request: Any, reply: oip.InferModelMetadata, call: Call
+) -> None:
+    model = find_model(service, request.name, request.version, call)
+    reply.name, reply.platform = model.name, "onnx_onnxv1"
+    reply.versions.extend(filter(None, service.models.by_name[model.name]))
+    for name in (model.engine.input.name, "state", "corrections"):
+        reply.inputs.add(name=name, datatype="BYTES", shape=[1])
+    sizes = dict.fromkeys(("probabilities", "class_names"), len(model.manifest.classes))
+    sizes |= dict.fromkeys(("concepts", "concept_names"), len(model.manifest.concepts))
+    for name, datatype in _OUTPUTS.items():
+        reply.outputs.add(name=name, datatype=datatype, shape=[sizes.get(name, 1)])
+
+
+async def _server_metadata(service: Service, request: Any, reply: Any, call: Call) -> None:
+    reply.name, reply.version = "conceptserve", metadata.version("conceptserve")
+
+
+def _verdict_handler(verdict: Callable[[], bool]) -> "grpc.RpcMethodHandler[bytes, bytes]":
+    async def handle(unread: object, context: object) -> bytes:
+        return oip.InferVerdict(yes=verdict()).SerializeToString()
+
+    return grpc.unary_unary_rpc_method_handler(handle)

@@ -1,0 +1,84 @@
+"""Finds the bundles under a path: PATH itself, PATH/name, or PATH/name/version."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from conceptserve_runtime._bundle import HASHED_FILES, MANIFEST_FILE
+
+_FILES = (MANIFEST_FILE, *HASHED_FILES)
+# 7, v1.10, 2026-03-01, 20260301T120000Z.
+_NUMBER = re.compile(r"v?[0-9]+([-._:+T][0-9]+)*Z?", re.IGNORECASE)
+_LEFTOVER_WORDS = "backup|bak|broken|copy|disabled|failed|old|orig|partial|temp|tmp|wip"
+_LEFTOVER = re.compile(rf"(?<![a-z])({_LEFTOVER_WORDS})(?![a-z])|~$|\([0-9]+\)$", re.IGNORECASE)
+
+
+class BundleOnDisk(NamedTuple):
+    """A bundle as it lay at one moment. It no longer compares equal once a file has changed."""
+
+    folder: Path
+    #: Empty for a lone bundle, which keeps its manifest's name.
+    name: str
+    version: str
+    stamps: tuple[object, ...]
+
+
+def find_bundles(path: Path) -> dict[str, list[BundleOnDisk]]:
+    """Lists each model's bundles, the newest version first."""
+    if lone := _found(path, "", ""):
+        return {"": [lone]}
+    models = {}
+    for folder in _visible_folders(path):
+        if flat := _found(folder, folder.name, ""):
+            models[folder.name] = [flat]
+            continue
+        versions = [_found(each, folder.name, each.name) for each in _visible_folders(folder)]
+        if found := [each for each in versions if each]:
+            models[folder.name] = sorted(found, key=lambda f: version_order(f.version))[::-1]
+    return models
+
+
+def version_order(version: str) -> tuple[list[str | int], str]:
+    """Returns the key that sorts versions: 10 is after 9, and v1.10 after v1.9."""
+    parts = re.split("([0-9]+)", version[:255])
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)], version
+
+
+def strays_among(names: Collection[str]) -> set[str]:
+    """Picks those of a model's folders that are no versions, though they may sort as the latest."""
+    strays = set(filter(is_leftover, names))
+    if numbered := set(filter(_NUMBER.fullmatch, names)):
+        for name in set(names) - numbered:
+            # In any language, a copy is named as its original, with something added.
+            if not (start := _NUMBER.match(name)) or start[0] in numbered:
+                strays.add(name)
+    return strays if len(strays) < len(names) else set()
+
+
+def is_leftover(name: str) -> bool:
+    """Whether it is named as people and programs name a copy that is not for use."""
+    return bool(_LEFTOVER.search(name))
+
+
+def _visible_folders(path: Path) -> list[Path]:
+    try:
+        entries = sorted(path.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    # A hidden folder may be a bundle that is still being written.
+    return [e for e in entries if not e.name.startswith(".") and e.name != "lost+found"]
+
+
+def _found(folder: Path, name: str, version: str) -> BundleOnDisk | None:
+    # Any one file will do: a bundle that lacks its manifest is reported, not passed over.
+    stamps = tuple(_stamp(folder / file) for file in _FILES)
+    return BundleOnDisk(folder, name, version, stamps) if any(stamps) else None
+
+
+def _stamp(file: Path) -> tuple[int, ...] | None:
+    try:
+        status = file.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,0 +1,260 @@
+"""Batching: runs whatever is waiting as one batch, as soon as there is room."""
+
+import asyncio
+import logging
+import time
+import types
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable, Sequence
+from concurrent.futures import Executor
+from enum import Enum, auto
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from conceptserve_runtime._common import ConceptError
+
+logger = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+#: The longest pause between two requests of one batch.
+PAUSE_S = 0.001
+_LEAST_PATIENCE, _MOST_PATIENCE = 4, 256
+# After this long with no request, what was learned about the callers is out of date.
+_LULL_S = 0.01
+
+
+class Arrival(Enum):
+    """How an item comes, which says whether its batch should wait for others."""
+
+    #: In a call of its own. gRPC hands those over one at a time, so waiting would bring no other.
+    ALONE = auto()
+    #: With others in this turn of the event loop, as do the results of one batch of the encoder.
+    SAME_TURN = auto()
+    #: On a stream, where others may follow within a moment.
+    SOON = auto()
+    #: From a coroutine that `run_together` runs.
+    TOGETHER = auto()
+
+
+class _Waiting(NamedTuple, Generic[Item, Result]):
+    item: Item
+    future: asyncio.Future[Result]
+    since: float
+
+
+class Batcher(Generic[Item, Result]):
+    """A queue in front of `run`, which takes a batch and returns each item's result or error.
+
+    With an `executor`, up to `lanes` batches run on it at once. Without one, a batch runs on the
+    event loop: for work that costs less than handing it to a thread would.
+    `observe` is told how long each item of a batch waited. While items come in quick succession,
+    a batch waits for up to `gather` of them.
+    """
+
+    def __init__(
+        self,
+        run: Callable[[Sequence[Item]], Sequence[Result | Exception]],
+        observe: Callable[[Sequence[float]], None],
+        *,
+        max_size: int,
+        executor: Executor | None = None,
+        lanes: int = 1,
+        gather: int = 1,
+    ) -> None:
+        self._run = run
+        self._observe = observe
+        self._max_size = max_size
+        self._executor = executor
+        self._free_lanes = lanes
+        self._queue: deque[_Waiting[Item, Result]] = deque()
+        self._dispatch_due = False
+        self._batch_size = AdaptiveBatchSize(gather)
+        self._timer: asyncio.TimerHandle | None = None
+
+    def submit(self, item: Item, arrival: Arrival = Arrival.SOON) -> Awaitable[Result]:
+        """Queues an item. If its wait is cancelled before its turn, it is never run."""
+        if arrival is Arrival.TOGETHER:
+            return _hand_over(self, item)
+        future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        now = time.perf_counter()
+        self._batch_size.arrived(now)
+        is_alone = (
+            arrival is not Arrival.SAME_TURN and self._batch_size.is_alone and not self._queue
+        )
+        if is_alone and self._executor is None:
+            # A later turn of the loop would cost a twentieth of a correction, and bring no other.
+            self._batch_size.ran(1)
+            _settle(future, self.run_now((item,))[0])
+            return future
+        self._queue.append(_Waiting(item, future, now))
+        if arrival is not Arrival.SOON or len(self._queue) >= self._batch_size.size:
+            self._dispatch_soon()
+        elif self._timer is None:
+            self._wait_for_more(0)
+        return future
+
+    def run_now(self, items: Sequence[Item]) -> list[Result | Exception]:
+        """Runs items that came together, on the caller's thread and past the queue."""
+        results: list[Result | Exception] = []
+        for start in range(0, len(items), self._max_size):
+            batch = items[start : start + self._max_size]
+            self._observe((0.0,) * len(batch))
+            results += self._run_isolated(batch)
+        return results
+
+    def _wait_for_more(self, seen: int) -> None:
+        if (count := len(self._queue)) > seen:
+            loop = asyncio.get_running_loop()
+            self._timer = loop.call_later(PAUSE_S, self._wait_for_more, count)
+        else:
+            self._timer = None
+            self._dispatch_soon()
+
+    def _dispatch_soon(self) -> None:
+        # Not at once: requests that arrived in the same turn of the loop get to join.
+        if self._queue and self._free_lanes and not self._dispatch_due:
+            self._dispatch_due = True
+            asyncio.get_running_loop().call_soon(self._dispatch)
+
+    def _dispatch(self) -> None:
+        self._dispatch_due = False
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        self._batch_size.ran(len(self._queue))
+        if batch := self._take():
+            now = time.perf_counter()
+            self._observe([now - waiting.since for waiting in batch])
+            items = [waiting.item for waiting in batch]
+            if self._executor is None:
+                _deliver(batch, self._run_isolated(items))
+            else:
+                self._free_lanes -= 1
+                loop = asyncio.get_running_loop()
+                running = loop.run_in_executor(self._executor, self._run_isolated, items)
+                running.add_done_callback(partial(self._finish, batch))
+        self._dispatch_soon()
+
+    def _take(self) -> list[_Waiting[Item, Result]]:
+        # Leaves the other free lanes their share, or one core would work while the rest idle.
+        size = min(self._max_size, -(-len(self._queue) // self._free_lanes))
+        batch: list[_Waiting[Item, Result]] = []
+        while self._queue and len(batch) < size:
+            if not (waiting := self._queue.popleft()).future.cancelled():
+                batch.append(waiting)
+        return batch
+
+    def _run_isolated(self, items: Sequence[Item]) -> Sequence[Result | Exception]:
+        """If a batch fails, runs its items one by one, so that only the culprit fails."""
+        try:
+            results = self._run(items)
+            if len(results) != len(items):
+                raise RuntimeError(f"A batch of {len(items)} gave {len(results)} results.")
+            return results
+        except Exception as error:
+            if len(items) == 1:
+                return [error]
+            if not isinstance(error, ConceptError):  # No item may meet it again alone.
+                logger.exception("A batch of %d failed, and runs again one by one.", len(items))
+        return [self._run_isolated([item])[0] for item in items]
+
+    def _finish(
+        self,
+        batch: Sequence[_Waiting[Item, Result]],
+        running: asyncio.Future[Sequence[Result | Exception]],
+    ) -> None:
+        self._free_lanes += 1
+        if not running.cancelled():
+            _deliver(batch, running.result())
+            self._dispatch_soon()
+
+
+def run_together(coroutines: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """Runs coroutines to their ends at once, with one batch for all that they submit to a queue.
+
+    They may wait for nothing but `submit` with `Arrival.TOGETHER`. This spares the corrections
+    in a stream's message a task and two turns of the event loop each.
+    """
+    submitted: defaultdict[Batcher[Any, Any], dict[Coroutine[Any, Any, None], Any]]
+    submitted = defaultdict(dict)
+    due: list[tuple[Coroutine[Any, Any, None], Any]] = [(each, None) for each in coroutines]
+    while due:
+        for coroutine, result in due:
+            try:
+                queue, item = coroutine.send(result)
+            except StopIteration:
+                continue
+            submitted[queue][coroutine] = item
+        due = []
+        while submitted:
+            queue, items = submitted.popitem()
+            try:
+                due += zip(items, queue.run_now(list(items.values())), strict=True)
+            except Exception as error:
+                due += [(coroutine, error) for coroutine in items]
+
+
+@types.coroutine
+def _hand_over(queue: Batcher[Item, Result], item: Item) -> Generator[Any, Any, Result]:
+    result: Result | Exception = yield queue, item
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def _deliver(
+    batch: Sequence[_Waiting[Item, Result]], results: Sequence[Result | Exception]
+) -> None:
+    for waiting, result in zip(batch, results, strict=True):
+        if not waiting.future.cancelled():
+            _settle(waiting.future, result)
+
+
+def _settle(future: asyncio.Future[Result], result: Result | Exception) -> None:
+    if isinstance(result, Exception):
+        future.set_exception(result)
+    else:
+        future.set_result(result)
+
+
+class AdaptiveBatchSize:
+    """The number of corrections to wait for before the head runs.
+
+    gRPC hands the event loop one message at a time, so a queue that ran at once would never hold a
+    batch, even under full load. The size doubles while batches keep filling. Each time that a
+    larger one does not fill, the next try comes twice as late.
+    """
+
+    def __init__(self, most: int) -> None:
+        self.size = 1
+        self._most = most
+        self._patience = _LEAST_PATIENCE
+        self._streak = 0
+        self._is_trying = False
+        self._last_arrival = -float("inf")
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether batches could grow, and have found no reason to."""
+        return self.size == 1 < self._most
+
+    def arrived(self, now: float) -> None:
+        """Notes an arrival. One that comes after a lull runs at once."""
+        if now - self._last_arrival > _LULL_S + PAUSE_S * (self.size - 1):
+            self.size, self._streak, self._is_trying = 1, 0, False
+            self._patience = _LEAST_PATIENCE
+        self._last_arrival = now
+
+    def ran(self, count: int) -> None:
+        """Takes note of a batch's size."""
+        if count < self.size:
+            if self._is_trying:
+                self._patience = min(2 * self._patience, _MOST_PATIENCE)
+            self.size, self._streak, self._is_trying = max(count, self.size // 2), 0, False
+            return
+        if self._is_trying:
+            self._patience, self._is_trying = _LEAST_PATIENCE, False
+        self._streak += 1
+        if self._streak >= self._patience and self.size < self._most:
+            self.size, self._streak, self._is_trying = min(2 * self.size, self._most), 0, True

@@ -1,0 +1,97 @@
+"""From a request's input to the encoder's outputs: decoding, and the encoder's queue."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from conceptserve_runtime._common import DeviceFailedError, InvalidInputError
+from conceptserve_runtime._decision import Encoded, Engine
+from conceptserve_runtime._inputs import Features, Prepared
+from conceptserve_server._process import Settings
+from conceptserve_server._telemetry import Metrics
+from ._batcher import Batcher
+from ._pools import Pools
+
+_DEFAULT_BATCH = {"cpu": 8, "cuda": 32}
+# Up to this size, decoding a picture takes about as long as encoding one, or less.
+_SMALL_PIXELS = 4_000_000
+
+
+class EncoderQueue:
+    """Decodes one model's inputs, and runs its encoder on batches of them.
+
+    Where each core runs the encoder, that thread decodes small inputs too. Other threads would have
+    no core of their own, and would only compete with corrections.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        pools: Pools,
+        metrics: Metrics,
+        settings: Settings,
+        on_device_failure: Callable[[DeviceFailedError], object],
+    ) -> None:
+        name, device = engine.manifest.name, engine.graphs.device
+        self._engine = engine
+        self._on_device_failure = on_device_failure
+        self._max_pixels = settings.max_pixels
+        self._decoders = pools.decoders
+        self._lanes_decode = device == "cpu" and settings.encoder_threads == 1
+        self._observe_decode_wait = metrics.wait_observer(name, "decode")
+        self._queue = Batcher(
+            self._run,
+            metrics.batch_observer(name, "encoder"),
+            max_size=settings.max_batch_size or _DEFAULT_BATCH[device],
+            executor=pools.encoders,
+            lanes=pools.encoder_lanes if device == "cpu" else 1,
+        )
+
+    async def encode(
+        self,
+        image: bytes | np.ndarray | None,
+        features: Features | None,
+        frame: int | None,
+    ) -> Encoded:
+        """Decodes one input, then runs the encoder on it and on whatever else is waiting."""
+        prepare = partial(
+            self._engine.prepare, image, features, frame=frame, max_pixels=self._max_pixels
+        )
+        if self._lanes_decode and (image is None or self._engine.input.is_quick(image)):
+            self._observe_decode_wait(0)
+            try:
+                few = min(self._max_pixels, _SMALL_PIXELS)
+                return await self._queue.submit(partial(prepare, max_pixels=few))
+            except InvalidInputError as error:
+                # A small file can hold many pixels, which only its header tells.
+                if error.reason != "IMAGE_TOO_LARGE":
+                    raise
+        prepared = await asyncio.get_running_loop().run_in_executor(
+            self._decoders, self._decode, prepare, time.perf_counter()
+        )
+        return await self._queue.submit(lambda: prepared)
+
+    def _decode(self, prepare: Callable[[], Prepared], queued: float) -> Prepared:
+        self._observe_decode_wait(time.perf_counter() - queued)
+        return prepare()
+
+    def _run(self, batch: Sequence[Callable[[], Prepared]]) -> list[Encoded | Exception]:
+        """Encodes a batch. An input that cannot be decoded leaves it, and the rest run together."""
+        inputs = list(map(_result_or_refusal, batch))
+        sound = [each for each in inputs if isinstance(each, Prepared)]
+        try:
+            encoded = iter(self._engine.encode(sound) if sound else ())
+        except DeviceFailedError as error:
+            self._on_device_failure(error)
+            raise
+        return [next(encoded) if isinstance(each, Prepared) else each for each in inputs]
+
+
+def _result_or_refusal(prepare: Callable[[], Prepared]) -> Prepared | Exception:
+    try:
+        return prepare()
+    except InvalidInputError as error:
+        return error.with_traceback(None)

@@ -1,0 +1,16 @@
+"""What the server does, as one function for each call. Nothing here knows a protocol."""
+
+from ._answers import (
+    Answer,
+    PredictRequest,
+    ReviewOptions,
+    SentCorrections,
+    batch_predict,
+    counterfactual,
+    intervene,
+    predict,
+)
+from ._catalogue import describe_model, find_model, list_models
+from ._memory import forget, list_memory, remember
+from ._reloader import Reloader
+from ._service import Service, open_service

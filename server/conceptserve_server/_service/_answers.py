@@ -1,0 +1,240 @@
+"""The calls that answer for a model: Predict, Intervene and Counterfactual.
+
+Each raises a `ConceptError` for what is wrong with its request.
+"""
+
+import asyncio
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from conceptserve_runtime._advice import Advice, AdviceRequest
+from conceptserve_runtime._common import ConceptError, InvalidInputError
+from conceptserve_runtime._decision import (
+    CorrectionValue,
+    Encoded,
+    Outcome,
+    Review,
+    pack_state,
+    resolve,
+    unpack_state,
+)
+from conceptserve_runtime._inputs import Features, RawPixels
+from conceptserve_server._call import Call
+from conceptserve_server._models import ServedModel
+from conceptserve_server._process import Settings
+from conceptserve_server._queues import (
+    LONGEST_CASE_ID,
+    Arrival,
+    require_short_case_id,
+    require_within,
+)
+from conceptserve_server._stores import MemoryEntry
+from ._service import Service
+
+#: Names with their values. A protocol may read them lazily, so the count is checked first.
+SentCorrections = Collection[tuple[str, CorrectionValue]]
+
+
+@dataclass(slots=True)
+class ReviewOptions:
+    """What Predict and Intervene both take, beside the input or the state."""
+
+    corrections: SentCorrections = ()
+    mode: str | None = None
+    case_id: str = ""
+    advice: AdviceRequest | None = None
+    #: Whether to look in the memory for similar inputs.
+    recall: bool = False
+
+
+@dataclass(slots=True)
+class PredictRequest:
+    """One input for a model. With no `model`, the only one; with no `version`, its latest."""
+
+    model: str
+    version: str
+    options: ReviewOptions
+    image: bytes | RawPixels | None = None
+    features: Features | None = None
+    frame: int | None = None
+
+
+@dataclass(slots=True)
+class Answer:
+    """What a model said about one input, for a protocol to write out."""
+
+    model: ServedModel
+    prediction_id: str
+    outcome: Outcome
+    #: From Predict only.
+    state: bytes = b""
+    advice: Advice | None = None
+    recalled: Sequence[MemoryEntry] = ()
+
+
+async def predict(service: Service, request: PredictRequest, call: Call) -> Answer:
+    """Answers for a new input, and makes the state from which Intervene can answer again."""
+    model, options = service.models.named(request.model, request.version, "model"), request.options
+    call.model = model.name
+    # Everything that can be refused is, before the encoder is paid for.
+    if service.audit:
+        require_short_case_id(options.case_id)
+    advise = _adviser(service, model, options)
+    mode = model.engine.mode(options.mode)
+    require_within(service.settings, "max_corrections", len(options.corrections), "corrections")
+    if corrections := list(options.corrections):
+        resolve(model.manifest, corrections, np.ones(len(model.manifest.concepts), np.float32))
+
+    image = _image(service.settings, request, model)
+    encoded = await model.encoder_queue.encode(image, request.features, request.frame)
+    if len(options.case_id) <= LONGEST_CASE_ID:  # No audit log would take a longer one.
+        encoded.case_id = options.case_id
+    review = model.engine.review(encoded, corrections, mode)
+    labelled = replace(encoded, model_name=model.label) if model.version else encoded
+    state = pack_state(labelled, service.state_keys.value)
+    outcome = await model.head_queue.submit(review, Arrival.SAME_TURN)
+    answer = Answer(model, encoded.prediction_id, outcome, state)
+    if advise:
+        await asyncio.get_running_loop().run_in_executor(
+            service.pools.advisers, advise, review, answer
+        )
+    if service.audit:
+        await service.audit.record_review(
+            "predict",
+            call,
+            model,
+            review,
+            corrections,
+            options.case_id,
+            outcome,
+            frame=request.frame,
+        )
+    service.metrics.record_prediction(
+        model.name, model.engine.task.label(outcome), outcome.shift_score
+    )
+    model.corrections.record(encoded.prediction_id, review.corrections.named)
+    return answer
+
+
+async def intervene(
+    service: Service,
+    state: bytes,
+    options: ReviewOptions,
+    call: Call,
+    resent: int = 0,
+    arrival: Arrival = Arrival.ALONE,
+) -> Answer:
+    """Answers again from a state, with the caller's corrections applied.
+
+    The first `resent` corrections were in an earlier call, perhaps to another replica, and so are
+    not counted again.
+    """
+    model, encoded, corrections = open_state(service, state, options.corrections, call)
+    review = model.engine.review(encoded, corrections, options.mode)
+    advise = _adviser(service, model, options)
+    outcome = await model.head_queue.submit(review, arrival)
+    answer = Answer(model, encoded.prediction_id, outcome)
+    if advise:
+        await asyncio.get_running_loop().run_in_executor(
+            service.pools.advisers, advise, review, answer
+        )
+    if service.audit:
+        await service.audit.record_review(
+            "intervene", call, model, review, corrections, options.case_id, outcome
+        )
+    if not resent or review.corrections.judgeable is None:  # A column for each one, in order.
+        new = review.corrections.named[resent:]
+    else:
+        new = resolve(model.manifest, corrections[resent:], encoded.outputs["concept_probs"]).named
+    model.corrections.record(encoded.prediction_id, new)
+    return answer
+
+
+async def counterfactual(
+    service: Service,
+    state: bytes,
+    options: ReviewOptions,
+    target: str,
+    max_size: int | None,
+    call: Call,
+) -> tuple[dict[str, bool], Answer] | None:
+    """Searches for few further corrections that make `target` the label."""
+    model, encoded, corrections = open_state(service, state, options.corrections, call)
+    search = partial(model.adviser.counterfactual, encoded, corrections, options.mode)
+    found = await asyncio.get_running_loop().run_in_executor(
+        service.pools.searchers, search, target, max_size
+    )
+    if service.audit:
+        review = model.engine.review(encoded, corrections, options.mode)
+        added = found.corrections if found else None
+        await service.audit.record_review(
+            "counterfactual", call, model, review, corrections, target=target, found=added
+        )
+    return (
+        (found.corrections, Answer(model, encoded.prediction_id, found.outcome)) if found else None
+    )
+
+
+async def batch_predict(
+    service: Service, requests: Collection[PredictRequest], call: Call
+) -> list[Answer | ConceptError]:
+    """Answers for several inputs. One that fails, fails alone."""
+    require_within(service.settings, "max_batch_items", len(requests), "requests")
+    calls = service.calls
+    if (more := len(requests) - 1) > 0:  # It came in as one request, and counts as one for each.
+        calls.inputs.admit(call, more, 0)
+        if calls.access:
+            calls.access.charge(call.caller, more)
+    # The items all start in one turn of the loop, and so all get the same version.
+    items = [partial(predict, service, request) for request in requests]
+    return await asyncio.gather(
+        *(calls.run(call.item("predict"), item, authenticate=False) for item in items)
+    )
+
+
+def open_state(
+    service: Service, state: bytes, corrections: SentCorrections, call: Call
+) -> tuple[ServedModel, Encoded, list[tuple[str, CorrectionValue]]]:
+    """Verifies a state. Returns the version that it is for, its content, and the corrections."""
+    require_within(service.settings, "max_corrections", len(corrections), "corrections")
+    encoded = unpack_state(state, service.state_keys.value)
+    model = service.models.maker_of(encoded)
+    call.model = model.name
+    return model, encoded, list(corrections)
+
+
+def _image(
+    settings: Settings, request: PredictRequest, model: ServedModel
+) -> bytes | np.ndarray | None:
+    """Checks that the request has an input, within the limit. Returns it if it is a picture."""
+    if isinstance(image := request.image, RawPixels):
+        require_within(settings, "max_request_bytes", len(image.data), "pixels")
+        return image.array()
+    if image is not None:
+        require_within(settings, "max_request_bytes", len(image), "image")
+    elif request.features is None:
+        field = model.engine.input.name
+        raise InvalidInputError(
+            f"The request has no input. Set `{field}`.", reason="MISSING_INPUT", field=field
+        )
+    return image
+
+
+def _adviser(
+    service: Service, model: ServedModel, options: ReviewOptions
+) -> Callable[[Review, Answer], None] | None:
+    """Checks the request for advice, if any. Returns what adds it to an answer, on any thread."""
+    if options.advice is None:
+        return None
+    memory = service.require_memory() if options.recall else None
+    advise = model.adviser.prepare(options.advice)
+
+    def add_advice(review: Review, answer: Answer) -> None:
+        answer.advice = advise(review, answer.outcome)
+        if memory:
+            answer.recalled = memory.recall(review.encoded, service.settings.memory_similarity)
+
+    return add_advice

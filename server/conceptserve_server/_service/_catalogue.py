@@ -1,0 +1,57 @@
+"""The calls that describe the served models."""
+
+from typing import Any
+
+from conceptserve_runtime._common import InvalidInputError
+from conceptserve_server._call import Call
+from conceptserve_server._models import ServedModel
+from ._service import Service
+
+_DEFAULT_PAGE_SIZE, _MAX_PAGE_SIZE = 100, 1000
+
+
+def describe_model(service: Service, model: ServedModel) -> dict[str, Any]:
+    """Returns what GetModel says, by the names of its fields."""
+    manifest, engine = model.manifest, model.engine
+    capabilities = {
+        "guard": engine.has_guard,
+        "missing_values": engine.input.allows_missing,
+        "memory": service.memory and "embedding" in engine.extras,
+    }
+    return {
+        **manifest.model_dump(
+            include={"name", "family", "precision", "classes", "concepts", "groups"}
+        ),
+        "model_id": model.model_id,
+        "version": model.version,
+        "versions": list(filter(None, service.models.by_name[model.name])),
+        "digest": manifest.digest,
+        "device": engine.graphs.device,
+        "capabilities": [*manifest.extras, *filter(capabilities.get, capabilities)],
+        engine.input.name: engine.input.describe(),
+    }
+
+
+def find_model(service: Service, name: str, version: str, call: Call) -> ServedModel:
+    """Returns the version that a request for a description names."""
+    model = service.models.named(name, version, "name")
+    call.model = model.name
+    return model
+
+
+def list_models(service: Service, page_size: int, page_token: str) -> tuple[list[ServedModel], str]:
+    """Returns a page of the models' latest versions, and the next page's token."""
+    size = checked_page_size(page_size)
+    # The token is the last name given, so it means the same on every replica.
+    rest = [name for name in service.models.by_name if name > page_token]
+    page = [service.models.named(name, "", "") for name in rest[:size]]
+    return page, rest[size - 1] if len(rest) > size else ""
+
+
+def checked_page_size(asked: int) -> int:
+    """Returns how many items a page of a list gets."""
+    if asked < 0:
+        raise InvalidInputError(
+            "`page_size` cannot be negative.", reason="INVALID_PAGE_SIZE", field="page_size"
+        )
+    return min(asked or _DEFAULT_PAGE_SIZE, _MAX_PAGE_SIZE)

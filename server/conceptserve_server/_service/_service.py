@@ -1,0 +1,67 @@
+"""The parts of one worker, which every service function is given."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from conceptserve_runtime._common import DeviceFailedError, PreconditionError
+from conceptserve_server._access import WatchedFiles, read_state_keys
+from conceptserve_server._models import Registry, ServedModel
+from conceptserve_server._process import Settings
+from conceptserve_server._queues import Pools
+from conceptserve_server._stores import AuditLog, Memory
+from conceptserve_server._telemetry import Metrics, Traces
+from ._calls import Calls
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    """One worker's models, queues and stores. A store that is switched off is None."""
+
+    settings: Settings
+    metrics: Metrics
+    calls: Calls
+    state_keys: WatchedFiles[list[bytes]]
+    memory: Memory | None
+    audit: AuditLog | None
+    pools: Pools
+    models: Registry
+
+    def is_ready(self) -> bool:
+        """Whether a call can be answered."""
+        return bool(self.models.by_name) and not (self.audit and self.audit.failing)
+
+    def require_memory(self) -> Memory:
+        """Returns the memory, or raises if the operator gave the server none."""
+        if self.memory is None:
+            raise PreconditionError(
+                "This server has no memory. Start it with --memory FILE.", reason="MEMORY_DISABLED"
+            )
+        return self.memory
+
+
+@contextmanager
+def open_service(
+    settings: Settings, metrics: Metrics, on_device_failure: Callable[[DeviceFailedError], object]
+) -> Iterator[Service]:
+    """Opens the stores and starts the threads, for as long as the block. It has no model yet."""
+    with ExitStack() as stack:
+
+        def opened(resource: Any) -> Any:
+            return stack.enter_context(closing(resource))
+
+        traces = opened(Traces(settings.traces_endpoint)) if settings.traces_endpoint else None
+        calls, keys, log = (
+            Calls(settings, metrics, traces),
+            read_state_keys(settings),
+            settings.audit_log,
+        )
+        memory = opened(Memory(settings.memory)) if settings.memory else None
+        audit = opened(AuditLog(log, settings.audit_key)) if log else None
+        pools = opened(Pools(settings))
+        models = Registry(
+            lambda loaded: ServedModel(loaded, pools, metrics, settings, on_device_failure),
+            settings,
+        )
+        yield Service(settings, metrics, calls, keys, memory, audit, pools, models)

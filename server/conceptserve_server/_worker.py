@@ -1,0 +1,96 @@
+"""One worker: the service, its gRPC server and its reloader, put together."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from conceptserve_runtime._common import ConceptError, DeviceFailedError
+from conceptserve_runtime._decision import Engine
+from conceptserve_server._access import read_certificates
+from conceptserve_server._grpc import GrpcServer
+from conceptserve_server._models import LoadedVersion, ModelFolder
+from conceptserve_server._process import Endpoint, Settings, StopEvent
+from conceptserve_server._service import Reloader, open_service
+from conceptserve_server._telemetry import Metrics, configure_logs
+
+
+@asynccontextmanager
+async def listening(
+    models: ModelFolder | Sequence[Engine],
+    endpoint: Endpoint,
+    settings: Settings,
+    metrics: Metrics,
+    on_ready: Callable[[bool], object] = lambda ready: None,
+    on_device_failure: Callable[[DeviceFailedError], object] = lambda error: None,
+) -> AsyncIterator[Endpoint]:
+    """Answers calls inside the block. Leaving it refuses new calls and finishes the rest."""
+    tls, told = None, None
+    if settings.tls_cert and settings.tls_key:
+        tls = read_certificates(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
+
+    async def tell(ready: bool) -> None:
+        nonlocal told
+        if ready != told:
+            told = ready
+            await server.set_ready(ready)
+            on_ready(ready)
+
+    with open_service(settings, metrics, on_device_failure) as service:
+        source = models if isinstance(models, ModelFolder) else list(map(LoadedVersion, models))
+        reloader, server = Reloader(service, source, tls), GrpcServer(service)
+        bound = await server.start(endpoint, tls)
+        await tell(service.is_ready())
+        reloading = asyncio.create_task(reloader.run(tell))
+        try:
+            yield bound
+        finally:
+            reloading.cancel()
+            await tell(False)
+            await server.drain()
+
+
+def run_loop(main: Coroutine[Any, Any, None]) -> None:
+    """Runs `main` on the quickest event loop that this platform has."""
+    if sys.platform == "win32":
+        asyncio.run(main)
+    else:
+        import uvloop
+
+        uvloop.run(main)
+
+
+def run_worker(
+    path: Path,
+    endpoint: Endpoint,
+    settings: Settings,
+    log_level: int,
+    number: int,
+    parent: Connection,
+) -> None:
+    """Runs one of several worker processes, until its pipe to the parent closes."""
+
+    def report(news: object) -> None:
+        with suppress(ConnectionError):  # The parent has already given up.
+            parent.send(news)
+
+    async def answer_calls(models: ModelFolder) -> None:
+        stop, loop = StopEvent(), asyncio.get_running_loop()
+
+        def on_pipe_closed() -> None:
+            loop.remove_reader(parent.fileno())
+            stop.request()
+
+        async with listening(models, endpoint, settings, Metrics(), report, stop.fail):
+            report(list(map(str, models.served)))
+            loop.add_reader(parent.fileno(), on_pipe_closed)
+            await stop.wait()
+
+    configure_logs(settings, log_level)
+    try:
+        run_loop(answer_calls(ModelFolder(path, settings, number)))
+    except (ConceptError, OSError) as error:
+        report(error)
