@@ -3,7 +3,7 @@
 import ipaddress
 import logging
 import os
-import threading
+from collections import deque
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,6 @@ from conceptserve_server._process import (
     Workers,
     on_stop_signal,
     read_settings,
-    require_free,
     reserved,
     resolve_host,
 )
@@ -66,21 +65,15 @@ def _check_exposure(endpoint: Endpoint, settings: Settings) -> None:
 
 
 async def _serve_alone(models: ModelFolder, endpoint: Endpoint, settings: Settings) -> None:
-    require_free(endpoint)
+    with reserved(endpoint):  # Names the cause, which gRPC's own error leaves out.
+        pass
     metrics, stop = Metrics(), StopEvent()
-    ready, http = threading.Event(), endpoint._replace(port=settings.metrics_port)
+    ready, http = deque([False], maxlen=1), endpoint._replace(port=settings.metrics_port)
     with (
         on_stop_signal(stop.request),
-        metrics_endpoint(http, metrics.registry, ready.is_set) as scrape,
+        metrics_endpoint(http, metrics.registry, lambda: ready[0]) as scrape,
     ):
-        async with listening(
-            models,
-            endpoint,
-            settings,
-            metrics,
-            lambda now: ready.set() if now else ready.clear(),
-            stop.fail,
-        ) as bound:
+        async with listening(models, endpoint, settings, metrics, ready.append, stop.fail) as bound:
             _announce(list(map(str, models.served)), bound, scrape)
             await stop.wait()
             _announce_drain(settings)

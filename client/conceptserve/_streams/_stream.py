@@ -80,11 +80,7 @@ def unpacked(reply: pb.ReviewResponse) -> Sequence[pb.ReviewResponse]:
 
 
 def _as_one(requests: Sequence[pb.ReviewRequest]) -> pb.ReviewRequest:
-    if len(requests) == 1:
-        return requests[0]
-    message = pb.ReviewRequest()
-    message.batch.requests.extend(requests)
-    return message
+    return requests[0] if len(requests) == 1 else pb.ReviewRequest(batch={"requests": requests})
 
 
 class PendingRequests:

@@ -96,7 +96,7 @@ class Ranker:
     ) -> Floats:
         """[N, groups]: higher is sooner, and -inf where nothing is left to ask.
 
-        `now` is the situation's answer. `seed` is the random policy's.
+        `now` is the batch's answer. `seed` is the random policy's.
         """
         questions = self._questions
         still_open = questions.open(batch)

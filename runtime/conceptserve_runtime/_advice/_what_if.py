@@ -104,12 +104,9 @@ class WhatIf:
         """[H, L]: what each candidate says of the classes by itself. The same for any input."""
         if self._likelihoods is None:
             nothing = np.zeros_like(batch.mask[:1])
-            blank, candidates = (
-                CorrectedBatch(batch.encodings, nothing, nothing),
-                len(self.questions),
-            )
-            rows = np.zeros(candidates, np.int64)
-            alone = self.exactly(blank, Mode.CORRECTIONS_ONLY, rows, np.arange(candidates))
+            blank = CorrectedBatch(batch.encodings, nothing, nothing)
+            candidates = np.arange(len(self.questions))
+            alone = self.exactly(blank, Mode.CORRECTIONS_ONLY, 0 * candidates, candidates)
             ratios = np.maximum(alone, 1e-9) / self.engine.prior(batch.encodings)
             self._likelihoods = ratios.astype(np.float32)
         return self._likelihoods

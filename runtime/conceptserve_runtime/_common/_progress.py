@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
-from types import TracebackType
 from typing import Self, TypeVar
 
 _T = TypeVar("_T")
@@ -37,9 +36,7 @@ class ProgressBar:
         self._bar.start()
         return self
 
-    def __exit__(
-        self, kind: object = None, error: object = None, trace: TracebackType | None = None
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         if not self._bar.disable:
             self._bar.stop()
 

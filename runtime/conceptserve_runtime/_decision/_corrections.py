@@ -119,6 +119,8 @@ def _not_judged(schema: Schema, name: str, given: str) -> tuple[int, ...]:
 
 def _known(schema: Schema, name: str) -> str:
     """The concept or group as the model spells it; or `name`, if there is none."""
+    if name in schema.concept_index or name in schema.group_index:
+        return name
     return same_name(name, schema.concept_index) or same_name(name, schema.group_index) or name
 
 
@@ -179,7 +181,7 @@ def _member(group: Group, given: CorrectionValue, field: str) -> str:
     members = {c.removeprefix(group.name + GROUP_SEPARATOR): c for c in group.concepts}
     text = f"{given:.15g}" if isinstance(given, float) else str(given).strip()
     text = text.removeprefix(group.name + GROUP_SEPARATOR)
-    if (member := same_value(text, members)) is not None:
+    if (member := text if text in members else same_value(text, members)) is not None:
         return members[member]
     listed = quoted(list(members), limit=600)
     raise InvalidInputError(

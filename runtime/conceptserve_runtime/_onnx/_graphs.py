@@ -36,9 +36,11 @@ class Graphs:
         self.device: Device = "cuda" if gpu else "cpu"
         self.tuning = tuning
         self.head_session = _on_cpu(HEAD_FILE, bundle, 1)
-        threads = threads or usable_cpus()
-        if gpu:
-            self._encoder = _on_gpu(bundle, threads, gpu, tuning)
+        graph, threads = bundle.files[ENCODER_FILE], threads or usable_cpus()
+        if gpu and tuning is Tuning.TENSORRT:
+            self._encoder = tensorrt_session(graph, threads, gpu, bundle.manifest)
+        elif gpu:
+            self._encoder = cuda_session(graph, threads, gpu, tuning)
         else:
             self._encoder = _on_cpu(ENCODER_FILE, bundle, threads)
         self._bound = gpu and _warmed_up(self._encoder, gpu, tuning)
@@ -67,12 +69,6 @@ def _on_cpu(name: str, bundle: Bundle, threads: int) -> Session:
         return cpu_session(bundle.files[name], threads)
     except Exception as error:  # ONNX Runtime's errors share no base class.
         raise BundleError(f"ONNX Runtime cannot load the bundle's {name}: {error}") from error
-
-
-def _on_gpu(bundle: Bundle, threads: int, gpu: GpuOptions, tuning: Tuning | None) -> Session:
-    if tuning is Tuning.TENSORRT:
-        return tensorrt_session(bundle.files[ENCODER_FILE], threads, gpu, bundle.manifest)
-    return cuda_session(bundle.files[ENCODER_FILE], threads, gpu, tuning)
 
 
 def _warmed_up(session: Session, gpu: GpuOptions, tuning: Tuning | None) -> BoundEncoder:

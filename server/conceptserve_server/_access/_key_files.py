@@ -39,7 +39,7 @@ class WatchedFiles(Generic[Value]):
             contents = [path.read_bytes() for path in self._paths]
             if contents != self._contents:
                 self.value, self._contents = self._parse(*contents), contents
-                logger.info("WatchedFiles %s.", self._names)
+                logger.info("Reloaded %s.", self._names)
             self.problem = ""
         except (OSError, ValueError) as error:
             if (problem := self._explain(error)) != self.problem:

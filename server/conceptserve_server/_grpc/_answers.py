@@ -18,7 +18,7 @@ from conceptserve_runtime._common import ConceptError, InvalidInputError, quoted
 from conceptserve_runtime._decision import CANNOT_JUDGE, CorrectionValue, Mode
 from conceptserve_runtime._inputs import FeatureValue, RawPixels
 from conceptserve_server._call import Call
-from conceptserve_server._queues import AdmissionQueue, Arrival
+from conceptserve_server._queues import Arrival
 from conceptserve_server._service import (
     Answer,
     PredictRequest,
@@ -46,10 +46,11 @@ _POLICIES = {pb.POLICY_UNSPECIFIED: None} | {n: policy for policy, n in POLICY_N
 
 
 def unary_handler(
-    service: Service, rpc: str, types: tuple[Any, Any], method: Method, queue: AdmissionQueue
+    service: Service, rpc: str, types: tuple[Any, Any], method: Method
 ) -> "grpc.RpcMethodHandler[bytes, bytes]":
     """Wraps a method for gRPC. `types` are the classes of its request and its reply."""
     (request_type, reply_type), calls = types, service.calls
+    queue = calls.inputs if rpc in ("Predict", "BatchPredict", "ModelInfer") else calls.others
 
     async def answer(call: Call) -> bytes:
         read = cast(GrpcPeer, call.peer).context.read
@@ -124,9 +125,8 @@ async def batch_predict_rpc(
 ) -> None:
     """Answers a BatchPredict."""
     requests = _Lazy(request.requests, lambda _, item: _read_predict(item))
-    for item, result in zip(
-        request.requests, await batch_predict(service, requests, call), strict=True
-    ):
+    results = await batch_predict(service, requests, call)
+    for item, result in zip(request.requests, results, strict=True):
         if isinstance(result, ConceptError):
             reply.results.add(error=error_message(result))
         else:
@@ -255,7 +255,5 @@ def write_prediction(
         return
     for name, probability in task.probabilities(outcome).items():
         reply.classes.add(name=name, probability=probability)
-    for name, probability in zip(
-        model.manifest.concepts, outcome.concept_probs.tolist(), strict=True
-    ):
-        reply.concepts.add(name=name, probability=probability)
+    for name, value in zip(model.manifest.concepts, outcome.concept_probs.tolist(), strict=True):
+        reply.concepts.add(name=name, probability=value)

@@ -11,7 +11,6 @@ import grpc
 from conceptserve.v1 import open_inference_pb2 as oip
 from conceptserve_runtime._common import ConceptError, quoted
 from conceptserve_server._call import Call
-from conceptserve_server._queues import AdmissionQueue
 from conceptserve_server._service import Service, find_model, intervene, predict
 from ._answers import Method, unary_handler
 from ._inference_tensors import invalid_tensor, pack_strings, read_request
@@ -28,19 +27,13 @@ _OUTPUTS = {
 
 def inference_routes(service: Service) -> "grpc.GenericRpcHandler":
     """Returns the handlers. ServerLive and ServerReady are this protocol's health, open to all."""
-    inputs, others = service.calls.inputs, service.calls.others
-    unary: list[tuple[str, tuple[Any, Any], Method, AdmissionQueue]] = [
-        ("ModelInfer", (oip.InferRequest, oip.InferResponse), _infer, inputs),
-        ("ModelReady", (oip.InferModelQuery, oip.InferVerdict), _model_ready, others),
-        ("ModelMetadata", (oip.InferModelQuery, oip.InferModelMetadata), _model_metadata, others),
-        (
-            "ServerMetadata",
-            (oip.InferServerQuery, oip.InferServerMetadata),
-            _server_metadata,
-            others,
-        ),
-    ]
-    handlers = {route[0]: unary_handler(service, *route) for route in unary}
+    unary: dict[str, tuple[tuple[Any, Any], Method]] = {
+        "ModelInfer": ((oip.InferRequest, oip.InferResponse), _infer),
+        "ModelReady": ((oip.InferModelQuery, oip.InferVerdict), _model_ready),
+        "ModelMetadata": ((oip.InferModelQuery, oip.InferModelMetadata), _model_metadata),
+        "ServerMetadata": ((oip.InferServerQuery, oip.InferServerMetadata), _server_metadata),
+    }
+    handlers = {rpc: unary_handler(service, rpc, *route) for rpc, route in unary.items()}
     handlers["ServerLive"] = _verdict_handler(lambda: True)
     handlers["ServerReady"] = _verdict_handler(service.is_ready)
     return grpc.method_handlers_generic_handler("inference.GRPCInferenceService", handlers)
@@ -75,9 +68,8 @@ async def _infer(
     reply.parameters["mode"].string_param = outcome.mode.value
     reply.parameters["prediction_id"].string_param = answer.prediction_id
     reply.parameters["shifted"].bool_param = outcome.shifted
-    reply.parameters["low_confidence"].bool_param = outcome.is_below(
-        service.settings.min_confidence
-    )
+    is_low = outcome.is_below(service.settings.min_confidence)
+    reply.parameters["low_confidence"].bool_param = is_low
     reply.parameters["overruled"].bool_param = outcome.overruled
     if outcome.missing:
         reply.parameters["missing"].string_param = json.dumps(outcome.missing)

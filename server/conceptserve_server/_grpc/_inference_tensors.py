@@ -37,7 +37,7 @@ def read_request(request: oip.InferRequest) -> tuple[PredictRequest, bytes | Non
     if tensor.name == "state":
         state = _one_string(tensor, content)
     elif tensor.name == "features":
-        asked.features = _json_object(tensor, content)
+        asked.features = _json_object(tensor, content).items()
     elif tensor.datatype == "UINT8":
         asked.image = _pixels(tensor, content)
     else:

@@ -6,7 +6,6 @@ import grpc
 
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_server._call import Call
-from conceptserve_server._queues import AdmissionQueue
 from conceptserve_server._service import (
     Service,
     describe_model,
@@ -33,22 +32,21 @@ SERVICE_NAME: str = pb.DESCRIPTOR.services_by_name["ConceptService"].full_name
 
 def concept_service_routes(service: Service, streams: ReviewStreams) -> "grpc.GenericRpcHandler":
     """Returns the handlers, as gRPC takes them."""
-    inputs, others = service.calls.inputs, service.calls.others
-    unary: dict[str, tuple[Method, AdmissionQueue]] = {
-        "Predict": (predict_rpc, inputs),
-        "BatchPredict": (batch_predict_rpc, inputs),
-        "Intervene": (intervene_rpc, others),
-        "Counterfactual": (counterfactual_rpc, others),
-        "GetModel": (_get_model, others),
-        "ListModels": (_list_models, others),
-        "Remember": (_remember, others),
-        "ListMemoryEntries": (_list_memory, others),
-        "DeleteMemoryEntry": (_forget, others),
+    unary: dict[str, Method] = {
+        "Predict": predict_rpc,
+        "BatchPredict": batch_predict_rpc,
+        "Intervene": intervene_rpc,
+        "Counterfactual": counterfactual_rpc,
+        "GetModel": _get_model,
+        "ListModels": _list_models,
+        "Remember": _remember,
+        "ListMemoryEntries": _list_memory,
+        "DeleteMemoryEntry": _forget,
     }
     handlers: dict[str, Any] = {"Review": grpc.stream_stream_rpc_method_handler(streams.handle)}
-    for rpc, (method, queue) in unary.items():
+    for rpc, method in unary.items():
         types = getattr(pb, f"{rpc}Request"), getattr(pb, f"{rpc}Response")
-        handlers[rpc] = unary_handler(service, rpc, types, method, queue)
+        handlers[rpc] = unary_handler(service, rpc, types, method)
     return grpc.method_handlers_generic_handler(SERVICE_NAME, handlers)
 
 

@@ -108,11 +108,8 @@ class _Stream:
                 await window.room()
             if isinstance(request, Refused):
                 window.enter(size)
-                calls.record(
-                    self._call.item(request.kind) if request.kind else self._call,
-                    request.error.code,
-                    0,
-                )
+                call = self._call.item(request.kind) if request.kind else self._call
+                calls.record(call, request.error.code, 0)
                 self._outbox.put(_failed(request.id, request.error), size)
                 continue
             kind = request.WhichOneof("request")
@@ -121,11 +118,8 @@ class _Stream:
                 await self._start(refuse_unanswerable(request), size)
                 continue
             window.enter(size)
-            if (
-                may_run_together
-                and kind == "intervene"
-                and not request.intervene.HasField("advice")
-            ):
+            is_plain_correction = kind == "intervene" and not request.intervene.HasField("advice")
+            if may_run_together and is_plain_correction:
                 together.append(request)
             else:
                 queue = calls.inputs if kind == "predict" else calls.others
@@ -135,9 +129,7 @@ class _Stream:
     def _answer_together(self, requests: list[pb.ReviewRequest], size: int) -> None:
         """Answers the corrections at once, so they take no room in a queue. Empties the list."""
         if requests:
-            run_together(
-                [self._answer(each, "intervene", _TOGETHER, None, size) for each in requests]
-            )
+            run_together(self._answer(r, "intervene", _TOGETHER, None, size) for r in requests)
             requests.clear()
 
     async def _answer(

@@ -42,9 +42,8 @@ def unpack(content: bytes, batch_bytes: int) -> Unpacked:
     if not (requests := message.batch.requests):
         return Unpacked((message,))
     if len(content) > batch_bytes:
-        return Unpacked(
-            _refused(message, _too_large(len(content), batch_bytes)), len(requests), True
-        )
+        too_large = _too_large(len(content), batch_bytes)
+        return Unpacked(_refused(message, too_large), len(requests), True)
     return Unpacked(requests, len(requests), True)
 
 

@@ -47,12 +47,6 @@ def reserved(endpoint: Endpoint) -> Iterator[Endpoint]:
         yield endpoint._replace(port=holder.getsockname()[1])
 
 
-def require_free(endpoint: Endpoint) -> None:
-    """Raises if the port cannot be bound, with the cause that gRPC's own error leaves out."""
-    with reserved(endpoint):
-        pass
-
-
 def port_unavailable(endpoint: Endpoint, flag: str, error: OSError) -> PreconditionError:
     """Makes the error for a port that cannot be bound, naming the flag to change."""
     flag = "--host" if error.errno == errno.EADDRNOTAVAIL else flag

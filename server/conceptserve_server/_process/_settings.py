@@ -146,11 +146,8 @@ def read_settings(config: Path | None = None, /, **flags: Any) -> Settings:
     class WithFile(Settings):
         @classmethod
         def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
-            return (
-                sources["init_settings"],
-                sources["env_settings"],
-                InitSettingsSource(cls, filed),
-            )
+            from_file = InitSettingsSource(cls, filed)
+            return sources["init_settings"], sources["env_settings"], from_file
 
     try:
         read = WithFile(**{name: value for name, value in flags.items() if value is not None})

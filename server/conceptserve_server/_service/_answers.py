@@ -4,9 +4,10 @@ Each raises a `ConceptError` for what is wrong with its request.
 """
 
 import asyncio
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from conceptserve_runtime._decision import (
     resolve,
     unpack_state,
 )
-from conceptserve_runtime._inputs import Features, RawPixels
+from conceptserve_runtime._inputs import FeatureValue, RawPixels
 from conceptserve_server._call import Call
 from conceptserve_server._models import ServedModel
 from conceptserve_server._process import Settings
@@ -58,7 +59,7 @@ class PredictRequest:
     version: str
     options: ReviewOptions
     image: bytes | RawPixels | None = None
-    features: Features | None = None
+    features: Iterable[tuple[str, FeatureValue]] | None = None
     frame: int | None = None
 
 
@@ -88,8 +89,10 @@ async def predict(service: Service, request: PredictRequest, call: Call) -> Answ
     if corrections := list(options.corrections):
         resolve(model.manifest, corrections, np.ones(len(model.manifest.concepts), np.float32))
 
-    image = _image(service.settings, request, model)
-    encoded = await model.encoder_queue.encode(image, request.features, request.frame)
+    image, row = _image(service.settings, request, model), request.features
+    if row is not None:  # One too many is enough for the runtime to name.
+        row = list(islice(row, 2 * len(model.manifest.feature_names) + 1))
+    encoded = await model.encoder_queue.encode(image, row, request.frame)
     if len(options.case_id) <= LONGEST_CASE_ID:  # No audit log would take a longer one.
         encoded.case_id = options.case_id
     review = model.engine.review(encoded, corrections, mode)
@@ -98,23 +101,12 @@ async def predict(service: Service, request: PredictRequest, call: Call) -> Answ
     outcome = await model.head_queue.submit(review, Arrival.SAME_TURN)
     answer = Answer(model, encoded.prediction_id, outcome, state)
     if advise:
-        await asyncio.get_running_loop().run_in_executor(
-            service.pools.advisers, advise, review, answer
-        )
+        await advise(review, answer)
     if service.audit:
-        await service.audit.record_review(
-            "predict",
-            call,
-            model,
-            review,
-            corrections,
-            options.case_id,
-            outcome,
-            frame=request.frame,
-        )
-    service.metrics.record_prediction(
-        model.name, model.engine.task.label(outcome), outcome.shift_score
-    )
+        reviewed = review, corrections, options.case_id, outcome
+        await service.audit.record_review("predict", call, model, *reviewed, frame=request.frame)
+    label = model.engine.task.label(outcome)
+    service.metrics.record_prediction(model.name, label, outcome.shift_score)
     model.corrections.record(encoded.prediction_id, review.corrections.named)
     return answer
 
@@ -138,9 +130,7 @@ async def intervene(
     outcome = await model.head_queue.submit(review, arrival)
     answer = Answer(model, encoded.prediction_id, outcome)
     if advise:
-        await asyncio.get_running_loop().run_in_executor(
-            service.pools.advisers, advise, review, answer
-        )
+        await advise(review, answer)
     if service.audit:
         await service.audit.record_review(
             "intervene", call, model, review, corrections, options.case_id, outcome
@@ -173,9 +163,9 @@ async def counterfactual(
         await service.audit.record_review(
             "counterfactual", call, model, review, corrections, target=target, found=added
         )
-    return (
-        (found.corrections, Answer(model, encoded.prediction_id, found.outcome)) if found else None
-    )
+    if found is None:
+        return None
+    return found.corrections, Answer(model, encoded.prediction_id, found.outcome)
 
 
 async def batch_predict(
@@ -225,8 +215,8 @@ def _image(
 
 def _adviser(
     service: Service, model: ServedModel, options: ReviewOptions
-) -> Callable[[Review, Answer], None] | None:
-    """Checks the request for advice, if any. Returns what adds it to an answer, on any thread."""
+) -> Callable[[Review, Answer], Awaitable[None]] | None:
+    """Checks the request for advice, if any. Returns what adds it to an answer."""
     if options.advice is None:
         return None
     memory = service.require_memory() if options.recall else None
@@ -237,4 +227,5 @@ def _adviser(
         if memory:
             answer.recalled = memory.recall(review.encoded, service.settings.memory_similarity)
 
-    return add_advice
+    loop, threads = asyncio.get_running_loop(), service.pools.advisers
+    return lambda review, answer: loop.run_in_executor(threads, add_advice, review, answer)

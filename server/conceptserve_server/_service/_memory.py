@@ -32,7 +32,7 @@ async def remember(
     if service.audit:  # First, so that nothing changes without a record.
         await service.audit.record_review("remember", call, model, review, corrections)
     encoded = replace(encoded, model_name=model.name)
-    return await _on_thread(service, lambda: memory.remember(encoded, dict(corrections)))
+    return await _on_thread(service, memory.remember, encoded, dict(corrections))
 
 
 async def list_memory(
@@ -45,12 +45,8 @@ async def list_memory(
             reason="INVALID_PAGE_TOKEN",
             field="page_token",
         )
-    size, after_id, memory = (
-        checked_page_size(page_size),
-        int(page_token or 0),
-        service.require_memory(),
-    )
-    entries = await _on_thread(service, lambda: memory.entries(model, after_id, size + 1))
+    size, memory = checked_page_size(page_size), service.require_memory()
+    entries = await _on_thread(service, memory.entries, model, int(page_token or 0), size + 1)
     if service.audit:
         await service.audit.record("list", call, entries=[each.id for each in entries[:size]])
     return entries[:size], str(entries[size - 1].id) if len(entries) > size else ""
@@ -61,9 +57,9 @@ async def forget(service: Service, entry_id: int, call: Call) -> None:
     memory = service.require_memory()
     if service.audit:
         await service.audit.record("forget", call, entries=[entry_id])
-    await _on_thread(service, lambda: memory.forget(entry_id))
+    await _on_thread(service, memory.forget, entry_id)
 
 
-def _on_thread(service: Service, work: Callable[[], Result]) -> Awaitable[Result]:
+def _on_thread(service: Service, work: Callable[..., Result], *given: object) -> Awaitable[Result]:
     """Waits for the disk away from the event loop."""
-    return asyncio.get_running_loop().run_in_executor(service.pools.advisers, work)
+    return asyncio.get_running_loop().run_in_executor(service.pools.advisers, work, *given)

@@ -52,13 +52,9 @@ def open_service(
             return stack.enter_context(closing(resource))
 
         traces = opened(Traces(settings.traces_endpoint)) if settings.traces_endpoint else None
-        calls, keys, log = (
-            Calls(settings, metrics, traces),
-            read_state_keys(settings),
-            settings.audit_log,
-        )
+        calls, keys = Calls(settings, metrics, traces), read_state_keys(settings)
         memory = opened(Memory(settings.memory)) if settings.memory else None
-        audit = opened(AuditLog(log, settings.audit_key)) if log else None
+        audit = opened(AuditLog(log, settings.audit_key)) if (log := settings.audit_log) else None
         pools = opened(Pools(settings))
         models = Registry(
             lambda loaded: ServedModel(loaded, pools, metrics, settings, on_device_failure),

@@ -93,10 +93,8 @@ class Memory:
                 else:  # Deleted or replaced since, perhaps by another process.
                     gone.append(at)
             if gone:
-                self._indexes[encoded.model_id] = (
-                    np.delete(ids, gone),
-                    np.delete(embeddings, gone, 0),
-                )
+                kept = np.delete(np.arange(len(ids)), gone)
+                self._indexes[encoded.model_id] = ids[kept], embeddings[kept]
         return recalled
 
     def entries(self, model: str, after_id: int, count: int) -> list[MemoryEntry]:

@@ -12,9 +12,8 @@ from .._formats import DecodeRequest, check_size
 from .._ranges import Depth
 from ._frames import count_frames, decode_frame
 from ._grey import displayed_grey
+from ._header import pixel_aspect, require_known_colours, require_known_samples, without_pixels
 from ._shutters import Shutter, find_shutter
-from ._spacing import pixel_aspect, with_square_pixels
-from ._support import require_known_colours, require_known_samples, without_pixels
 from ._tables import palette_colours
 
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
@@ -38,7 +37,7 @@ def decode(content: bytes, request: DecodeRequest) -> Image.Image:
     image = _picture(dataset, frame, request, shutter)
     if shutter:
         shutter.cover(image)
-    return with_square_pixels(image, aspect, request)
+    return _with_square_pixels(image, aspect, request)
 
 
 def _read(content: bytes) -> Dataset:
@@ -71,3 +70,13 @@ def _picture(
         "ICCProfile"
     )
     return image
+
+
+def _with_square_pixels(image: Image.Image, aspect: float, request: DecodeRequest) -> Image.Image:
+    """Makes the pixels square by enlarging one side, so that no detail is lost."""
+    size = round(image.width / min(aspect, 1)), round(image.height * max(aspect, 1))
+    check_size(*size, request.max_pixels)
+    will_be_stretched = request.preprocessing and request.preprocessing.resize == "stretch"
+    if size == image.size or will_be_stretched:
+        return image
+    return image.resize(size, Image.Resampling.BILINEAR)
