@@ -118,7 +118,7 @@ def running(launch: Callable[[Path, Path, list[int]], Launch], bundle: Path) -> 
     with tempfile.TemporaryDirectory() as scratch, (Path(scratch) / "log").open("w+") as log:
         ports = _free_ports()
         command, variables = launch(bundle, Path(scratch), ports)
-        variables |= {"BENCH_BUNDLE": str(bundle.resolve()), "PYTHONPATH": str(PEERS)}
+        variables = {"BENCH_BUNDLE": str(bundle.resolve()), "PYTHONPATH": str(PEERS)} | variables
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("CONCEPTSERVE_")}
         process = subprocess.Popen(
             [str(bundle.resolve() if part is bundle else part) for part in command],

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from conceptserve_runtime import ConceptError, ConceptModel
+from conceptserve_runtime._bundle import read_manifest
 from conceptserve_runtime._decision._state import unpack_state
 from conceptserve_server._stores._audit_file import append, read_verified
 from conceptserve_server._stores._memory import Memory
@@ -63,3 +64,8 @@ def test_an_audit_log_verifies_and_takes_further_records(tmp_path):
     records = list(read_verified(log, None))
     assert [each["event"] for each in records] == ["start", "predict", "intervene", "start"]
     assert records[2]["corrections"] == {"fever": False}
+
+
+def test_a_bundle_has_the_digest_that_its_audit_log_recorded():
+    recorded = {each.get("model_digest") for each in read_verified(STORED / "audit.jsonl", None)}
+    assert recorded == {None, read_manifest(STORED / "bundle").digest}

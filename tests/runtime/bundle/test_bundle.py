@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from conceptserve_runtime import ConceptError, ConceptModel
-from conceptserve_runtime._bundle._folder import Bundle, read_bundle, write_bundle
-from tests.support.bundles import make_bundle
+from conceptserve_runtime._bundle import Bundle, Manifest, read_bundle, write_bundle
+from tests.support.bundles import make_bundle, picture
 
 FILES = ["manifest.json", "encoder.onnx", "head.onnx", "selftest.npz"]
 
@@ -29,6 +29,7 @@ def test_a_cut_or_missing_file_is_named(folder, name):
     ("change", "words"),
     [
         ({"format_version": 99}, "Upgrade conceptserve"),
+        ({"requires": ["time-travel"], "classes": 7}, "requires .*time-travel.* Upgrade"),
         ({"format_version": None}, "no valid `format_version`"),
         ({"classes": ["a", "b"]}, "gives 2 classes, and the graphs have 3"),
         ({"concepts": ["granularity"]}, "exactly one group"),
@@ -40,6 +41,29 @@ def test_a_manifest_that_does_not_fit_is_refused(folder, change, words):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(ConceptError, match=words):
         ConceptModel(folder)
+
+
+def test_a_field_from_a_later_release_is_ignored(folder, image_bundle):
+    path = folder / "manifest.json"
+    fields = json.loads(path.read_text())
+    fields["thresholds"], fields["preprocessing"]["gamma"], fields["groups"][0]["help"] = (
+        [1],
+        2,
+        "3",
+    )
+    path.write_text(json.dumps(fields))
+    later, plain = (ConceptModel(each).predict(picture()) for each in (folder, image_bundle))
+    assert later.probabilities == plain.probabilities
+
+
+def test_a_new_field_is_written_only_where_it_is_used(image_bundle):
+    class Later(Manifest):
+        max_error: float | None = None
+
+    now = read_bundle(image_bundle).manifest
+    unused, used = Later(**now.model_dump()), Later(**now.model_dump(), max_error=0.1)
+    assert (unused.to_json(), unused.digest) == (now.to_json(), now.digest)
+    assert json.loads(used.to_json())["max_error"] == 0.1
 
 
 @pytest.mark.parametrize("graph", ["encoder", "head"])

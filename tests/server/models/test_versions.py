@@ -1,3 +1,4 @@
+import asyncio
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,9 @@ from conceptserve_runtime import ConceptError, ConceptModel
 from conceptserve_server import Settings
 from conceptserve_server._models._folder import ModelFolder
 from conceptserve_server._models._layout import version_order
+from conceptserve_server._process import Endpoint
+from conceptserve_server._telemetry import Metrics
+from conceptserve_server._worker import listening
 from tests.support.bundles import make_bundle, picture
 from tests.support.servers import PATIENCE_S, server_process, wait_until
 
@@ -157,3 +161,25 @@ def test_the_state_of_an_unloaded_version_asks_for_a_new_prediction(tmp_path):
         ) as raised:
             client.intervene(first, {})
     assert raised.value.retry_delay is None
+
+
+def test_a_bug_while_looking_for_versions_is_logged_and_the_looking_goes_on(
+    tmp_path, monkeypatch, caplog
+):
+    make_bundle(tmp_path / "cells/1")
+    folder, settings = ModelFolder(tmp_path, Settings()), Settings(poll_seconds=0.01)
+    refresh, bugs = folder.refresh, [KeyError("a bug")]
+
+    def refresh_with_a_bug():
+        if bugs:
+            raise bugs.pop()
+        refresh()
+
+    async def serve():
+        async with listening(folder, Endpoint("127.0.0.1", 0), settings, Metrics()):
+            await asyncio.to_thread(wait_until, lambda: len(folder.served) == 2)
+
+    monkeypatch.setattr(folder, "refresh", refresh_with_a_bug)
+    make_bundle(tmp_path / "cells/2")
+    asyncio.run(serve())
+    assert "KeyError: 'a bug'" in caplog.text

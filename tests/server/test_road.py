@@ -1,0 +1,49 @@
+"""A request's road through the source stays short enough to read. See docs/architecture.md."""
+
+import asyncio
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from conceptserve_cli._demo import DEMO_BUNDLE
+from conceptserve_runtime._decision import Engine
+from tests.support.digits import CLEAN
+from tests.support.servers import server_in_loop
+
+SERVING = {"conceptserve_runtime", "conceptserve_server"}
+
+
+async def files_entered():
+    """The files in which a function ran, on any thread, for a Predict and for an Intervene."""
+    entered = set()
+
+    def note(frame, event, argument):
+        if event == "call":
+            entered.add(frame.f_code.co_filename)
+
+    def taken():
+        files = {name for name in entered.copy() if SERVING.intersection(Path(name).parts)}
+        entered.clear()
+        return files
+
+    threading.setprofile(note)
+    sys.setprofile(note)
+    try:
+        async with server_in_loop(Engine(DEMO_BUNDLE, "cpu", 1), poll_seconds=3600) as (client, _):
+            await client.intervene(await client.predict(CLEAN[0]), {"first": "9"})  # Imports.
+            taken()
+            first, predict = await client.predict(CLEAN[1]), taken()
+            await client.intervene(first, {"first": "9"})
+            return {"Predict": predict, "Intervene": taken()}
+    finally:
+        threading.setprofile(None)
+        sys.setprofile(None)
+
+
+@pytest.mark.parametrize(("rpc", "most"), [("Predict", 18), ("Intervene", 12)])
+def test_a_call_passes_through_few_files(rpc, most):
+    files = asyncio.run(files_entered())[rpc]
+    assert "_engine.py" in {Path(name).name for name in files}
+    assert len(files) <= most, sorted(files)
