@@ -6,10 +6,11 @@ PROTOS := $(wildcard proto/conceptserve/v1/*.proto)
 # A stamp that is written last, so that an install which was cut short is done again.
 DEV := .venv/.installed
 PEERS := $(patsubst %,.venv-peers/%/.installed,triton mosec mlserver)
-QUICK_TESTS := $(addprefix tests/,client dataio formats runtime train/test_devices.py \
-	train/test_training.py export/test_export.py server/test_lifecycle.py server/test_observing.py)
+FLOOR_TESTS := $(addprefix tests/,client dataio formats runtime train/training export/bundling \
+	server/process server/telemetry)
+PYTEST_OPTIONS := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: help demo test test-floors lint format stubs demo-bundle tools bench gpu-check
+.PHONY: help demo test test-quick test-floors docs lint format stubs demo-bundle tools bench gpu-check
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -17,12 +18,17 @@ help: ## List these targets
 demo: .venv-demo/.installed ## Serve the built-in model and correct it; needs no torch
 	@.venv-demo/bin/conceptserve demo
 
-test: lint ## Set up .venv, and run every check and test
-	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+test: lint docs ## Set up .venv, and run every check and test
+	OMP_NUM_THREADS=1 .venv/bin/pytest $(PYTEST_OPTIONS)
 
-test-floors: .venv-floors/.installed ## Run the quick tests with the oldest packages that are allowed
-	OMP_NUM_THREADS=1 .venv-floors/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
-		$(QUICK_TESTS)
+test-quick: $(DEV) ## Run the tests that are not marked slow
+	OMP_NUM_THREADS=1 .venv/bin/pytest $(PYTEST_OPTIONS) -m "not slow"
+
+test-floors: .venv-floors/.installed ## Run the core tests with the oldest packages that are allowed
+	OMP_NUM_THREADS=1 .venv-floors/bin/pytest $(PYTEST_OPTIONS) $(FLOOR_TESTS)
+
+docs: $(DEV) ## Build the documentation into site/; a dead link fails it
+	.venv/bin/mkdocs build --strict
 
 lint: $(DEV) ## Check style, types and imports
 	.venv/bin/ruff check .
