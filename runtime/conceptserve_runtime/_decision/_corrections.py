@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -234,7 +235,7 @@ class Beliefs:
         in_group = self._members.sum(axis=0)
         self._alone, self._floor = 1 - in_group, _FLOOR * in_group
         # Naming another member moves two concepts, and is one statement.
-        self._weights = 1 - in_group / 2
+        self._weights = 2 - in_group
 
     def shares(self, concept_probs: Floats, mask: Floats | None = None) -> Floats:
         """Scales each exclusive group of [N, K] to add up to 1. A corrected 0 stays exactly 0."""
@@ -248,7 +249,18 @@ class Beliefs:
 
     def surprises(self, concept_probs: Floats, said: Floats, values: Floats) -> Floats:
         """Returns [N, K]: how far each statement is from the model's belief. 0.5 is no surprise."""
-        distance: Floats = np.abs((values - self.shares(concept_probs)) * (2 * values - 1))
+        distance: Floats = np.abs((values - self.shares(concept_probs)) * (values - 0.5))
         distance *= said
         distance *= self._weights
         return distance
+
+    def surprise(self, concept_probs: Floats, said: Floats, values: Floats) -> Floats:
+        """Returns [N]: the sum of `surprises`."""
+        if len(said) > 1 or len(columns := said.nonzero()[1].tolist()) > 16:
+            return cast(Floats, self.surprises(concept_probs, said, values).sum(axis=1))
+        # The usual request, for which NumPy's calls would be the whole cost.
+        total, belief, weight = 0.0, self.shares(concept_probs).item, self._weights.item
+        for column in columns:
+            value = values.item(column)
+            total += abs((value - belief(column)) * (value - 0.5)) * weight(column)
+        return np.array([total], np.float32)

@@ -241,14 +241,13 @@ class Engine:
         answer = head_probs = outputs[of_head]
         if mode is Mode.CORRECTIONS_ONLY:
             answer, trust = outputs[of_evidence], np.zeros(len(mask), np.float32)
-        elif mode is Mode.AS_TRAINED or not mask.any():
+        elif mode is Mode.AS_TRAINED or not np.count_nonzero(mask):
             trust = _ones(len(mask))
         else:
             said = (
                 mask if batch.stated is None or "stated" not in self.extras else mask * batch.stated
             )
-            predicted = batch.encodings["concept_probs"]
-            surprise = self.beliefs.surprises(predicted, said, batch.values).sum(axis=1)
+            surprise = self.beliefs.surprise(batch.encodings["concept_probs"], said, batch.values)
             answer, trust = self.guarded(
                 batch.encodings, head_probs, outputs[of_evidence], surprise
             )
@@ -268,7 +267,7 @@ class Engine:
             feed["residual_scale"] = batch.judgeable
         if explain and "explain" in self.extras:
             feed["explain"] = np.array(True)
-        return dict(zip(outputs, self.graphs.head_session.run(outputs, feed), strict=True))
+        return dict(zip(outputs, self.graphs.run_head(outputs, feed, None), strict=True))
 
     def guarded(
         self, encodings: Mapping[str, Floats], after: Floats, evidence: Floats, surprise: Floats

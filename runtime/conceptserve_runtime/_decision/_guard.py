@@ -6,6 +6,7 @@ Its constants were chosen on validation data, under the shifts of `benchmarks.gu
 import math
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 
@@ -82,7 +83,7 @@ class Guard:
         reliability, news = self.reliability(shift_score), _news(surprise)
         doubt = (1 - reliability) * news + _TINY
         believed, likelihood = (1 - doubt) * before, evidence / prior
-        foreseen = np.vecdot(believed, likelihood)[..., None]
+        foreseen = _by_row(np.vecdot(believed, likelihood))
         total = foreseen + doubt
         trust = foreseen / total
         answer = trust * after
@@ -98,9 +99,9 @@ class Guard:
             answer *= _power(update, 1 - self.head_weight)
         # A reliable model has already counted what it foresaw, and must not count it twice.
         kept = reliability * (1 - news)
-        answer *= (1 - kept) / np.add.reduce(answer, axis=-1, keepdims=True)
+        answer *= (1 - kept) / _by_row(np.add.reduce(answer, -1))
         answer += kept * after
-        return answer, (kept + (1 - kept) * trust)[..., 0]
+        return answer, np.array(kept + (1 - kept) * trust, ndmin=answer.ndim)[..., 0]
 
     def reliability(self, shift_score: Floats) -> Floats | float:
         """How likely the model is to be reliable on each input."""
@@ -114,9 +115,15 @@ class Guard:
 
 def hint(before: Floats, prior: Floats) -> Floats:
     """Returns what an unreliable model still knows: a ranking that is better than base rates."""
-    weights: Floats = prior * np.sqrt(np.sqrt(np.sqrt((before + 1e-12) / prior)))
-    weights /= np.add.reduce(weights, axis=-1, keepdims=True)
+    weights: Floats = _power((before + 1e-12) / prior, 0.125)
+    weights *= prior
+    weights /= _by_row(np.add.reduce(weights, -1))
     return weights
+
+
+def _by_row(values: Floats) -> Any:
+    """Makes a column of one value for each row; of one row, a number, which is far quicker."""
+    return values[0] if values.shape == (1,) else values[..., None]
 
 
 def _news(surprise: Floats) -> Floats | float:

@@ -35,7 +35,9 @@ class Graphs:
         self.manifest = bundle.manifest
         self.device: Device = "cuda" if gpu else "cpu"
         self.tuning = tuning
-        self.head_session = _on_cpu(HEAD_FILE, bundle, 1)
+        self.head_session = head = _on_cpu(HEAD_FILE, bundle, 1)
+        #: `head_session.run`, past Python's wrapper, whose checks the native code makes again.
+        self.run_head = getattr(head, "_sess", head).run
         graph, threads = bundle.files[ENCODER_FILE], threads or usable_cpus()
         if gpu and tuning is Tuning.TENSORRT:
             self._encoder = tensorrt_session(graph, threads, gpu, bundle.manifest)

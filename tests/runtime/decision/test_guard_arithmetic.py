@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from conceptserve_runtime import Schema
+from conceptserve_runtime._decision._corrections import Beliefs
 from conceptserve_runtime._decision._guard import Guard
 from conceptserve_runtime._decision._task import ClassTask
 
@@ -55,3 +57,12 @@ def test_confirming_a_belief_keeps_it_even_where_a_flag_lowers_trust(head_weight
     contradicted, _ = guard.weigh(belief, belief, evidence, prior, far, np.float32([[1]]))
     assert confirmed[0, 0] > 0.85
     assert contradicted[0, 0] < 0.6
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_lone_row_is_as_surprising_as_in_a_batch(seed):
+    schema = Schema.from_names("ab", ["x::1", "x::2", "x::3", "y", "z"], ["x"])
+    predicted, values, said = np.random.default_rng(seed).random((3, 2, 5), np.float32)
+    parts, beliefs = (predicted, said.round(), values), Beliefs(schema)
+    alone = beliefs.surprise(*(part[:1] for part in parts))
+    assert alone == pytest.approx(beliefs.surprise(*parts)[:1], abs=1e-6)
