@@ -1,6 +1,6 @@
 """What every package needs: errors, array types, names, files, cores and progress."""
 
-from ._arrays import Flags, Floats, Indices, Inputs, Pixels, Row
+from ._arrays import FLOAT, Flags, Floats, Indices, Inputs, Pixels, Row
 from ._cpus import usable_cpus
 from ._errors import (
     BundleError,

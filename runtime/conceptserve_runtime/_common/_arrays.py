@@ -5,6 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+FLOAT = np.dtype(np.float32)
 Floats = NDArray[np.float32]
 # One input's floats, perhaps still inside a state: wrapping them in an array would cost more than
 # most that is done with them.

@@ -9,6 +9,7 @@ import numpy as np
 
 from conceptserve_runtime._bundle import GROUP_SEPARATOR, Group, Schema
 from conceptserve_runtime._common import (
+    FLOAT,
     TRUTH_WORDS,
     Floats,
     InvalidInputError,
@@ -87,12 +88,13 @@ def resolve(schema: Schema, corrections: Corrections, predicted: Row) -> Resolve
 
 def mask_and_values(batch: Sequence[Resolved], concepts: int) -> tuple[Floats, Floats]:
     """Makes the head's two inputs, [N, K] each."""
-    shape = (len(batch), concepts)
-    mask, values = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+    shape, size = (len(batch), concepts), 4 * len(batch) * concepts
+    # Through memoryviews, since NumPy is slow to set single items.
+    mask, values = memoryview(bytearray(size)).cast("f"), memoryview(bytearray(size)).cast("f")
     for row, resolved in enumerate(batch):
         for column, value in resolved.settled.items():
-            mask[row, column], values[row, column] = 1.0, value
-    return mask, values
+            mask[row * concepts + column], values[row * concepts + column] = 1.0, value
+    return np.ndarray(shape, FLOAT, mask), np.ndarray(shape, FLOAT, values)  # type: ignore[arg-type]
 
 
 def _field(position: int) -> str:

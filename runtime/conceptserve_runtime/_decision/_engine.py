@@ -11,19 +11,20 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from conceptserve_runtime._bundle import Bundle, read_bundle
 from conceptserve_runtime._common import (
+    FLOAT,
     Floats,
     Inputs,
     InvalidInputError,
     OutOfRangeError,
     PreconditionError,
-    Row,
     quoted,
 )
 from conceptserve_runtime._inputs import (
@@ -47,7 +48,6 @@ from ._task import ClassTask, Outcome, rule_that_holds
 UNCORRECTED = "uncorrected_probs"
 # Also kept there: 1 for each feature that had no value.
 _MISSING = "missing"
-_FLOAT = np.dtype(np.float32)
 
 
 @dataclass(slots=True)
@@ -91,7 +91,8 @@ class Engine:
         self._state_sizes = dict(self.placement.output_sizes)
         if self.has_guard:
             self._state_sizes[UNCORRECTED] = len(manifest.classes)
-        self._head_reads = [name for name in self._state_sizes if name != "embedding"]
+        sizes = self._state_sizes.items()
+        self._head_reads = [(n, size, itemgetter(n)) for n, size in sizes if n != "embedding"]
         if self.input.allows_missing:
             self._state_sizes[_MISSING] = self.input.shape[0]
 
@@ -198,9 +199,14 @@ class Engine:
 
     def batch(self, reviews: Sequence[Review]) -> CorrectedBatch:
         """Lays the reviews out as arrays."""
-        outputs, resolved = [r.encoded.outputs for r in reviews], [r.corrections for r in reviews]
-        encodings = {name: _stacked([each[name] for each in outputs]) for name in self._head_reads}
-        mask, values = mask_and_values(resolved, encodings["concept_probs"].shape[1])
+        # The rows are copied: a state's floats are not aligned, which native code may count on.
+        encodings: dict[str, Floats] = {}
+        resolved = [each.corrections for each in reviews]
+        outputs: list[Any] = [each.encoded.outputs for each in reviews]
+        for name, size, row_of in self._head_reads:
+            rows = b"".join(map(row_of, outputs))
+            encodings[name] = np.ndarray((len(reviews), size), FLOAT, rows)
+        mask, values = mask_and_values(resolved, self._state_sizes["concept_probs"])
         stated = _stacked_with_ones([each.stated for each in resolved])
         judgeable = _stacked_with_ones([each.judgeable for each in resolved])
         if judgeable is not None and "residual_scale" in self.extras:
@@ -295,11 +301,6 @@ class Engine:
 @lru_cache(maxsize=64)
 def _ones(count: int) -> Floats:
     return np.broadcast_to(np.float32(1), count)  # Read-only, so it can be shared.
-
-
-def _stacked(rows: Sequence[Row]) -> Floats:
-    """Copies the rows: a state's floats are not aligned, which native code may count on."""
-    return np.ndarray((len(rows), len(rows[0])), _FLOAT, b"".join(rows))  # type: ignore[arg-type]
 
 
 def _stacked_with_ones(rows: Sequence[Floats | None]) -> Floats | None:

@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any, TypeVar, cast
 
 import grpc
+import numpy as np
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.struct_pb2 import Value
 
@@ -39,6 +40,7 @@ Item = TypeVar("Item")
 #: (service, request, reply, call)
 Method = Callable[[Service, Any, Any, Call], Awaitable[None]]
 
+_WIRE_FLOAT = np.dtype("<f4")
 _MODE_NUMBERS = {mode: getattr(pb, f"MODE_{mode.name}") for mode in Mode}
 # A number that is in neither is passed on as text, for the runtime to refuse.
 _MODES = {pb.MODE_UNSPECIFIED: None} | {number: mode for mode, number in _MODE_NUMBERS.items()}
@@ -248,8 +250,8 @@ def write_prediction(
     if answer.advice:
         write_advice(reply, answer.advice, answer.recalled)
     if known_model_id == model.model_id:
-        classes = outcome.class_probs.astype("<f4", copy=False).tobytes()
-        concepts = outcome.concept_probs.astype("<f4", copy=False).tobytes()
+        classes = outcome.class_probs.astype(_WIRE_FLOAT, copy=False).tobytes()
+        concepts = outcome.concept_probs.astype(_WIRE_FLOAT, copy=False).tobytes()
         raw = RawProbabilities(classes=classes, concepts=concepts)
         reply.packed.MergeFromString(raw.SerializeToString())
         return
