@@ -12,7 +12,6 @@ from benchmarks.serving.workloads import CLASSES, CONCEPTS
 from conceptserve_export._bundling._build import Splits, build
 from conceptserve_export._graphs._encoder import Backbone
 from conceptserve_runtime import Schema
-from conceptserve_runtime._bundle._folder import write_bundle
 from conceptserve_runtime._bundle._manifest import Manifest, Precision
 from conceptserve_runtime._bundle._preprocessing import Preprocessing
 from conceptserve_runtime._inputs._images._input import read_image
@@ -65,8 +64,7 @@ def export_bundle(network: Network, precision: Precision, folder: Path) -> None:
     truth = torch.tensor(np.random.default_rng(0).integers(0, 2, (CLASSES, CONCEPTS))).float()
     train = Samples(lambda index: pixels[index % len(pixels)], truth, torch.arange(CLASSES))
     backbone = Backbone(network.backbone, manifest, train.sample(16))
-    built = build(network, manifest, backbone, Splits(train, train.sample(32)))
-    write_bundle(built.bundle, folder)
+    build(network, manifest, backbone, Splits(train, train.sample(32)), folder)
 
 
 def _pixels(count: int) -> np.ndarray:

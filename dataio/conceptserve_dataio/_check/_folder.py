@@ -98,7 +98,10 @@ def check_data(
         inputs, chosen = [], {}
         problems.append(Problem.of(error))
     problems += check_columns(inputs, chosen)
-    problems += check_rows(table, has_pictures=not features)
+    splits = splits_by_row(table)
+    problems += check_splits(table, splits)
+    if not features and (images := table.find("image")):
+        problems += check_pictures(table, images, splits)
     if not problems:
         try:  # Whatever passes here must train.
             infer_data(table, infer_classes(label_column(table)), inputs, chosen)
@@ -189,14 +192,6 @@ def _is_typo(one: str, other: str) -> bool:
         return False
     common = sum(m.size for m in difflib.SequenceMatcher(None, one, other).get_matching_blocks())
     return common >= max(3, len(one) - 1, len(other) - 1)
-
-
-def check_rows(table: Table, *, has_pictures: bool) -> Iterator[Problem]:
-    """Finds the problems that span rows: those of the splits, and of the pictures."""
-    splits = splits_by_row(table)
-    yield from check_splits(table, splits)
-    if has_pictures and (images := table.find("image")):
-        yield from check_pictures(table, images, splits)
 
 
 def splits_by_row(table: Table) -> Splits:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,29 +41,25 @@ _FORMATS = (
 )
 _NEED = "is one of the model's features"
 _LEAVE_OUT = "Take it out of --features, and leave it out with --ignore."
+_LEAVE_EMPTY = "If the value is missing, leave the cell empty."
 # With more numbers than this, text in a column is a slip and not a category.
 _FEW_NUMBERS = 10
 # More dates, or numbers with a unit, than this are no list of categories.
 _FEW_FORMS = 6
 
 
-class ValueFormat(NamedTuple):
-    """A way to write measurements that would pass for categories, such as dates, and its remedy."""
+def measurement_format(values: Sequence[str]) -> tuple[str, str] | None:
+    """Describes measurements that would pass for categories, such as dates, and gives the remedy.
 
-    name: str
-    example: str
-    advice: str
-
-
-def measurement_format(values: Sequence[str]) -> ValueFormat | None:
-    """Finds the format of most values, plain numbers aside. Stages such as 2a and 2b have none."""
+    Most values must have the format, plain numbers aside. Stages such as 2a and 2b have none.
+    """
     texts = [value for value in values if as_number(value) is None]
     for name, pattern, advice in _FORMATS:
         fitting = [t for t in texts if len(t) < _LONGEST and re.fullmatch(pattern, t, re.I)]
         units = {re.sub(r"[\d\s.,+-]", "", text) for text in fitting}
         is_code = name == "numbers with a unit" and len(units) > 1 and min(map(len, units)) == 1
         if len(fitting) > len(texts) / 2 and not is_code:
-            return ValueFormat(name, fitting[0], advice)
+            return f"it holds {name}, such as {quoted(fitting[0])}.", advice
     return None
 
 
@@ -81,8 +76,7 @@ def infer_feature_names(columns: Sequence[Column]) -> list[str]:
         for gap in filter(is_missing_text, column.values):
             categories = categories.without(gap)
         if len(categories.values) > _FEW_FORMS and (form := measurement_format(categories.values)):
-            problem = f"it holds {form.name}, such as {quoted(form.example)}. {form.advice}"
-            raise column.error(problem, "INVALID_FEATURE_VALUE")
+            raise column.error(" ".join(form), "INVALID_FEATURE_VALUE")
         refuse_id(categories, _LEAVE_OUT)
         names += member_names(categories)
     return names
@@ -151,8 +145,7 @@ def measurements(column: Column, beside: Sequence[Column]) -> NDArray[np.float64
     amounts = measurements_by_value(column, beside)
     for text, amount in zip(column.values, amounts, strict=True):
         if amount is None and not is_missing_number(text):
-            form = measurement_format([text])
-            advice = form.advice if form else "If the value is missing, leave the cell empty."
+            _, advice = measurement_format([text]) or ("", _LEAVE_EMPTY)
             problem = f"{quoted(text)} is not a finite number. {advice}"
             raise column.cell_error(text, problem, "INVALID_FEATURE_VALUE")
     return column.per_row(amounts, np.float64)

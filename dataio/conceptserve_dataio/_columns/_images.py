@@ -5,8 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path, PureWindowsPath
 from typing import Any, TypeVar
 
@@ -34,16 +33,12 @@ def map_in_threads(read: Callable[[Any], _T], items: Iterable[object]) -> Iterat
 
 def read_picture(path: Path, frame: int | None, preprocessing: Preprocessing) -> Pixels:
     """Decodes a data set's file as the encoder sees it. An error names the file."""
-    content = read_file(path)
-    with _naming(path):
-        return read_image(content, preprocessing, frame=frame)
+    return _decode(path, partial(read_image, preprocessing=preprocessing, frame=frame))
 
 
 def measure_picture(path: Path, frame: int | None) -> SampleRange | None:
     """Measures the range of a file's samples, if they have more than 8 bits."""
-    content = read_file(path)
-    with _naming(path):
-        return measure_image(content, frame=frame)
+    return _decode(path, partial(measure_image, frame=frame))
 
 
 def may_be_deep_file(path: Path) -> bool:
@@ -55,10 +50,10 @@ def may_be_deep_file(path: Path) -> bool:
         return False
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _decode(path: Path, decode: Callable[[bytes], _T]) -> _T:
+    content = read_file(path)
     try:
-        yield
+        return decode(content)
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}", reason=error.reason) from None
 

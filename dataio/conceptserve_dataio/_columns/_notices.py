@@ -61,10 +61,9 @@ def log_notices(
 
 def _training_rows(table: Table) -> Flags:
     try:
-        is_training: Flags = assign_splits(table, table.require("label", "")) == TRAIN
+        return np.equal(assign_splits(table, table.require("label", "")), TRAIN)
     except InvalidInputError:
         return np.ones(len(table), bool)
-    return is_training
 
 
 def _spellings(column: Column) -> Iterator[str]:
@@ -104,9 +103,8 @@ def _joined_classes(label: Column) -> Iterator[str]:
 
 
 def _joins(value: str, classes: set[str]) -> bool:
-    if "&" in value and any(name_key(part) in classes for part in parts_of(value)):
-        return True
-    if len(parts := parts_of(value)) > 1 and all(name_key(part) in classes for part in parts):
+    are_classes = [name_key(part) in classes for part in parts_of(value)]
+    if ("&" in value and any(are_classes)) or (len(are_classes) > 1 and all(are_classes)):
         return True
     starts = [0]  # Where a class may begin: after another class, and whatever joins them.
     for joiner in _ANY_JOINER.finditer(value):
@@ -120,17 +118,17 @@ def _notices_of_categories(column: Column) -> Iterator[str]:
     texts = [value for value in values if as_number(value) is None]
     consequence = "Each value becomes a category, and any other will be refused."
     if form := measurement_format(values):
-        yield f"it holds {form.name}, such as {quoted(form.example)}. {consequence} {form.advice}"
+        description, advice = form
+        yield f"{description} {consequence} {advice}"
     elif len(texts) < len(values) - 1:
         # Beside yes and no, a word such as "metastatic" is plainly a third answer.
         has_numbers = any(re.search(r"\d", value) for value in values if value not in texts)
         odd = [text for text in texts if has_numbers or text.casefold() in _GAP_LIKE]
-        if not odd:
-            return
-        yield (
-            f"it holds {quoted(odd[0])} beside numbers, or beside yes and no. {consequence} "
-            "If that stands for a missing value, leave those cells empty."
-        )
+        if odd:
+            yield (
+                f"it holds {quoted(odd[0])} beside numbers, or beside yes and no. {consequence} "
+                "If that stands for a missing value, leave those cells empty."
+            )
 
 
 def _notices_of_numbers(

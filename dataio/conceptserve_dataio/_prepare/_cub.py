@@ -43,15 +43,10 @@ def read_cub(source: Path) -> Download:
     names = _attribute_names(root)
     votes = _majority_votes(root, voters, len(names))
     profiles = {kind: vote[selected].tolist() for kind, vote in votes.items()}
-    samples = [
-        Sample(
-            path,
-            class_names[species[image]].partition(".")[2],
-            splits.get(path, "test"),
-            profiles[species[image]],
-        )
-        for image, path in paths.items()
-    ]
+    samples = []
+    for image, path in paths.items():
+        label = class_names[species[image]].partition(".")[2]
+        samples.append(Sample(path, label, splits.get(path, "test"), profiles[species[image]]))
     columns = [names[index] for index in selected]
     incomplete = [name for name in columns if name.partition("::")[0] in _INCOMPLETE.split()]
     return Download(root / "images", columns, samples, incomplete)

@@ -188,7 +188,6 @@ class _ColumnBuilder:
         self._chunks: list[np.ndarray] = []
 
     def extend(self, cells: tuple[str, ...]) -> None:
-        """Adds the cells of more rows."""
         codes = list(map(self._code_of.__getitem__, cells))
         self._chunks.append(np.array(codes, dtype=np.min_scalar_type(len(self._code_of))))
 

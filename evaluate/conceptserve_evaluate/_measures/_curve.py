@@ -168,13 +168,10 @@ class PolicySimulator:
         return turns
 
     def _by_policy(self, strategy: Strategy, batch: CorrectedBatch, mode: Mode) -> Floats:
-        scores = []
-        for start in range(0, len(batch), self._rows):
-            part = batch.take(slice(start, start + self._rows))
-            scores.append(
-                self._ranker.scores(strategy, part, mode, self._engine.answer(part, mode))
-            )
-        return np.concatenate(scores)
+        starts = range(0, len(batch), self._rows)
+        parts = (batch.take(slice(start, start + self._rows)) for start in starts)
+        rank, answer = self._ranker.scores, self._engine.answer
+        return np.concatenate([rank(strategy, part, mode, answer(part, mode)) for part in parts])
 
     def _by_oracle(
         self, batch: CorrectedBatch, mode: Mode, known: Flags, values: Floats, labels: Indices

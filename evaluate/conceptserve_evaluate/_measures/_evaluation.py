@@ -184,8 +184,7 @@ def evaluate(
 
     encoded = encode(engine, measured)
     result = measure(engine, encoded, chosen_mode, simulated, seed, policy)
-    if shift:
-        result = replace(result, shift=measured.name)
+    result = replace(result, shift=measured.name if shift else None)
     if leakage:
         before, after = (encode(engine, clean), encoded) if shift else (encoded, None)
         result = replace(result, leakage=measure_leakage(engine, before, after, seed))

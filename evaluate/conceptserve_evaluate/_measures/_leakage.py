@@ -76,9 +76,8 @@ def oracle_impurity(representations: Floats, truth: Floats, seed: int) -> float 
     spread = inputs[:, fit].std(axis=1, keepdims=True) + 1e-6
     inputs = (inputs - inputs[:, fit].mean(axis=1, keepdims=True)) / spread
     scores = _probe_scores(inputs[:, fit], truth[fit], inputs[:, held_out], random)
-    gap = _aucs(scores, truth[held_out]) - _aucs(
-        _oracle_scores(truth, fit, held_out), truth[held_out]
-    )
+    oracle = _oracle_scores(truth, fit, held_out)
+    gap = _aucs(scores, truth[held_out]) - _aucs(oracle, truth[held_out])
     if np.isnan(gap).all():
         return None
     return min(1.0, float(2 * np.sqrt(np.nanmean(gap**2))))

@@ -1,6 +1,7 @@
 """Scores predictions: concept AUC, figures by class, calibration, and bootstrap intervals."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -99,9 +100,7 @@ def intervals(
     They resample the samples, and so leave out the variation between trainings.
     """
     random, size = np.random.default_rng([seed, 2]), len(truth)
-    draws: dict[str, list[NDArray[np.float64]]] = {
-        name: [] for name in (*per_sample, "concept_auc")
-    }
+    draws = defaultdict(list)
     for _ in range(_RESAMPLES // _AT_ONCE):
         # How often each sample is drawn, in each resample.
         counts = random.multinomial(size, np.full(size, 1 / size), _AT_ONCE).T.astype(np.float64)

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
@@ -10,9 +11,8 @@ from typing import get_args
 
 import onnx
 
-from conceptserve_dataio import read_data_for
-from conceptserve_dataio._datasets import LabelledData
-from conceptserve_evaluate._answers import Encoded, completed
+from conceptserve_dataio import LabelledData
+from conceptserve_evaluate._answers import Encoded, completed, reader_for
 from conceptserve_export._graphs import Backbone, encoder_graph, head_graph, run_top, top_graph
 from conceptserve_export._guard import (
     CorrectionEffect,
@@ -96,20 +96,6 @@ class Exported:
     corrections: CorrectionEffect | None = None
 
 
-@dataclass(frozen=True)
-class BuiltBundle:
-    """A checked bundle that is not yet written."""
-
-    bundle: Bundle
-    parity: Parity
-    corrections: CorrectionEffect | None = None
-
-    def write(self, folder: Path) -> Exported:
-        """Writes the bundle to `folder`."""
-        write_bundle(self.bundle, folder)
-        return Exported(folder, self.parity, self.corrections)
-
-
 def checked_destination(out: str | os.PathLike[str], precision: Precision = "fp32") -> Path:
     """Returns the bundle's folder, after the checks that need not wait for the build."""
     if precision not in get_args(Precision):
@@ -119,13 +105,15 @@ def checked_destination(out: str | os.PathLike[str], precision: Precision = "fp3
 
 
 def build(
-    network: Network, manifest: Manifest, backbone: Backbone, data: Splits | None
-) -> BuiltBundle:
-    """Builds a bundle, with a guard if there is data. Raises unless it answers as PyTorch does."""
+    network: Network, manifest: Manifest, backbone: Backbone, data: Splits | None, folder: Path
+) -> Exported:
+    """Writes a bundle, with a guard if there is data. Raises unless it answers as PyTorch does."""
     network.eval()
     if data is None:
         bundle, graphs = _assemble(network, manifest, backbone, top_graph(network, None), None)
-        return BuiltBundle(bundle, check_on_synthetic_inputs(network, graphs))
+        parity = check_on_synthetic_inputs(network, graphs)
+        write_bundle(bundle, folder)
+        return Exported(folder, parity)
 
     train = data.train if backbone.frozen else data.train.sample(_SHIFT_SAMPLES)
     train_h, val_h = backbone.for_statistics(train), backbone.as_exported(data.val)
@@ -140,13 +128,14 @@ def build(
     parity = measure_parity(network, backbone.in_pytorch(data.val), graphs, encodings, data.val)
     require_parity(parity, manifest.precision)
 
-    val = _with_truth(engine, encodings, data.val)
+    def with_truth(outputs: dict[str, Floats], samples: Samples) -> Encoded:
+        return Encoded(completed(engine, outputs), samples.labels.numpy(), samples.concepts.numpy())
+
+    val = with_truth(encodings, data.val)
     checked = [val]
     if manifest.preprocessing:
         worse = degraded(data.val)
-        checked.append(
-            _with_truth(engine, run_top(top_session, backbone.as_exported(worse)), worse)
-        )
+        checked.append(with_truth(run_top(top_session, backbone.as_exported(worse)), worse))
     reliability = choose_flagged_reliability(engine, checked)
     has_rules = "rule_literals" in bundle.manifest.extras
     learned = {
@@ -160,11 +149,8 @@ def build(
     corrections = measure_corrections(Engine(graphs), val)
     for warning in corrections.warnings:
         _log.warning("WARNING for %r: %s", manifest.name, warning)
-    return BuiltBundle(bundle, parity, corrections)
-
-
-def _with_truth(engine: Engine, encodings: dict[str, Floats], samples: Samples) -> Encoded:
-    return Encoded(completed(engine, encodings), samples.labels.numpy(), samples.concepts.numpy())
+    write_bundle(bundle, folder)
+    return Exported(folder, parity, corrections)
 
 
 def _assemble(
@@ -236,18 +222,21 @@ def export(
     folder = checked_destination(out, precision)
     run = run if isinstance(run, Run) else load_run(run)
     _log.info("Exporting %s in %s.", run.path, precision)
-    manifest = manifest_of(run, model_name(name, folder), precision)
-    splits = splits_of(run, data, encoding)
-    frozen = run._record.config.freeze_backbone
-    network = with_extremity(run._network, splits.train)
-    backbone = Backbone(network.backbone, manifest, splits.train, frozen=frozen)
-    return build(network, manifest, backbone, splits).write(folder)
+    return export_run(run, folder, model_name(name, folder), precision, data, encoding)
 
 
-def manifest_of(run: Run, name: str, precision: Precision) -> Manifest:
-    """Builds the manifest of a run's bundle, as far as the run decides it."""
+def export_run(
+    run: Run,
+    folder: Path,
+    name: str,
+    precision: Precision,
+    data: Data | None,
+    encoding: str | None = None,
+    make_backbone: Callable[..., Backbone] = Backbone,
+) -> Exported:
+    """Does the work of `export`. With `make_backbone`, several runs can share one backbone."""
     record = run._record
-    return Manifest(
+    manifest = Manifest(
         **record.task.model_dump(),
         name=name,
         family=record.config.family,
@@ -256,30 +245,25 @@ def manifest_of(run: Run, name: str, precision: Precision) -> Manifest:
         feature_names=record.feature_names,
         allow_missing=record.allow_missing,
     )
+    source = _own_data(run) if data is None else data
+    if not isinstance(source, Datasets):
+        labelled = reader_for(manifest, encoding or record.config.encoding)(Path(source))
+        splits = Splits.of(labelled, record.preprocessing)
+    elif (source.schema.concepts, source.schema.classes) == (manifest.concepts, manifest.classes):
+        splits = Splits.of(source, record.preprocessing)
+    else:
+        raise InvalidInputError("The Datasets' classes or concepts differ from the run's.")
+    network, frozen = with_extremity(run._network, splits.train), record.config.freeze_backbone
+    backbone = make_backbone(network.backbone, manifest, splits.train, frozen=frozen)
+    return build(network, manifest, backbone, splits, folder)
 
 
-def splits_of(run: Run, data: Data | None, encoding: str | None = None) -> Splits:
-    """Reads the training and validation splits of `data`, or of the run's own."""
-    record = run._record
-    if data is None:
-        data = run._datasets or record.data
-        if data is None or (isinstance(data, Path) and not data.exists()):
-            raise NotFoundError(
-                f"Export checks the bundle on validation data, and the data of {run.path} "
-                f"({data or 'Datasets, from Python'}) is not at hand. Give it with --data.",
-                reason="DATA_MISSING",
-            )
-    if isinstance(data, Datasets):
-        given, task = data.schema, record.task
-        if (given.concepts, given.classes) != (task.concepts, task.classes):
-            raise InvalidInputError("The Datasets' classes or concepts differ from the run's.")
-        return Splits.of(data, record.preprocessing)
-    encoding = encoding or record.config.encoding
-    labelled = read_data_for(
-        data,
-        record.task,
-        record.feature_names,
-        encoding=encoding,
-        allow_missing=record.allow_missing,
-    )
-    return Splits.of(labelled, record.preprocessing)
+def _own_data(run: Run) -> Data:
+    data = run._datasets or run._record.data
+    if data is None or (isinstance(data, Path) and not data.exists()):
+        raise NotFoundError(
+            f"Export checks the bundle on validation data, and the data of {run.path} "
+            f"({data or 'Datasets, from Python'}) is not at hand. Give it with --data.",
+            reason="DATA_MISSING",
+        )
+    return data

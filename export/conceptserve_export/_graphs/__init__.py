@@ -3,7 +3,6 @@
 from ._encoder import (
     FEATURES,
     Backbone,
-    blank_inputs,
     encoder_graph,
     run_backbone,
     run_top,

@@ -16,7 +16,7 @@ from conceptserve_runtime._inputs import input_kind
 from conceptserve_runtime._onnx import Session, cpu_session
 from conceptserve_train._backbones import first_line
 from conceptserve_train._data import Samples, cached, embed, embed_cached, weights_digest
-from conceptserve_train._runs import Network
+from conceptserve_train._runs import Network, blank_inputs
 from ._mixture import mixture_of
 from ._onnx import to_onnx
 
@@ -71,17 +71,16 @@ class Backbone:
         self._graph_digest = hashlib.sha256(content).hexdigest()
         self._weights_digest = weights_digest(module)
 
-    def is_of(self, digest: str, manifest: Manifest) -> bool:
-        """Whether a run with these weights has this very backbone, and so needs no export."""
+    def is_of(self, module: nn.Module, manifest: Manifest) -> bool:
+        """Whether `module` is this very backbone, and so needs no export."""
         is_prepared_alike = manifest.preprocessing == self._manifest.preprocessing
-        return digest == self._weights_digest and is_prepared_alike
+        return weights_digest(module) == self._weights_digest and is_prepared_alike
 
     def in_pytorch(self, samples: Samples) -> Tensor:
         """Returns the features that training saw."""
-        cpu = torch.device("cpu")
         if self.frozen:
-            return embed_cached(self._module, samples, self._manifest.preprocessing, cpu)
-        return embed(self._module, samples, cpu)
+            return embed_cached(self._module, samples, self._manifest.preprocessing)
+        return embed(self._module, samples)
 
     def as_exported(self, samples: Samples) -> Tensor:
         """Returns the features that a server will see."""
@@ -106,11 +105,6 @@ def run_backbone(session: Session, batches: Iterable[Inputs], count: int) -> Ten
     name = session.get_inputs()[0].name
     tracked = track(batches, "Exported backbone", count)
     return torch.cat([torch.tensor(session.run(None, {name: batch})[0]) for batch in tracked])
-
-
-def blank_inputs(manifest: Manifest) -> Tensor:
-    """A batch of two, in the shape of the encoder's input."""
-    return torch.from_numpy(input_kind(manifest).blank(2))
 
 
 def top_graph(network: Network, shift: ShiftScore | None) -> onnx.ModelProto:

@@ -35,7 +35,7 @@ def _traced(network: Network) -> tuple[onnx.ModelProto, onnx.ModelProto | None]:
     inputs = dict(zip(HEAD_INPUTS, (p, context, p.clone(), p.clone()), strict=True))
     inputs |= {name: torch.full_like(p, value) for name, value in family.optional_inputs.items()}
     head = _Head(family)
-    model = to_onnx(head, inputs, list(head.named(*inputs.values())))
+    model = to_onnx(head, inputs, list(head(*inputs.values())))
     for name in family.optional_inputs:
         give_default(model, name, inputs[name][:1])
     if family.bottleneck_weights() is None:
@@ -44,22 +44,17 @@ def _traced(network: Network) -> tuple[onnx.ModelProto, onnx.ModelProto | None]:
 
 
 class _Head(nn.Module):
-    """A family's head, with positional inputs and outputs for the exporter."""
+    """A family's head, with positional inputs for the exporter."""
 
     def __init__(self, family: Family) -> None:
         super().__init__()
         self.family = family
 
-    def named(
+    def forward(
         self, p: Tensor, context: Tensor, mask: Tensor, values: Tensor, *optional: Tensor
     ) -> dict[str, Tensor]:
-        """Returns the outputs by name."""
         of_family = dict(zip(self.family.optional_inputs, optional, strict=True))
         return self.family.head(p, context, mask, values, **of_family)
-
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        """Returns the outputs in order."""
-        return tuple(self.named(*inputs).values())
 
 
 _EXPLANATIONS = ("contributions", "bypass")
@@ -123,7 +118,6 @@ class _Evidence(nn.Module):
         self.classifier = classifier
 
     def forward(self, mask: Tensor, values: Tensor, stated: Tensor) -> tuple[Tensor]:
-        """Returns its logits."""
         return (self.classifier(mask * stated, values),)
 
 

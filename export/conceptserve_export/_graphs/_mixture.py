@@ -89,11 +89,7 @@ class MixtureExport(nn.Module):
     def __init__(self, family: MixingFamily) -> None:
         super().__init__()
         self.family = family
-        self._fragments = _OWN_ONLY if self._shared is None else _SHARED_AND_SCALED
-
-    @property
-    def _shared(self) -> Tensor | None:
-        return self.family.shared_embeddings()
+        self._fragments = _OWN_ONLY if family.shared_embeddings() is None else _SHARED_AND_SCALED
 
     def encode(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """`concept_probs`, and a `context` of p, the base logits, `predicted` and `slope`."""
@@ -101,7 +97,8 @@ class MixtureExport(nn.Module):
         own = self.family.own_embeddings(p, context)  # [N, K, 2, m]
         predicted, slope = mix(p, own), own[:, :, 0] - own[:, :, 1]
         # The head adds what the shared embeddings gain from absent to q.
-        base = self._logits(predicted if self._shared is None else predicted + self._shared[:, 1])
+        shared = self.family.shared_embeddings()
+        base = self._logits(predicted if shared is None else predicted + shared[:, 1])
         return p, torch.cat([p, base, predicted.flatten(1), slope.flatten(1)], dim=1)
 
     def head_graphs(self) -> tuple[onnx.ModelProto, onnx.ModelProto]:
@@ -110,7 +107,7 @@ class MixtureExport(nn.Module):
         constants, row = self._constants(), f"float[N, {concepts}]"
         inputs = f"{row} concept_probs, float[N, {sum(constants['parts'])}] context, "
         inputs += f"{row} mask, {row} values"
-        if self._shared is not None:
+        if self._fragments is _SHARED_AND_SCALED:
             # Not N: ONNX Runtime would take the default's single row for a whole batch.
             inputs += f", float[scaled, {concepts}] residual_scale"
         outputs = f"float[N, {classes}] logits, {row} concepts, "
@@ -118,7 +115,7 @@ class MixtureExport(nn.Module):
         head = parse_graph(
             f"({inputs}) => ({outputs})", _HEAD.format_map(self._fragments), constants
         )
-        if self._shared is not None:
+        if self._fragments is _SHARED_AND_SCALED:
             give_default(head, "residual_scale", torch.ones(1, concepts))
         outputs = f"float[N, {concepts}, {classes}] contributions, float[N, {classes}] bypass"
         return head, parse_graph(f"() => ({outputs})", _EXPLANATION.format_map(self._fragments), {})
@@ -129,7 +126,7 @@ class MixtureExport(nn.Module):
 
     @torch.no_grad()
     def _constants(self) -> Mapping[str, np.ndarray]:
-        family, shared = self.family, self._shared
+        family, shared = self.family, self.family.shared_embeddings()
         concepts, weights = family.n_concepts, family.bottleneck_weights()
         weights = weights.T.unflatten(0, (concepts, -1)) / family.temperature  # [K, m, L]
         size = weights.shape[1]

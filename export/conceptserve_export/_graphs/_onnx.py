@@ -21,13 +21,12 @@ _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
 def to_onnx(
     module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str]
 ) -> onnx.ModelProto:
-    """Exports a module that takes the inputs in order, batch first, and returns a tuple."""
+    """Exports a module that takes the inputs in order, batch first, and returns the outputs so."""
     for name in ("torch.onnx", "torch.export", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
     batch = torch.export.Dim(BATCH_AXIS)
     try:
-        with warnings.catch_warnings(), torch.no_grad():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
             program = torch.onnx.export(
                 _Positional(module).eval(),
                 (tuple(inputs.values()),),
@@ -72,7 +71,6 @@ class _Positional(nn.Module):
         self.m = module
 
     def forward(self, inputs: tuple[Tensor, ...]) -> object:
-        """Calls the module."""
         return self.m(*inputs)
 
 

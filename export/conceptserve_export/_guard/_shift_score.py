@@ -51,7 +51,6 @@ class ShiftScore(nn.Module):
         self.low, self.span = low, max(high - low, 0.5)
 
     def forward(self, h: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns the score and the embedding."""
         score = (self._larger_distance(h) - self.low) / self.span
         return score, functional.normalize(h[:, : self.width] - self.centre)
 
@@ -74,8 +73,7 @@ def _whitening(train: Tensor) -> Tensor:
 
 def _cluster_directions(train: Tensor) -> Tensor:
     method = KMeans(min(_CLUSTERS, max(1, len(train) // 10)), n_init=1, random_state=0)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Fewer distinct rows than clusters does no harm.
+    with warnings.catch_warnings(action="ignore"):  # Fewer distinct rows than clusters do no harm.
         centres = method.fit(functional.normalize(train).numpy()).cluster_centers_
     return functional.normalize(torch.tensor(centres)).T.contiguous()
 
@@ -122,6 +120,5 @@ class _WithoutExtremity(nn.Module):
         self.neck = neck
 
     def forward(self, features: Tensor) -> Tensor:
-        """Returns the neck's output."""
         h: Tensor = self.neck(features[:, :-1])
         return h

@@ -176,7 +176,5 @@ def _one_group_away(schema: Schema, truth: Floats, labels: Indices) -> tuple[Flo
 
 def _head(engine: Engine, encodings: Mapping[str, Floats], stated: Floats) -> list[Floats]:
     """The class probabilities of the head, and of the evidence classifier."""
-    return [
-        engine.task.link(x)
-        for x in head_outputs(engine, encodings, stated, ["logits", "evidence_logits"])
-    ]
+    logits = head_outputs(engine, encodings, stated, ["logits", "evidence_logits"])
+    return list(map(engine.task.link, logits))

@@ -173,7 +173,6 @@ class _Layer(nn.Linear):
         self.activation = activation
 
     def forward(self, input: Tensor) -> Tensor:
-        """Applies both."""
         return ACTIVATIONS[self.activation](super().forward(input))
 
 
@@ -208,7 +207,7 @@ def fit_percentiles(network: Network, train: Samples) -> None:
     """Sets a logit CBM's "absent" and "present" to the 5th and 95th percentile in training."""
     family = network.family
     assert isinstance(family, CBM)
-    logits = family.concept_layer(embed(network.backbone, train, torch.device("cpu")))
+    logits = family.concept_layer(embed(network.backbone, train))
     absent, present = logits.quantile(torch.tensor([0.05, 0.95]), dim=0)
     family.percentiles.load_state_dict({"absent": absent, "present": present})
 
@@ -232,9 +231,13 @@ def _cem(config: ImportConfig, checkpoint: Checkpoint, trunk: LoadedBackbone) ->
     options, state = _embeddings(config, checkpoint, trunk, "embeddings")
     bottleneck = config.n_concepts * options["embedding_size"]
     state |= _label_layer(config, checkpoint, "c2y_model.0", bottleneck)
-    if config.has_policy:
-        return "intcem", options | policy_options(config, checkpoint), state
-    return "cem", options, state
+    if not config.has_policy:
+        return "cem", options, state
+    # As stated, or else as the tensors have them.
+    layers, batch_norm = config.int_model_layers, config.int_model_use_bn
+    options["policy_layers"] = policy_sizes(checkpoint)[:-1] if layers is None else layers
+    options["policy_batch_norm"] = _has_batch_norm(checkpoint) if batch_norm is None else batch_norm
+    return "intcem", options, state
 
 
 def _mixcem(config: ImportConfig, checkpoint: Checkpoint, trunk: LoadedBackbone) -> _Translation:
@@ -289,15 +292,6 @@ def policy_sizes(checkpoint: Checkpoint) -> list[int]:
             break
         sizes.append(checkpoint.matrix_shape(f"{_POLICY}.{index}")[0])
     return sizes
-
-
-def policy_options(config: ImportConfig, checkpoint: Checkpoint) -> dict[str, Any]:
-    """Returns the policy's options: as stated, or else as the tensors have them."""
-    layers, batch_norm = config.int_model_layers, config.int_model_use_bn
-    return {
-        "policy_layers": policy_sizes(checkpoint)[:-1] if layers is None else layers,
-        "policy_batch_norm": _has_batch_norm(checkpoint) if batch_norm is None else batch_norm,
-    }
 
 
 @torch.no_grad()

@@ -73,7 +73,7 @@ def import_checkpoint(
     if splits and stated.lacks_percentiles:
         fit_percentiles(network, splits.train)
     backbone = Backbone(network.backbone, manifest, splits.train if splits else None)
-    return build(network, manifest, backbone, splits).write(folder)
+    return build(network, manifest, backbone, splits, folder)
 
 
 def _refuse_what_needs_data(config: ImportConfig, precision: Precision) -> None:

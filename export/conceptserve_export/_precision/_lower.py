@@ -95,7 +95,6 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
         self._feeds = ({input_name: batch} for batch in batches)
 
     def get_next(self) -> dict[str, Inputs] | None:
-        """Returns the next batch, or None after the last."""
         return next(self._feeds, None)
 
 
@@ -139,8 +138,7 @@ def round_convolutions(model: onnx.ModelProto, batches: Sequence[Inputs]) -> onn
             errors = (on_grid - exact).reshape(*exact.shape[:2], -1).sum(axis=2)
             inputs = means[node.input[0]].reshape(-1, exact.shape[1])  # [groups, in a group]
             drift = (errors * inputs.repeat(len(errors) // len(inputs), axis=0)).sum(axis=1)
-            moved = numpy_helper.to_array(bias[0]) - drift
-            _replace_values(bias[0], moved)
+            _replace_values(bias[0], numpy_helper.to_array(bias[0]) - drift)
     return rounded
 
 
@@ -261,5 +259,4 @@ def _consumers(graph: onnx.GraphProto, name: str) -> list[onnx.NodeProto]:
 
 
 def _replace_values(tensor: onnx.TensorProto, values: np.ndarray) -> None:
-    """Replaces a tensor's values in place, under the same name."""
     tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))

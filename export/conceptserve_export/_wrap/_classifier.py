@@ -10,18 +10,12 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from conceptserve_export._graphs import (
-    BATCH_AXIS,
-    FEATURES,
-    OPSET,
-    blank_inputs,
-    strip_notes,
-    to_onnx,
-)
+from conceptserve_export._graphs import BATCH_AXIS, FEATURES, OPSET, strip_notes, to_onnx
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import Floats, InvalidInputError, NotFoundError, usable_cpus
 from conceptserve_runtime._inputs import input_kind
 from conceptserve_runtime._onnx import cpu_session
+from conceptserve_train._runs import blank_inputs
 
 # What may follow the last linear layer, since none of these changes the label.
 _AFTER_LOGITS = ("Softmax", "LogSoftmax", "Sigmoid", "Identity")
@@ -39,6 +33,12 @@ class Classifier:
     def input_shape(self) -> list[int]:
         """The shape of one input, with 0 where any size will do."""
         return [dim.dim_value for dim in self.trunk.graph.input[0].type.tensor_type.shape.dim[1:]]
+
+    @property
+    def is_channels_last(self) -> bool:
+        """Whether it takes images as [H, W, 3], as Keras has them."""
+        shape = self.input_shape
+        return len(shape) == 3 and shape[2] == 3 != shape[0]
 
 
 def read_onnx(path: Path) -> onnx.ModelProto:
@@ -99,10 +99,7 @@ def _last_layer(
         added = numpy_helper.to_array(constants[fixed.pop()])
         node = makers.get(next(name for name in node.input if name not in constants))
 
-    is_linear = (
-        node and node.op_type in ("Gemm", "MatMul") and constants.keys() >= {*node.input[1:]}
-    )
-    if not node or not is_linear:
+    if not node or node.op_type not in ("Gemm", "MatMul") or {*node.input[1:]} - constants.keys():
         raise not_wrappable(
             f"it must end in a linear layer, and it ends in {node and node.op_type}"
         )
@@ -125,7 +122,7 @@ class OnnxBackbone(nn.Module):
     ) -> None:
         super().__init__()
         self._input, example = input_kind(manifest).name, blank_inputs(manifest)
-        scale = _Scale(mean, std, example.shape[-1], is_channels_last(classifier))
+        scale = _Scale(mean, std, example.shape[-1], classifier.is_channels_last)
         front = to_onnx(scale, {self._input: example}, ["scaled"])
         trunk = classifier.trunk
         trunk.ir_version = front.ir_version
@@ -148,12 +145,6 @@ class OnnxBackbone(nn.Module):
         return torch.tensor(self._session.run(None, {self._input: inputs.numpy()})[0])
 
 
-def is_channels_last(classifier: Classifier) -> bool:
-    """Whether it takes images as [H, W, 3], as Keras has them."""
-    shape = classifier.input_shape
-    return len(shape) == 3 and shape[2] == 3 != shape[0]
-
-
 class _Scale(nn.Module):
     """Normalises raw inputs, and lays them out as the classifier expects."""
 
@@ -169,7 +160,6 @@ class _Scale(nn.Module):
         self.channels_last = channels_last
 
     def forward(self, x: Tensor) -> Tensor:
-        """Returns the classifier's input."""
         if x.ndim == 2:
             return (x - self.mean) / self.std
         scaled = (x.float() - 255 * self.mean) / (255 * self.std)

@@ -19,14 +19,7 @@ from conceptserve_train._data import embed
 from conceptserve_train._families import ProbeEdit, ProbeEditOptions
 from conceptserve_train._runs import Network
 from conceptserve_train._training import find_sample_ranges
-from ._classifier import (
-    Classifier,
-    OnnxBackbone,
-    is_channels_last,
-    not_wrappable,
-    read_onnx,
-    split_classifier,
-)
+from ._classifier import Classifier, OnnxBackbone, not_wrappable, read_onnx, split_classifier
 
 
 def wrap(
@@ -75,9 +68,7 @@ def wrap(
         encoding=encoding,
         allow_missing=False,
     )
-    labelled = _in_class_order(
-        labelled, sorted(labelled.schema.classes) if classes is None else classes
-    )
+    labelled = _in_class_order(labelled, classes)
     split = _split(classifier, len(labelled.feature_names), image_size)
     if len(split.weight) != len(labelled.schema.classes):
         counts = f"{len(split.weight)} classes, and the data {len(labelled.schema.classes)}"
@@ -93,10 +84,11 @@ def wrap(
     splits = Splits.of(labelled, manifest.preprocessing)
     network = Network(trunk, _fit_probe(split, trunk, manifest, splits), split.weight.shape[1])
     backbone = Backbone(trunk, manifest, None, graph=trunk.graph)
-    return build(network, manifest, backbone, splits).write(folder)
+    return build(network, manifest, backbone, splits, folder)
 
 
-def _in_class_order(data: LabelledData, classes: Sequence[str]) -> LabelledData:
+def _in_class_order(data: LabelledData, classes: Sequence[str] | None) -> LabelledData:
+    classes = sorted(data.schema.classes) if classes is None else classes
     if missing := set(data.schema.classes) - set(classes) or len(set(classes)) < len(classes):
         raise not_wrappable(
             f"--classes must name each class once, the data's included: {quoted(missing)}"
@@ -123,9 +115,8 @@ def _preprocessing(classifier: Classifier, side: int | None, data: LabelledData)
     shape = classifier.input_shape
     if len(shape) != 3:
         raise not_wrappable("it does not take images. For a table, give --features")
-    height, width = (
-        size or side for size in (shape[:2] if is_channels_last(classifier) else shape[1:])
-    )
+    stated = shape[:2] if classifier.is_channels_last else shape[1:]
+    height, width = (size or side for size in stated)
     if not height or not width:
         raise not_wrappable("its graph takes images of any size, so give --image-size")
     ranges = find_sample_ranges(data)
@@ -140,7 +131,7 @@ def _fit_probe(
     tensors = {"weight": torch.tensor(classifier.weight), "bias": torch.tensor(classifier.bias)}
     family.black_box.load_state_dict(tensors)
     train, val = (
-        Batch.of(embed(trunk, split, torch.device("cpu")), split.concepts, split.labels)
+        Batch.of(embed(trunk, split), split.concepts, split.labels)
         for split in (splits.train, splits.val)
     )
     objective = Objective(TrainConfig(), splits.train.concepts, train.labels, len(schema.classes))

@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import asdict, dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -101,11 +102,7 @@ def analyze(
         completeness, values, errors = concept_shap(engine, encoded)
     if not math.isnan(completeness):
         shares = dict(zip(schema.group_index, values.tolist(), strict=True))
-        needed = [
-            name
-            for name, error in zip(shares, errors, strict=True)
-            if shares[name] > max(3 * error, 0.01)
-        ]
+        needed = list(compress(shares, values > np.maximum(3 * errors, 0.01)))
 
     analysis = Analysis(
         model=schema.name,
@@ -149,15 +146,10 @@ def _last_feature_is_unread(gradients: np.ndarray) -> bool:
 def _findings(scores: Scores, least_effect: float, schema: Schema) -> list[Finding]:
     """Lists the effects that matter, strongest first, with Bonferroni's correction."""
     significant = scores.p_value < _SIGNIFICANCE / scores.p_value.size
-    found = [
-        Finding(
-            schema.concepts[k],
-            schema.classes[c],
-            float(scores.score[k, c]),
-            float(scores.effect[k, c]),
-        )
-        for k, c in np.argwhere(significant & (np.abs(scores.effect) >= least_effect))
-    ]
+    found = []
+    for k, c in np.argwhere(significant & (np.abs(scores.effect) >= least_effect)):
+        score, effect = float(scores.score[k, c]), float(scores.effect[k, c])
+        found.append(Finding(schema.concepts[k], schema.classes[c], score, effect))
     return sorted(found, key=lambda finding: -abs(finding.effect))
 
 

@@ -147,11 +147,8 @@ def concept_shap(engine: Engine, data: Encoded) -> tuple[float, np.ndarray, np.n
     model = answerer(engine, Mode.AS_TRAINED)(data.encodings, nothing, nothing)
     lead = np.mean(model.argmax(axis=1) == data.labels) - right[0].mean()
     shares = gains / lead if lead > 0 else np.full_like(gains, np.nan)
-    return (
-        float(shares.sum(axis=1).mean()),
-        shares.mean(axis=0),
-        shares.std(axis=0) / len(gains) ** 0.5,
-    )
+    errors = shares.std(axis=0) / len(gains) ** 0.5
+    return float(shares.sum(axis=1).mean()), shares.mean(axis=0), errors
 
 
 def causal_effects(engine: Engine, data: Encoded) -> tuple[np.ndarray, np.ndarray]:

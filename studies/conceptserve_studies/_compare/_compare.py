@@ -13,16 +13,16 @@ from typing import Any
 
 import torch
 from pydantic import ValidationError
+from torch import nn
 
 from conceptserve_dataio import read_data_for
 from conceptserve_evaluate._answers import EvalSet
-from conceptserve_export._bundling import build, manifest_of, splits_of
+from conceptserve_export._bundling import export_run
 from conceptserve_export._graphs import Backbone
-from conceptserve_export._guard import with_extremity
-from conceptserve_runtime._bundle import MANIFEST_FILE
+from conceptserve_runtime._bundle import MANIFEST_FILE, Manifest
 from conceptserve_runtime._common import InvalidInputError, describe_invalid, quoted, replace_file
 from conceptserve_train import Run, TrainConfig, train
-from conceptserve_train._data import weights_digest
+from conceptserve_train._data import Samples
 from conceptserve_train._families import family_options
 from conceptserve_train._runs import WEIGHTS_FILE
 from conceptserve_train._training import TrainingData
@@ -64,7 +64,11 @@ def compare(
     folder, report, base = Path(data), report_path(Path(out)), config or TrainConfig()
     if seeds < 1:
         raise InvalidInputError(f"There must be at least one seed, not {seeds}.")
-    specs = model_specs(families, base)
+    overrides = families if isinstance(families, Mapping) else {name: {} for name in families}
+    if not overrides:
+        raise InvalidInputError("Name at least one family to compare.", reason="INVALID_SETTING")
+    # Every name and setting is checked before anything is trained.
+    specs = [_model_spec(name, settings, base) for name, settings in overrides.items()]
     conditions = _eval_sets(folder, base, split, shifts, limit)
     store = ModelStore(folder, Path(work) if work else report.with_name(f"{report.stem}-models"))
     encoder, entries = CachedEncoder(folder), []
@@ -80,7 +84,7 @@ def compare(
                 raise InvalidInputError(f"{name} must have the same concepts as the others.")
             encoded = {condition.name: encoder.encode(model, condition) for condition in conditions}
             trials.append(measure_seed(model.engine, encoded, seed, with_map=not trials))
-        settings = searched_values(chosen, spec.searched)
+        settings = spec.searched_values(chosen)
         entries.append(FamilyResult(spec.name, spec.name != BLACK_BOX, settings, trials))
 
     names = [condition.name for condition in conditions]
@@ -101,17 +105,13 @@ def _eval_sets(
 ) -> list[EvalSet]:
     """Reads the clean and shifted sets, so that a mistake shows before hours of training."""
     source = TrainingData.open(folder, config)
-    read = partial(
-        read_data_for,
-        schema=source.schema,
-        feature_names=source.feature_names,
-        encoding=config.encoding,
-    )
+    schema, features = source.schema, source.feature_names
+    read = partial(read_data_for, schema=schema, feature_names=features, encoding=config.encoding)
     clean = EvalSet.clean(read, folder, split, limit)
     if shifts is None:
-        shifts = [] if source.feature_names else [_DEFAULT_SHIFT]
+        shifts = [] if features else [_DEFAULT_SHIFT]
     conditions = [clean, *(clean.shifted(shift, split, limit) for shift in shifts)]
-    if source.feature_names:
+    if features:
         for condition in conditions:
             next(condition.batches(None))
     return conditions
@@ -126,20 +126,9 @@ class ModelSpec:
     candidates: tuple[TrainConfig, ...]
     searched: tuple[str, ...]
 
-
-def model_specs(
-    families: Sequence[str] | Mapping[str, Mapping[str, Any]], base: TrainConfig
-) -> list[ModelSpec]:
-    """Builds each family's spec, checking every name and setting before anything is trained."""
-    overrides = families if isinstance(families, Mapping) else {name: {} for name in families}
-    if not overrides:
-        raise InvalidInputError("Name at least one family to compare.", reason="INVALID_SETTING")
-    return [_model_spec(name, settings, base) for name, settings in overrides.items()]
-
-
-def searched_values(config: TrainConfig, names: Sequence[str]) -> dict[str, Any]:
-    """The values that a candidate has for the searched settings."""
-    return {name: config.options.get(name, getattr(config, name, None)) for name in names}
+    def searched_values(self, config: TrainConfig) -> dict[str, Any]:
+        """The values that a candidate has for the searched settings."""
+        return {key: config.options.get(key, getattr(config, key, None)) for key in self.searched}
 
 
 def _model_spec(name: str, overrides: Mapping[str, Any], base: TrainConfig) -> ModelSpec:
@@ -193,7 +182,7 @@ class ModelStore:
         for number, config in enumerate(spec.candidates):
             run = self._train(f"search/{spec.name}-{number}", config)
             scores.append(run.metrics["validation"][figure])
-            values = searched_values(config, spec.searched)
+            values = spec.searched_values(config)
             _log.info("%s with %s: %s %.4f", spec.name, values, figure, scores[-1])
         return spec.candidates[int(torch.tensor(scores).argmax())]
 
@@ -201,15 +190,16 @@ class ModelStore:
         """The fp32 bundle of a model, trained and exported if it is not yet."""
         run, folder = self._train(name, config), self._folder / "bundles" / name
         written, trained = folder / MANIFEST_FILE, run.path / WEIGHTS_FILE
-        if written.exists() and written.stat().st_mtime_ns > trained.stat().st_mtime_ns:
-            return folder
-        manifest, splits = manifest_of(run, name, "fp32"), splits_of(run, self._data)
-        network = with_extremity(run._network, splits.train)
-        module, last = network.backbone.eval(), self._backbone
-        if last is None or not last.is_of(weights_digest(module), manifest):
-            last = Backbone(module, manifest, splits.train, frozen=config.freeze_backbone)
-        self._backbone = last
-        return build(network, manifest, last, splits).write(folder).path
+        if not written.exists() or written.stat().st_mtime_ns <= trained.stat().st_mtime_ns:
+            export_run(run, folder, name, "fp32", self._data, make_backbone=self._backbone_of)
+        return folder
+
+    def _backbone_of(
+        self, module: nn.Module, manifest: Manifest, train: Samples, *, frozen: bool
+    ) -> Backbone:
+        if self._backbone is None or not self._backbone.is_of(module, manifest):
+            self._backbone = Backbone(module, manifest, train, frozen=frozen)
+        return self._backbone
 
     def _train(self, name: str, config: TrainConfig) -> Run:
         folder = self._folder / "runs" / name

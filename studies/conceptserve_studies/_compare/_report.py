@@ -1,6 +1,7 @@
 """A comparison as one HTML page: its tables and its plots."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib import colormaps
@@ -49,19 +50,13 @@ def spread(values: np.ndarray, scale: float = 100, digits: int = 1) -> str:
 def _figures(comparison: Comparison, condition: str) -> list[list[str]]:
     rows = [["family", "accuracy", "its 95% interval", "calibration error", *_OF_CONCEPTS]]
     for entry in comparison.entries:
-        low, high = entry.over_seeds(condition, lambda m: m.intervals["task_accuracy"]).mean(axis=0)
-        rows.append(
-            [
-                entry.name,
-                spread(entry.over_seeds(condition, lambda measured: measured.as_trained[0])),
-                f"{100 * low:.1f} to {100 * high:.1f}",
-                spread(entry.over_seeds(condition, lambda measured: measured.calibration_error)),
-                *(
-                    spread(entry.over_seeds(condition, figure)) if entry.takes_corrections else "-"
-                    for figure in _OF_CONCEPTS.values()
-                ),
-            ]
-        )
+        over_seeds = partial(entry.over_seeds, condition)
+        low, high = 100 * over_seeds(lambda m: m.intervals["task_accuracy"]).mean(axis=0)
+        accuracy = spread(over_seeds(lambda measured: measured.as_trained[0]))
+        error = spread(over_seeds(lambda measured: measured.calibration_error))
+        rows.append([entry.name, accuracy, f"{low:.1f} to {high:.1f}", error])
+        for figure in _OF_CONCEPTS.values():
+            rows[-1].append(spread(over_seeds(figure)) if entry.takes_corrections else "-")
     bayes = comparison.entries[0].over_seeds(condition, lambda m: (m.bayes[-1], area(m.bayes)))
     rows.append(["Bayes classifier", *"----", spread(bayes[:, 0]), spread(bayes[:, 1]), *"--"])
     return rows

@@ -18,6 +18,7 @@ _log = logging.getLogger(__name__)
 # Raise this when decoding, or arithmetic, changes what a backbone gives.
 _CACHE_VERSION = 2
 _BATCH = 16
+_CPU = torch.device("cpu")
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def full_precision() -> Iterator[None]:
 
 @torch.no_grad()
 @full_precision()
-def embed(backbone: nn.Module, samples: Samples, device: torch.device) -> Tensor:
+def embed(backbone: nn.Module, samples: Samples, device: torch.device = _CPU) -> Tensor:
     """The backbone's output for every sample, on the CPU."""
     backbone.eval().to(device)
     batches = track(samples.batches(_BATCH), "Backbone features", -(-len(samples) // _BATCH))
@@ -44,12 +45,12 @@ def embed(backbone: nn.Module, samples: Samples, device: torch.device) -> Tensor
 
 
 def embed_cached(
-    backbone: nn.Module, samples: Samples, preprocessing: Preprocessing | None, device: torch.device
+    backbone: nn.Module, samples: Samples, size: Preprocessing | None, device: torch.device = _CPU
 ) -> Tensor:
     """`embed`, remembered for these weights, these files and this preprocessing."""
     if samples.inputs_key is None:
         return embed(backbone, samples, device)
-    key = repr((samples.inputs_key, preprocessing, weights_digest(backbone)))
+    key = repr((samples.inputs_key, size, weights_digest(backbone)))
     return cached(key, lambda: embed(backbone, samples, device))
 
 

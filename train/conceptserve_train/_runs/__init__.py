@@ -6,6 +6,7 @@ from ._run import (
     Network,
     Run,
     RunRecord,
+    blank_inputs,
     build_backbone,
     build_network,
     finish_run,

@@ -11,7 +11,7 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from torch import Tensor, nn
 
-from conceptserve_runtime._bundle import Preprocessing, Schema
+from conceptserve_runtime._bundle import Manifest, Preprocessing, Schema
 from conceptserve_runtime._common import (
     InvalidInputError,
     NotFoundError,
@@ -116,9 +116,10 @@ class RunRecord(BaseModel):
     #: Whether the backbone imputes a feature that is NaN.
     allow_missing: bool = False
 
-    def blank_inputs(self, count: int) -> torch.Tensor:
-        """Zeros in the shape of the encoder's input."""
-        return torch.from_numpy(input_kind(self).blank(count))
+
+def blank_inputs(model: RunRecord | Manifest) -> Tensor:
+    """Returns a batch of two, all zeros, in the shape of the encoder's input."""
+    return torch.from_numpy(input_kind(model).blank(2))
 
 
 @dataclass(frozen=True)
@@ -170,7 +171,7 @@ def load_run(path: str | os.PathLike[str], *, backbone: nn.Module | None = None)
         with_weights=False,
         allow_missing=record.allow_missing,
     )
-    network = build_network(record.config, record.task, wrapped, record.blank_inputs(2))
+    network = build_network(record.config, record.task, wrapped, blank_inputs(record))
     load_weights(network, read_weights(folder / WEIGHTS_FILE), str(folder / WEIGHTS_FILE))
     return Run(folder, _read_json(folder / METRICS_FILE), record, network.eval())
 

@@ -30,7 +30,7 @@ from conceptserve_train._data import (
     native_size,
 )
 from conceptserve_train._families import family_options
-from conceptserve_train._runs import Network, RunRecord, build_backbone, build_network
+from conceptserve_train._runs import Network, RunRecord, blank_inputs, build_backbone, build_network
 
 Data = str | os.PathLike[str] | Datasets
 # Without it, cached features fit the training concepts perfectly, and MixCEM's residuals idle.
@@ -160,7 +160,7 @@ def set_up_run(
         digests={} if old else _digests(config, train, val),
         allow_missing=allow_missing,
     )
-    network = build_network(config, record.task, backbone, record.blank_inputs(2))
+    network = build_network(config, record.task, backbone, blank_inputs(record))
     return RunSetup(record, network, source, train, val)
 
 
