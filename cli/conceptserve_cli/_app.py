@@ -6,47 +6,33 @@ from typing import Annotated
 
 import typer
 
+from conceptserve_cli import _verbs
 from conceptserve_cli._audit import audit_command
 from conceptserve_cli._bench import bench_command
 from conceptserve_cli._common import exit_on_failure
 from conceptserve_cli._demo import demo_command
 from conceptserve_cli._predict import predict_command
 from conceptserve_cli._review import review_command
-from conceptserve_cli._verbs import (
-    analyze_command,
-    compare_command,
-    data_command,
-    diff_command,
-    evaluate_command,
-    export_command,
-    import_command,
-    memory_command,
-    preview_command,
-    rules_command,
-    serve_command,
-    train_command,
-    wrap_command,
-)
 
 # Each is a function, or a `typer.Typer` for a group of verbs.
 VERBS: dict[str, Callable[..., object]] = {
     "demo": demo_command,
-    "data": data_command,
-    "train": train_command,
-    "export": export_command,
-    "import": import_command,
-    "evaluate": evaluate_command,
-    "compare": compare_command,
-    "analyze": analyze_command,
-    "rules": rules_command,
-    "wrap": wrap_command,
-    "serve": serve_command,
+    "data": _verbs.data_command,
+    "train": _verbs.train_command,
+    "export": _verbs.export_command,
+    "import": _verbs.import_command,
+    "evaluate": _verbs.evaluate_command,
+    "compare": _verbs.compare_command,
+    "analyze": _verbs.analyze_command,
+    "rules": _verbs.rules_command,
+    "wrap": _verbs.wrap_command,
+    "serve": _verbs.serve_command,
     "predict": predict_command,
     "bench": bench_command,
-    "preview": preview_command,
+    "preview": _verbs.preview_command,
     "review": review_command,
-    "memory": memory_command,
-    "diff": diff_command,
+    "memory": _verbs.memory_command,
+    "diff": _verbs.diff_command,
     "audit": audit_command,
 }
 

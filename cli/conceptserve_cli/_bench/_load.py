@@ -106,11 +106,9 @@ def run_steps(
             raise ConceptError("A process that sends the load has died.") from None
 
 
-def _sender_main(
-    pipe: Connection, target: Target, requests: Requests, share: float, index: int, processes: int
-) -> None:
+def _sender_main(pipe: Connection, *arguments: Any) -> None:
     async def run_steps_from_pipe() -> None:
-        sender = _Sender(target, requests, share, index, processes)
+        sender = _Sender(*arguments)
         await sender.connect()
         pipe.send(None)
         while True:

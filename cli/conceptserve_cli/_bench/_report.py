@@ -55,9 +55,8 @@ def summarise(step: LoadStep, measurements: Sequence[Measurements]) -> StepResul
             p50, p99 = np.percentile(1000 * seconds, (50, 99), method="inverted_cdf").tolist()
         if (requests := len(seconds) + errors.total()) or throughput:
             rpcs[rpc] = RpcResult(requests, throughput, p50, p99, dict(errors))
-    is_late = sum(t.late for t in measurements) > _LATE_SHARE * sum(
-        f.requests for f in rpcs.values()
-    )
+    sent = sum(figures.requests for figures in rpcs.values())
+    is_late = sum(seen.late for seen in measurements) > _LATE_SHARE * sent
     return StepResult(
         load=str(step),
         concurrency=step.callers or None,
@@ -147,9 +146,8 @@ def draw(model: str, results: Sequence[StepResult], file: Path) -> None:
         rates, p50, p99, labels = zip(*points, strict=True)
         axes.plot(rates, p99, "s--", color="tab:orange", label="p99")
         axes.plot(rates, p50, "o-", color="tab:blue", label="p50")
-        for label, *point in zip(labels, rates, p99, strict=True):
-            place = (point[0], point[1])
-            axes.annotate(label, place, (-4, 6), textcoords="offset points", ha="right", size=8)
+        for label, x, y in zip(labels, rates, p99, strict=True):
+            axes.annotate(label, (x, y), (-4, 6), textcoords="offset points", ha="right", size=8)
         axes.set(xlim=(0, 1.1 * max(rates) or 1), ylim=(0, 1.15 * max(p99)))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.3)

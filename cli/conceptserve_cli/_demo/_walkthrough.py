@@ -44,8 +44,7 @@ class DigitRow:
 
     def png(self) -> bytes:
         """Encodes the picture as a PNG file."""
-        file = io.BytesIO()
-        Image.fromarray(self.pixels).save(file, "PNG")
+        Image.fromarray(self.pixels).save(file := io.BytesIO(), "PNG")
         return file.getvalue()
 
     def with_noise(self, share: float, rng: np.random.Generator) -> "DigitRow":
@@ -86,11 +85,6 @@ class DemoCase:
     noisy: Prediction
     corrected: Prediction
 
-    @property
-    def misread(self) -> dict[str, str]:
-        """The true value of each digit that the model got wrong in the noisy picture."""
-        return _misread(self.row, self.noisy)
-
 
 def walk_through(client: Client) -> None:
     """Shows one picture that corrections rescue, and then how all of those tried fared."""
@@ -114,7 +108,7 @@ def walk_through(client: Client) -> None:
 
     print("\n3. Correct what it misread. The picture is not sent or encoded again.")
     so_far: dict[str, str] = {}
-    for place, digit in case.misread.items():
+    for place, digit in _misread(row, case.noisy).items():
         so_far[place] = digit
         answer = client.intervene(case.noisy, so_far)
         _show_answer(f"client.intervene(noisy, {so_far})", answer, row)

@@ -75,11 +75,8 @@ def predict_all(
         return
     columns = with_groups(model.feature_names)
     settled = _split_pairs(corrections, with_groups(model.concepts))
-    cases = (
-        read_cases(files, columns, encoding)
-        if files
-        else [Case(features=_split_pairs(features, columns))]
-    )
+    row = [] if files else [Case(features=_split_pairs(features, columns))]
+    cases = row or read_cases(files, columns, encoding)
 
     def attempt(case: Case) -> tuple[Case, Result]:
         try:

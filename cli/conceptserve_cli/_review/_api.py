@@ -5,7 +5,7 @@ import io
 from typing import Any
 
 from PIL import Image
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
+from pydantic import Base64Bytes, BaseModel, Field
 
 from conceptserve import Client, Prediction
 from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing
@@ -15,10 +15,8 @@ from conceptserve_runtime._inputs import read_image
 Json = dict[str, Any]
 
 
-class PageRequest(BaseModel):
+class PageRequest(BaseModel, extra="forbid"):
     """The body of every POST. Names come in lists of pairs: JavaScript reorders object keys."""
-
-    model_config = ConfigDict(extra="forbid")
 
     image: Base64Bytes | None = None
     frame: int | None = Field(default=None, ge=0, lt=2**31)
@@ -74,10 +72,8 @@ class ReviewApi:
     def preview(self, request: PageRequest) -> Json:
         """Converts a picture that a browser cannot show, such as DICOM or TIFF, to PNG."""
         size = Preprocessing(height=448, width=448, edition=LATEST_EDITION)
-        picture = io.BytesIO()
-        Image.fromarray(read_image(request.image or b"", size, frame=request.frame)).save(
-            picture, "PNG"
-        )
+        pixels = read_image(request.image or b"", size, frame=request.frame)
+        Image.fromarray(pixels).save(picture := io.BytesIO(), "PNG")
         return {"png": base64.b64encode(picture.getvalue()).decode()}
 
 

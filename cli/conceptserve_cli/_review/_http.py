@@ -110,12 +110,10 @@ class _Connection(H11Protocol):
     """Drops a peer that falls silent. uvicorn would wait for the rest of a request for ever."""
 
     def connection_made(self, transport: Any) -> None:
-        """Starts the idle timer."""
         super().connection_made(transport)
         self._idle: asyncio.TimerHandle = self.loop.call_later(_IDLE_SECONDS, transport.abort)
 
     def data_received(self, data: bytes) -> None:
-        """Restarts the idle timer."""
         self._idle.cancel()
         self._idle = self.loop.call_later(_IDLE_SECONDS, self.transport.abort)
         super().data_received(data)

@@ -21,11 +21,8 @@ def analyze_command(
 
     analysis = analyze(bundle, data, report := report_path(out), split, limit, encoding)
     print(completeness_text(analysis))
-    for method, findings in (
-        ("CaCE", analysis.cace),
-        ("TCAV", analysis.tcav),
-        ("CAR", analysis.car),
-    ):
+    by_method = {"CaCE": analysis.cace, "TCAV": analysis.tcav, "CAR": analysis.car}
+    for method, findings in by_method.items():
         concepts = list(dict.fromkeys(finding.concept for finding in findings))
         print(f"{method} finds {len(concepts)} concept(s). {', '.join(concepts[:5])}".strip())
     print(f"Wrote {report}.")

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from conceptserve_cli._common import FAILED, Encoding
+from conceptserve_cli._common import FAILED, Data, Encoding
 
 data_command = typer.Typer(
     help="Check a data folder, or make one: a sample, or a public data set.", no_args_is_help=True
@@ -19,7 +19,7 @@ data_command = typer.Typer(
 
 @data_command.command()
 def check(
-    data: Annotated[Path, Argument(metavar="DATA", help="A folder with labels.csv.")],
+    data: Data,
     concepts: Annotated[Path | None, Option(metavar="FILE", help="As for `train`.")] = None,
     features: Annotated[str, Option(metavar="A,B", help="As for `train`.")] = "",
     ignore: Annotated[str, Option(metavar="A,B", help="As for `train`.")] = "",

@@ -67,17 +67,14 @@ class _Explanation(nn.Module):
     the input says with every concept undecided, against an input that says nothing.
     """
 
-    constant: Tensor
-    weights: Tensor
-
     def __init__(self, family: Family, p: Tensor, context: Tensor) -> None:
         super().__init__()
         self.family = family
-        self.register_buffer("constant", self._undecided(p, 0 * context, {})["logits"][:1])
+        self.constant = nn.Buffer(self._undecided(p, 0 * context, {})["logits"][:1])
         weights = family.bottleneck_weights()
         assert weights is not None
         by_concept = weights.unflatten(1, (family.n_concepts, -1)).permute(1, 2, 0)  # [K, m, L]
-        self.register_buffer("weights", (by_concept / family.temperature).contiguous())
+        self.weights = nn.Buffer((by_concept / family.temperature).contiguous())
 
     def forward(
         self, p: Tensor, context: Tensor, mask: Tensor, values: Tensor, *optional: Tensor

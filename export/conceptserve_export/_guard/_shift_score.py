@@ -29,23 +29,17 @@ class ShiftScore(nn.Module):
     is a third distance.
     """
 
-    centre: Tensor
-    whiten: Tensor
-    clusters: Tensor
-    typical: Tensor
-    spread: Tensor
-
     def __init__(self, train: Tensor, val: Tensor, *, has_extremity: bool = False) -> None:
         super().__init__()
         self.width = train.shape[1] - has_extremity
         train = train[:, : self.width]
-        self.register_buffer("centre", train.mean(dim=0))
-        self.register_buffer("whiten", _whitening(train))
-        self.register_buffer("clusters", _cluster_directions(train))
+        self.centre = nn.Buffer(train.mean(dim=0))
+        self.whiten = nn.Buffer(_whitening(train))
+        self.clusters = nn.Buffer(_cluster_directions(train))
         distances = self._distances(val)
-        self.register_buffer("spread", distances.std(dim=0, correction=0).clamp(min=0.01))
+        self.spread = nn.Buffer(distances.std(dim=0, correction=0).clamp(min=0.01))
         handicap = torch.tensor([0, _HANDICAP, *[0] * has_extremity]) * self.spread
-        self.register_buffer("typical", distances.mean(dim=0) + handicap)
+        self.typical = nn.Buffer(distances.mean(dim=0) + handicap)
         low, high = np.quantile(self._larger_distance(val).numpy(), _QUANTILES).tolist()
         # In a small validation set the two quantiles can all but coincide.
         self.low, self.span = low, max(high - low, 0.5)
@@ -94,16 +88,12 @@ def with_extremity(network: Network, train: Samples) -> Network:
 class WithExtremity(nn.Module):
     """A backbone with one more feature: the row's largest distance from the mean, in deviations."""
 
-    is_measured: Tensor
-
     def __init__(self, backbone: FlaggingBackbone, rows: Tensor) -> None:
         super().__init__()
         self.backbone, self.normalise = backbone, backbone.normalise
         # A rare category is far from the mean too, and is nothing unknown.
         is_binary = ((rows == 0) | (rows == 1) | rows.isnan()).all(dim=0)
-        self.register_buffer(
-            "is_measured", nn.functional.pad(1 - is_binary.float(), (0, len(is_binary)))
-        )
+        self.is_measured = nn.Buffer(nn.functional.pad(1 - is_binary.float(), (0, len(is_binary))))
 
     def forward(self, features: Tensor) -> Tensor:
         """Returns the features [N, width + 1]."""

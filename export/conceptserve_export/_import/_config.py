@@ -58,10 +58,12 @@ _TRAINING_ONLY = """
 _SYNONYMS = {"family": "architecture", "backbone": "c_extractor_arch"}
 
 
-class ImagePreprocessing(BaseModel):
-    """The authors' test-time steps: resize to `resize_to`, crop to `size`, scale, normalise."""
-
+class _Strict(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class ImagePreprocessing(_Strict):
+    """The authors' test-time steps: resize to `resize_to`, crop to `size`, scale, normalise."""
 
     size: int = Field(ge=32, le=4096)
     resize: Literal["stretch", "shorter_side", "none"]
@@ -112,10 +114,8 @@ _Activation = Annotated[Activation, BeforeValidator(_activation)]
 _Family = Annotated[Literal["cbm", "cem", "intcem", "mixcem"], BeforeValidator(_family)]
 
 
-class BackboneConfig(BaseModel):
+class BackboneConfig(_Strict):
     """The authors' backbone: one linear layer over a row of features, or a torchvision network."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     type: str
     prefix: str | None = None
@@ -124,16 +124,10 @@ class BackboneConfig(BaseModel):
     activation: _Activation = "none"
 
 
-class ImportConfig(BaseModel):
+class ImportConfig(_Strict):
     """The model's settings, under the authors' names. One left as None is read off the tensors."""
 
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        coerce_numbers_to_str=True,
-        str_strip_whitespace=True,
-    )
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     family: _Family
     architecture: _Family | None = None

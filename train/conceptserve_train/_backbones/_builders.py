@@ -22,13 +22,10 @@ _POSITIONS = ("pos_embed", "encoder.pos_embedding")
 class Standardise(nn.Module):
     """Subtracts a mean and divides by a spread, along the last axis. The identity until fitted."""
 
-    mean: Tensor
-    std: Tensor
-
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("std", torch.ones(width))
+        self.mean: Tensor = nn.Buffer(torch.zeros(width))
+        self.std: Tensor = nn.Buffer(torch.ones(width))
 
     def fit(self, rows: Tensor, *, per_column: bool = True) -> None:
         """Fits to rows, ignoring NaN. A column that varies only by rounding is scaled by size."""
@@ -40,7 +37,6 @@ class Standardise(nn.Module):
         self.std = torch.where(varies, std, mean.abs().clamp(min=1)).float()
 
     def forward(self, x: Tensor) -> Tensor:
-        """Standardises `x`."""
         return (x - self.mean) / self.std
 
 

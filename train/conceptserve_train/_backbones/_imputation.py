@@ -24,10 +24,6 @@ class FlaggingBackbone(TableBackbone):
     slope a few rows gave it.
     """
 
-    missing_rate: Tensor
-    lowest: Tensor
-    highest: Tensor
-
     def __init__(self, features: int, hidden_layers: Sequence[int]) -> None:
         net = mlp([features, *hidden_layers])
         first = net[0]
@@ -35,9 +31,9 @@ class FlaggingBackbone(TableBackbone):
         first.weight = nn.Parameter(nn.functional.pad(first.weight.detach(), (0, features)))
         first.in_features = 2 * features
         super().__init__(net, features)
-        self.register_buffer("missing_rate", torch.zeros(features))
-        self.register_buffer("lowest", torch.full((2 * features,), -torch.inf))
-        self.register_buffer("highest", torch.full((2 * features,), torch.inf))
+        self.missing_rate: Tensor = nn.Buffer(torch.zeros(features))
+        self.lowest: Tensor = nn.Buffer(torch.full((2 * features,), -torch.inf))
+        self.highest: Tensor = nn.Buffer(torch.full((2 * features,), torch.inf))
 
     @torch.no_grad()
     def fit(self, rows: Tensor) -> None:
@@ -50,7 +46,6 @@ class FlaggingBackbone(TableBackbone):
         self.lowest, self.highest = _without_tails(self.scaled(rows))
 
     def forward(self, features: Tensor) -> Tensor:
-        """Turns rows [N, F] into features [N, width]."""
         return self.of_scaled(self.scaled(features))
 
     def of_scaled(self, x: Tensor) -> Tensor:

@@ -77,23 +77,17 @@ def folder_samples(data: LabelledData, preprocessing: Preprocessing | None) -> S
         rows = data.load_inputs(preprocessing)
         key = hashlib.sha256(rows.data).hexdigest()
         return Samples(rows.__getitem__, concepts, labels, key, partial(str, key))
-    stamps = [
-        _stamp(path) if frame is None else (*_stamp(path), frame)
-        for path, frame in zip(data.images, data.frames, strict=True)
-    ]
+    pictures = list(zip(data.images, data.frames, strict=True))
+    stamps = [_stamp(path) if frame is None else (*_stamp(path), frame) for path, frame in pictures]
     key = hashlib.sha256(repr(stamps).encode()).hexdigest()
     read = partial(_read_image, data, preprocessing)
-    return Samples(read, concepts, labels, key, partial(_files_digest, data))
+    return Samples(read, concepts, labels, key, partial(_files_digest, pictures))
 
 
-def _files_digest(data: LabelledData) -> str:
-    of_file = {
-        path: hashlib.sha256(read_file(path)).digest() for path in dict.fromkeys(data.images)
-    }
-    pictures = [
-        (of_file[path], frame) for path, frame in zip(data.images, data.frames, strict=True)
-    ]
-    return hashlib.sha256(repr(pictures).encode()).hexdigest()
+def _files_digest(pictures: list[tuple[Path, int | None]]) -> str:
+    of_file = {path: hashlib.sha256(read_file(path)).digest() for path in dict(pictures)}
+    digests = [(of_file[path], frame) for path, frame in pictures]
+    return hashlib.sha256(repr(digests).encode()).hexdigest()
 
 
 def _stamp(path: Path) -> tuple[str, int, int]:

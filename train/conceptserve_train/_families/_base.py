@@ -13,7 +13,8 @@ from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._decision import ClassTask
 from conceptserve_train._config import TrainConfig
 
-_CHECK_EVERY = 25
+# Of `fit_stage`.
+_STEPS, _BATCH_SIZE, _CHECK_EVERY = 600, 256, 25
 
 
 class Batch(NamedTuple):
@@ -51,22 +52,16 @@ class Objective(nn.Module):
         classes: The number of classes.
     """
 
-    class_weights: Tensor
-    term_weights: Tensor
-    positive_weights: Tensor
-
     def __init__(self, config: TrainConfig, concepts: Tensor, labels: Tensor, classes: int) -> None:
         super().__init__()
         counts = labels.bincount(minlength=classes).clamp(min=1)
         balanced = len(labels) / (classes * counts)
-        self.register_buffer(
-            "class_weights", balanced if config.class_weights else counts * 0 + 1.0
-        )
+        self.class_weights = nn.Buffer(balanced if config.class_weights else counts * 0 + 1.0)
 
         rarity = (concepts == 0).sum(0).clamp(min=1) / (concepts == 1).sum(0).clamp(min=1)
         ones, kind = torch.ones_like(rarity), config.concept_weights
-        self.register_buffer("term_weights", rarity if kind == "paper" else ones)
-        self.register_buffer("positive_weights", rarity if kind == "balanced" else ones)
+        self.term_weights = nn.Buffer(rarity if kind == "paper" else ones)
+        self.positive_weights = nn.Buffer(rarity if kind == "balanced" else ones)
 
     def task(self, logits: Tensor, batch: Batch) -> Tensor:
         """Returns the cross-entropy of class `logits` [N, L] against the labels of `batch`."""
@@ -139,20 +134,18 @@ def fit_stage(
     val: Batch,
     *,
     learning_rate: float,
-    steps: int = 600,
-    batch_size: int = 256,
 ) -> None:
     """Fits a few layers on final features with Adam, keeping the values that did best on `val`."""
     parameters = list(parameters)
     optimizer = torch.optim.Adam(parameters, learning_rate, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _STEPS)
     best_loss, best = float("inf"), [parameter.detach().clone() for parameter in parameters]
-    for step in range(steps + 1):
+    for step in range(_STEPS + 1):
         if step % _CHECK_EVERY == 0:
             with torch.no_grad():
                 if (val_loss := float(loss(val))) < best_loss:
                     best_loss, best = val_loss, [p.detach().clone() for p in parameters]
-        rows = torch.randint(len(train.labels), (batch_size,))
+        rows = torch.randint(len(train.labels), (_BATCH_SIZE,))
         optimizer.zero_grad()
         with torch.enable_grad():
             loss(Batch(*(part[rows] for part in train))).backward(inputs=parameters)
@@ -217,19 +210,14 @@ class Family(nn.Module):
     fast_learners: ClassVar[tuple[str, ...]] = ()
     reads_columns: ClassVar[bool] = False
 
-    membership: Tensor
-    platt_scale: Tensor
-    platt_bias: Tensor
-    temperature: Tensor
-
     def __init__(self, schema: Schema, width: int, options: FamilyOptions) -> None:
         super().__init__()
         self.options = options
         self.n_concepts, self.n_classes = len(schema.concepts), len(schema.classes)
-        self.register_buffer("membership", torch.from_numpy(schema.membership()), persistent=False)
-        self.register_buffer("platt_scale", torch.ones(self.n_concepts))
-        self.register_buffer("platt_bias", torch.zeros(self.n_concepts))
-        self.register_buffer("temperature", torch.ones(()))
+        self.membership = nn.Buffer(torch.from_numpy(schema.membership()), persistent=False)
+        self.platt_scale: Tensor = nn.Buffer(torch.ones(self.n_concepts))
+        self.platt_bias: Tensor = nn.Buffer(torch.zeros(self.n_concepts))
+        self.temperature: Tensor = nn.Buffer(torch.ones(()))
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the uncalibrated concept logits [N, K] and the head's context [N, C] for `h`."""
@@ -316,6 +304,14 @@ class Family(nn.Module):
         draws = torch.rand(len(batch.known), units, device=batch.known.device)
         chosen = (draws < rate * self.training).float()
         return (chosen @ self.membership if by_group else chosen) * batch.known
+
+    def _fit_to_labels(self, layer: nn.Module, fitted: Fitted, learning_rate: float) -> None:
+        """Fits one layer to the task loss of the uncorrected answers, leaving the others."""
+
+        def loss(batch: Batch) -> Tensor:
+            return fitted.objective.task(self.uncorrected_logits(batch.h), batch)
+
+        fit_stage(layer.parameters(), loss, fitted.train(), fitted.val, learning_rate=learning_rate)
 
     def _tempered_loss(self, val: Batch) -> Tensor:
         """The label's cross-entropy at its best temperature."""

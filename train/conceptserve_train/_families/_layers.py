@@ -49,13 +49,10 @@ class Scorer(nn.Module):
 class Percentiles(nn.Module):
     """Corrects unbounded scores: "present" is the 95th percentile in training, "absent" the 5th."""
 
-    present: Tensor
-    absent: Tensor
-
     def __init__(self, concepts: int) -> None:
         super().__init__()
-        self.register_buffer("present", torch.ones(concepts))
-        self.register_buffer("absent", -torch.ones(concepts))
+        self.present: Tensor = nn.Buffer(torch.ones(concepts))
+        self.absent: Tensor = nn.Buffer(-torch.ones(concepts))
 
     def fit(self, scores: Tensor) -> None:
         """Takes the percentiles from the training data's scores [N, K]."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Manifest, Preprocessing, Schema
@@ -95,10 +95,8 @@ def build_network(
     return Network(backbone, find_family(config.family)(schema, width, options), width)
 
 
-class RunRecord(BaseModel):
+class RunRecord(BaseModel, frozen=True, extra="forbid"):
     """`config.json`: every setting, defaults included, so that a later release reads it alike."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: int = RUN_FORMAT_VERSION
     config: TrainConfig
@@ -164,14 +162,11 @@ def load_run(path: str | os.PathLike[str], *, backbone: nn.Module | None = None)
             "load_run(path, backbone=module).",
             reason="BACKBONE_NEEDED",
         )
+    config, features = record.config, len(record.feature_names)
     wrapped = build_backbone(
-        record.config,
-        len(record.feature_names),
-        backbone,
-        with_weights=False,
-        allow_missing=record.allow_missing,
+        config, features, backbone, with_weights=False, allow_missing=record.allow_missing
     )
-    network = build_network(record.config, record.task, wrapped, blank_inputs(record))
+    network = build_network(config, record.task, wrapped, blank_inputs(record))
     load_weights(network, read_weights(folder / WEIGHTS_FILE), str(folder / WEIGHTS_FILE))
     return Run(folder, _read_json(folder / METRICS_FILE), record, network.eval())
 

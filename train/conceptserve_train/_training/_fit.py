@@ -60,28 +60,26 @@ def fit(
     return module.history
 
 
-class _Trainer(Trainer):
-    """Lightning's Trainer, ending with the exception that a caller expects."""
-
-    def fit_or_raise(self, *args: Any, **kwargs: Any) -> None:
-        """Runs `fit`, and undoes what Lightning does to errors and signals."""
-        on_interrupt = signal.getsignal(signal.SIGINT)
-        try:
-            self.fit(*args, **kwargs)
-        except (ConceptError, ProcessRaisedException) as error:
-            # From another process, an error arrives as the text of its traceback.
-            if remote := _REMOTE_ERROR.search(str(error)):
-                raise PreconditionError(remote[1], reason="TRAINING_FAILED") from error
+@contextmanager
+def _ordinary_errors(trainer: Trainer) -> Iterator[None]:
+    """Undoes what Lightning's `fit` does to errors and signals."""
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except (ConceptError, ProcessRaisedException) as error:
+        # From another process, an error arrives as the text of its traceback.
+        if remote := _REMOTE_ERROR.search(str(error)):
+            raise PreconditionError(remote[1], reason="TRAINING_FAILED") from error
+        raise
+    except SIGTERMException:
+        raise SystemExit(128 + signal.SIGTERM) from None
+    except SystemExit:
+        if not trainer.interrupted:
             raise
-        except SIGTERMException:
-            raise SystemExit(128 + signal.SIGTERM) from None
-        except SystemExit:
-            if not self.interrupted:
-                raise
-            raise KeyboardInterrupt from None
-        finally:
-            if on_interrupt and threading.current_thread() is threading.main_thread():
-                signal.signal(signal.SIGINT, on_interrupt)
+        raise KeyboardInterrupt from None
+    finally:
+        if on_interrupt and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, on_interrupt)
 
 
 def _run_trainer(
@@ -91,7 +89,7 @@ def _run_trainer(
     device = choose_device(config)
     # Spawned, so that what comes before and after training runs once, in the caller's process.
     ddp = DDPStrategy(start_method="spawn", find_unused_parameters=True)
-    trainer = _Trainer(
+    trainer = Trainer(
         accelerator=device.type,
         devices=config.devices,
         strategy=ddp if config.devices > 1 else "auto",
@@ -112,24 +110,22 @@ def _run_trainer(
     # Under DDP, Lightning shards these; alone, this sampler gives each epoch a seeded order.
     order: DistributedSampler[Item] = DistributedSampler(train, 1, 0, seed=config.seed)
     batch_size = min(config.batch_size, max(1, len(train) // config.devices))
-    trainer.fit_or_raise(
-        module.train(),
-        DataLoader(
-            train,
-            batch_size,
-            sampler=order if config.devices == 1 else None,
-            shuffle=config.devices > 1,
-            num_workers=workers,
-            # Batch norm cannot train on a last batch of one.
-            drop_last=True,
-            # Or starting an epoch draws from the global one, though not in a resumed run's first.
-            # A generator cannot be sent to a DDP process.
-            generator=torch.Generator().manual_seed(config.seed) if config.devices == 1 else None,
-        ),
-        DataLoader(val, config.batch_size, num_workers=workers),
-        ckpt_path=checkpoint if checkpoint.exists() else None,
-        weights_only=True,
+    batches = DataLoader(
+        train,
+        batch_size,
+        sampler=order if config.devices == 1 else None,
+        shuffle=config.devices > 1,
+        num_workers=workers,
+        # Batch norm cannot train on a last batch of one.
+        drop_last=True,
+        # Or starting an epoch draws from the global one, though not in a resumed run's first.
+        # A generator cannot be sent to a DDP process.
+        generator=torch.Generator().manual_seed(config.seed) if config.devices == 1 else None,
     )
+    val_batches = DataLoader(val, config.batch_size, num_workers=workers)
+    resumed = checkpoint if checkpoint.exists() else None
+    with _ordinary_errors(trainer):
+        trainer.fit(module.train(), batches, val_batches, ckpt_path=resumed, weights_only=True)
 
 
 def _read_checkpoint(path: Path) -> dict[str, Any]:

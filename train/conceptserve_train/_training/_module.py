@@ -43,25 +43,21 @@ class TrainingModule(LightningModule):
         self._sums: dict[str, Tensor] = {}
 
     def on_train_epoch_start(self) -> None:
-        """Seeds the epoch, and resets its sums."""
         # A seed for each epoch lets a resumed run draw what an uninterrupted one would have.
         torch.manual_seed(hash((self.config.seed, self.current_epoch, self.global_rank)))
         names = ("train_loss", "val_loss", "val_accuracy")
         self._sums = {name: torch.zeros(2, device=self.device) for name in names}
 
     def training_step(self, item: Item) -> Tensor:
-        """Returns one batch's loss."""
         batch = self._batch(item)
         loss = self.family.loss(batch, self.objective)
         self._add("train_loss", loss, batch)
         return loss
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        """Clips the gradients."""
         nn.utils.clip_grad_norm_(self.parameters(), _GRADIENT_NORM_LIMIT, foreach=True)
 
     def validation_step(self, item: Item) -> None:
-        """Adds one batch's loss and accuracy to the sums."""
         batch = self._batch(item)
         self._add("val_loss", self.family.loss(batch, self.objective), batch)
         right = self.family.uncorrected_logits(batch.h).argmax(dim=1) == batch.labels
@@ -90,7 +86,6 @@ class TrainingModule(LightningModule):
         return self._epochs_since_best() >= (self.config.patience or math.inf)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        """Builds the optimizer and its schedule."""
         rate, decay = self.config.learning_rate, self.config.weight_decay
         parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
         schedules = torch.optim.lr_scheduler
@@ -118,11 +113,9 @@ class TrainingModule(LightningModule):
         return {"optimizer": adamw, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Adds the history and the kept weights."""
         checkpoint.update(history=self.history, kept_weights=self.kept_weights)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Restores the history and the kept weights."""
         self.history, self.kept_weights = checkpoint["history"], checkpoint["kept_weights"]
 
     def _batch(self, item: Item) -> Batch:
@@ -150,25 +143,21 @@ class ProgressReport(Callback):
         self._level = _log.getEffectiveLevel()
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
-        """Sets up the log."""
         if trainer.world_size > 1 and not _log.hasHandlers():
             # A DDP process starts without its parent's logging.
             _log.addHandler(logging.StreamHandler(sys.stderr))
             _log.setLevel(self._level)
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
-        """Opens the bar."""
         if trainer.is_global_zero:
             title = f"Epoch {trainer.current_epoch + 1} of {trainer.max_epochs}"
             self._bar = ProgressBar(title, int(trainer.num_training_batches)).__enter__()
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
-        """Advances the bar."""
         if self._bar:
             self._bar.advance()
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        """Closes the bar, and logs the figures."""
         self._close()
         if trainer.is_global_zero:
             _log.info(
@@ -178,7 +167,6 @@ class ProgressReport(Callback):
             )
 
     def on_exception(self, *_: Any, **__: Any) -> None:
-        """Closes the bar."""
         self._close()
 
     def _close(self) -> None:

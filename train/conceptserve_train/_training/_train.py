@@ -143,9 +143,8 @@ def _fit_frozen(
     module = TrainingModule(nn.Identity(), network.family, objective, config, bf16=False)
     train_samples, val_samples = setup.train.with_inputs(train_h), setup.val.with_inputs(val_h)
     history = fit(module, train_samples, val_samples, config.epochs or 1, checkpoint)
-    return history, Fitted(
-        lambda: _batch(train_h, setup.train), _batch(val_h, setup.val), objective
-    )
+    train, val = _batch(train_h, setup.train), _batch(val_h, setup.val)
+    return history, Fitted(lambda: train, val, objective)
 
 
 def _batch(h: Tensor, samples: Samples) -> Batch:

@@ -27,7 +27,6 @@ class MixingFamily(Family):
         return None
 
     def bottleneck_weights(self) -> Tensor:
-        """Returns the label layer's weights."""
         return self.label_layer.weight
 
 
@@ -43,8 +42,6 @@ class EmbeddingOptions(FamilyOptions):
 
 
 class CEMOptions(EmbeddingOptions):
-    """CEM's settings."""
-
     shared_scorer: bool = True
 
 

@@ -16,8 +16,6 @@ _CLOSED = -1000.0
 
 
 class IntCEMOptions(EmbeddingOptions):
-    """IntCEM's settings."""
-
     #: The weight of the loss that teaches the policy (lambda_roll).
     policy_weight: float = Field(default=1.0, ge=0)
     #: How much more a mistake costs after each further correction (gamma).
@@ -35,7 +33,6 @@ class IntCEM(CEM):
     Options = IntCEMOptions
     only_mixes = False  # Its policy reads the whole bottleneck.
     options: IntCEMOptions
-    horizon: Tensor
 
     def __init__(self, schema: Schema, width: int, options: IntCEMOptions) -> None:
         super().__init__(schema, width, options)
@@ -45,7 +42,7 @@ class IntCEM(CEM):
             layers += [nn.BatchNorm1d(size)] if options.policy_batch_norm else []
             layers += [nn.Linear(size, next_size), nn.LeakyReLU()]
         self.policy = nn.Sequential(*layers[:-1])
-        self.register_buffer("horizon", torch.tensor(float(min(2, options.max_horizon))))
+        self.horizon = nn.Buffer(torch.tensor(float(min(2, options.max_horizon))))
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
         """Predicts as CEM does, and adds the policy's scores."""

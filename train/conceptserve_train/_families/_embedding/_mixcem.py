@@ -16,8 +16,6 @@ from ._cem import EmbeddingOptions, MixingFamily
 
 
 class MixCEMOptions(EmbeddingOptions):
-    """MixCEM's settings."""
-
     #: The weight of the task loss of the global embeddings alone (lambda_p).
     prior_weight: float = Field(default=1.0, ge=0)
     #: How often training drops a concept's residual (p_drop).
@@ -67,7 +65,6 @@ class MixCEM(MixingFamily):
         return gate[..., None, None] * context.reshape(-1, *self.global_embeddings.shape)
 
     def shared_embeddings(self) -> Tensor:
-        """Returns the global embeddings."""
         return self.global_embeddings
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:

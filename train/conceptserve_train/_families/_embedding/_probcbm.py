@@ -15,8 +15,6 @@ from .._layers import mix
 
 
 class ProbCBMOptions(FamilyOptions):
-    """ProbCBM's settings."""
-
     embedding_size: int = Field(default=16, ge=2)
     class_embedding_size: int = Field(default=128, ge=1)
     #: Draws from each concept's distribution.
@@ -32,7 +30,6 @@ class ProbCBM(Family):
 
     Options = ProbCBMOptions
     options: ProbCBMOptions
-    noise: Tensor
 
     def __init__(self, schema: Schema, width: int, options: ProbCBMOptions) -> None:
         super().__init__(schema, width, options)
@@ -44,7 +41,7 @@ class ProbCBM(Family):
         nn.init.constant_(self.log_std_layer.bias, -3)
         self.anchors = nn.Parameter(torch.randn(concepts, 2, size))
         self.concept_sharpness = nn.Parameter(torch.tensor(5.0))
-        self.register_buffer("noise", torch.randn(options.samples, 1, concepts, size))
+        self.noise = nn.Buffer(torch.randn(options.samples, 1, concepts, size))
 
         self.class_projection = nn.Linear(concepts * size, class_size)
         self.class_anchors = nn.Parameter(torch.randn(self.n_classes, class_size) / class_size**0.5)

@@ -15,8 +15,6 @@ from . import _logic
 
 
 class CMROptions(FamilyOptions):
-    """CMR's settings."""
-
     rules_per_class: int = Field(default=8, ge=1)
     #: Draws each rule towards the samples that it is selected for (beta).
     prototype_weight: float = Field(default=0.1, ge=0)

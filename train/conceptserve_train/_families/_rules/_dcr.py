@@ -18,8 +18,6 @@ from . import _logic
 
 
 class DCROptions(CEMOptions):
-    """DCR's settings."""
-
     intervention_rate: float = Field(default=0.75, ge=0, le=1)
     #: What each literal costs, and what a rule's holding for other classes does.
     length_weight: float = Field(default=0.01, ge=0)

@@ -15,8 +15,6 @@ from ._logic import one_against_rest
 
 
 class LENOptions(FamilyOptions):
-    """LEN's settings."""
-
     hidden_units: int = Field(default=16, ge=1)
     #: The softmax's temperature, and the weight of its entropy: both make rules shorter.
     attention_temperature: float = Field(default=10.0, gt=0)
@@ -30,14 +28,13 @@ class LEN(Family):
     Options = LENOptions
     fast_learners = ("first", "second")
     options: LENOptions
-    relevant: Tensor
 
     def __init__(self, schema: Schema, width: int, options: LENOptions) -> None:
         super().__init__(schema, width, options)
         self.concept_layer = nn.Linear(width, self.n_concepts)
         self.first = nn.Linear(self.n_concepts, self.n_classes * options.hidden_units)
         self.second = nn.Linear(options.hidden_units, self.n_classes)
-        self.register_buffer("relevant", torch.ones(self.n_classes, self.n_concepts))
+        self.relevant: Tensor = nn.Buffer(torch.ones(self.n_classes, self.n_concepts))
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the concept logits. The head needs no context."""

@@ -16,8 +16,6 @@ _MOST_STEPS = 14
 
 
 class AutoregressiveOptions(FamilyOptions):
-    """The autoregressive CBM's settings."""
-
     hidden_units: int = Field(default=64, ge=1)
     #: Sampled sets of concepts behind each answer.
     samples: int = Field(default=48, ge=1)
@@ -29,8 +27,6 @@ class Autoregressive(Family):
     Options = AutoregressiveOptions
     fast_learners = ("label_layer", "read", "write")
     options: AutoregressiveOptions
-    noise: Tensor
-    steps: Tensor
 
     def __init__(self, schema: Schema, width: int, options: AutoregressiveOptions) -> None:
         super().__init__(schema, width, options)
@@ -41,10 +37,10 @@ class Autoregressive(Family):
         self.label_layer = nn.Linear(concepts, self.n_classes)
         # Every quantile once for each concept, in an order of its own.
         quantiles = (torch.rand(options.samples, concepts).argsort(dim=0) + 0.5) / options.samples
-        self.register_buffer("noise", quantiles.logit())
+        self.noise = nn.Buffer(quantiles.logit())
         count = min(len(schema.groups), _MOST_STEPS)
         step_of = torch.tensor(schema.group_of) * count // len(schema.groups)
-        self.register_buffer("steps", torch.eye(count)[:, step_of], persistent=False)  # [T, K]
+        self.steps = nn.Buffer(torch.eye(count)[:, step_of], persistent=False)  # [T, K]
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the logits of the marginals. The input layer's output is the context."""

@@ -6,13 +6,11 @@ from pydantic import model_validator
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
-from .._base import Batch, Family, FamilyOptions, Fitted, Objective, fit_stage
+from .._base import Batch, Family, FamilyOptions, Fitted, Objective
 from .._layers import Percentiles
 
 
 class CBMOptions(FamilyOptions):
-    """CBM's settings."""
-
     #: The label layer learns with the concepts, after them, or from the true ones.
     training: Literal["joint", "sequential", "independent"] = "joint"
     #: The label layer reads the concepts' probabilities, or their logits.
@@ -49,7 +47,6 @@ class CBM(Family):
         return {"logits": self.label_layer(c), "bottleneck": c[..., None]}
 
     def bottleneck_weights(self) -> Tensor:
-        """Returns the label layer's weights."""
         return self.label_layer.weight
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
@@ -68,10 +65,4 @@ class CBM(Family):
         if self.options.bottleneck == "logit":
             self.percentiles.fit(self.concept_layer(fitted.train().h))
         if self.options.training == "sequential":
-            fit_stage(
-                self.label_layer.parameters(),
-                lambda batch: fitted.objective.task(self.uncorrected_logits(batch.h), batch),
-                fitted.train(),
-                fitted.val,
-                learning_rate=0.05,
-            )
+            self._fit_to_labels(self.label_layer, fitted, learning_rate=0.05)

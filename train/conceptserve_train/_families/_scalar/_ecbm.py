@@ -14,8 +14,6 @@ from .._base import Batch, Family, FamilyOptions, Objective
 
 
 class ECBMOptions(FamilyOptions):
-    """ECBM's settings."""
-
     #: The weights of the input-concept and concept-class energies, against the input-class one.
     concept_energy: float = Field(default=0.1, ge=0)
     global_energy: float = Field(default=1.0, ge=0)

@@ -13,8 +13,6 @@ from .._layers import ACTIVATIONS, Activation
 
 
 class HybridCBMOptions(FamilyOptions):
-    """The hybrid CBM's settings."""
-
     #: Units beside the concepts that no label supervises (k').
     extra_units: int = Field(default=50, ge=1)
     extra_activation: Activation = "sigmoid"
@@ -43,11 +41,9 @@ class HybridCBM(Family):
         return {"logits": logits, "bottleneck": q[..., None], "side_channel": context.clone()}
 
     def bottleneck_weights(self) -> Tensor:
-        """Returns the label layer's weights for the concepts."""
         return self.label_layer.weight[:, : self.n_concepts]
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
-        """Returns the joint loss."""
         z, extra = self.score(batch.h)
         logits = self.label_layer(torch.cat([z.sigmoid(), extra], dim=1))
         concept_loss = objective.concept(z, batch)

@@ -11,8 +11,6 @@ from .._layers import Percentiles
 
 
 class PCBMOptions(FamilyOptions):
-    """P-CBM's settings."""
-
     #: The C of each concept's linear SVM: smaller is smoother.
     svm_c: float = Field(default=0.01, gt=0)
     #: The weight of the label layer's elastic net (lambda_complex), and its share of L1.
@@ -46,11 +44,9 @@ class PCBM(Family):
         return {"logits": self.label_layer(c), "bottleneck": c[..., None]}
 
     def bottleneck_weights(self) -> Tensor:
-        """Returns the label layer's weights."""
         return self.label_layer.weight
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
-        """Returns the black box's task loss."""
         return objective.task(self.black_box(batch.h), batch)
 
     def finish(self, fitted: Fitted) -> None:
@@ -58,7 +54,8 @@ class PCBM(Family):
         train = fitted.train()
         self._fit_svms(train)
         self.scale.fit(self.concept_vectors(train.h).detach())
-        train, val = (b._replace(h=self._scores(b.h).detach()) for b in (train, fitted.val))
+        scores = nn.Sequential(self.concept_vectors, self.scale)
+        train, val = (b._replace(h=scores(b.h).detach()) for b in (train, fitted.val))
         self.percentiles.fit(train.h)
 
         def loss(batch: Batch) -> Tensor:
@@ -68,10 +65,6 @@ class PCBM(Family):
             return task_loss + self.options.complexity * net
 
         fit_stage(self.label_layer.parameters(), loss, train, val, learning_rate=0.02)
-
-    def _scores(self, h: Tensor) -> Tensor:
-        scores: Tensor = self.scale(self.concept_vectors(h))
-        return scores
 
     def _fit_svms(self, train: Batch) -> None:
         """All the concepts' SVMs at once, with the squared hinge loss."""
@@ -106,10 +99,4 @@ class ResidualPCBM(PCBM):
     def finish(self, fitted: Fitted) -> None:
         """Fits the P-CBM, and then the residual."""
         super().finish(fitted)
-        fit_stage(
-            self.residual.parameters(),
-            lambda batch: fitted.objective.task(self.uncorrected_logits(batch.h), batch),
-            fitted.train(),
-            fitted.val,
-            learning_rate=0.001,
-        )
+        self._fit_to_labels(self.residual, fitted, learning_rate=0.001)

@@ -17,8 +17,6 @@ _RIDGES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 
 
 class ProbeEditOptions(FamilyOptions):
-    """The settings of the probe."""
-
     #: The probe's L2 penalty, on standardised features.
     probe_penalty: float = Field(default=1e-3, ge=0)
 
@@ -28,16 +26,14 @@ class ProbeEdit(Family):
 
     Options = ProbeEditOptions
     options: ProbeEditOptions
-    covariance: Tensor
-    effects: Tensor
 
     def __init__(self, schema: Schema, width: int, options: ProbeEditOptions) -> None:
         super().__init__(schema, width, options)
         self.black_box = nn.Linear(width, self.n_classes)
         self.probe = nn.Linear(width, self.n_concepts)
         # How an edit along each concept moves the probe's logits, and the classifier's.
-        self.register_buffer("covariance", torch.eye(self.n_concepts))
-        self.register_buffer("effects", torch.zeros(self.n_concepts, self.n_classes))
+        self.covariance: Tensor = nn.Buffer(torch.eye(self.n_concepts))
+        self.effects: Tensor = nn.Buffer(torch.zeros(self.n_concepts, self.n_classes))
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the probe's logits. They and the classifier's are the context."""
@@ -51,7 +47,6 @@ class ProbeEdit(Family):
         return {"logits": edited, "side_channel": edited.clone()}
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
-        """Returns the classifier's task loss."""
         return objective.task(self.black_box(batch.h), batch)
 
     @torch.no_grad()

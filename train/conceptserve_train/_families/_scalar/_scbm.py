@@ -17,8 +17,6 @@ from .._layers import correction_weights
 
 
 class SCBMOptions(FamilyOptions):
-    """SCBM's settings."""
-
     #: Draws of the concept logits for each training sample.
     samples: int = Field(default=32, ge=1)
     #: Added to the covariance's diagonal when conditioning, as a share of its mean.
@@ -31,14 +29,13 @@ class SCBM(Family):
     Options = SCBMOptions
     fast_learners = ("label_layer",)
     options: SCBMOptions
-    covariance: Tensor
 
     def __init__(self, schema: Schema, width: int, options: SCBMOptions) -> None:
         super().__init__(schema, width, options)
         self.mean_layer = nn.Linear(width, self.n_concepts)
         self.noise_layer = nn.Linear(self.n_concepts, self.n_concepts, bias=False)
         self.label_layer = nn.Linear(self.n_concepts, self.n_classes)
-        self.register_buffer("covariance", torch.eye(self.n_concepts))
+        self.covariance: Tensor = nn.Buffer(torch.eye(self.n_concepts))
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the logits of the concepts' mean probabilities, which are also the context."""

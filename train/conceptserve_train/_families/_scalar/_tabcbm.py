@@ -16,8 +16,6 @@ from .._base import Batch, Family, FamilyOptions, Objective
 
 
 class TabCBMOptions(FamilyOptions):
-    """TabCBM's settings."""
-
     #: Concepts to find without labels, beside those in the data.
     discover: int = Field(default=0, ge=0, le=256)
     hidden_units: int = Field(default=16, ge=1)
@@ -35,14 +33,13 @@ class TabCBM(Family):
     reads_columns = True
     fast_learners = ("masks",)
     options: TabCBMOptions
-    steps_taken: Tensor
     masks: nn.Embedding
 
     def __init__(self, schema: Schema, width: int, options: TabCBMOptions) -> None:
         super().__init__(schema, width, options)
         concepts, hidden = self.n_concepts, options.hidden_units
         self.masks = nn.Embedding.from_pretrained(torch.full((concepts, width), 4.0), freeze=False)
-        self.register_buffer("steps_taken", torch.zeros(()))
+        self.steps_taken: Tensor = nn.Buffer(torch.zeros(()))
         self.first = nn.Linear(width, concepts * hidden)
         self.second = nn.Linear(hidden, concepts)
         self.label_network = nn.Sequential(mlp([concepts, 64]), nn.Linear(64, self.n_classes))
@@ -57,11 +54,9 @@ class TabCBM(Family):
         return z, z
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
-        """Classifies the corrected concepts."""
         return {"logits": self.label_network(2 * q - 1)}
 
     def concept_columns(self) -> Tensor:
-        """Returns the masks."""
         return self.masks.weight > 0
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
