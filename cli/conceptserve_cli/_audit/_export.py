@@ -18,18 +18,7 @@ _EVENTS = ("predict", "intervene", "remember")
 _MOST_FRAMES = 10_000
 
 
-class FinalReview(NamedTuple):
-    """One input of one case, after its last set of corrections."""
-
-    case_id: str
-    input_digest: str
-    #: Empty if Predict was given no frame, and None if no record says.
-    frame: str | None
-    label: str
-    certain: dict[str, str]
-
-
-class _Event(NamedTuple):
+class Event(NamedTuple):
     """What is needed of an audit record. `position` orders it among the records of all logs."""
 
     position: tuple[str, int, str]
@@ -37,6 +26,7 @@ class _Event(NamedTuple):
     prediction_id: str
     case_id: str
     input_digest: str
+    #: Empty if Predict was given no frame, and None if no record says.
     frame: str | None
     corrections: dict[str, Any]
     certain: dict[str, str]
@@ -51,11 +41,11 @@ class _History:
 
     #: What Predict was given, for as long as no other set has been sent.
     opening: dict[str, Any] | None = field(default_factory=dict)
-    last: _Event | None = None
+    last: Event | None = None
     #: Whether a stream sent its last two sets, and the log does not say in which order.
     order_unknown: bool = False
 
-    def add(self, event: _Event, current: _Event | None) -> bool:
+    def add(self, event: Event, current: Event | None) -> bool:
         """Notes an event. Returns whether it replaces `current`, the case's set so far."""
         if self.last and event.kind == "predict":
             return False  # It came first, whatever its replica's clock says.
@@ -78,14 +68,14 @@ class _History:
 
 def final_reviews(
     logs: Iterable[Iterable[Record]], model: str | None
-) -> tuple[list[FinalReview], list[str]]:
-    """Returns the reviews that end with a certain correction, and the cases left ambiguous."""
+) -> tuple[list[Event], list[str]]:
+    """Returns each input's last event, if it has a certain correction; and the ambiguous cases."""
     events = _events_in_order(logs, model)
     # A record has no case id if its state had none, and only Predict's record has the frame.
     case_ids = {event.prediction_id: event.case_id for event in events if event.case_id}
     frames = {event.input_digest: event.frame for event in events if event.frame is not None}
     predictions: dict[str, _History] = {}
-    final: dict[tuple[str, str], _Event] = {}
+    final: dict[tuple[str, str], Event] = {}
     for event in events:
         case = case_ids.get(event.prediction_id, ""), event.input_digest
         if predictions.setdefault(event.prediction_id, _History()).add(event, final.get(case)):
@@ -93,17 +83,15 @@ def final_reviews(
     reviews, ambiguous = [], []
     for (case_id, digest), event in sorted(final.items(), key=lambda item: item[1].position):
         if event.certain:
-            reviews.append(
-                FinalReview(case_id, digest, frames.get(digest), event.label, event.certain)
-            )
+            reviews.append(event._replace(case_id=case_id, frame=frames.get(digest)))
         if predictions[event.prediction_id].order_unknown:
             ambiguous.append(quoted(case_id or digest, 210))
     return reviews, ambiguous
 
 
-def _events_in_order(logs: Iterable[Iterable[Record]], model: str | None) -> list[_Event]:
+def _events_in_order(logs: Iterable[Iterable[Record]], model: str | None) -> list[Event]:
     """Sorts the records by arrival. One that is in two of the logs counts once."""
-    by_model: dict[str, dict[tuple[str, int, str], _Event]] = {}
+    by_model: dict[str, dict[tuple[str, int, str], Event]] = {}
     for log in logs:
         for arrival, record in _with_arrivals(log):
             events = by_model.setdefault(record["model"], {})
@@ -127,12 +115,12 @@ def _with_arrivals(log: Iterable[Record]) -> Iterator[tuple[str, Record]]:
             yield record.get("received") or written, record
 
 
-def _event(arrival: str, record: Record) -> _Event:
+def _event(arrival: str, record: Record) -> Event:
     frame = None
     if "frame" in record:
         frame = "" if record["frame"] is None else str(record["frame"])
     is_unordered = record["rpc"].startswith("Review.") and "received" not in record
-    return _Event(
+    return Event(
         position=(arrival, record["number"], record["seal"]),
         kind=record["event"],
         prediction_id=record["prediction_id"],
@@ -157,7 +145,7 @@ class ImageFile(NamedTuple):
 
 
 def find_pictures(folder: Path, frames: Mapping[str, str | None]) -> dict[str, ImageFile]:
-    """Finds files by input digest. `frames` has each wanted digest's frame, as in `FinalReview`."""
+    """Finds files by input digest. `frames` has each wanted digest's frame, as in `Event`."""
     found: dict[str, ImageFile] = {}
     stated = {0, *(int(frame) for frame in frames.values() if frame)}
     unstated = {digest for digest, frame in frames.items() if frame is None}
@@ -193,9 +181,7 @@ def _has_several_frames(path: Path) -> bool:
     return True
 
 
-def labels_csv(
-    reviews: Sequence[FinalReview], pictures: Mapping[str, ImageFile], base: Path
-) -> bytes:
+def labels_csv(reviews: Sequence[Event], pictures: Mapping[str, ImageFile], base: Path) -> bytes:
     """Returns the table, with paths relative to `base`. An uncorrected concept is left empty."""
     cells = [_own_cells(review, pictures.get(review.input_digest), base) for review in reviews]
     own = ["image", "frame", "label", "subject"]
@@ -215,7 +201,7 @@ def labels_csv(
     return csv_bytes([[*own, *concepts], *rows])
 
 
-def _own_cells(review: FinalReview, picture: ImageFile | None, base: Path) -> dict[str, str]:
+def _own_cells(review: Event, picture: ImageFile | None, base: Path) -> dict[str, str]:
     return {
         "image": _relative(picture.path, base) if picture else review.input_digest,
         "frame": picture.frame if picture else review.frame or "",

@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer, echo
+from typer import Argument, Typer, echo
+
+from conceptserve_cli._common import option
 
 audit_command = Typer(
     help="Check a server's audit log, and export its corrections. "
@@ -18,8 +20,7 @@ audit_command = Typer(
 def verify(
     log: Annotated[Path, Argument(metavar="LOG", help="The server's --audit-log.")],
     anchor: Annotated[
-        str | None,
-        Option(metavar="NUMBER:SEAL", help="What an earlier check printed as its anchor."),
+        str | None, option("NUMBER:SEAL", "What an earlier check printed as its anchor.")
     ] = None,
 ) -> None:
     """Exit with 1 if a record was edited, removed or moved."""
@@ -48,19 +49,15 @@ def export(
         list[Path],
         Argument(metavar="LOG...", help="Every replica's logs, old and new, in any order."),
     ],
-    out: Annotated[
-        Path | None, Option(metavar="CSV", help="A new file. Default: standard output.")
-    ] = None,
-    model: Annotated[
-        str | None, Option(metavar="NAME", help="Which model, where the log has several.")
-    ] = None,
+    out: Annotated[Path | None, option("CSV", "A new file. Default: standard output.")] = None,
+    model: Annotated[str | None, option("NAME", "Which model, where the log has several.")] = None,
     images: Annotated[
         Path | None,
-        Option(
-            metavar="FOLDER",
+        option(
+            "FOLDER",
+            "Name each image by its file in here, in place of its digest.",
             exists=True,
             file_okay=False,
-            help="Name each image by its file in here, in place of its digest.",
         ),
     ] = None,
 ) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from conceptserve_cli._common import FAILED, Credentials, Encoding, Model, with_credentials
+from conceptserve_cli._common import FAILED, Credentials, Encoding, Model, option, with_credentials
 
 
 @with_credentials
@@ -18,45 +18,31 @@ def bench_command(
             help="Images; for a table model, .csv or .json files of rows. Default: made-up inputs.",
         ),
     ] = None,
-    address: Annotated[
-        str, Option(metavar="HOST:PORT", help="The server to load.")
-    ] = "localhost:50051",
+    address: Annotated[str, option("HOST:PORT", "The server to load.")] = "localhost:50051",
     model: Model = None,
     concurrency: Annotated[
-        str | None,
-        Option(metavar="N,...", help="Callers that each wait for their reply. Default: 1,4,16."),
+        str | None, option("N,...", "Callers that each wait for their reply. Default: 1,4,16.")
     ] = None,
     rate: Annotated[
-        str | None,
-        Option(metavar="R,...", help="Requests a second, sent on time whatever comes back."),
+        str | None, option("R,...", "Requests a second, sent on time whatever comes back.")
     ] = None,
-    intervene: Annotated[
-        float, Option(metavar="SHARE", help="The share that is Intervene, from 0 to 1.")
-    ] = 0.5,
-    corrections: Annotated[
-        int, Option(metavar="N", min=0, help="Groups corrected in each Intervene.")
-    ] = 3,
+    intervene: Annotated[float, option("SHARE", "The share that is Intervene, from 0 to 1.")] = 0.5,
+    corrections: Annotated[int, option("N", "Groups corrected in each Intervene.", min=0)] = 3,
     mode: Annotated[
-        str | None,
-        Option(metavar="guarded|as-trained|corrections-only", help="Default: the server's."),
+        str | None, option("guarded|as-trained|corrections-only", "Default: the server's.")
     ] = None,
-    duration: Annotated[float, Option(metavar="S", help="Seconds measured a step.")] = 10,
-    warmup: Annotated[float, Option(metavar="S", help="Seconds before each step.")] = 2,
-    timeout: Annotated[float, Option(metavar="S", help="Each request's deadline.")] = 10,
+    duration: Annotated[float, option("S", "Seconds measured a step.")] = 10,
+    warmup: Annotated[float, option("S", "Seconds before each step.")] = 2,
+    timeout: Annotated[float, option("S", "Each request's deadline.")] = 10,
     processes: Annotated[
-        int | None,
-        Option(metavar="N", min=1, help="That send. Default: half of the cores, at most 8."),
+        int | None, option("N", "That send. Default: half of the cores, at most 8.", min=1)
     ] = None,
-    max_p99: Annotated[
-        float | None, Option(metavar="MS", help="Fail if an RPC's p99 is higher.")
-    ] = None,
+    max_p99: Annotated[float | None, option("MS", "Fail if an RPC's p99 is higher.")] = None,
     min_throughput: Annotated[
-        float | None, Option(metavar="R", help="Fail if no step gets this many a second.")
+        float | None, option("R", "Fail if no step gets this many a second.")
     ] = None,
-    max_errors: Annotated[
-        float, Option(metavar="SHARE", help="Fail if a larger share of a step fails.")
-    ] = 0,
-    plot: Annotated[Path | None, Option(metavar="PNG", help="Draw latency against load.")] = None,
+    max_errors: Annotated[float, option("SHARE", "Fail if a larger share of a step fails.")] = 0,
+    plot: Annotated[Path | None, option("PNG", "Draw latency against load.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     *,
     credentials: Credentials,

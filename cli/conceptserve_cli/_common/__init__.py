@@ -12,6 +12,7 @@ from ._options import (
     Encoding,
     Model,
     ReportOut,
+    option,
     with_credentials,
 )
 from ._train_settings import assignments, names, read_settings_file, train_config

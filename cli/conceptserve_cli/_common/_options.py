@@ -9,25 +9,28 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+
+def option(metavar: str, text: str, *names: str, **settings: Any) -> Any:
+    """Declares an option that takes a value: the value's name in the help, then its help."""
+    return Option(*names, metavar=metavar, help=text, **settings)
+
+
 Bundle = Annotated[Path, Argument(metavar="BUNDLE", help="The exported model.")]
 Data = Annotated[Path, Argument(metavar="DATA", help="A folder with labels.csv.")]
-BundleOut = Annotated[Path, Option(metavar="BUNDLE", help="The folder to write the bundle to.")]
+BundleOut = Annotated[Path, option("BUNDLE", "The folder to write the bundle to.")]
 BundleName = Annotated[
     str | None,
-    Option("--name", metavar="NAME", help="What callers ask for. Default: the folder's name."),
+    option("NAME", "What callers ask for. Default: the folder's name.", "--name"),
 ]
-ReportOut = Annotated[Path, Option(metavar="HTML", help="The report; its figures go beside it.")]
-Address = Annotated[
-    str | None, Option(metavar="HOST:PORT", help="The server to ask. Default: localhost:50051.")
-]
-Model = Annotated[str | None, Option(metavar="NAME", help="Which model, where several are served.")]
+ReportOut = Annotated[Path, option("HTML", "The report; its figures go beside it.")]
+Address = Annotated[str | None, option("HOST:PORT", "The server to ask. Default: localhost:50051.")]
+Model = Annotated[str | None, option("NAME", "Which model, where several are served.")]
 #: Returns the keywords that secure a `Client`. See `with_credentials`.
 Credentials = Callable[[], dict[str, Any]]
 Encoding = Annotated[
     str | None,
-    Option(
-        metavar="NAME",
-        help="The encoding of the tables, such as cp1250. Default: UTF-8, or else Windows-1252.",
+    option(
+        "NAME", "The encoding of the tables, such as cp1250. Default: UTF-8, or else Windows-1252."
     ),
 ]
 
@@ -49,7 +52,7 @@ def with_credentials(verb: Callable[..., None]) -> Callable[..., None]:
 
 
 def _file(variable: str, text: str) -> object:
-    return Option(metavar="FILE", envvar=f"CONCEPTSERVE_{variable}", help=text)
+    return option("FILE", text, envvar=f"CONCEPTSERVE_{variable}")
 
 
 def _credentials(
@@ -60,8 +63,7 @@ def _credentials(
     tls_key: Annotated[Path | None, _file("TLS_KEY", "Its private key.")] = None,
     # No option takes the key itself: a command line is visible to other users.
     api_key_file: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Holds your API key. Default: $CONCEPTSERVE_API_KEY."),
+        Path | None, option("FILE", "Holds your API key. Default: $CONCEPTSERVE_API_KEY.")
     ] = None,
 ) -> dict[str, Any]:
     api_key = os.environ.get("CONCEPTSERVE_API_KEY")

@@ -5,7 +5,15 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from conceptserve_cli._common import FAILED, Address, Credentials, Encoding, Model, with_credentials
+from conceptserve_cli._common import (
+    FAILED,
+    Address,
+    Credentials,
+    Encoding,
+    Model,
+    option,
+    with_credentials,
+)
 
 
 @with_credentials
@@ -16,50 +24,44 @@ def predict_command(
     ] = None,
     address: Address = None,
     bundle: Annotated[
-        Path | None,
-        Option("--bundle", metavar="BUNDLE", help="Answer from a bundle, with no server."),
+        Path | None, option("BUNDLE", "Answer from a bundle, with no server.", "--bundle")
     ] = None,
     model: Model = None,
     version: Annotated[
-        str | None, Option(metavar="V", help="Which of its versions. Default: the latest.")
+        str | None, option("V", "Which of its versions. Default: the latest.")
     ] = None,
     case_id: Annotated[
-        str | None, Option(metavar="ID", help="The case's name, for the server's audit log.")
+        str | None, option("ID", "The case's name, for the server's audit log.")
     ] = None,
     corrections: Annotated[
         list[str] | None,
-        Option(
-            "--set",
-            metavar="NAME=VALUE",
-            help="Correct a concept (yes, no, a probability) or a group (its member); "
+        option(
+            "NAME=VALUE",
+            "Correct a concept (yes, no, a probability) or a group (its member); "
             "either can be cannot-judge. Repeatable.",
+            "--set",
         ),
     ] = None,
     features: Annotated[
         list[str] | None,
-        Option(
-            "--feature", metavar="NAME=VALUE", help="One row for a table model, in place of FILE."
-        ),
+        option("NAME=VALUE", "One row for a table model, in place of FILE.", "--feature"),
     ] = None,
     frame: Annotated[
-        int | None,
-        Option(metavar="N", min=0, help="Which frame or page of each file, counted from 0."),
+        int | None, option("N", "Which frame or page of each file, counted from 0.", min=0)
     ] = None,
     mode: Annotated[
         str | None,
-        Option(
-            metavar="guarded|as-trained|corrections-only",
-            help="Default: guarded, if the model has a guard.",
+        option(
+            "guarded|as-trained|corrections-only", "Default: guarded, if the model has a guard."
         ),
     ] = None,
     suggest: Annotated[bool, Option("--suggest", help="Say which groups to check next.")] = False,
     policy: Annotated[
-        str | None,
-        Option(metavar="NAME", help="Suggest by random, ucp, cctp, ectp, coop or learned."),
+        str | None, option("NAME", "Suggest by random, ucp, cctp, ectp, coop or learned.")
     ] = None,
     costs: Annotated[
         list[str] | None,
-        Option("--cost", metavar="GROUP=COST", help="Suggest by coop, with this cost. Repeatable."),
+        option("GROUP=COST", "Suggest by coop, with this cost. Repeatable.", "--cost"),
     ] = None,
     explain: Annotated[
         bool, Option("--explain", help="Give each concept's contribution to the label.")

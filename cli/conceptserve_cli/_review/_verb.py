@@ -4,23 +4,20 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Option, echo
+from typer import BadParameter, echo
 
-from conceptserve_cli._common import Address, Credentials, Model, with_credentials
+from conceptserve_cli._common import Address, Credentials, Model, option, with_credentials
 
 
 @with_credentials
 def review_command(
     address: Address = None,
     bundle: Annotated[
-        Path | None,
-        Option("--bundle", metavar="BUNDLE", help="Start a server for this bundle too."),
+        Path | None, option("BUNDLE", "Start a server for this bundle too.", "--bundle")
     ] = None,
     model: Model = None,
-    host: Annotated[str, Option(metavar="H", help="Where the page listens.")] = "127.0.0.1",
-    port: Annotated[
-        int, Option(metavar="N", min=0, max=65535, help="The page's port; 0 picks one.")
-    ] = 8051,
+    host: Annotated[str, option("H", "Where the page listens.")] = "127.0.0.1",
+    port: Annotated[int, option("N", "The page's port; 0 picks one.", min=0, max=65535)] = 8051,
     *,
     credentials: Credentials,
 ) -> None:

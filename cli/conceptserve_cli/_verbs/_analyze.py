@@ -2,17 +2,15 @@
 
 from typing import Annotated
 
-from typer import Option
-
-from conceptserve_cli._common import Bundle, Data, Encoding, ReportOut
+from conceptserve_cli._common import Bundle, Data, Encoding, ReportOut, option
 
 
 def analyze_command(
     bundle: Bundle,
     data: Data,
     out: ReportOut,
-    split: Annotated[str, Option(metavar="val|test", help="Which rows to measure.")] = "test",
-    limit: Annotated[int, Option(metavar="N", min=1, help="The most samples a split.")] = 1000,
+    split: Annotated[str, option("val|test", "Which rows to measure.")] = "test",
+    limit: Annotated[int, option("N", "The most samples a split.", min=1)] = 1000,
     encoding: Encoding = None,
 ) -> None:
     """Audit a model: which concepts it depends on, and whether they are enough."""

@@ -10,6 +10,7 @@ from conceptserve_cli._common import (
     Encoding,
     ReportOut,
     names,
+    option,
     read_settings_file,
     train_config,
 )
@@ -23,28 +24,27 @@ def compare_command(
     data: Data,
     out: ReportOut,
     families: Annotated[
-        Text, Option(metavar="A,B", help="Default: those in --config, or cbm,cem,mixcem,black-box.")
+        Text, option("A,B", "Default: those in --config, or cbm,cem,mixcem,black-box.")
     ] = None,
-    seeds: Annotated[int, Option(metavar="N", min=1, help="Trainings of each family.")] = 3,
+    seeds: Annotated[int, option("N", "Trainings of each family.", min=1)] = 3,
     shift: Annotated[
-        list[str] | None,
-        Option("--shift", metavar="SHIFT", help="As in `evaluate`. Default: salt-pepper:0.1."),
+        list[str] | None, option("SHIFT", "As in `evaluate`. Default: salt-pepper:0.1.", "--shift")
     ] = None,
-    split: Annotated[str, Option(metavar="val|test", help="Which rows to measure.")] = "test",
-    limit: Annotated[Count, Option(metavar="N", min=1, help="Measure N random samples.")] = None,
+    split: Annotated[str, option("val|test", "Which rows to measure.")] = "test",
+    limit: Annotated[Count, option("N", "Measure N random samples.", min=1)] = None,
     work: Annotated[
-        Path | None, Option(metavar="FOLDER", help="For runs and bundles. Default: beside --out.")
+        Path | None, option("FOLDER", "For runs and bundles. Default: beside --out.")
     ] = None,
     config: Annotated[
-        Path | None, Option(metavar="FILE", help="Training settings, also for single families.")
+        Path | None, option("FILE", "Training settings, also for single families.")
     ] = None,
-    backbone: Annotated[Text, Option(metavar="NAME", help="As in `train`.")] = None,
+    backbone: Annotated[Text, option("NAME", "As in `train`.")] = None,
     freeze_backbone: Annotated[bool | None, Option("--freeze-backbone", help="Likewise.")] = None,
-    image_size: Annotated[Count, Option(metavar="N", help="Likewise.")] = None,
-    epochs: Annotated[Count, Option(metavar="N", help="Likewise.")] = None,
-    concepts: Annotated[Path | None, Option(metavar="FILE", help="Likewise.")] = None,
-    features: Annotated[Text, Option(metavar="A,B", help="Likewise.")] = None,
-    ignore: Annotated[Text, Option(metavar="A,B", help="Likewise.")] = None,
+    image_size: Annotated[Count, option("N", "Likewise.")] = None,
+    epochs: Annotated[Count, option("N", "Likewise.")] = None,
+    concepts: Annotated[Path | None, option("FILE", "Likewise.")] = None,
+    features: Annotated[Text, option("A,B", "Likewise.")] = None,
+    ignore: Annotated[Text, option("A,B", "Likewise.")] = None,
     encoding: Encoding = None,
 ) -> None:
     """Train and evaluate several families, and write one HTML report.

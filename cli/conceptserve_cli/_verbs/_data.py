@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from conceptserve_cli._common import FAILED, Data, Encoding
+from conceptserve_cli._common import FAILED, Data, Encoding, option
 
 data_command = typer.Typer(
     help="Check a data folder, or make one: a sample, or a public data set.", no_args_is_help=True
@@ -20,9 +20,9 @@ data_command = typer.Typer(
 @data_command.command()
 def check(
     data: Data,
-    concepts: Annotated[Path | None, Option(metavar="FILE", help="As for `train`.")] = None,
-    features: Annotated[str, Option(metavar="A,B", help="As for `train`.")] = "",
-    ignore: Annotated[str, Option(metavar="A,B", help="As for `train`.")] = "",
+    concepts: Annotated[Path | None, option("FILE", "As for `train`.")] = None,
+    features: Annotated[str, option("A,B", "As for `train`.")] = "",
+    ignore: Annotated[str, option("A,B", "As for `train`.")] = "",
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     encoding: Encoding = None,
 ) -> None:
@@ -49,7 +49,7 @@ def prepare(
     name: Annotated[
         Literal["sample", "cub", "awa2", "celeba", "wbcatt"], Argument(help="The data set.")
     ],
-    out: Annotated[Path, Option(metavar="DATA", help="The folder to write: new, or empty.")],
+    out: Annotated[Path, option("DATA", "The folder to write: new, or empty.")],
     source: Annotated[
         Path | None,
         Argument(metavar="SOURCE", help="The unpacked official download. `sample` takes none."),

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, echo
 
-from conceptserve_cli._common import FAILED, Data, Encoding
+from conceptserve_cli._common import FAILED, Data, Encoding, option
 
 _SHOWN = 10
 
@@ -18,13 +18,7 @@ def diff_command(
     data: Data,
     split: Annotated[str, Option(metavar="train|val|test|all")] = "test",
     max_changed: Annotated[
-        float,
-        Option(
-            metavar="SHARE",
-            min=0,
-            max=1,
-            help="Exit with 1 if more of the labels than this change.",
-        ),
+        float, option("SHARE", "Exit with 1 if more of the labels than this change.", min=0, max=1)
     ] = 1,
     as_json: Annotated[bool, Option("--json", help="Print all, as one object.")] = False,
     encoding: Encoding = None,

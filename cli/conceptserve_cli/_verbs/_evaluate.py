@@ -6,51 +6,37 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from conceptserve_cli._common import Bundle, Data, Encoding
+from conceptserve_cli._common import Bundle, Data, Encoding, option
 
 
 def evaluate_command(
     context: Context,
     bundle: Bundle,
     data: Data,
-    split: Annotated[
-        str, Option(metavar="train|val|test|all", help="Which rows to measure.")
-    ] = "test",
+    split: Annotated[str, option("train|val|test|all", "Which rows to measure.")] = "test",
     shift: Annotated[
         str | None,
-        Option(
-            "--shift",
-            metavar="SHIFT",
-            help="salt-pepper, blur, downsample or affine, with an optional :STRENGTH; "
+        option(
+            "SHIFT",
+            "salt-pepper, blur, downsample or affine, with an optional :STRENGTH; "
             "or a second data folder.",
+            "--shift",
         ),
     ] = None,
     mode: Annotated[
         str | None,
-        Option(
-            metavar="guarded|as-trained|corrections-only", help="Default: what a server would use."
-        ),
+        option("guarded|as-trained|corrections-only", "Default: what a server would use."),
     ] = None,
-    expert: Annotated[
-        str, Option(metavar="right|noisy:RATE|fixes-mistakes", help="Who corrects.")
-    ] = "right",
+    expert: Annotated[str, option("right|noisy:RATE|fixes-mistakes", "Who corrects.")] = "right",
     policy: Annotated[
-        str,
-        Option(
-            metavar="NAME",
-            help="What to ask next: random, ucp, cctp, ectp, coop, learned or oracle.",
-        ),
+        str, option("NAME", "What to ask next: random, ucp, cctp, ectp, coop, learned or oracle.")
     ] = "random",
     leakage: Annotated[
         bool, Option("--leakage", help="Also measure impurity and the bottleneck's shift.")
     ] = False,
-    limit: Annotated[
-        int | None, Option(metavar="N", min=1, help="Measure N random samples.")
-    ] = None,
-    seed: Annotated[int, Option(metavar="N", min=0, help="Sets the order of the corrections.")] = 0,
-    device: Annotated[
-        str, Option(metavar="auto|cpu|cuda", help="Where the encoder runs.")
-    ] = "auto",
+    limit: Annotated[int | None, option("N", "Measure N random samples.", min=1)] = None,
+    seed: Annotated[int, option("N", "Sets the order of the corrections.", min=0)] = 0,
+    device: Annotated[str, option("auto|cpu|cuda", "Where the encoder runs.")] = "auto",
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     encoding: Encoding = None,
 ) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from conceptserve_cli._common import BundleName, BundleOut, Encoding
+from conceptserve_cli._common import BundleName, BundleOut, Encoding, option
 
 
 def export_command(
@@ -14,9 +14,7 @@ def export_command(
     precision: Annotated[
         Literal["fp32", "fp16", "int8"], Option(help="int8 is for CPUs, fp16 for GPUs.")
     ] = "fp32",
-    data: Annotated[
-        Path | None, Option("--data", metavar="DATA", help="Default: the run's data.")
-    ] = None,
+    data: Annotated[Path | None, option("DATA", "Default: the run's data.", "--data")] = None,
     name: BundleName = None,
     encoding: Encoding = None,
 ) -> None:

@@ -5,18 +5,15 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from conceptserve_cli._common import BundleName, BundleOut, Encoding
+from conceptserve_cli._common import BundleName, BundleOut, Encoding, option
 
 
 def import_command(
     weights: Annotated[Path, Argument(metavar="WEIGHTS", help="A .ckpt, .pt or safetensors file.")],
-    config: Annotated[
-        Path, Option(metavar="CONFIG.json", help="What the checkpoint does not record.")
-    ],
+    config: Annotated[Path, option("CONFIG.json", "What the checkpoint does not record.")],
     out: BundleOut,
     data: Annotated[
-        Path | None,
-        Option("--data", metavar="DATA", help="Adds the guard, and checks on validation data."),
+        Path | None, option("DATA", "Adds the guard, and checks on validation data.", "--data")
     ] = None,
     precision: Annotated[
         Literal["fp32", "fp16", "int8"], Option(help="int8, for CPUs, needs --data.")

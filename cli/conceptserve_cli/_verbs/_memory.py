@@ -6,20 +6,20 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer, echo
 
-from conceptserve_cli._common import Credentials, with_credentials
+from conceptserve_cli._common import Credentials, option, with_credentials
 
 memory_command = Typer(
     help="List and delete the corrections that a server remembers.", no_args_is_help=True
 )
 
-ServerAddress = Annotated[str, Option(metavar="HOST:PORT", help="The server to ask.")]
+ServerAddress = Annotated[str, option("HOST:PORT", "The server to ask.")]
 
 
 @memory_command.command("list")
 @with_credentials
 def list_entries(
     address: ServerAddress = "localhost:50051",
-    model: Annotated[str | None, Option(metavar="NAME", help="Only this model's.")] = None,
+    model: Annotated[str | None, option("NAME", "Only this model's.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object a line.")] = False,
     *,
     credentials: Credentials,

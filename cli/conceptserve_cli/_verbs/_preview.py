@@ -4,22 +4,19 @@ import io
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
+
+from conceptserve_cli._common import option
 
 
 def preview_command(
     file: Annotated[Path, Argument(metavar="FILE", help="An image or a DICOM file.")],
-    out: Annotated[Path, Option(metavar="PNG", help="The picture to write.")],
+    out: Annotated[Path, option("PNG", "The picture to write.")],
     bundle: Annotated[
-        Path | None,
-        Option("--bundle", metavar="BUNDLE", help="Resize and crop as this model does."),
+        Path | None, option("BUNDLE", "Resize and crop as this model does.", "--bundle")
     ] = None,
-    frame: Annotated[
-        int | None, Option(metavar="N", help="Which of several frames or pages, from 0.")
-    ] = None,
-    max_pixels: Annotated[
-        int | None, Option(metavar="N", min=1, help="Default: 100 megapixels.")
-    ] = None,
+    frame: Annotated[int | None, option("N", "Which of several frames or pages, from 0.")] = None,
+    max_pixels: Annotated[int | None, option("N", "Default: 100 megapixels.", min=1)] = None,
 ) -> None:
     """Write what a model sees of FILE: upright, in sRGB, windowed, and with no header."""
     from PIL import Image

@@ -5,9 +5,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Context, Option
 
-
-def _file(text: str) -> object:
-    return Option(metavar="FILE", help=text)
+from conceptserve_cli._common import option
 
 
 def serve_command(
@@ -19,42 +17,41 @@ def serve_command(
             help="A bundle, or a folder of NAME or NAME/VERSION bundles. Default: the demo.",
         ),
     ] = None,
-    host: Annotated[
-        str | None, Option(metavar="H", help="Address to listen on. Default: 127.0.0.1.")
-    ] = None,
-    port: Annotated[
-        int | None, Option(metavar="N", help="gRPC port; 0 picks one. Default: 50051.")
-    ] = None,
+    host: Annotated[str | None, option("H", "Address to listen on. Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, option("N", "gRPC port; 0 picks one. Default: 50051.")] = None,
     metrics_port: Annotated[
-        int | None, Option(metavar="N", help="Port of /metrics; 0 picks one. Default: 9464.")
+        int | None, option("N", "Port of /metrics; 0 picks one. Default: 9464.")
     ] = None,
     device: Annotated[
-        str | None, Option(metavar="auto|cpu|cuda", help="Where the encoder runs. Default: auto.")
+        str | None, option("auto|cpu|cuda", "Where the encoder runs. Default: auto.")
     ] = None,
     workers: Annotated[
-        str | None, Option(metavar="N|auto", help="Processes that share the port. Default: 1.")
+        str | None, option("N|auto", "Processes that share the port. Default: 1.")
     ] = None,
     min_confidence: Annotated[
-        float | None, Option(metavar="P", help="Flag labels less probable than this.")
+        float | None, option("P", "Flag labels less probable than this.")
     ] = None,
     memory: Annotated[
-        Path | None, Option(metavar="FILE", help="Keep confirmed corrections in this SQLite file.")
+        Path | None, option("FILE", "Keep confirmed corrections in this SQLite file.")
     ] = None,
-    tls_cert: Annotated[Path | None, _file("The server's PEM certificate chain.")] = None,
-    tls_key: Annotated[Path | None, _file("Its PEM private key.")] = None,
+    tls_cert: Annotated[Path | None, option("FILE", "The server's PEM certificate chain.")] = None,
+    tls_key: Annotated[Path | None, option("FILE", "Its PEM private key.")] = None,
     tls_client_ca: Annotated[
-        Path | None, _file("Require client certificates from these authorities.")
+        Path | None, option("FILE", "Require client certificates from these authorities.")
     ] = None,
-    api_keys_file: Annotated[Path | None, _file("Require API keys: a line NAME KEY each.")] = None,
+    api_keys_file: Annotated[
+        Path | None, option("FILE", "Require API keys: a line NAME KEY each.")
+    ] = None,
     allow_unauthenticated: Annotated[
         bool, Option("--allow-unauthenticated", help="Let anyone call, even beyond loopback.")
     ] = False,
-    audit_log: Annotated[Path | None, _file("Record every answer before it is sent.")] = None,
-    log_format: Annotated[str | None, Option(metavar="text|json", help="Default: text.")] = None,
-    config: Annotated[Path | None, _file("Settings, in TOML.")] = None,
+    audit_log: Annotated[
+        Path | None, option("FILE", "Record every answer before it is sent.")
+    ] = None,
+    log_format: Annotated[str | None, option("text|json", "Default: text.")] = None,
+    config: Annotated[Path | None, option("FILE", "Settings, in TOML.")] = None,
     others: Annotated[
-        list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="Any setting, by name. Repeatable."),
+        list[str] | None, option("NAME=VALUE", "Any setting, by name. Repeatable.", "--set")
     ] = None,
 ) -> None:
     """Serve models over gRPC, until SIGTERM or Ctrl-C.

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter
 
-from conceptserve_cli._common import BundleOut, Encoding, names
+from conceptserve_cli._common import BundleOut, Encoding, names, option
 
 Text = str | None
 
@@ -14,21 +14,21 @@ def wrap_command(
     classifier: Annotated[
         Path, Argument(metavar="CLASSIFIER", help="An ONNX file, or weights for --backbone.")
     ],
-    data: Annotated[Path, Option("--data", metavar="DATA", help="Images or rows, with concepts.")],
+    data: Annotated[Path, option("DATA", "Images or rows, with concepts.", "--data")],
     out: BundleOut,
     backbone: Annotated[
-        Text, Option(metavar="NAME", help="timm/NAME or torchvision/NAME, for PyTorch weights.")
+        Text, option("NAME", "timm/NAME or torchvision/NAME, for PyTorch weights.")
     ] = None,
     classes: Annotated[
-        Text, Option(metavar="A,B", help="The order of its outputs. Default: sorted by name.")
+        Text, option("A,B", "The order of its outputs. Default: sorted by name.")
     ] = None,
-    image_size: Annotated[int | None, Option(metavar="N", min=1, help="Its input's side.")] = None,
-    mean: Annotated[Text, Option(metavar="R,G,B", help="Subtracted from pixels in [0, 1].")] = None,
-    std: Annotated[Text, Option(metavar="R,G,B", help="What they are then divided by.")] = None,
-    concepts: Annotated[Path | None, Option(metavar="FILE", help="As in `train`.")] = None,
-    features: Annotated[Text, Option(metavar="A,B", help="A table's inputs, in its order.")] = None,
-    ignore: Annotated[Text, Option(metavar="A,B", help="Columns to leave out.")] = None,
-    name: Annotated[Text, Option("--name", metavar="NAME", help="What callers ask for.")] = None,
+    image_size: Annotated[int | None, option("N", "Its input's side.", min=1)] = None,
+    mean: Annotated[Text, option("R,G,B", "Subtracted from pixels in [0, 1].")] = None,
+    std: Annotated[Text, option("R,G,B", "What they are then divided by.")] = None,
+    concepts: Annotated[Path | None, option("FILE", "As in `train`.")] = None,
+    features: Annotated[Text, option("A,B", "A table's inputs, in its order.")] = None,
+    ignore: Annotated[Text, option("A,B", "Columns to leave out.")] = None,
+    name: Annotated[Text, option("NAME", "What callers ask for.", "--name")] = None,
     encoding: Encoding = None,
 ) -> None:
     """Make an existing classifier correctable, without retraining it."""
