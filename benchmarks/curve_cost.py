@@ -8,7 +8,7 @@ import statistics
 import time
 from pathlib import Path
 
-from conceptserve_evaluate._answers._answering import EvalSet, encode, reader_for
+from conceptserve_evaluate._answers import EvalSet, encode, reader_for
 from conceptserve_evaluate._measures._curve import Expert
 from conceptserve_evaluate._measures._evaluation import measure
 from conceptserve_runtime._decision._engine import Engine

@@ -7,8 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from conceptserve_runtime._inputs import ImageInput
 
-DEFAULT_BACKBONE = ImageInput.default_backbone
-
 Augment = Literal["none", "standard", "rotations", "paper"]
 
 
@@ -59,7 +57,7 @@ class TrainConfig(BaseModel):
     ignore: tuple[str, ...] = ()
     encoding: str | None = None
 
-    backbone: str = DEFAULT_BACKBONE
+    backbone: str = ImageInput.default_backbone
     weights: Path | None = None
     pretrained: bool = True
     freeze_backbone: bool = False

@@ -136,7 +136,10 @@ def check_columns(inputs: Sequence[Column], concepts: Iterable[Column]) -> Itera
         yield from _refused_cells(column, read_input)
     for column in concepts:
         yield from _refused_cells(column, concepts_of)
-        yield from _constant(column)
+        if len({as_number(value) if is_truth(value) else value for value in column.known}) == 1:
+            always = quoted(column.known[0])
+            problem = f"the concept is constant: always {always}. Nothing can learn it."
+            yield Problem.of(column.error(problem, "CONSTANT_CONCEPT"))
         if len(column.known) <= MOST_CATEGORIES and not all(map(is_truth, column.known)):
             yield from _near_duplicates(column)
 
@@ -157,14 +160,6 @@ def _refused_cells(column: Column, read: Callable[[Column], object]) -> Iterator
             if column.values and error.reason not in ("GRADED_TARGET", "MULTI_LABEL_TARGET"):
                 continue
         return
-
-
-def _constant(column: Column) -> Iterator[Problem]:
-    if len({as_number(value) if is_truth(value) else value for value in column.known}) == 1:
-        problem = (
-            f"the concept is constant: always {quoted(column.known[0])}. Nothing can learn it."
-        )
-        yield Problem.of(column.error(problem, "CONSTANT_CONCEPT"))
 
 
 def _near_duplicates(column: Column) -> Iterator[Problem]:
@@ -209,13 +204,12 @@ def check_splits(table: Table, splits: Splits) -> Iterator[Problem]:
         for name, positions in positions_by(texts_of(subject)).items():
             if where := describe_splits(table, positions, splits):
                 message = f"The subject {quoted(name)} is in more than one split: {where}."
-                yield Problem(
-                    "SUBJECT_IN_TWO_SPLITS", message, subject.name, rows(table, positions)
-                )
+                numbers = row_numbers(table, positions)
+                yield Problem("SUBJECT_IN_TWO_SPLITS", message, subject.name, numbers)
     if label := table.find("label"):
         for name, positions in positions_by(texts_of(label)).items():
             if {splits[at] for at in positions}.isdisjoint({TRAIN, None}):
-                numbers = rows(table, positions)
+                numbers = row_numbers(table, positions)
                 message = (
                     f"The class {quoted(name)} is absent from training ({list_rows(numbers)})."
                 )
@@ -237,10 +231,10 @@ def describe_splits(table: Table, positions: list[int], splits: Splits) -> str:
     if len(used) < 2:
         return ""
     members = {split: [at for at in positions if splits[at] == split] for split in used}
-    return ", ".join(f"{SPLITS[s]} ({list_rows(rows(table, members[s]))})" for s in used)
+    return ", ".join(f"{SPLITS[s]} ({list_rows(row_numbers(table, members[s]))})" for s in used)
 
 
-def rows(table: Table, positions: list[int]) -> tuple[int, ...]:
+def row_numbers(table: Table, positions: list[int]) -> tuple[int, ...]:
     """Converts positions to row numbers, as a spreadsheet shows them."""
     return tuple(table.columns[0].row_numbers[positions].tolist())
 
@@ -249,12 +243,10 @@ def check_pictures(table: Table, column: Column, splits: Splits) -> Iterator[Pro
     """Finds unreadable pictures, and those in two splits or classes, also under two names."""
     names, paths = texts_of(column), locate(column)
     frames = texts_of(table.find("frame")) or [""] * len(table)
-    pictures: list[_Picture | None] = [
-        (paths[code], int(frame) if is_frame(frame) else None)
-        if name and "\0" not in name
-        else None
-        for name, code, frame in zip(names, column.codes.tolist(), frames, strict=True)
-    ]
+    pictures: list[_Picture | None] = [None] * len(table)
+    for at, (name, frame) in enumerate(zip(names, frames, strict=True)):
+        if name and "\0" not in name:
+            pictures[at] = paths[column.codes[at]], int(frame) if is_frame(frame) else None
     distinct = positions_by(pictures)
     examined = map_in_threads(_examine, filter(None, dict.fromkeys(pictures)))
     outcomes = dict(zip(distinct, track(examined, "Images", len(distinct)), strict=True))
@@ -263,14 +255,14 @@ def check_pictures(table: Table, column: Column, splits: Splits) -> Iterator[Pro
     for picture, outcome in outcomes.items():
         identities[picture] = picture if isinstance(outcome, ConceptError) else outcome
         if isinstance(outcome, ConceptError):
-            numbers = rows(table, distinct[picture])
+            numbers = row_numbers(table, distinct[picture])
             message = f"{table.source}, {list_rows(numbers)}: {outcome.message}"
             yield Problem(outcome.reason, message, column.name, numbers)
 
     labels = texts_of(table.find("label"))
     for positions in positions_by(map(identities.get, pictures)).values():
         same = " and ".join(dict.fromkeys(quoted(names[at], limit=200) for at in positions))
-        numbers = rows(table, positions)
+        numbers = row_numbers(table, positions)
         if where := describe_splits(table, positions, splits):
             message = f"One image, {same}, is in more than one split: {where}."
             yield Problem("IMAGE_IN_TWO_SPLITS", message, column.name, numbers)

@@ -13,6 +13,8 @@ _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uid|uuid|mrn)$|[a-z]I[dD]$")
 # Below this many values, a column of distinct ones may just belong to a very small table.
 _FEW_VALUES = 6
 MOST_CATEGORIES = 256
+#: What people type in a cell that has no value.
+GAP_SIGNS = {"?", "-", "--", ".", "n.a."}
 
 
 def is_truth(text: str) -> bool:

@@ -20,27 +20,14 @@ from conceptserve_dataio._tables import (
 )
 from conceptserve_runtime._bundle import GROUP_SEPARATOR, Schema
 from conceptserve_runtime._common import Floats, InvalidInputError, quoted, read_file, suggestion
-from ._cells import MOST_CATEGORIES, is_truth, member_names, numbers, one_hot, refuse_id
+from ._cells import GAP_SIGNS, MOST_CATEGORIES, is_truth, member_names, numbers, one_hot, refuse_id
 
 # How the name of a concept starts that a model found for itself. It needs no column.
 DISCOVERED = "discovered_"
 # Up to this many whole numbers are categories, such as grades 1 to 4.
 _MOST_NUMBERED_MEMBERS = 20
 # Beside yes and no these stand for a gap, or for a third answer: only the author knows which.
-_GAP_WORDS = {
-    "na",
-    "n/a",
-    "n.a.",
-    "nan",
-    "null",
-    "none",
-    "?",
-    "-",
-    "--",
-    ".",
-    "\N{EN DASH}",
-    "\N{EM DASH}",
-}
+_GAP_WORDS = GAP_SIGNS | {"na", "n/a", "nan", "null", "none", "\N{EN DASH}", "\N{EM DASH}"}
 
 Choice = Path | Sequence[str] | None
 _log = logging.getLogger(__name__)

@@ -12,6 +12,7 @@ from conceptserve_runtime._inputs import is_missing_number
 from ._cells import in_order, refuse_respelling
 
 _ONE_LABEL = "A task has one label per row, out of two or more classes."
+_NOT_MULTI_LABEL = f"Multi-label targets are not supported. {_ONE_LABEL}"
 _NO_GAPS = "Every row needs a label."
 _LABEL_LIKE_NAME = re.compile(r"labels?(::.+|[ _]?\d+|_.+)", re.IGNORECASE)
 _JOINER = re.compile(r",? and |[,+&\n]")
@@ -24,8 +25,7 @@ def label_column(table: Table) -> Column:
     alike = [column.name for column in table.columns if _LABEL_LIKE_NAME.fullmatch(column.name)]
     if not table.find("label") and len(alike) > 1:
         raise InvalidInputError(
-            f"{table.source} has the columns {quoted(alike)} and no 'label'. "
-            f"Multi-label targets are not supported. {_ONE_LABEL}",
+            f"{table.source} has the columns {quoted(alike)} and no 'label'. {_NOT_MULTI_LABEL}",
             reason="MULTI_LABEL_TARGET",
         )
     return table.require("label", "holds each row's class")
@@ -89,9 +89,5 @@ def _refuse_multi_label(column: Column) -> None:
         joined = parts_of(value)
         is_list = value.startswith("[") or classes.issuperset(joined)
         if len(listed) > 1 or (len(joined) > 1 and is_list):
-            raise column.cell_error(
-                value,
-                f"{quoted(value)} names several classes. "
-                f"Multi-label targets are not supported. {_ONE_LABEL}",
-                "MULTI_LABEL_TARGET",
-            )
+            problem = f"{quoted(value)} names several classes. {_NOT_MULTI_LABEL}"
+            raise column.cell_error(value, problem, "MULTI_LABEL_TARGET")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from conceptserve_dataio._tables import Column, Table, as_number, name_key
 from conceptserve_runtime._common import Flags, InvalidInputError, quoted
 from conceptserve_runtime._inputs import is_missing_text
-from ._cells import MOST_CATEGORIES, is_truth
+from ._cells import GAP_SIGNS, MOST_CATEGORIES, is_truth
 from ._features import is_numeric, measurement_format, measurements
 from ._labels import parts_of
 from ._splits import TRAIN, assign_splits
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 _CODE = re.compile(r"-1|-9|-?9{2,}([78]|\.9+)?|-?8{3,}|-?7{3,}")
 _MANY_VALUES = 10
 _ANY_JOINER = re.compile(r"(?i)\s+(?:and|or|with|plus|und|et|y|e)\s+|[\W_]+")
-_GAP_LIKE = {"?", "-", "--", ".", "n.a.", "missing", "unknown", "unlabelled", "unlabeled"}
+_GAP_LIKE = GAP_SIGNS | {"missing", "unknown", "unlabelled", "unlabeled"}
 _LONGEST_LABEL = 200
 # A float32's last digit, as a share of the number.
 _RESOLUTION = float(np.finfo(np.float32).eps)

@@ -4,7 +4,6 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 from conceptserve_dataio._datasets import LABELS_FILE
@@ -17,12 +16,7 @@ from ._download import Download, damaged
 from ._sample import draw_sample
 from ._wbcatt import read_wbcatt
 
-_READERS: dict[str, Callable[[Path], Download]] = {
-    "cub": read_cub,
-    "awa2": read_awa2,
-    "celeba": read_celeba,
-    "wbcatt": read_wbcatt,
-}
+_READERS = {"cub": read_cub, "awa2": read_awa2, "celeba": read_celeba, "wbcatt": read_wbcatt}
 _SUBSET_FILE = "incomplete.txt"
 
 

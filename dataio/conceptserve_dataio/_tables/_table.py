@@ -112,20 +112,14 @@ class Column:
 
     def cell_error(self, value: str, problem: str, reason: str) -> InvalidInputError:
         """An error about the first cell that holds `value`."""
-        row = self.rows_with(value)[0]
-        return InvalidInputError(
-            f"{self.source}, row {row}, column {quoted(self.name)}: {problem}",
-            reason=reason,
-            metadata={"row": str(row), "column": self.name},
-        )
+        return self.error(problem, reason, row=str(self.rows_with(value)[0]))
 
-    def error(self, problem: str, reason: str) -> InvalidInputError:
-        """An error about the whole column."""
-        return InvalidInputError(
-            f"{self.source}, column {quoted(self.name)}: {problem}",
-            reason=reason,
-            metadata={"column": self.name},
-        )
+    def error(self, problem: str, reason: str, row: str = "") -> InvalidInputError:
+        """An error about the whole column, or about its cell in that row."""
+        metadata = ({"row": row} if row else {}) | {"column": self.name}
+        where = f"{self.source}, row {row}" if row else self.source
+        message = f"{where}, column {quoted(self.name)}: {problem}"
+        return InvalidInputError(message, reason=reason, metadata=metadata)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,10 @@ from ._answering import (
     Answerer,
     Encoded,
     Encodings,
-    EvalSet,
     answerer,
     chunks,
     completed,
     encode,
     head_outputs,
-    reader_for,
 )
+from ._sets import EvalSet, reader_for

@@ -1,32 +1,14 @@
-"""Reads the samples to measure on, encodes them once, and answers under any corrections."""
+"""Encodes the samples to measure on once, and answers under any corrections."""
 
-import math
-import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from conceptserve_dataio import LabelledData, read_data_for
-from conceptserve_dataio._datasets import KINDS, Shift
-from conceptserve_runtime._bundle import Manifest, Preprocessing
-from conceptserve_runtime._common import (
-    ConceptError,
-    Floats,
-    Indices,
-    Inputs,
-    InvalidInputError,
-    OutOfRangeError,
-    track,
-)
+from conceptserve_runtime._common import Floats, Indices, InvalidInputError, OutOfRangeError, track
 from conceptserve_runtime._decision import CorrectedBatch, Engine, Mode
+from ._sets import EvalSet
 
-CLEAN = "clean"
-
-_BATCH_SIZE = 16
-
-DataReader = Callable[[Path], LabelledData]
 # Each output of the encoder by name, with one row per sample.
 Encodings = Mapping[str, Floats]
 # (encodings, mask, values) -> class probabilities [N, classes]
@@ -36,65 +18,6 @@ Answerer = Callable[[Encodings, Floats, Floats], Floats]
 _ROWS_PER_CALL = 128
 
 
-def reader_for(manifest: Manifest, encoding: str | None = None) -> DataReader:
-    """Returns a function that reads any data folder as this bundle takes it."""
-    return lambda folder: read_data_for(
-        folder,
-        manifest,
-        manifest.feature_names,
-        encoding=encoding,
-        allow_missing=manifest.allow_missing,
-    )
-
-
-@dataclass(frozen=True)
-class EvalSet:
-    """The labelled samples to measure on, and the shift that is applied to their images."""
-
-    name: str
-    samples: LabelledData
-    read: DataReader
-    shift: Shift | None = None
-
-    @classmethod
-    def clean(cls, read: DataReader, folder: Path, split: str, limit: int | None) -> "EvalSet":
-        """Reads one split of a data folder, or a fixed random draw of `limit` samples from it."""
-        return cls(CLEAN, _at_most(read(folder).split(split), limit), read)
-
-    def shifted(self, shift: str | os.PathLike[str], split: str, limit: int | None) -> "EvalSet":
-        """Returns the set under `shift`, which is `KIND[:STRENGTH]` or a second data folder."""
-        if isinstance(shift, str) and (
-            shift.partition(":")[0] in KINDS or not Path(shift).exists()
-        ):
-            parsed = Shift.parse(shift)
-            return EvalSet(str(parsed), self.samples, self.read, parsed)
-        other = self.read(Path(shift))
-        try:
-            # A folder that keeps the training rows too must not be measured on them.
-            rows = other.split(split) if other._has_split_column else other
-        except ConceptError:
-            rows = other
-        return EvalSet(str(shift), _at_most(rows, limit), self.read)
-
-    def batches(self, preprocessing: Preprocessing | None) -> Iterator[Inputs]:
-        """Yields the encoder's inputs. The noise is the same for every model."""
-        batches = self.samples.input_batches(preprocessing, _BATCH_SIZE)
-        return self.shift.apply(batches, seed=0) if self.shift else batches
-
-    @property
-    def batch_count(self) -> int:
-        """How many `batches` yields."""
-        return math.ceil(len(self.samples) / _BATCH_SIZE)
-
-
-def _at_most(samples: LabelledData, limit: int | None) -> LabelledData:
-    if limit is not None and limit < 1:
-        raise InvalidInputError(f"The limit must be 1 or more, not {limit}.", field="limit")
-    if limit is None or limit >= len(samples):
-        return samples
-    return samples.take(np.sort(np.random.default_rng(0).permutation(len(samples))[:limit]))
-
-
 @dataclass(frozen=True)
 class Encoded:
     """Samples after the encoder, with their truth."""
@@ -102,6 +25,11 @@ class Encoded:
     encodings: Encodings
     labels: Indices
     concepts: Floats
+
+    def take(self, rows: Indices) -> "Encoded":
+        """Returns the samples at these positions."""
+        encodings = {name: values[rows] for name, values in self.encodings.items()}
+        return Encoded(encodings, self.labels[rows], self.concepts[rows])
 
 
 def encode(engine: Engine, data: EvalSet) -> Encoded:

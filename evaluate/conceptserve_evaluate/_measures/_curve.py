@@ -55,13 +55,6 @@ def corrected_labels(
     return predicted
 
 
-def accuracy_curve(labels: Indices, predicted: Indices) -> tuple[CurvePoint, ...]:
-    """Scores each row of `corrected_labels` as one point of the curve."""
-    accuracies = (predicted == labels).mean(axis=1).tolist()
-    last_step = len(accuracies) - 1
-    return tuple(CurvePoint(step / last_step, value) for step, value in enumerate(accuracies))
-
-
 def curve_area(curve: Sequence[CurvePoint]) -> float:
     """The area under the curve, by trapezoids."""
     area = np.trapezoid([point.accuracy for point in curve], [point.fraction for point in curve])

@@ -11,14 +11,7 @@ from conceptserve_evaluate._answers import Encoded, EvalSet, answerer, encode, r
 from conceptserve_runtime._common import Indices, InvalidInputError
 from conceptserve_runtime._decision import SHIFTED_ABOVE, Engine, Mode
 from conceptserve_runtime._onnx import Device
-from ._curve import (
-    CurvePoint,
-    Expert,
-    PolicySimulator,
-    accuracy_curve,
-    corrected_labels,
-    curve_area,
-)
+from ._curve import CurvePoint, Expert, PolicySimulator, corrected_labels, curve_area
 from ._leakage import Leakage, measure_leakage
 from ._metrics import (
     ClassFigures,
@@ -97,11 +90,12 @@ def measure(
     schema, encodings, labels = engine.manifest, data.encodings, data.labels
     concepts, probs = data.concepts, encodings["concept_probs"]
     predicted = labels_along_curve(engine, data, mode, expert, seed, policy)
-    curve, right = accuracy_curve(labels, predicted), (predicted == labels).astype(np.float64)
+    right, groups = (predicted == labels).astype(np.float64), len(schema.groups)
+    curve = tuple(CurvePoint(step / groups, float(row.mean())) for step, row in enumerate(right))
     per_sample = {
         "task_accuracy": right[0],
         "all_corrected": right[-1],
-        "curve_auc": np.trapezoid(right, dx=1 / len(schema.groups), axis=0),
+        "curve_auc": np.trapezoid(right, dx=1 / groups, axis=0),
     }
     nothing = np.zeros_like(concepts)
     confidence = answerer(engine, mode)(encodings, nothing, nothing).max(axis=1)

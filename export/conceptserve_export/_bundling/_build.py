@@ -119,7 +119,7 @@ def build(
     train_h, val_h = backbone.for_statistics(train), backbone.as_exported(data.val)
     has_extremity = isinstance(network.backbone, WithExtremity)
     top = top_graph(network, ShiftScore(train_h, val_h, has_extremity=has_extremity))
-    evidence = fit_evidence(manifest._plain(), data.train.concepts, data.train.labels)
+    evidence = fit_evidence(manifest._plain(), data.train)
     bundle, graphs = _assemble(network, manifest, backbone, top, evidence)
 
     top_session, engine = cpu_session(top.SerializeToString(), 1), Engine(graphs)

@@ -1,13 +1,5 @@
 """Turns a PyTorch network into the two ONNX graphs: the encoder and the head."""
 
-from ._encoder import (
-    FEATURES,
-    Backbone,
-    encoder_graph,
-    run_backbone,
-    run_top,
-    split_encoder,
-    top_graph,
-)
+from ._encoder import Backbone, encoder_graph, run_backbone, run_top, split_encoder, top_graph
 from ._head import head_graph
-from ._onnx import BATCH_AXIS, OPSET, strip_notes, to_onnx
+from ._onnx import BATCH_AXIS, FEATURES, OPSET, strip_notes, to_onnx

@@ -18,9 +18,7 @@ from conceptserve_train._backbones import first_line
 from conceptserve_train._data import Samples, cached, embed, embed_cached, weights_digest
 from conceptserve_train._runs import Network, blank_inputs
 from ._mixture import mixture_of
-from ._onnx import to_onnx
-
-FEATURES = "h"
+from ._onnx import FEATURES, to_onnx
 
 _BATCH = 16
 _CALIBRATION_SAMPLES = 256

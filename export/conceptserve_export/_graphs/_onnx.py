@@ -13,6 +13,8 @@ from conceptserve_runtime._common import PreconditionError
 from conceptserve_train._backbones import first_line
 
 BATCH_AXIS = "N"
+#: The name of a backbone's output.
+FEATURES = "h"
 OPSET = 20
 _IR_VERSION = 10
 _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")

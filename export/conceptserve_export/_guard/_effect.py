@@ -36,18 +36,17 @@ class CorrectionEffect:
 
 def measure_corrections(engine: Engine, val: Encoded) -> CorrectionEffect:
     """Measures the effect, and warns of a loss that is at least a point and a standard error."""
-    schema, is_known = engine.manifest, ~np.isnan(val.concepts)
-    rows = np.flatnonzero(is_known.any(axis=1))
+    schema, rows = engine.manifest, np.flatnonzero(~np.isnan(val.concepts).all(axis=1))
     if not len(rows):
         return CorrectionEffect(0, math.nan, {}, _too_few(0, len(val.labels)))
-    encodings = {name: values[rows] for name, values in val.encodings.items()}
-    values = np.nan_to_num(val.concepts[rows]).astype(np.float32, order="C")
+    labelled, is_known = val.take(rows), ~np.isnan(val.concepts[rows])
+    values = np.nan_to_num(labelled.concepts).astype(np.float32, order="C")
     draws = np.random.default_rng(0).random((len(rows), len(schema.groups)))[:, schema.group_of]
 
     def is_right(mode: Mode, share: float) -> np.ndarray:
-        mask = (is_known[rows] & (draws < share)).astype(np.float32, order="C")
-        labels = engine.task.labels(answerer(engine, mode)(encodings, mask, values * mask))
-        return np.asarray(labels == val.labels[rows], np.float64)
+        mask = (is_known & (draws < share)).astype(np.float32, order="C")
+        labels = engine.task.labels(answerer(engine, mode)(labelled.encodings, mask, values * mask))
+        return np.asarray(labels == labelled.labels, np.float64)
 
     before, corrected, warnings = is_right(Mode.AS_TRAINED, 0), {}, []
     for mode in (Mode.GUARDED, Mode.AS_TRAINED):

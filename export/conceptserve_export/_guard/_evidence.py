@@ -1,6 +1,5 @@
 """The evidence classifier: the label from the corrections alone. The paper's Bayes classifier."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +9,7 @@ from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._decision import ClassTask
+from conceptserve_train._data import Samples
 
 _HIDDEN = 64
 _STEPS = 1000
@@ -38,14 +38,13 @@ class EvidenceClassifier(nn.Module):
         return logits
 
 
-def fit_evidence(schema: Schema, concepts: Tensor, labels: Tensor) -> EvidenceClassifier:
+def fit_evidence(schema: Schema, train: Samples) -> EvidenceClassifier:
     """Trains the classifier at every masking rate. The same truth gives the same weights."""
-    truth = concepts.nan_to_num(-1).numpy().tobytes() + labels.numpy().tobytes()
-    key = hashlib.sha256(schema.model_dump_json().encode() + truth).hexdigest()
+    key = schema.model_dump_json() + train.truth_digest()
     if key not in _last_fitted:
         _last_fitted.clear()
         with _repeatable(), torch.enable_grad():
-            _last_fitted[key] = _fit(schema, concepts, labels)
+            _last_fitted[key] = _fit(schema, train.concepts, train.labels)
     return _last_fitted[key]
 
 

@@ -66,7 +66,7 @@ def compare(
         raise InvalidInputError(f"There must be at least one seed, not {seeds}.")
     overrides = families if isinstance(families, Mapping) else {name: {} for name in families}
     if not overrides:
-        raise InvalidInputError("Name at least one family to compare.", reason="INVALID_SETTING")
+        raise _invalid("Name at least one family to compare.")
     # Every name and setting is checked before anything is trained.
     specs = [_model_spec(name, settings, base) for name, settings in overrides.items()]
     conditions = _eval_sets(folder, base, split, shifts, limit)
@@ -133,22 +133,15 @@ class ModelSpec:
 
 def _model_spec(name: str, overrides: Mapping[str, Any], base: TrainConfig) -> ModelSpec:
     if not re.fullmatch(r"\w[\w.-]*", name) or not isinstance(overrides, Mapping):
-        raise InvalidInputError(
-            f"{quoted(name)} cannot name a model: use letters, digits and dashes, with a table "
-            "of settings.",
-            reason="INVALID_SETTING",
-        )
+        advice = "use letters, digits and dashes, with a table of settings"
+        raise _invalid(f"{quoted(name)} cannot name a model: {advice}.")
     preset = _PRESETS.get(name, {"family": name})
     settings = {**base.model_dump(), **preset, **overrides}
     options = {**base.options, **preset.get("options", {}), **overrides.get("options", {})}
     search = settings.pop("search", {})
-    if not isinstance(search, Mapping) or not all(
-        v and isinstance(v, list) for v in search.values()
-    ):
-        raise InvalidInputError(
-            f"In `search` of {name!r}, give each setting a list of values.",
-            reason="INVALID_SETTING",
-        )
+    lists = search.values() if isinstance(search, Mapping) else [None]
+    if not all(values and isinstance(values, list) for values in lists):
+        raise _invalid(f"In `search` of {name!r}, give each setting a list of values.")
 
     candidates = []
     for values in itertools.product(*search.values()):
@@ -157,13 +150,14 @@ def _model_spec(name: str, overrides: Mapping[str, Any], base: TrainConfig) -> M
         try:
             config = TrainConfig(**{**settings, **of_training, "options": options | chosen})
         except ValidationError as error:
-            raise InvalidInputError(
-                f"A setting of {name!r} is wrong: {describe_invalid(error)}.",
-                reason="INVALID_SETTING",
-            ) from None
+            raise _invalid(f"A setting of {name!r} is wrong: {describe_invalid(error)}.") from None
         family_options(config.family, config.options)
         candidates.append(config)
     return ModelSpec(name, tuple(candidates), tuple(search))
+
+
+def _invalid(message: str) -> InvalidInputError:
+    return InvalidInputError(message, reason="INVALID_SETTING")
 
 
 class ModelStore:

@@ -134,6 +134,4 @@ def _tsne_map(
 
 
 def _subsample(data: Encoded) -> Encoded:
-    rows = np.random.default_rng(0).permutation(len(data.labels))[:_MAP_POINTS]
-    encodings = {name: values[rows] for name, values in data.encodings.items()}
-    return Encoded(encodings, data.labels[rows], data.concepts[rows])
+    return data.take(np.random.default_rng(0).permutation(len(data.labels))[:_MAP_POINTS])

@@ -150,7 +150,7 @@ def load_run(path: str | os.PathLike[str], *, backbone: nn.Module | None = None)
         ConceptError: If the run is missing, unfinished or damaged, or needs `backbone`.
     """
     folder = Path(path)
-    record = read_record(folder)
+    record = _read_record(folder)
     if not (folder / WEIGHTS_FILE).exists():
         raise PreconditionError(
             f"The run {folder} is unfinished. Repeat its `train` command to resume it.",
@@ -171,8 +171,7 @@ def load_run(path: str | os.PathLike[str], *, backbone: nn.Module | None = None)
     return Run(folder, _read_json(folder / METRICS_FILE), record, network.eval())
 
 
-def read_record(folder: Path) -> RunRecord:
-    """Reads `config.json`."""
+def _read_record(folder: Path) -> RunRecord:
     path = folder / CONFIG_FILE
     if not path.is_file():
         cause = f"it has no {CONFIG_FILE}" if folder.is_dir() else "there is no such folder"
@@ -194,13 +193,13 @@ def read_record(folder: Path) -> RunRecord:
 def started_run(folder: Path) -> RunRecord | None:
     """The run in `folder`, if it has trained for an epoch or more."""
     is_begun = (folder / CONFIG_FILE).exists() and any(map(Path.exists, _results(folder)))
-    return read_record(folder) if is_begun else None
+    return _read_record(folder) if is_begun else None
 
 
 def open_for_training(folder: Path, record: RunRecord, *, overwrite: bool) -> None:
     """Starts a run, or accepts an earlier one with the same settings and data."""
     if (folder / CONFIG_FILE).exists():
-        earlier = read_record(folder)  # Raises for a folder that is not ours to overwrite.
+        earlier = _read_record(folder)  # Raises for a folder that is not ours to overwrite.
         if overwrite:
             for path in _results(folder):
                 path.unlink(missing_ok=True)

@@ -45,15 +45,15 @@ def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
 
 
 def fit(
-    module: TrainingModule, train: Samples, val: Samples, epochs: int, checkpoint: Path
+    module: TrainingModule, train: Samples, val: Samples, checkpoint: Path
 ) -> list[dict[str, float]]:
     """Trains or resumes, leaves the kept weights in `module`, and returns each epoch's figures."""
     if checkpoint.exists():
         module.on_load_checkpoint(_read_checkpoint(checkpoint))
         _log.info("Resuming after epoch %d.", len(module.history))
-    if len(module.history) < epochs and not module.out_of_patience():
+    if len(module.history) < (module.config.epochs or 1) and not module.out_of_patience():
         with _quiet_lightning():
-            _run_trainer(module, train, val, epochs, checkpoint)
+            _run_trainer(module, train, val, checkpoint)
         # Through the file, because under DDP other processes did the training.
         module.on_load_checkpoint(_read_checkpoint(checkpoint))
     module.cpu().load_state_dict(module.kept_weights)
@@ -82,9 +82,7 @@ def _ordinary_errors(trainer: Trainer) -> Iterator[None]:
             signal.signal(signal.SIGINT, on_interrupt)
 
 
-def _run_trainer(
-    module: TrainingModule, train: Samples, val: Samples, epochs: int, checkpoint: Path
-) -> None:
+def _run_trainer(module: TrainingModule, train: Samples, val: Samples, checkpoint: Path) -> None:
     config = module.config
     device = choose_device(config)
     # Spawned, so that what comes before and after training runs once, in the caller's process.
@@ -94,7 +92,7 @@ def _run_trainer(
         devices=config.devices,
         strategy=ddp if config.devices > 1 else "auto",
         plugins=[LightningEnvironment()],
-        max_epochs=epochs,
+        max_epochs=config.epochs or 1,
         callbacks=[ProgressReport(), SaveCheckpoint(checkpoint)],
         default_root_dir=checkpoint.parent,
         logger=False,

@@ -4,10 +4,10 @@ import hashlib
 import logging
 import math
 import os
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, TypeVar, cast
+from typing import Literal, cast
 
 import numpy as np
 from lightning import seed_everything
@@ -17,9 +17,9 @@ from conceptserve_dataio import LabelledData, read_data, read_data_for
 from conceptserve_dataio._columns import map_in_threads, may_be_deep_file, measure_picture
 from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing, SampleRange, Schema
 from conceptserve_runtime._common import InvalidInputError, read_file, track
-from conceptserve_runtime._inputs import fit_ranges
+from conceptserve_runtime._inputs import ImageInput, fit_ranges
 from conceptserve_train._backbones import ImageBackbone, TableBackbone, default_image_size
-from conceptserve_train._config import DEFAULT_BACKBONE, TrainConfig
+from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import (
     Datasets,
     Samples,
@@ -35,7 +35,6 @@ from conceptserve_train._runs import Network, RunRecord, blank_inputs, build_bac
 Data = str | os.PathLike[str] | Datasets
 # Without it, cached features fit the training concepts perfectly, and MixCEM's residuals idle.
 _FROZEN_FEATURE_DROPOUT = 0.4
-_T = TypeVar("_T")
 _log = logging.getLogger(__name__)
 # The share of the shorter side that ImageNet's usual centre crop keeps.
 _CROP_SHARE = 0.875
@@ -121,7 +120,7 @@ def set_up_run(
         dropout = _FROZEN_FEATURE_DROPOUT if config.freeze_backbone else 0.0
     config = config.model_copy(update={"options": options, "feature_dropout": dropout})
     if Path(config.backbone).is_file():
-        update = {"backbone": DEFAULT_BACKBONE, "weights": Path(config.backbone)}
+        update = {"backbone": ImageInput.default_backbone, "weights": Path(config.backbone)}
         config = config.model_copy(update=update)
 
     source = TrainingData.open(data, config)
@@ -139,7 +138,7 @@ def set_up_run(
     )
     preprocessing = None
     if isinstance(backbone, ImageBackbone):
-        preprocessing = choose_preprocessing(config, source, backbone)
+        preprocessing = _choose_preprocessing(config, source, backbone)
         if old:
             preprocessing = preprocessing.model_copy(update={"edition": 1, "sample_ranges": None})
     train, val = source.samples("train", preprocessing), source.samples("val", preprocessing)
@@ -179,10 +178,9 @@ def _default_epochs(steps_per_epoch: float, fine_tunes: bool) -> int:
     return min(max(least_epochs, math.ceil(least_steps / steps_per_epoch)), 6 * least_epochs)
 
 
-def choose_preprocessing(
+def _choose_preprocessing(
     config: TrainConfig, source: TrainingData, backbone: ImageBackbone
 ) -> Preprocessing:
-    """Chooses how a new run prepares its pictures."""
     side = config.image_size or default_image_size(backbone, frozen=config.freeze_backbone)
     height = width = side
     if not config.image_size and isinstance(source.data, Datasets):
@@ -200,17 +198,16 @@ def choose_preprocessing(
 
 def find_sample_ranges(data: LabelledData | Datasets) -> tuple[SampleRange, ...]:
     """Measures the ranges of the training pictures that have more than 8 bits a sample."""
-    measured = _of_items(data) if isinstance(data, Datasets) else _of_files(data.split("train"))
+    if isinstance(data, Datasets):
+        # In this thread: a user's Dataset need not be safe to share.
+        indices = _subsample(range(len(cast(Sized, data.train))))
+        measured = [measure_item(data.train, index) for index in indices]
+    else:
+        measured = _of_files(data.split("train"))
     ranges = fit_ranges(filter(None, measured))
     for found in ranges:
         _log.info("Scaling %s pictures from %g to %g.", found.kind, found.low, found.high)
     return ranges
-
-
-def _of_items(data: Datasets) -> Iterator[SampleRange | None]:
-    # In this thread: a user's Dataset need not be safe to share.
-    indices = _subsample(range(len(cast(Sized, data.train))))
-    return (measure_item(data.train, index) for index in indices)
 
 
 def _of_files(data: LabelledData) -> list[SampleRange | None]:
@@ -219,7 +216,7 @@ def _of_files(data: LabelledData) -> list[SampleRange | None]:
     return list(track(measured, "Ranges of deep pictures", len(rows)))
 
 
-def _subsample(candidates: Sequence[_T]) -> list[_T]:
+def _subsample(candidates: Sequence[int]) -> list[int]:
     """Draws the pictures to measure: always the same, so a resumed run finds the same ranges."""
     drawn = np.random.default_rng(0).permutation(len(candidates))[:_MOST_MEASURED]
     return [candidates[position] for position in sorted(drawn.tolist())]

@@ -123,7 +123,7 @@ def _fit_end_to_end(
 
     bf16 = size is not None and uses_bf16(config, device)
     module = TrainingModule(network.backbone, network.family, objective, config, bf16)
-    history = fit(module, samples, setup.val, config.epochs or 1, checkpoint)
+    history = fit(module, samples, setup.val, checkpoint)
 
     def final(split: Samples) -> Batch:
         return _batch(embed(network.backbone, split, device), split)
@@ -142,7 +142,7 @@ def _fit_frozen(
 
     module = TrainingModule(nn.Identity(), network.family, objective, config, bf16=False)
     train_samples, val_samples = setup.train.with_inputs(train_h), setup.val.with_inputs(val_h)
-    history = fit(module, train_samples, val_samples, config.epochs or 1, checkpoint)
+    history = fit(module, train_samples, val_samples, checkpoint)
     train, val = _batch(train_h, setup.train), _batch(val_h, setup.val)
     return history, Fitted(lambda: train, val, objective)
 
