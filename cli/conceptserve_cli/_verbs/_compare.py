@@ -15,36 +15,33 @@ from conceptserve_cli._common import (
     train_config,
 )
 
-Text = str | None
-Count = int | None
-
 
 def compare_command(
     context: Context,
     data: Data,
     out: ReportOut,
     families: Annotated[
-        Text, option("A,B", "Default: those in --config, or cbm,cem,mixcem,black-box.")
+        str | None, option("A,B", "Default: those in --config, or cbm,cem,mixcem,black-box.")
     ] = None,
     seeds: Annotated[int, option("N", "Trainings of each family.", min=1)] = 3,
     shift: Annotated[
         list[str] | None, option("SHIFT", "As in `evaluate`. Default: salt-pepper:0.1.", "--shift")
     ] = None,
     split: Annotated[str, option("val|test", "Which rows to measure.")] = "test",
-    limit: Annotated[Count, option("N", "Measure N random samples.", min=1)] = None,
+    limit: Annotated[int | None, option("N", "Measure N random samples.", min=1)] = None,
     work: Annotated[
         Path | None, option("FOLDER", "For runs and bundles. Default: beside --out.")
     ] = None,
     config: Annotated[
         Path | None, option("FILE", "Training settings, also for single families.")
     ] = None,
-    backbone: Annotated[Text, option("NAME", "As in `train`.")] = None,
+    backbone: Annotated[str | None, option("NAME", "As in `train`.")] = None,
     freeze_backbone: Annotated[bool | None, Option("--freeze-backbone", help="Likewise.")] = None,
-    image_size: Annotated[Count, option("N", "Likewise.")] = None,
-    epochs: Annotated[Count, option("N", "Likewise.")] = None,
+    image_size: Annotated[int | None, option("N", "Likewise.")] = None,
+    epochs: Annotated[int | None, option("N", "Likewise.")] = None,
     concepts: Annotated[Path | None, option("FILE", "Likewise.")] = None,
-    features: Annotated[Text, option("A,B", "Likewise.")] = None,
-    ignore: Annotated[Text, option("A,B", "Likewise.")] = None,
+    features: Annotated[str | None, option("A,B", "Likewise.")] = None,
+    ignore: Annotated[str | None, option("A,B", "Likewise.")] = None,
     encoding: Encoding = None,
 ) -> None:
     """Train and evaluate several families, and write one HTML report.

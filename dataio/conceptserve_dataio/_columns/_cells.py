@@ -57,11 +57,6 @@ def member_names(column: Column) -> list[str]:
     return [column.name + GROUP_SEPARATOR + value for value in in_order(column.known)]
 
 
-def numbers(column: Column) -> Floats:
-    """Reads a column as numbers [N], with NaN where a cell holds none."""
-    return column.per_row([as_number(value) for value in column.values], np.float32)
-
-
 def one_hot(column: Column, members: Sequence[str]) -> Floats:
     """Encodes a column as [N, members], with NaN where the cell is empty."""
     by_value = [[value == m if value else np.nan for m in members] for value in column.values]

@@ -20,7 +20,7 @@ from conceptserve_dataio._tables import (
 )
 from conceptserve_runtime._bundle import GROUP_SEPARATOR, Schema
 from conceptserve_runtime._common import Floats, InvalidInputError, quoted, read_file, suggestion
-from ._cells import GAP_SIGNS, MOST_CATEGORIES, is_truth, member_names, numbers, one_hot, refuse_id
+from ._cells import GAP_SIGNS, MOST_CATEGORIES, is_truth, member_names, one_hot, refuse_id
 
 # How the name of a concept starts that a model found for itself. It needs no column.
 DISCOVERED = "discovered_"
@@ -87,7 +87,7 @@ def read_concepts(table: Table, schema: Schema) -> Floats:
             for concept, position in zip(group.concepts, positions, strict=True):
                 column = table.require(concept, "is one of the model's concepts")
                 _require_truths(column)
-                values[:, position] = numbers(column)
+                values[:, position] = column.per_row([*map(as_number, column.values)], np.float32)
         else:
             column = table.require(group.name, "is one of the model's concept groups")
             members = [concept.removeprefix(prefix) for concept in group.concepts]

@@ -70,11 +70,9 @@ def measure_parity(
     both = {name: np.concatenate(parts, axis=1) for name, parts in pairs.items()}  # [2, N, ...]
     if not all(np.isfinite(outputs).all() for outputs in both.values()):
         raise _refusal("some outputs are not finite numbers")
-    scores = {}
+    scores, labels = {}, samples.labels.numpy()
     for share in masks:
-        before, after = (
-            ClassTask.accuracy(samples.labels.numpy(), logits) for logits in both[share]
-        )
+        before, after = (ClassTask.accuracy(labels, logits) for logits in both[share])
         scores[f"task accuracy, {share} concepts corrected"] = (before, after)
     auc_before, auc_after = (concept_auc(samples.concepts.numpy(), p) for p in both["concepts"])
     if not np.isnan(auc_before):

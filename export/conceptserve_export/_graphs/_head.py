@@ -29,9 +29,7 @@ def head_graph(network: Network, evidence: EvidenceClassifier | None) -> onnx.Mo
 def _traced(network: Network) -> tuple[onnx.ModelProto, onnx.ModelProto | None]:
     """Exports the family's own head, and its explanation if it has an exact one."""
     family = network.family
-    p, context = (
-        output.clone() for output in family.encode(network.neck(torch.zeros(2, network.width)))
-    )
+    p, context = map(torch.clone, family.encode(network.neck(torch.zeros(2, network.width))))
     inputs = dict(zip(HEAD_INPUTS, (p, context, p.clone(), p.clone()), strict=True))
     inputs |= {name: torch.full_like(p, value) for name, value in family.optional_inputs.items()}
     head = _Head(family)

@@ -1,7 +1,7 @@
 """The evidence classifier: the label from the corrections alone. The paper's Bayes classifier."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -104,11 +104,8 @@ def _with_slips(values: Tensor, membership: Tensor, exclusive: Tensor) -> Tensor
 @contextmanager
 def _repeatable() -> Iterator[None]:
     """Fixes the seed, and uses one thread: the order of a sum depends on their number."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    with ExitStack() as stack, torch.random.fork_rng(devices=[]):
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)
+        torch.manual_seed(0)
+        yield

@@ -3,7 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from pathlib import Path
 
@@ -102,14 +102,12 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
 def _quiet_root_logger() -> Iterator[None]:
     """Silences the quantiser, which advises through the root logger, and configures it."""
     root, silence = logging.getLogger(), logging.NullHandler()
-    level = root.level
-    root.addHandler(silence)
-    root.setLevel(logging.ERROR)
-    try:
+    with ExitStack() as stack:
+        stack.callback(root.setLevel, root.level)
+        stack.callback(root.removeHandler, silence)
+        root.addHandler(silence)
+        root.setLevel(logging.ERROR)
         yield
-    finally:
-        root.removeHandler(silence)
-        root.setLevel(level)
 
 
 def round_convolutions(model: onnx.ModelProto, batches: Sequence[Inputs]) -> onnx.ModelProto:

@@ -4,8 +4,6 @@ It uses the product in place of the minimum, a penalty in place of competition f
 adds the soundness term of `_logic`.
 """
 
-from typing import ClassVar
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -27,7 +25,7 @@ class DCROptions(CEMOptions):
 class DCR(Family):
     """From each concept's embedding, a network writes one rule a class; the concepts run it."""
 
-    Options: ClassVar[type[DCROptions]] = DCROptions
+    Options = DCROptions
     fast_learners = ("writer",)
     options: DCROptions
 
