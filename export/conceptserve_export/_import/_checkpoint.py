@@ -143,10 +143,8 @@ def load_backbone(config: ImportConfig, checkpoint: Checkpoint) -> LoadedBackbon
 
     if (images := config.preprocessing) is None:
         return LoadedBackbone(TableBackbone(body, inputs), width, inputs, concept_layer)
-    if images.for_manifest().height > images.size:
-        from torchvision.transforms import CenterCrop
-
-        body = nn.Sequential(CenterCrop(images.size), body)
+    if (side := images.for_manifest().height) > images.size:
+        body = nn.Sequential(_CentreCrop(side, images.size), body)
     return LoadedBackbone(ImageBackbone(body, images.mean, images.std), width, 0, concept_layer)
 
 
@@ -176,6 +174,19 @@ class _Layer(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         return ACTIVATIONS[self.activation](super().forward(input))
+
+
+class _CentreCrop(nn.Module):
+    """Crops square images to their centre."""
+
+    def __init__(self, side: int, size: int) -> None:
+        super().__init__()
+        self.start = round((side - size) / 2)
+        self.end = self.start + size
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Crops [N, 3, side, side] to [N, 3, size, size]."""
+        return images[:, :, self.start : self.end, self.start : self.end]
 
 
 def load_family(
