@@ -3,7 +3,7 @@
 import numpy as np
 
 from conceptserve_dataio._datasets._shifts import ShiftKind
-from conceptserve_export._guard._tuning import DEGRADATIONS
+from conceptserve_export._guard._degradations import DEGRADATIONS
 from conceptserve_runtime._common._arrays import Pixels
 
 

@@ -5,19 +5,15 @@ bird's plumage, Bayes' rule does best. Where the concepts cause the class, as wi
 one of them says little, and only the head can combine it with the rest.
 """
 
-import io
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import compress
 
 import numpy as np
-from PIL import Image
 
-from conceptserve_dataio._datasets import ShiftKind
 from conceptserve_evaluate._answers import Encoded, head_outputs
 from conceptserve_evaluate._measures import Expert
 from conceptserve_runtime._bundle import Schema
-from conceptserve_runtime._common import Floats, Indices, Inputs, Pixels
+from conceptserve_runtime._common import Floats, Indices
 from conceptserve_runtime._decision import (
     LEAST_RELIABLE,
     MOST_RELIABLE,
@@ -29,7 +25,6 @@ from conceptserve_runtime._decision import (
 )
 from conceptserve_train._data import Samples
 
-_DEGRADED_PICTURES = 250
 _RELIABILITIES = np.linspace(LEAST_RELIABLE, MOST_RELIABLE, 100)
 # Trust is lowered only as far as the evidence shows with this probability.
 _CERTAINTY = 0.9
@@ -42,17 +37,6 @@ _BRIER_ALLOWANCE = 0.005
 # Made-up mistakes matter only when a weight fails a large part of them.
 _SYNTHETIC_ALLOWANCE = 0.3
 _MOST_SYNTHETIC = 1000
-
-
-def degraded(val: Samples) -> Samples:
-    """Returns spoiled copies of some pictures: a validation split's own outliers are all mild."""
-    drawn, kinds = val.sample(_DEGRADED_PICTURES), list(DEGRADATIONS.values())
-
-    def read(index: int) -> Inputs:
-        kind, pixels = kinds[index % len(kinds)], drawn.read(index).astype(np.uint8)
-        return kind.change(pixels, kind.default, np.random.default_rng(index))
-
-    return replace(drawn, read=read, inputs_key=drawn.inputs_key and f"{drawn.inputs_key}:degraded")
 
 
 def choose_flagged_reliability(engine: Engine, splits: Sequence[Encoded]) -> float:
@@ -73,46 +57,6 @@ def choose_flagged_reliability(engine: Engine, splits: Sequence[Encoded]) -> flo
             log_odds[at] += np.log(w * by_model + (1 - w) * by_hint).sum()
     credible = np.exp(log_odds - log_odds.max()).cumsum()
     return round(float(_RELIABILITIES[credible.searchsorted(_CERTAINTY * credible[-1])]), 3)
-
-
-def _jpeg(pixels: Pixels, quality: float, random: np.random.Generator) -> Pixels:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "JPEG", quality=int(quality))
-    return np.asarray(Image.open(buffer))
-
-
-def _fog(pixels: Pixels, contrast: float, random: np.random.Generator) -> Pixels:
-    return (contrast * pixels + (1 - contrast) * 160).astype(np.uint8)
-
-
-def _wrong_colours(pixels: Pixels, turns: float, random: np.random.Generator) -> Pixels:
-    return np.roll(pixels, int(turns), axis=2)
-
-
-def _occlusion(pixels: Pixels, side: float, random: np.random.Generator) -> Pixels:
-    size, covered = np.array(pixels.shape[:2]), pixels.copy()
-    height, width = patch = (side * size).round().astype(int)
-    top, left = random.integers(0, np.maximum(size - patch, 1))
-    covered[top : top + height, left : left + width] = random.integers(0, 256, 3)
-    return covered
-
-
-def _waves(pixels: Pixels, height: float, random: np.random.Generator) -> Pixels:
-    rows = np.arange(len(pixels))
-    offsets = height * len(pixels) * np.sin(rows / len(pixels) * 50 + random.uniform(0, 7))
-    return np.stack(
-        [np.roll(row, round(by), axis=0) for row, by in zip(pixels, offsets, strict=True)]
-    )
-
-
-# The guard is fitted to these, so none is a shift that `evaluate` reports on.
-DEGRADATIONS = {
-    "jpeg": ShiftKind(_jpeg, 4, 1, 100),
-    "fog": ShiftKind(_fog, 0.1, 0, 1),
-    "wrong-colours": ShiftKind(_wrong_colours, 1, 1, 2),
-    "occlusion": ShiftKind(_occlusion, 0.7, 0, 0.9),
-    "waves": ShiftKind(_waves, 0.05, 0, 1),
-}
 
 
 def choose_head_weight(

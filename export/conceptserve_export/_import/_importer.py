@@ -14,8 +14,9 @@ from conceptserve_export._graphs import Backbone
 from conceptserve_runtime._bundle import Group, Manifest, Precision, Schema
 from conceptserve_runtime._common import InvalidInputError, describe_invalid, quoted
 from conceptserve_train._runs import Network
-from ._checkpoint import Checkpoint, fit_percentiles, load_backbone, load_family, policy_sizes
+from ._checkpoint import Checkpoint, load_backbone
 from ._config import ImportConfig, read_config
+from ._family import fit_percentiles, load_family, policy_sizes
 
 _log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from conceptserve_dataio import read_data
 from conceptserve_dataio._check._folder import check_data
 from conceptserve_dataio._datasets._feature_rows import read_feature_rows
-from conceptserve_dataio._tables._files import csv_bytes
+from conceptserve_dataio._tables._csv import csv_bytes
 from conceptserve_runtime import ConceptError
 from conceptserve_runtime._bundle._preprocessing import Preprocessing
 from conceptserve_train._data._samples import folder_samples

@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import pytest
 
-from conceptserve_export._precision._lower import round_convolutions, round_kernels
+from conceptserve_export._precision._convolutions import round_convolutions, round_kernels
 from conceptserve_runtime._onnx._sessions import cpu_session
 
 

@@ -3,8 +3,9 @@ import torch
 
 from conceptserve_runtime import Schema
 from conceptserve_train import TrainConfig
-from conceptserve_train._families._base import Batch, Objective, fit_platt, fit_temperature
+from conceptserve_train._families._base import Batch, Objective
 from conceptserve_train._families._embedding._mixcem import MixCEM, MixCEMOptions, entropy_bits
+from conceptserve_train._families._fitting import fit_platt, fit_temperature
 
 SCHEMA = Schema.from_names("xyz", ["a", "b::1", "b::2", "c"], exclusive=["b"])
 

@@ -1,8 +1,8 @@
 """What a family provides and learns with, so that one trainer and one exporter serve all."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,34 +12,7 @@ from torch.nn import functional
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._decision import ClassTask
 from conceptserve_train._config import TrainConfig
-
-# Of `fit_stage`.
-_STEPS, _BATCH_SIZE, _CHECK_EVERY = 600, 256, 25
-
-
-class Batch(NamedTuple):
-    """Backbone features with their truth.
-
-    Attributes:
-        h: The features [N, width].
-        concepts: The true concepts [N, K], with 0 where one is unknown.
-        known: 1 where a concept is known [N, K].
-        labels: The classes' positions [N].
-    """
-
-    h: Tensor
-    concepts: Tensor
-    known: Tensor
-    labels: Tensor
-
-    @classmethod
-    def of(cls, h: Tensor, concepts: Tensor, labels: Tensor) -> "Batch":
-        """Makes a batch from features `h`, `concepts` in which NaN is unknown, and `labels`."""
-        return cls(h, concepts.nan_to_num(0), (~concepts.isnan()).float(), labels)
-
-    def truth_or(self, predicted: Tensor) -> Tensor:
-        """Returns the true concepts, with `predicted` (detached) where one is unknown."""
-        return torch.where(self.known.bool(), self.concepts, predicted.detach())
+from ._fitting import Batch, fit_platt, fit_stage, fit_temperature
 
 
 class Objective(nn.Module):
@@ -78,82 +51,6 @@ class Objective(nn.Module):
             reduction="sum",
         )
         return total / batch.known.sum().clamp(min=1)
-
-
-def fit_platt(logits: Tensor, concepts: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
-    """Fits each concept's Platt scale and bias. One seen with a single value is left as it is."""
-    logits, concepts, known = logits.double(), concepts.double(), known.double()
-    positives, negatives = (concepts * known).sum(0), ((1 - concepts) * known).sum(0)
-    # Platt's softened targets keep the scale finite when the validation data are separable.
-    targets = concepts * (positives + 1) / (positives + 2) + (1 - concepts) / (negatives + 2)
-    weights = known * (positives > 0) * (negatives > 0) / known.sum(0).clamp(min=1)
-
-    # A positive scale keeps each concept's ranking, and so its AUC.
-    log_scale, bias = (torch.zeros_like(positives, requires_grad=True) for _ in range(2))
-    minimise(
-        lambda: functional.binary_cross_entropy_with_logits(
-            log_scale.exp() * logits + bias, targets, weight=weights, reduction="sum"
-        ),
-        [log_scale, bias],
-    )
-    return log_scale.detach().exp().float(), bias.detach().float()
-
-
-def fit_temperature(logits: Tensor, labels: Tensor) -> float:
-    """Finds the divisor of the logits that minimises their cross-entropy."""
-    log_temperature = torch.zeros((), dtype=torch.float64, requires_grad=True)
-    # As above: without a little doubt, a perfect validation score would drive it to zero.
-    doubt = 1 / (len(labels) + 2)
-    minimise(
-        lambda: functional.cross_entropy(
-            logits.double() / log_temperature.exp(), labels, label_smoothing=doubt
-        ),
-        [log_temperature],
-    )
-    return float(log_temperature.detach().exp().clamp(0.05, 20))
-
-
-def minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
-    """Minimises a smooth loss of a few parameters with L-BFGS."""
-    optimizer = torch.optim.LBFGS(parameters, max_iter=200, line_search_fn="strong_wolfe")
-
-    def step() -> Tensor:
-        optimizer.zero_grad()
-        value = loss()
-        value.backward()
-        return value.detach()
-
-    with torch.enable_grad():
-        optimizer.step(step)
-
-
-def fit_stage(
-    parameters: Iterable[nn.Parameter],
-    loss: Callable[[Batch], Tensor],
-    train: Batch,
-    val: Batch,
-    *,
-    learning_rate: float,
-) -> None:
-    """Fits a few layers on final features with Adam, keeping the values that did best on `val`."""
-    parameters = list(parameters)
-    optimizer = torch.optim.Adam(parameters, learning_rate, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _STEPS)
-    best_loss, best = float("inf"), [parameter.detach().clone() for parameter in parameters]
-    for step in range(_STEPS + 1):
-        if step % _CHECK_EVERY == 0:
-            with torch.no_grad():
-                if (val_loss := float(loss(val))) < best_loss:
-                    best_loss, best = val_loss, [p.detach().clone() for p in parameters]
-        rows = torch.randint(len(train.labels), (_BATCH_SIZE,))
-        optimizer.zero_grad()
-        with torch.enable_grad():
-            loss(Batch(*(part[rows] for part in train))).backward(inputs=parameters)
-        optimizer.step()
-        schedule.step()
-    with torch.no_grad():
-        for parameter, value in zip(parameters, best, strict=True):
-            parameter.copy_(value)
 
 
 class FamilyOptions(BaseModel):

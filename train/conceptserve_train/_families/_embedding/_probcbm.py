@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
-from .._base import Batch, Family, FamilyOptions, Fitted, Objective, fit_stage
+from .._base import Batch, Family, FamilyOptions, Fitted, Objective
+from .._fitting import fit_stage
 from .._layers import mix
 
 

@@ -6,7 +6,8 @@ from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
 from conceptserve_train._backbones import Standardise
-from .._base import Batch, Family, FamilyOptions, Fitted, Objective, fit_stage, minimise
+from .._base import Batch, Family, FamilyOptions, Fitted, Objective
+from .._fitting import fit_stage, minimise
 from .._layers import Percentiles
 
 

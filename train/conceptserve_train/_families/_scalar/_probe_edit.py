@@ -9,7 +9,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
-from .._base import Batch, Family, FamilyOptions, Fitted, Objective, fit_platt, minimise
+from .._base import Batch, Family, FamilyOptions, Fitted, Objective
+from .._fitting import fit_platt, minimise
 from .._layers import correction_weights
 
 # The inverse of the paper's lambda: the larger, the less a correction may move the features.
