@@ -2,48 +2,47 @@
 
 import math
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, BadParameter, Exit, Option
+from typer import Argument, BadParameter, Exit
 
-from conceptserve_cli._common import FAILED, Credentials, Encoding, Model, option, with_credentials
+from conceptserve_cli._common import (
+    FAILED,
+    Credentials,
+    Encoding,
+    Model,
+    optional,
+    switch,
+    with_credentials,
+)
 
 
 @with_credentials
 def bench_command(
-    files: Annotated[
-        list[Path] | None,
-        Argument(
-            metavar="FILE_OR_FOLDER...",
-            help="Images; for a table model, .csv or .json files of rows. Default: made-up inputs.",
-        ),
-    ] = None,
-    address: Annotated[str, option("HOST:PORT", "The server to load.")] = "localhost:50051",
+    files: list[Path] | None = Argument(
+        None,
+        metavar="FILE_OR_FOLDER...",
+        help="Images; for a table model, .csv or .json files of rows. Default: made-up inputs.",
+    ),
+    address: str = optional("HOST:PORT", "The server to load.", default="localhost:50051"),
     model: Model = None,
-    concurrency: Annotated[
-        str | None, option("N,...", "Callers that each wait for their reply. Default: 1,4,16.")
-    ] = None,
-    rate: Annotated[
-        str | None, option("R,...", "Requests a second, sent on time whatever comes back.")
-    ] = None,
-    intervene: Annotated[float, option("SHARE", "The share that is Intervene, from 0 to 1.")] = 0.5,
-    corrections: Annotated[int, option("N", "Groups corrected in each Intervene.", min=0)] = 3,
-    mode: Annotated[
-        str | None, option("guarded|as-trained|corrections-only", "Default: the server's.")
-    ] = None,
-    duration: Annotated[float, option("S", "Seconds measured a step.")] = 10,
-    warmup: Annotated[float, option("S", "Seconds before each step.")] = 2,
-    timeout: Annotated[float, option("S", "Each request's deadline.")] = 10,
-    processes: Annotated[
-        int | None, option("N", "That send. Default: half of the cores, at most 8.", min=1)
-    ] = None,
-    max_p99: Annotated[float | None, option("MS", "Fail if an RPC's p99 is higher.")] = None,
-    min_throughput: Annotated[
-        float | None, option("R", "Fail if no step gets this many a second.")
-    ] = None,
-    max_errors: Annotated[float, option("SHARE", "Fail if a larger share of a step fails.")] = 0,
-    plot: Annotated[Path | None, option("PNG", "Draw latency against load.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    concurrency: str | None = optional(
+        "N,...", "Callers that each wait for their reply. Default: 1,4,16."
+    ),
+    rate: str | None = optional("R,...", "Requests a second, sent on time whatever comes back."),
+    intervene: float = optional("SHARE", "The share that is Intervene, from 0 to 1.", default=0.5),
+    corrections: int = optional("N", "Groups corrected in each Intervene.", default=3, min=0),
+    mode: str | None = optional("guarded|as-trained|corrections-only", "Default: the server's."),
+    duration: float = optional("S", "Seconds measured a step.", default=10),
+    warmup: float = optional("S", "Seconds before each step.", default=2),
+    timeout: float = optional("S", "Each request's deadline.", default=10),
+    processes: int | None = optional(
+        "N", "That send. Default: half of the cores, at most 8.", min=1
+    ),
+    max_p99: float | None = optional("MS", "Fail if an RPC's p99 is higher."),
+    min_throughput: float | None = optional("R", "Fail if no step gets this many a second."),
+    max_errors: float = optional("SHARE", "Fail if a larger share of a step fails.", default=0),
+    plot: Path | None = optional("PNG", "Draw latency against load."),
+    as_json: bool = switch("--json", "Print one JSON object."),
     *,
     credentials: Credentials,
     encoding: Encoding = None,

@@ -13,6 +13,8 @@ from ._options import (
     Model,
     ReportOut,
     option,
+    optional,
+    switch,
     with_credentials,
 )
 from ._train_settings import assignments, names, read_settings_file, train_config

@@ -15,6 +15,16 @@ def option(metavar: str, text: str, *names: str, **settings: Any) -> Any:
     return Option(*names, metavar=metavar, help=text, **settings)
 
 
+def optional(metavar: str, text: str, *names: str, default: Any = None, **settings: Any) -> Any:
+    """Declares an `option` that may be left out. It stands as the parameter's default."""
+    return Option(default, *names, metavar=metavar, help=text, **settings)
+
+
+def switch(name: str, text: str, default: bool | None = False) -> Any:
+    """Declares an option that takes no value. It stands as the parameter's default."""
+    return Option(default, name, help=text)
+
+
 Bundle = Annotated[Path, Argument(metavar="BUNDLE", help="The exported model.")]
 Data = Annotated[Path, Argument(metavar="DATA", help="A folder with labels.csv.")]
 BundleOut = Annotated[Path, option("BUNDLE", "The folder to write the bundle to.")]

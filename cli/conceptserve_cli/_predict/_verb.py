@@ -1,9 +1,8 @@
 """`conceptserve predict`."""
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, BadParameter, Exit, Option
+from typer import Argument, BadParameter, Exit
 
 from conceptserve_cli._common import (
     FAILED,
@@ -11,62 +10,42 @@ from conceptserve_cli._common import (
     Credentials,
     Encoding,
     Model,
-    option,
+    optional,
+    switch,
     with_credentials,
 )
 
 
 @with_credentials
 def predict_command(
-    files: Annotated[
-        list[str] | None,
-        Argument(metavar="FILE...", help="Images; for a table model, .csv or .json files of rows."),
-    ] = None,
+    files: list[str] | None = Argument(
+        None, metavar="FILE...", help="Images; for a table model, .csv or .json files of rows."
+    ),
     address: Address = None,
-    bundle: Annotated[
-        Path | None, option("BUNDLE", "Answer from a bundle, with no server.", "--bundle")
-    ] = None,
+    bundle: Path | None = optional("BUNDLE", "Answer from a bundle, with no server.", "--bundle"),
     model: Model = None,
-    version: Annotated[
-        str | None, option("V", "Which of its versions. Default: the latest.")
-    ] = None,
-    case_id: Annotated[
-        str | None, option("ID", "The case's name, for the server's audit log.")
-    ] = None,
-    corrections: Annotated[
-        list[str] | None,
-        option(
-            "NAME=VALUE",
-            "Correct a concept (yes, no, a probability) or a group (its member); "
-            "either can be cannot-judge. Repeatable.",
-            "--set",
-        ),
-    ] = None,
-    features: Annotated[
-        list[str] | None,
-        option("NAME=VALUE", "One row for a table model, in place of FILE.", "--feature"),
-    ] = None,
-    frame: Annotated[
-        int | None, option("N", "Which frame or page of each file, counted from 0.", min=0)
-    ] = None,
-    mode: Annotated[
-        str | None,
-        option(
-            "guarded|as-trained|corrections-only", "Default: guarded, if the model has a guard."
-        ),
-    ] = None,
-    suggest: Annotated[bool, Option("--suggest", help="Say which groups to check next.")] = False,
-    policy: Annotated[
-        str | None, option("NAME", "Suggest by random, ucp, cctp, ectp, coop or learned.")
-    ] = None,
-    costs: Annotated[
-        list[str] | None,
-        option("GROUP=COST", "Suggest by coop, with this cost. Repeatable.", "--cost"),
-    ] = None,
-    explain: Annotated[
-        bool, Option("--explain", help="Give each concept's contribution to the label.")
-    ] = False,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object a line.")] = False,
+    version: str | None = optional("V", "Which of its versions. Default: the latest."),
+    case_id: str | None = optional("ID", "The case's name, for the server's audit log."),
+    corrections: list[str] | None = optional(
+        "NAME=VALUE",
+        "Correct a concept (yes, no, a probability) or a group (its member); "
+        "either can be cannot-judge. Repeatable.",
+        "--set",
+    ),
+    features: list[str] | None = optional(
+        "NAME=VALUE", "One row for a table model, in place of FILE.", "--feature"
+    ),
+    frame: int | None = optional("N", "Which frame or page of each file, counted from 0.", min=0),
+    mode: str | None = optional(
+        "guarded|as-trained|corrections-only", "Default: guarded, if the model has a guard."
+    ),
+    suggest: bool = switch("--suggest", "Say which groups to check next."),
+    policy: str | None = optional("NAME", "Suggest by random, ucp, cctp, ectp, coop or learned."),
+    costs: list[str] | None = optional(
+        "GROUP=COST", "Suggest by coop, with this cost. Repeatable.", "--cost"
+    ),
+    explain: bool = switch("--explain", "Give each concept's contribution to the label."),
+    as_json: bool = switch("--json", "Print one JSON object a line."),
     *,
     credentials: Credentials,
     encoding: Encoding = None,

@@ -2,22 +2,19 @@
 
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated
 
 from typer import BadParameter, echo
 
-from conceptserve_cli._common import Address, Credentials, Model, option, with_credentials
+from conceptserve_cli._common import Address, Credentials, Model, optional, with_credentials
 
 
 @with_credentials
 def review_command(
     address: Address = None,
-    bundle: Annotated[
-        Path | None, option("BUNDLE", "Start a server for this bundle too.", "--bundle")
-    ] = None,
+    bundle: Path | None = optional("BUNDLE", "Start a server for this bundle too.", "--bundle"),
     model: Model = None,
-    host: Annotated[str, option("H", "Where the page listens.")] = "127.0.0.1",
-    port: Annotated[int, option("N", "The page's port; 0 picks one.", min=0, max=65535)] = 8051,
+    host: str = optional("H", "Where the page listens.", default="127.0.0.1"),
+    port: int = optional("N", "The page's port; 0 picks one.", default=8051, min=0, max=65535),
     *,
     credentials: Credentials,
 ) -> None:

@@ -1,16 +1,14 @@
 """`conceptserve analyze`."""
 
-from typing import Annotated
-
-from conceptserve_cli._common import Bundle, Data, Encoding, ReportOut, option
+from conceptserve_cli._common import Bundle, Data, Encoding, ReportOut, optional
 
 
 def analyze_command(
     bundle: Bundle,
     data: Data,
     out: ReportOut,
-    split: Annotated[str, option("val|test", "Which rows to measure.")] = "test",
-    limit: Annotated[int, option("N", "The most samples a split.", min=1)] = 1000,
+    split: str = optional("val|test", "Which rows to measure.", default="test"),
+    limit: int = optional("N", "The most samples a split.", default=1000, min=1),
     encoding: Encoding = None,
 ) -> None:
     """Audit a model: which concepts it depends on, and whether they are enough."""

@@ -1,17 +1,18 @@
 """`conceptserve compare`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import BadParameter, Context, Option
+from typer import BadParameter, Context
 
 from conceptserve_cli._common import (
     Data,
     Encoding,
     ReportOut,
     names,
-    option,
+    optional,
     read_settings_file,
+    switch,
     train_config,
 )
 
@@ -20,28 +21,24 @@ def compare_command(
     context: Context,
     data: Data,
     out: ReportOut,
-    families: Annotated[
-        str | None, option("A,B", "Default: those in --config, or cbm,cem,mixcem,black-box.")
-    ] = None,
-    seeds: Annotated[int, option("N", "Trainings of each family.", min=1)] = 3,
-    shift: Annotated[
-        list[str] | None, option("SHIFT", "As in `evaluate`. Default: salt-pepper:0.1.", "--shift")
-    ] = None,
-    split: Annotated[str, option("val|test", "Which rows to measure.")] = "test",
-    limit: Annotated[int | None, option("N", "Measure N random samples.", min=1)] = None,
-    work: Annotated[
-        Path | None, option("FOLDER", "For runs and bundles. Default: beside --out.")
-    ] = None,
-    config: Annotated[
-        Path | None, option("FILE", "Training settings, also for single families.")
-    ] = None,
-    backbone: Annotated[str | None, option("NAME", "As in `train`.")] = None,
-    freeze_backbone: Annotated[bool | None, Option("--freeze-backbone", help="Likewise.")] = None,
-    image_size: Annotated[int | None, option("N", "Likewise.")] = None,
-    epochs: Annotated[int | None, option("N", "Likewise.")] = None,
-    concepts: Annotated[Path | None, option("FILE", "Likewise.")] = None,
-    features: Annotated[str | None, option("A,B", "Likewise.")] = None,
-    ignore: Annotated[str | None, option("A,B", "Likewise.")] = None,
+    families: str | None = optional(
+        "A,B", "Default: those in --config, or cbm,cem,mixcem,black-box."
+    ),
+    seeds: int = optional("N", "Trainings of each family.", default=3, min=1),
+    shift: list[str] | None = optional(
+        "SHIFT", "As in `evaluate`. Default: salt-pepper:0.1.", "--shift"
+    ),
+    split: str = optional("val|test", "Which rows to measure.", default="test"),
+    limit: int | None = optional("N", "Measure N random samples.", min=1),
+    work: Path | None = optional("FOLDER", "For runs and bundles. Default: beside --out."),
+    config: Path | None = optional("FILE", "Training settings, also for single families."),
+    backbone: str | None = optional("NAME", "As in `train`."),
+    freeze_backbone: bool | None = switch("--freeze-backbone", "Likewise.", None),
+    image_size: int | None = optional("N", "Likewise."),
+    epochs: int | None = optional("N", "Likewise."),
+    concepts: Path | None = optional("FILE", "Likewise."),
+    features: str | None = optional("A,B", "Likewise."),
+    ignore: str | None = optional("A,B", "Likewise."),
     encoding: Encoding = None,
 ) -> None:
     """Train and evaluate several families, and write one HTML report.

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
-from conceptserve_cli._common import FAILED, Data, Encoding, option
+from conceptserve_cli._common import FAILED, Data, Encoding, option, optional, switch
 
 data_command = typer.Typer(
     help="Check a data folder, or make one: a sample, or a public data set.", no_args_is_help=True
@@ -20,10 +20,10 @@ data_command = typer.Typer(
 @data_command.command()
 def check(
     data: Data,
-    concepts: Annotated[Path | None, option("FILE", "As for `train`.")] = None,
-    features: Annotated[str, option("A,B", "As for `train`.")] = "",
-    ignore: Annotated[str, option("A,B", "As for `train`.")] = "",
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    concepts: Path | None = optional("FILE", "As for `train`."),
+    features: str = optional("A,B", "As for `train`.", default=""),
+    ignore: str = optional("A,B", "As for `train`.", default=""),
+    as_json: bool = switch("--json", "Print one JSON object."),
     encoding: Encoding = None,
 ) -> None:
     """List every problem of a data folder at once. Exits 1 if there is any."""
@@ -50,10 +50,9 @@ def prepare(
         Literal["sample", "cub", "awa2", "celeba", "wbcatt"], Argument(help="The data set.")
     ],
     out: Annotated[Path, option("DATA", "The folder to write: new, or empty.")],
-    source: Annotated[
-        Path | None,
-        Argument(metavar="SOURCE", help="The unpacked official download. `sample` takes none."),
-    ] = None,
+    source: Path | None = Argument(
+        None, metavar="SOURCE", help="The unpacked official download. `sample` takes none."
+    ),
 ) -> None:
     """Write a data folder: the sample, or a public data set that you have downloaded.
 

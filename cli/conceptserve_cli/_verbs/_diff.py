@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, echo
 
-from conceptserve_cli._common import FAILED, Data, Encoding, option
+from conceptserve_cli._common import FAILED, Data, Encoding, optional, switch
 
 _SHOWN = 10
 
@@ -16,11 +16,11 @@ def diff_command(
     old: Annotated[Path, Argument(metavar="OLD", help="The bundle that is served.")],
     new: Annotated[Path, Argument(metavar="NEW", help="The bundle to promote.")],
     data: Data,
-    split: Annotated[str, Option(metavar="train|val|test|all")] = "test",
-    max_changed: Annotated[
-        float, option("SHARE", "Exit with 1 if more of the labels than this change.", min=0, max=1)
-    ] = 1,
-    as_json: Annotated[bool, Option("--json", help="Print all, as one object.")] = False,
+    split: str = Option("test", metavar="train|val|test|all"),
+    max_changed: float = optional(
+        "SHARE", "Exit with 1 if more of the labels than this change.", default=1, min=0, max=1
+    ),
+    as_json: bool = switch("--json", "Print all, as one object."),
     encoding: Encoding = None,
 ) -> None:
     """Show where two bundles disagree on a data folder."""

@@ -2,42 +2,37 @@
 
 import json
 from dataclasses import asdict
-from typing import Annotated
 
-from typer import Context, Option
+from typer import Context
 
-from conceptserve_cli._common import Bundle, Data, Encoding, option
+from conceptserve_cli._common import Bundle, Data, Encoding, optional, switch
 
 
 def evaluate_command(
     context: Context,
     bundle: Bundle,
     data: Data,
-    split: Annotated[str, option("train|val|test|all", "Which rows to measure.")] = "test",
-    shift: Annotated[
-        str | None,
-        option(
-            "SHIFT",
-            "salt-pepper, blur, downsample or affine, with an optional :STRENGTH; "
-            "or a second data folder.",
-            "--shift",
-        ),
-    ] = None,
-    mode: Annotated[
-        str | None,
-        option("guarded|as-trained|corrections-only", "Default: what a server would use."),
-    ] = None,
-    expert: Annotated[str, option("right|noisy:RATE|fixes-mistakes", "Who corrects.")] = "right",
-    policy: Annotated[
-        str, option("NAME", "What to ask next: random, ucp, cctp, ectp, coop, learned or oracle.")
-    ] = "random",
-    leakage: Annotated[
-        bool, Option("--leakage", help="Also measure impurity and the bottleneck's shift.")
-    ] = False,
-    limit: Annotated[int | None, option("N", "Measure N random samples.", min=1)] = None,
-    seed: Annotated[int, option("N", "Sets the order of the corrections.", min=0)] = 0,
-    device: Annotated[str, option("auto|cpu|cuda", "Where the encoder runs.")] = "auto",
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    split: str = optional("train|val|test|all", "Which rows to measure.", default="test"),
+    shift: str | None = optional(
+        "SHIFT",
+        "salt-pepper, blur, downsample or affine, with an optional :STRENGTH; "
+        "or a second data folder.",
+        "--shift",
+    ),
+    mode: str | None = optional(
+        "guarded|as-trained|corrections-only", "Default: what a server would use."
+    ),
+    expert: str = optional("right|noisy:RATE|fixes-mistakes", "Who corrects.", default="right"),
+    policy: str = optional(
+        "NAME",
+        "What to ask next: random, ucp, cctp, ectp, coop, learned or oracle.",
+        default="random",
+    ),
+    leakage: bool = switch("--leakage", "Also measure impurity and the bottleneck's shift."),
+    limit: int | None = optional("N", "Measure N random samples.", min=1),
+    seed: int = optional("N", "Sets the order of the corrections.", default=0, min=0),
+    device: str = optional("auto|cpu|cuda", "Where the encoder runs.", default="auto"),
+    as_json: bool = switch("--json", "Print one JSON object."),
     encoding: Encoding = None,
 ) -> None:
     """Measure a bundle's accuracy, its concepts, and how much corrections help."""

@@ -5,16 +5,16 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from conceptserve_cli._common import BundleName, BundleOut, Encoding, option
+from conceptserve_cli._common import BundleName, BundleOut, Encoding, optional
 
 
 def export_command(
     run: Annotated[Path, Argument(metavar="RUN", help="A folder that `train` wrote.")],
     out: BundleOut,
-    precision: Annotated[
-        Literal["fp32", "fp16", "int8"], Option(help="int8 is for CPUs, fp16 for GPUs.")
-    ] = "fp32",
-    data: Annotated[Path | None, option("DATA", "Default: the run's data.", "--data")] = None,
+    precision: Literal["fp32", "fp16", "int8"] = Option(
+        "fp32", help="int8 is for CPUs, fp16 for GPUs."
+    ),
+    data: Path | None = optional("DATA", "Default: the run's data.", "--data"),
     name: BundleName = None,
     encoding: Encoding = None,
 ) -> None:

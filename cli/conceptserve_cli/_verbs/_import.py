@@ -5,19 +5,19 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from conceptserve_cli._common import BundleName, BundleOut, Encoding, option
+from conceptserve_cli._common import BundleName, BundleOut, Encoding, option, optional
 
 
 def import_command(
     weights: Annotated[Path, Argument(metavar="WEIGHTS", help="A .ckpt, .pt or safetensors file.")],
     config: Annotated[Path, option("CONFIG.json", "What the checkpoint does not record.")],
     out: BundleOut,
-    data: Annotated[
-        Path | None, option("DATA", "Adds the guard, and checks on validation data.", "--data")
-    ] = None,
-    precision: Annotated[
-        Literal["fp32", "fp16", "int8"], Option(help="int8, for CPUs, needs --data.")
-    ] = "fp32",
+    data: Path | None = optional(
+        "DATA", "Adds the guard, and checks on validation data.", "--data"
+    ),
+    precision: Literal["fp32", "fp16", "int8"] = Option(
+        "fp32", help="int8, for CPUs, needs --data."
+    ),
     name: BundleName = None,
     encoding: Encoding = None,
 ) -> None:

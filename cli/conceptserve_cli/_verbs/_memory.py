@@ -4,9 +4,9 @@ import json
 from dataclasses import asdict
 from typing import Annotated
 
-from typer import Argument, Option, Typer, echo
+from typer import Argument, Typer, echo
 
-from conceptserve_cli._common import Credentials, option, with_credentials
+from conceptserve_cli._common import Credentials, option, optional, switch, with_credentials
 
 memory_command = Typer(
     help="List and delete the corrections that a server remembers.", no_args_is_help=True
@@ -19,8 +19,8 @@ ServerAddress = Annotated[str, option("HOST:PORT", "The server to ask.")]
 @with_credentials
 def list_entries(
     address: ServerAddress = "localhost:50051",
-    model: Annotated[str | None, option("NAME", "Only this model's.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object a line.")] = False,
+    model: str | None = optional("NAME", "Only this model's."),
+    as_json: bool = switch("--json", "Print one JSON object a line."),
     *,
     credentials: Credentials,
 ) -> None:

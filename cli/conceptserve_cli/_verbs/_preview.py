@@ -6,17 +6,15 @@ from typing import Annotated
 
 from typer import Argument
 
-from conceptserve_cli._common import option
+from conceptserve_cli._common import option, optional
 
 
 def preview_command(
     file: Annotated[Path, Argument(metavar="FILE", help="An image or a DICOM file.")],
     out: Annotated[Path, option("PNG", "The picture to write.")],
-    bundle: Annotated[
-        Path | None, option("BUNDLE", "Resize and crop as this model does.", "--bundle")
-    ] = None,
-    frame: Annotated[int | None, option("N", "Which of several frames or pages, from 0.")] = None,
-    max_pixels: Annotated[int | None, option("N", "Default: 100 megapixels.", min=1)] = None,
+    bundle: Path | None = optional("BUNDLE", "Resize and crop as this model does.", "--bundle"),
+    frame: int | None = optional("N", "Which of several frames or pages, from 0."),
+    max_pixels: int | None = optional("N", "Default: 100 megapixels.", min=1),
 ) -> None:
     """Write what a model sees of FILE: upright, in sRGB, windowed, and with no header."""
     from PIL import Image

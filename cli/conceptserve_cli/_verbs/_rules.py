@@ -4,12 +4,14 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
+
+from conceptserve_cli._common import switch
 
 
 def rules_command(
     bundle: Annotated[Path, Argument(metavar="BUNDLE", help="A len, dcr, cmr or tabcbm model.")],
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: bool = switch("--json", "Print one JSON object."),
 ) -> None:
     """List a model's logic rules, or the columns behind each of its concepts."""
     from conceptserve_runtime._bundle import read_manifest

@@ -1,58 +1,39 @@
 """`conceptserve serve`."""
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, BadParameter, Context, Option
+from typer import Argument, BadParameter, Context
 
-from conceptserve_cli._common import option
+from conceptserve_cli._common import optional, switch
 
 
 def serve_command(
     context: Context,
-    models: Annotated[
-        Path | None,
-        Argument(
-            metavar="[BUNDLE_OR_FOLDER]",
-            help="A bundle, or a folder of NAME or NAME/VERSION bundles. Default: the demo.",
-        ),
-    ] = None,
-    host: Annotated[str | None, option("H", "Address to listen on. Default: 127.0.0.1.")] = None,
-    port: Annotated[int | None, option("N", "gRPC port; 0 picks one. Default: 50051.")] = None,
-    metrics_port: Annotated[
-        int | None, option("N", "Port of /metrics; 0 picks one. Default: 9464.")
-    ] = None,
-    device: Annotated[
-        str | None, option("auto|cpu|cuda", "Where the encoder runs. Default: auto.")
-    ] = None,
-    workers: Annotated[
-        str | None, option("N|auto", "Processes that share the port. Default: 1.")
-    ] = None,
-    min_confidence: Annotated[
-        float | None, option("P", "Flag labels less probable than this.")
-    ] = None,
-    memory: Annotated[
-        Path | None, option("FILE", "Keep confirmed corrections in this SQLite file.")
-    ] = None,
-    tls_cert: Annotated[Path | None, option("FILE", "The server's PEM certificate chain.")] = None,
-    tls_key: Annotated[Path | None, option("FILE", "Its PEM private key.")] = None,
-    tls_client_ca: Annotated[
-        Path | None, option("FILE", "Require client certificates from these authorities.")
-    ] = None,
-    api_keys_file: Annotated[
-        Path | None, option("FILE", "Require API keys: a line NAME KEY each.")
-    ] = None,
-    allow_unauthenticated: Annotated[
-        bool, Option("--allow-unauthenticated", help="Let anyone call, even beyond loopback.")
-    ] = False,
-    audit_log: Annotated[
-        Path | None, option("FILE", "Record every answer before it is sent.")
-    ] = None,
-    log_format: Annotated[str | None, option("text|json", "Default: text.")] = None,
-    config: Annotated[Path | None, option("FILE", "Settings, in TOML.")] = None,
-    others: Annotated[
-        list[str] | None, option("NAME=VALUE", "Any setting, by name. Repeatable.", "--set")
-    ] = None,
+    models: Path | None = Argument(
+        None,
+        metavar="[BUNDLE_OR_FOLDER]",
+        help="A bundle, or a folder of NAME or NAME/VERSION bundles. Default: the demo.",
+    ),
+    host: str | None = optional("H", "Address to listen on. Default: 127.0.0.1."),
+    port: int | None = optional("N", "gRPC port; 0 picks one. Default: 50051."),
+    metrics_port: int | None = optional("N", "Port of /metrics; 0 picks one. Default: 9464."),
+    device: str | None = optional("auto|cpu|cuda", "Where the encoder runs. Default: auto."),
+    workers: str | None = optional("N|auto", "Processes that share the port. Default: 1."),
+    min_confidence: float | None = optional("P", "Flag labels less probable than this."),
+    memory: Path | None = optional("FILE", "Keep confirmed corrections in this SQLite file."),
+    tls_cert: Path | None = optional("FILE", "The server's PEM certificate chain."),
+    tls_key: Path | None = optional("FILE", "Its PEM private key."),
+    tls_client_ca: Path | None = optional(
+        "FILE", "Require client certificates from these authorities."
+    ),
+    api_keys_file: Path | None = optional("FILE", "Require API keys: a line NAME KEY each."),
+    allow_unauthenticated: bool = switch(
+        "--allow-unauthenticated", "Let anyone call, even beyond loopback."
+    ),
+    audit_log: Path | None = optional("FILE", "Record every answer before it is sent."),
+    log_format: str | None = optional("text|json", "Default: text."),
+    config: Path | None = optional("FILE", "Settings, in TOML."),
+    others: list[str] | None = optional("NAME=VALUE", "Any setting, by name. Repeatable.", "--set"),
 ) -> None:
     """Serve models over gRPC, until SIGTERM or Ctrl-C.
 

@@ -5,9 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter
 
-from conceptserve_cli._common import BundleOut, Encoding, names, option
-
-Text = str | None
+from conceptserve_cli._common import BundleOut, Encoding, names, option, optional
 
 
 def wrap_command(
@@ -16,19 +14,15 @@ def wrap_command(
     ],
     data: Annotated[Path, option("DATA", "Images or rows, with concepts.", "--data")],
     out: BundleOut,
-    backbone: Annotated[
-        Text, option("NAME", "timm/NAME or torchvision/NAME, for PyTorch weights.")
-    ] = None,
-    classes: Annotated[
-        Text, option("A,B", "The order of its outputs. Default: sorted by name.")
-    ] = None,
-    image_size: Annotated[int | None, option("N", "Its input's side.", min=1)] = None,
-    mean: Annotated[Text, option("R,G,B", "Subtracted from pixels in [0, 1].")] = None,
-    std: Annotated[Text, option("R,G,B", "What they are then divided by.")] = None,
-    concepts: Annotated[Path | None, option("FILE", "As in `train`.")] = None,
-    features: Annotated[Text, option("A,B", "A table's inputs, in its order.")] = None,
-    ignore: Annotated[Text, option("A,B", "Columns to leave out.")] = None,
-    name: Annotated[Text, option("NAME", "What callers ask for.", "--name")] = None,
+    backbone: str | None = optional("NAME", "timm/NAME or torchvision/NAME, for PyTorch weights."),
+    classes: str | None = optional("A,B", "The order of its outputs. Default: sorted by name."),
+    image_size: int | None = optional("N", "Its input's side.", min=1),
+    mean: str | None = optional("R,G,B", "Subtracted from pixels in [0, 1]."),
+    std: str | None = optional("R,G,B", "What they are then divided by."),
+    concepts: Path | None = optional("FILE", "As in `train`."),
+    features: str | None = optional("A,B", "A table's inputs, in its order."),
+    ignore: str | None = optional("A,B", "Columns to leave out."),
+    name: str | None = optional("NAME", "What callers ask for.", "--name"),
     encoding: Encoding = None,
 ) -> None:
     """Make an existing classifier correctable, without retraining it."""
