@@ -5,18 +5,11 @@ from pathlib import Path
 
 from typer import Argument, BadParameter, Exit
 
-from conceptserve_cli._common import (
-    FAILED,
-    Credentials,
-    Encoding,
-    Model,
-    optional,
-    switch,
-    with_credentials,
-)
+from conceptserve_cli import _common
+from conceptserve_cli._common import Credentials, Encoding, Model, optional, switch
 
 
-@with_credentials
+@_common.with_credentials
 def bench_command(
     files: list[Path] | None = Argument(
         None,
@@ -78,7 +71,7 @@ def bench_command(
     if plot:
         report.draw(name, results, plot)
     if failures:
-        raise Exit(FAILED)
+        raise Exit(_common.FAILED)
 
 
 def _require(flag: str, value: float, least: float, most: float) -> float:

@@ -4,19 +4,11 @@ from pathlib import Path
 
 from typer import Argument, BadParameter, Exit
 
-from conceptserve_cli._common import (
-    FAILED,
-    Address,
-    Credentials,
-    Encoding,
-    Model,
-    optional,
-    switch,
-    with_credentials,
-)
+from conceptserve_cli import _common
+from conceptserve_cli._common import Address, Credentials, Encoding, Model, optional, switch
 
 
-@with_credentials
+@_common.with_credentials
 def predict_command(
     files: list[str] | None = Argument(
         None, metavar="FILE...", help="Images; for a table model, .csv or .json files of rows."
@@ -80,7 +72,7 @@ def predict_command(
             (print_json if as_json else print_text)(case, result)
             failed |= isinstance(result, Exception)
     if failed:
-        raise Exit(FAILED)
+        raise Exit(_common.FAILED)
 
 
 def _cost(pair: str) -> tuple[str, float]:

@@ -5,16 +5,8 @@ from typing import Any
 
 from typer import BadParameter, Context
 
-from conceptserve_cli._common import (
-    Data,
-    Encoding,
-    ReportOut,
-    names,
-    optional,
-    read_settings_file,
-    switch,
-    train_config,
-)
+from conceptserve_cli import _common
+from conceptserve_cli._common import Data, Encoding, ReportOut, optional, switch
 
 
 def compare_command(
@@ -45,15 +37,15 @@ def compare_command(
 
     If it is interrupted, the same command resumes it.
     """
-    settings = read_settings_file(config) if config else {}
+    settings = _common.read_settings_file(config) if config else {}
     described: Any = settings.pop("families", {})
     if not isinstance(described, dict):
         raise BadParameter(f"In {config}, `families` must be a table with one for each family.")
-    base = train_config(settings, context.params, {})
+    base = _common.train_config(settings, context.params, {})
 
     from conceptserve_studies._compare import DEFAULT_FAMILIES, compare, report_path, verdict
 
-    wanted = names(families) or tuple(described) or DEFAULT_FAMILIES
+    wanted = _common.names(families) or tuple(described) or DEFAULT_FAMILIES
     chosen = {name: described.get(name, {}) for name in wanted}
     result = compare(
         data,

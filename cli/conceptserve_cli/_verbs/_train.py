@@ -5,16 +5,8 @@ from typing import Annotated, Any
 
 from typer import Context, Option
 
-from conceptserve_cli._common import (
-    Data,
-    Encoding,
-    assignments,
-    option,
-    optional,
-    read_settings_file,
-    switch,
-    train_config,
-)
+from conceptserve_cli import _common
+from conceptserve_cli._common import Data, Encoding, option, optional, switch
 
 
 def train_command(
@@ -60,14 +52,15 @@ def train_command(
 
     If it is interrupted, the same command resumes it.
     """
-    options: dict[str, Any] = assignments(pairs)
+    options: dict[str, Any] = _common.assignments(pairs)
     if no_prior_loss:
         options["prior_weight"] = 0
     if no_residual_dropout:
         options["residual_dropout"] = 0
     if no_calibration:
         options["calibrate"] = False
-    settings = train_config(read_settings_file(config) if config else {}, context.params, options)
+    from_file = _common.read_settings_file(config) if config else {}
+    settings = _common.train_config(from_file, context.params, options)
 
     from conceptserve_train import train
 

@@ -9,30 +9,8 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
-from conceptserve_dataio._columns import (
-    MOST_CATEGORIES,
-    SPLIT_SPELLINGS,
-    SPLITS,
-    TRAIN,
-    Choice,
-    assign_splits,
-    choose_columns,
-    concepts_of,
-    frames,
-    image_paths,
-    infer_classes,
-    infer_feature_names,
-    is_frame,
-    is_truth,
-    label_column,
-    locate,
-    log_notices,
-    map_in_threads,
-    measurements,
-    read_picture,
-    stated_splits,
-    texts_of,
-)
+from conceptserve_dataio import _columns
+from conceptserve_dataio._columns import MOST_CATEGORIES, SPLITS, TRAIN, Choice, is_truth, texts_of
 from conceptserve_dataio._datasets import infer_data, read_labels_table, sort_columns
 from conceptserve_dataio._tables import Column, Table, as_number, name_key
 from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing
@@ -93,7 +71,7 @@ def check_data(
     problems += check_reserved_columns(table, has_pictures=not features)
     try:
         inputs, candidates = sort_columns(table, features, ignore)
-        chosen = choose_columns(candidates, concepts, encoding)
+        chosen = _columns.choose_columns(candidates, concepts, encoding)
     except InvalidInputError as error:
         inputs, chosen = [], {}
         problems.append(Problem.of(error))
@@ -104,23 +82,23 @@ def check_data(
         problems += check_pictures(table, images, splits)
     if not problems:
         try:  # Whatever passes here must train.
-            infer_data(table, infer_classes(label_column(table)), inputs, chosen)
+            infer_data(table, _columns.infer_classes(_columns.label_column(table)), inputs, chosen)
         except InvalidInputError as error:
             problems.append(Problem.of(error))
-    log_notices(table, inputs, chosen, ignore)
+    _columns.log_notices(table, inputs, chosen, ignore)
     return len(table), list(dict.fromkeys(problems))
 
 
 def check_reserved_columns(table: Table, *, has_pictures: bool) -> Iterator[Problem]:
     """Finds each label, split, path and frame that reading would refuse, and similar labels."""
     try:
-        label = label_column(table)
-        yield from _refused_cells(label, infer_classes)
+        label = _columns.label_column(table)
+        yield from _refused_cells(label, _columns.infer_classes)
         yield from _near_duplicates(label)
     except InvalidInputError as error:
         yield Problem.of(error)
-    of_pictures = {"image": image_paths, "frame": frames} if has_pictures else {}
-    for name, read in {"split": stated_splits, **of_pictures}.items():
+    of_pictures = {"image": _columns.image_paths, "frame": _columns.frames} if has_pictures else {}
+    for name, read in {"split": _columns.stated_splits, **of_pictures}.items():
         if column := table.find(name):
             yield from _refused_cells(column, read)
 
@@ -129,13 +107,13 @@ def check_columns(inputs: Sequence[Column], concepts: Iterable[Column]) -> Itera
     """Finds each cell that reading would refuse, constant concepts, and similar spellings."""
 
     def read_input(column: Column) -> None:
-        if infer_feature_names([column]) == [column.name]:
-            measurements(column, inputs)
+        if _columns.infer_feature_names([column]) == [column.name]:
+            _columns.measurements(column, inputs)
 
     for column in inputs:
         yield from _refused_cells(column, read_input)
     for column in concepts:
-        yield from _refused_cells(column, concepts_of)
+        yield from _refused_cells(column, _columns.concepts_of)
         if len({as_number(value) if is_truth(value) else value for value in column.known}) == 1:
             always = quoted(column.known[0])
             problem = f"the concept is constant: always {always}. Nothing can learn it."
@@ -192,10 +170,10 @@ def _is_typo(one: str, other: str) -> bool:
 def splits_by_row(table: Table) -> Splits:
     """Returns the splits that training would use or, if it would refuse, the stated ones."""
     try:
-        return list(assign_splits(table, table.require("label", "")).tolist())
+        return list(_columns.assign_splits(table, table.require("label", "")).tolist())
     except InvalidInputError:
         stated = texts_of(table.find("split")) or [""] * len(table)
-        return [SPLIT_SPELLINGS.get(text.casefold()) for text in stated]
+        return [_columns.SPLIT_SPELLINGS.get(text.casefold()) for text in stated]
 
 
 def check_splits(table: Table, splits: Splits) -> Iterator[Problem]:
@@ -241,14 +219,14 @@ def row_numbers(table: Table, positions: list[int]) -> tuple[int, ...]:
 
 def check_pictures(table: Table, column: Column, splits: Splits) -> Iterator[Problem]:
     """Finds unreadable pictures, and those in two splits or classes, also under two names."""
-    names, paths = texts_of(column), locate(column)
-    frames = texts_of(table.find("frame")) or [""] * len(table)
+    names, paths = texts_of(column), _columns.locate(column)
+    stated_frames = texts_of(table.find("frame")) or [""] * len(table)
     pictures: list[_Picture | None] = [None] * len(table)
-    for at, (name, frame) in enumerate(zip(names, frames, strict=True)):
+    for at, (name, frame) in enumerate(zip(names, stated_frames, strict=True)):
         if name and "\0" not in name:
-            pictures[at] = paths[column.codes[at]], int(frame) if is_frame(frame) else None
+            pictures[at] = paths[column.codes[at]], int(frame) if _columns.is_frame(frame) else None
     distinct = positions_by(pictures)
-    examined = map_in_threads(_examine, filter(None, dict.fromkeys(pictures)))
+    examined = _columns.map_in_threads(_examine, filter(None, dict.fromkeys(pictures)))
     outcomes = dict(zip(distinct, track(examined, "Images", len(distinct)), strict=True))
 
     identities: dict[Hashable, Hashable] = {}
@@ -274,7 +252,7 @@ def check_pictures(table: Table, column: Column, splits: Splits) -> Iterator[Pro
 def _examine(picture: _Picture) -> Hashable | ConceptError:
     path, frame = picture
     try:
-        read_picture(path, frame, _SMALL)
+        _columns.read_picture(path, frame, _SMALL)
         return hashlib.sha256(read_file(path)).digest(), frame or 0
     except ConceptError as error:
         return error.with_traceback(None)  # Or each would keep its file in memory.

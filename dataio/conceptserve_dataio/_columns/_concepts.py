@@ -7,17 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from conceptserve_dataio._tables import (
-    DELIMITERS,
-    Column,
-    Table,
-    as_number,
-    is_workbook,
-    name_key,
-    open_text,
-    tidy_name,
-    workbook_rows,
-)
+from conceptserve_dataio import _tables
+from conceptserve_dataio._tables import DELIMITERS, Column, Table, as_number, name_key, tidy_name
 from conceptserve_runtime._bundle import GROUP_SEPARATOR, Schema
 from conceptserve_runtime._common import Floats, InvalidInputError, quoted, read_file, suggestion
 from ._cells import GAP_SIGNS, MOST_CATEGORIES, is_truth, member_names, one_hot, refuse_id
@@ -183,10 +174,10 @@ class _NameIndex:
 
 def _rows(path: Path, known: _NameIndex, encoding: str | None) -> list[tuple[int, list[str]]]:
     content = read_file(path)
-    if is_workbook(content):
-        rows = list(workbook_rows(path, content, known.names))
+    if _tables.is_workbook(content):
+        rows = list(_tables.workbook_rows(path, content, known.names))
     else:
-        lines = enumerate(map(str.strip, open_text(path, content, encoding)), start=1)
+        lines = enumerate(map(str.strip, _tables.open_text(path, content, encoding)), start=1)
         rows = [
             (n, _split(line, known)) for n, line in lines if known.find(line) or line[:1] != "#"
         ]

@@ -9,26 +9,8 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from conceptserve_dataio._columns import (
-    DISCOVERED,
-    SPLIT_SPELLINGS,
-    SPLITS,
-    assign_splits,
-    choose_columns,
-    frames,
-    image_column,
-    image_paths,
-    infer_classes,
-    infer_concepts,
-    infer_feature_names,
-    label_column,
-    log_notices,
-    map_in_threads,
-    read_concepts,
-    read_features,
-    read_labels,
-    read_picture,
-)
+from conceptserve_dataio import _columns
+from conceptserve_dataio._columns import DISCOVERED, SPLIT_SPELLINGS, SPLITS
 from conceptserve_dataio._tables import Column, OnBadRow, Table, read_table
 from conceptserve_runtime._bundle import Preprocessing, Schema
 from conceptserve_runtime._common import (
@@ -137,23 +119,21 @@ class LabelledData:
         if self.features is not None and preprocessing is None:
             return self.features[rows]
         if self.features is None and preprocessing is not None:
-            return _read_images(self.images[rows], self.frames[rows], preprocessing)
+            return self._pixels(rows, preprocessing)
         has, takes = ("features", "images") if preprocessing else ("images", "features")
         raise InvalidInputError(
             f"The data has {has}, and the model takes {takes}.", reason="WRONG_INPUT_KIND"
         )
 
+    def _pixels(self, rows: slice, preprocessing: Preprocessing) -> Pixels:
+        paths, frames = self.images[rows], self.frames[rows]
+        pixels = np.empty((len(paths), preprocessing.height, preprocessing.width, 3), np.uint8)
 
-def _read_images(
-    paths: Sequence[Path], frames: Sequence[int | None], preprocessing: Preprocessing
-) -> Pixels:
-    pixels = np.empty((len(paths), preprocessing.height, preprocessing.width, 3), dtype=np.uint8)
+        def read_one(row: int) -> None:
+            pixels[row] = _columns.read_picture(paths[row], frames[row], preprocessing)
 
-    def read_one(row: int) -> None:
-        pixels[row] = read_picture(paths[row], frames[row], preprocessing)
-
-    list(map_in_threads(read_one, range(len(paths))))
-    return pixels
+        list(_columns.map_in_threads(read_one, range(len(paths))))
+        return pixels
 
 
 def read_data(
@@ -189,11 +169,11 @@ def read_data(
         ConceptError: If the table is missing or unusable. The message names the row and column.
     """
     table = read_labels_table(Path(folder), encoding)
-    classes = infer_classes(label_column(table))
+    classes = _columns.infer_classes(_columns.label_column(table))
     inputs, candidates = sort_columns(table, features, ignore)
-    chosen = choose_columns(candidates, concepts, encoding)
+    chosen = _columns.choose_columns(candidates, concepts, encoding)
     data = infer_data(table, classes, inputs, chosen, discover, allow_missing=allow_missing)
-    log_notices(table, inputs, chosen, ignore)
+    _columns.log_notices(table, inputs, chosen, ignore)
     return data
 
 
@@ -234,7 +214,7 @@ def infer_data(
     allow_missing: bool = True,
 ) -> LabelledData:
     """Builds the schema of the chosen columns, and reads the rows with it."""
-    names, exclusive = infer_concepts(chosen)
+    names, exclusive = _columns.infer_concepts(chosen)
     names += [f"{DISCOVERED}{number + 1}" for number in range(discover)]
     try:
         schema = Schema.from_names(classes, names, exclusive)
@@ -242,7 +222,7 @@ def infer_data(
         raise InvalidInputError(
             f"{table.source} cannot be used: {describe_invalid(error)}.", reason="INVALID_SCHEMA"
         ) from None
-    return _read_rows(table, schema, infer_feature_names(inputs), allow_missing)
+    return _read_rows(table, schema, _columns.infer_feature_names(inputs), allow_missing)
 
 
 def sort_columns(
@@ -253,7 +233,7 @@ def sort_columns(
     ignored = _named_columns(table, ignore, "--ignore", refused=("label", "split"))
     if both := [column for column in inputs if column in ignored]:
         raise both[0].error("both --features and --ignore name it.", "INVALID_COLUMN_CHOICE")
-    of_pictures = () if inputs else (image_column(table), table.find("frame"))
+    of_pictures = () if inputs else (_columns.image_column(table), table.find("frame"))
     not_concepts = {*inputs, *ignored, *of_pictures, *map(table.find, _RESERVED)}
     return inputs, [column for column in table.columns if column not in not_concepts]
 
@@ -280,20 +260,20 @@ def read_labels_table(
 def _read_rows(
     table: Table, schema: Schema, feature_names: Sequence[str], allow_missing: bool
 ) -> LabelledData:
-    label = label_column(table)
-    images = () if feature_names else image_paths(image_column(table))
+    label = _columns.label_column(table)
+    images = () if feature_names else _columns.image_paths(_columns.image_column(table))
     frame = table.find("frame") if images else None
     return LabelledData(
         schema=schema,
         feature_names=tuple(feature_names),
         images=images,
-        frames=frames(frame) if frame else (None,) * len(images),
-        features=read_features(table, feature_names, allow_missing=allow_missing)
+        frames=_columns.frames(frame) if frame else (None,) * len(images),
+        features=_columns.read_features(table, feature_names, allow_missing=allow_missing)
         if feature_names
         else None,
-        labels=read_labels(label, schema.classes),
-        concepts=read_concepts(table, schema),
-        _splits=assign_splits(table, label),
+        labels=_columns.read_labels(label, schema.classes),
+        concepts=_columns.read_concepts(table, schema),
+        _splits=_columns.assign_splits(table, label),
         _has_split_column=table.find("split") is not None,
     )
 

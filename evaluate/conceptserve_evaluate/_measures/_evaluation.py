@@ -11,19 +11,10 @@ from conceptserve_evaluate._answers import Encoded, EvalSet, answerer, encode, r
 from conceptserve_runtime._common import Indices, InvalidInputError
 from conceptserve_runtime._decision import SHIFTED_ABOVE, Engine, Mode
 from conceptserve_runtime._onnx import Device
+from . import _metrics
 from ._curve import CurvePoint, Expert, PolicySimulator, corrected_labels, curve_area
 from ._leakage import Leakage, measure_leakage
-from ._metrics import (
-    ClassFigures,
-    Interval,
-    ReliabilityBin,
-    calibration_error,
-    class_figures,
-    concept_aucs,
-    confusion_matrix,
-    intervals,
-    reliability,
-)
+from ._metrics import ClassFigures, Interval, ReliabilityBin
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,9 +86,9 @@ def measure(
     }
     nothing = np.zeros_like(concepts)
     confidence = answerer(engine, mode)(encodings, nothing, nothing).max(axis=1)
-    bins = reliability(confidence, predicted[0] == labels)
-    confusion = confusion_matrix(labels, predicted[0], len(schema.classes))
-    aucs = [None if math.isnan(a) else a for a in concept_aucs(concepts, probs)]
+    bins = _metrics.reliability(confidence, predicted[0] == labels)
+    confusion = _metrics.confusion_matrix(labels, predicted[0], len(schema.classes))
+    aucs = [None if math.isnan(a) else a for a in _metrics.concept_aucs(concepts, probs)]
     defined = [auc for auc in aucs if auc is not None]
     scores = encodings.get("shift_score")
     return Evaluation(
@@ -106,10 +97,10 @@ def measure(
         concept_auc=sum(defined) / len(defined) if defined else None,
         curve=curve,
         curve_auc=curve_area(curve),
-        intervals=intervals(per_sample, concepts, probs, seed),
-        calibration_error=calibration_error(bins),
+        intervals=_metrics.intervals(per_sample, concepts, probs, seed),
+        calibration_error=_metrics.calibration_error(bins),
         reliability=bins,
-        classes=class_figures(schema.classes, confusion),
+        classes=_metrics.class_figures(schema.classes, confusion),
         confusion=confusion.tolist(),
         concepts=dict(zip(schema.concepts, aucs, strict=True)),
         flagged=None if scores is None else float(np.mean(scores > SHIFTED_ABOVE)),

@@ -13,18 +13,13 @@ import onnx
 
 from conceptserve_dataio import LabelledData
 from conceptserve_evaluate._answers import Encoded, completed, reader_for
+from conceptserve_export import _guard
 from conceptserve_export._graphs import Backbone, encoder_graph, head_graph, run_top, top_graph
 from conceptserve_export._guard import (
     CorrectionEffect,
     EvidenceClassifier,
     ShiftScore,
     WithExtremity,
-    choose_flagged_reliability,
-    choose_head_weight,
-    degraded,
-    fit_evidence,
-    measure_corrections,
-    with_extremity,
 )
 from conceptserve_runtime._bundle import (
     ENCODER_FILE,
@@ -50,14 +45,8 @@ from conceptserve_train import Datasets, Run, load_run
 from conceptserve_train._data import Samples
 from conceptserve_train._runs import Network
 from conceptserve_train._training import Data, TrainingData
-from ._parity import (
-    Parity,
-    check_on_synthetic_inputs,
-    measure_parity,
-    require_parity,
-    require_same_encoder,
-    synthetic_inputs,
-)
+from . import _parity
+from ._parity import Parity
 from ._rules import collect_rules
 
 _log = logging.getLogger(__name__)
@@ -111,7 +100,7 @@ def build(
     network.eval()
     if data is None:
         bundle, graphs = _assemble(network, manifest, backbone, top_graph(network, None), None)
-        parity = check_on_synthetic_inputs(network, graphs)
+        parity = _parity.check_on_synthetic_inputs(network, graphs)
         write_bundle(bundle, folder)
         return Exported(folder, parity)
 
@@ -119,14 +108,15 @@ def build(
     train_h, val_h = backbone.for_statistics(train), backbone.as_exported(data.val)
     has_extremity = isinstance(network.backbone, WithExtremity)
     top = top_graph(network, ShiftScore(train_h, val_h, has_extremity=has_extremity))
-    evidence = fit_evidence(manifest._plain(), data.train)
+    evidence = _guard.fit_evidence(manifest._plain(), data.train)
     bundle, graphs = _assemble(network, manifest, backbone, top, evidence)
 
     top_session, engine = cpu_session(top.SerializeToString(), 1), Engine(graphs)
     encodings = run_top(top_session, val_h)
-    require_same_encoder(graphs, data.val, encodings)
-    parity = measure_parity(network, backbone.in_pytorch(data.val), graphs, encodings, data.val)
-    require_parity(parity, manifest.precision)
+    _parity.require_same_encoder(graphs, data.val, encodings)
+    trained_h = backbone.in_pytorch(data.val)
+    parity = _parity.measure_parity(network, trained_h, graphs, encodings, data.val)
+    _parity.require_parity(parity, manifest.precision)
 
     def with_truth(outputs: dict[str, Floats], samples: Samples) -> Encoded:
         return Encoded(completed(engine, outputs), samples.labels.numpy(), samples.concepts.numpy())
@@ -134,19 +124,19 @@ def build(
     val = with_truth(encodings, data.val)
     checked = [val]
     if manifest.preprocessing:
-        worse = degraded(data.val)
+        worse = _guard.degraded(data.val)
         checked.append(with_truth(run_top(top_session, backbone.as_exported(worse)), worse))
-    reliability = choose_flagged_reliability(engine, checked)
+    reliability = _guard.choose_flagged_reliability(engine, checked)
     has_rules = "rule_literals" in bundle.manifest.extras
     learned = {
         "flagged_reliability": reliability,
-        "guard_head_weight": choose_head_weight(engine, encodings, data.val, reliability),
+        "guard_head_weight": _guard.choose_head_weight(engine, encodings, data.val, reliability),
         "rules": collect_rules(network, manifest, train_h, train) if has_rules else (),
         "concept_columns": _concept_columns(network, manifest),
     }
     bundle = Bundle.seal(bundle.manifest.model_copy(update=learned), bundle.files)
     graphs.manifest = bundle.manifest
-    corrections = measure_corrections(Engine(graphs), val)
+    corrections = _guard.measure_corrections(Engine(graphs), val)
     for warning in corrections.warnings:
         _log.warning("WARNING for %r: %s", manifest.name, warning)
     write_bundle(bundle, folder)
@@ -170,7 +160,7 @@ def _assemble(
     )
     files = {ENCODER_FILE: encoder.SerializeToString(), HEAD_FILE: head.SerializeToString()}
     graphs = Graphs(Bundle(manifest, files))
-    selftest = record_selftest(graphs, synthetic_inputs(manifest, network))
+    selftest = record_selftest(graphs, _parity.synthetic_inputs(manifest, network))
     return Bundle.seal(manifest, {**files, SELFTEST_FILE: selftest}), graphs
 
 
@@ -253,7 +243,8 @@ def export_run(
         splits = Splits.of(source, record.preprocessing)
     else:
         raise InvalidInputError("The Datasets' classes or concepts differ from the run's.")
-    network, frozen = with_extremity(run._network, splits.train), record.config.freeze_backbone
+    network = _guard.with_extremity(run._network, splits.train)
+    frozen = record.config.freeze_backbone
     backbone = make_backbone(network.backbone, manifest, splits.train, frozen=frozen)
     return build(network, manifest, backbone, splits, folder)
 

@@ -7,17 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+import pydantic
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from conceptserve_dataio._tables import open_text
 from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing
@@ -71,14 +62,14 @@ class ImagePreprocessing(_Strict):
     mean: tuple[float, float, float]
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 
-    @model_validator(mode="before")
+    @pydantic.model_validator(mode="before")
     @classmethod
     def _expand_preset(cls, given: Any) -> Any:
         if isinstance(given, str) and given.casefold() not in _PRESETS:
             raise ValueError(f"the named ones are {', '.join(_PRESETS)}")
         return _PRESETS[given.casefold()] if isinstance(given, str) else given
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _check_resize_to(self) -> Self:
         if self.resize_to is not None and (self.resize == "none" or self.resize_to < self.size):
             raise ValueError("'resize_to' needs a resize, and is at least 'size'")
@@ -178,12 +169,12 @@ class ImportConfig(_Strict):
         """Whether this is an IntCEM whose policy was trained, which takes the policy's loss."""
         return self.family == "intcem" and self.intervention_weight != 0
 
-    @field_validator("backbone", mode="before")
+    @pydantic.field_validator("backbone", mode="before")
     @classmethod
     def _allow_a_name_alone(cls, backbone: Any) -> Any:
         return {"type": backbone} if isinstance(backbone, str) else backbone
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _refuse_what_is_unsupported(self) -> Self:
         is_cbm, is_mixcem = self.family == "cbm", self.family == "mixcem"
         is_random = is_mixcem and self.montecarlo_test_tries < 1 and not self.deterministic
@@ -200,7 +191,7 @@ class ImportConfig(_Strict):
                 raise ValueError(f"{what}, which is not supported")
         return self
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _require_what_changes_the_result(self) -> Self:
         needed = ["sigmoidal_prob"] if self.family == "cbm" else ["embedding_activation"]
         if self.family == "cbm" and self.extra_dims:
@@ -220,7 +211,7 @@ class ImportConfig(_Strict):
             )
         return self
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
         if self.architecture not in (None, self.family):
             raise ValueError("'family' and 'architecture' name different models")
@@ -247,7 +238,7 @@ def read_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> ImportCon
     try:
         stated = dict(config) if isinstance(config, Mapping) else _read_json(Path(config))
         return ImportConfig.model_validate(_known_keys(stated))
-    except ValidationError as error:
+    except pydantic.ValidationError as error:
         problem = describe_invalid(error)
     except (json.JSONDecodeError, RecursionError) as error:
         problem = f"it is not valid JSON ({error})"

@@ -8,15 +8,9 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from conceptserve_evaluate import _measures
 from conceptserve_evaluate._answers import Encoded, EvalSet, completed, reader_for
-from conceptserve_evaluate._measures import (
-    Expert,
-    bottleneck_shift,
-    bottlenecks,
-    labels_along_curve,
-    measure,
-    measure_leakage,
-)
+from conceptserve_evaluate._measures import Expert
 from conceptserve_export._graphs import run_backbone, run_top, split_encoder
 from conceptserve_runtime._bundle import ENCODER_FILE, read_bundle
 from conceptserve_runtime._common import DeviceError, usable_cpus
@@ -89,7 +83,7 @@ def measure_seed(
     bayes = _curve(engine, clean, Mode.CORRECTIONS_ONLY, seed)
     conditions = {}
     for name, encoded in data.items():
-        result = measure(engine, encoded, Mode.AS_TRAINED, Expert(), seed)
+        result = _measures.measure(engine, encoded, Mode.AS_TRAINED, Expert(), seed)
         same_truth = encoded.labels is clean.labels
         conditions[name] = SetResult(
             samples=result.samples,
@@ -100,16 +94,16 @@ def measure_seed(
             calibration_error=result.calibration_error,
             reliability=result.reliability,
             intervals=result.intervals,
-            bottleneck_shift=bottleneck_shift(engine, clean, encoded, corrected=True),
+            bottleneck_shift=_measures.bottleneck_shift(engine, clean, encoded, corrected=True),
         )
-    impurity = measure_leakage(engine, clean, None, seed).oracle_impurity
+    impurity = _measures.measure_leakage(engine, clean, None, seed).oracle_impurity
     stages = {"uncorrected": False, "corrected": True} if with_map else {}
     maps = {stage: _tsne_map(engine, data, corrected) for stage, corrected in stages.items()}
     return SeedResult(seed, conditions, impurity, maps)
 
 
 def _curve(engine: Engine, data: Encoded, mode: Mode, seed: int) -> list[float]:
-    predicted = labels_along_curve(engine, data, mode, Expert(), seed)
+    predicted = _measures.labels_along_curve(engine, data, mode, Expert(), seed)
     accuracies: list[float] = (predicted == data.labels).mean(axis=1).tolist()
     return accuracies
 
@@ -120,7 +114,10 @@ def _tsne_map(
     """One t-SNE of some samples from every condition."""
     from sklearn.manifold import TSNE
 
-    parts = {name: bottlenecks(engine, _subsample(part), corrected) for name, part in data.items()}
+    parts = {}
+    for name, encoded in data.items():
+        rows = np.random.default_rng(0).permutation(len(encoded.labels))[:_MAP_POINTS]
+        parts[name] = _measures.bottlenecks(engine, encoded.take(rows), corrected)
     joined = np.concatenate(list(parts.values()))
     if len(joined) < 4:
         return {}
@@ -131,7 +128,3 @@ def _tsne_map(
     return {
         name: xy.astype(float).round(2).tolist() for name, xy in zip(parts, points, strict=False)
     }
-
-
-def _subsample(data: Encoded) -> Encoded:
-    return data.take(np.random.default_rng(0).permutation(len(data.labels))[:_MAP_POINTS])

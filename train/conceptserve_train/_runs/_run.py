@@ -20,16 +20,12 @@ from conceptserve_runtime._common import (
     replace_file,
 )
 from conceptserve_runtime._inputs import input_kind
+from conceptserve_train import _backbones
 from conceptserve_train._backbones import (
     FillingBackbone,
     FlaggingBackbone,
     ImageBackbone,
-    Standardise,
     TableBackbone,
-    load_weights,
-    mlp,
-    named_backbone,
-    read_weights,
 )
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets
@@ -50,7 +46,7 @@ class Network(nn.Module):
         super().__init__()
         self.backbone, self.width = backbone, width
         # Fitted to a frozen backbone's features, whose scale training cannot adjust.
-        self.neck = Standardise(width)
+        self.neck = _backbones.Standardise(width)
         self.family = family
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -69,12 +65,12 @@ def build_backbone(
     """Wraps the user's `own` module, or builds the one that `config` names."""
     if not features:
         if own is None:
-            return named_backbone(config, with_weights=with_weights)
+            return _backbones.named_backbone(config, with_weights=with_weights)
         return ImageBackbone(own)
     layers = () if find_family(config.family).reads_columns else config.hidden_layers
     if allow_missing and own is None and layers:
         return FlaggingBackbone(features, layers)
-    net = mlp([features, *layers]) if own is None else own
+    net = _backbones.mlp([features, *layers]) if own is None else own
     return (FillingBackbone if allow_missing else TableBackbone)(net, features)
 
 
@@ -150,8 +146,8 @@ def load_run(path: str | os.PathLike[str], *, backbone: nn.Module | None = None)
         ConceptError: If the run is missing, unfinished or damaged, or needs `backbone`.
     """
     folder = Path(path)
-    record = _read_record(folder)
-    if not (folder / WEIGHTS_FILE).exists():
+    record, weights = _read_record(folder), folder / WEIGHTS_FILE
+    if not weights.exists():
         raise PreconditionError(
             f"The run {folder} is unfinished. Repeat its `train` command to resume it.",
             reason="RUN_UNFINISHED",
@@ -167,7 +163,7 @@ def load_run(path: str | os.PathLike[str], *, backbone: nn.Module | None = None)
         config, features, backbone, with_weights=False, allow_missing=record.allow_missing
     )
     network = build_network(config, record.task, wrapped, blank_inputs(record))
-    load_weights(network, read_weights(folder / WEIGHTS_FILE), str(folder / WEIGHTS_FILE))
+    _backbones.load_weights(network, _backbones.read_weights(weights), str(weights))
     return Run(folder, _read_json(folder / METRICS_FILE), record, network.eval())
 
 

@@ -18,17 +18,10 @@ from conceptserve_dataio._columns import map_in_threads, may_be_deep_file, measu
 from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing, SampleRange, Schema
 from conceptserve_runtime._common import InvalidInputError, read_file, track
 from conceptserve_runtime._inputs import ImageInput, fit_ranges
+from conceptserve_train import _data
 from conceptserve_train._backbones import ImageBackbone, TableBackbone, default_image_size
 from conceptserve_train._config import TrainConfig
-from conceptserve_train._data import (
-    Datasets,
-    Samples,
-    dataset_samples,
-    feature_names_of,
-    folder_samples,
-    measure_item,
-    native_size,
-)
+from conceptserve_train._data import Datasets, Samples
 from conceptserve_train._families import family_options
 from conceptserve_train._runs import Network, RunRecord, blank_inputs, build_backbone, build_network
 
@@ -84,15 +77,15 @@ class TrainingData:
     def feature_names(self) -> tuple[str, ...]:
         """The features' names; none for images."""
         data = self.data
-        return feature_names_of(data) if isinstance(data, Datasets) else data.feature_names
+        return _data.feature_names_of(data) if isinstance(data, Datasets) else data.feature_names
 
     def samples(
         self, split: Literal["train", "val"], preprocessing: Preprocessing | None
     ) -> Samples:
         """One split, with its images brought to `preprocessing`."""
         if isinstance(self.data, Datasets):
-            return dataset_samples(getattr(self.data, split), self.schema, preprocessing)
-        return folder_samples(self.data.split(split), preprocessing)
+            return _data.dataset_samples(getattr(self.data, split), self.schema, preprocessing)
+        return _data.folder_samples(self.data.split(split), preprocessing)
 
 
 @dataclass(frozen=True)
@@ -184,7 +177,7 @@ def _choose_preprocessing(
     side = config.image_size or default_image_size(backbone, frozen=config.freeze_backbone)
     height = width = side
     if not config.image_size and isinstance(source.data, Datasets):
-        height, width = native_size(source.data) or (side, side)
+        height, width = _data.native_size(source.data) or (side, side)
     shorter = round(max(height, width) / _CROP_SHARE) if config.resize == "shorter_side" else None
     return Preprocessing(
         height=height,
@@ -201,7 +194,7 @@ def find_sample_ranges(data: LabelledData | Datasets) -> tuple[SampleRange, ...]
     if isinstance(data, Datasets):
         # In this thread: a user's Dataset need not be safe to share.
         indices = _subsample(range(len(cast(Sized, data.train))))
-        measured = [measure_item(data.train, index) for index in indices]
+        measured = [_data.measure_item(data.train, index) for index in indices]
     else:
         measured = _of_files(data.split("train"))
     ranges = fit_ranges(filter(None, measured))

@@ -13,18 +13,11 @@ import torch
 from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
+from conceptserve_train import _runs
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples, embed, embed_cached
 from conceptserve_train._families import Batch, Family, Fitted, Objective
-from conceptserve_train._runs import (
-    CHECKPOINT_FILE,
-    WEIGHTS_FILE,
-    Run,
-    finish_run,
-    load_run,
-    open_for_training,
-    started_run,
-)
+from conceptserve_train._runs import CHECKPOINT_FILE, WEIGHTS_FILE, Run
 from ._fit import choose_device, fit, uses_bf16
 from ._module import TrainingModule
 from ._setup import Data, RunSetup, set_up_run
@@ -73,8 +66,8 @@ def train(
     """
     started, folder = time.monotonic(), Path(out)
     device = choose_device(config := config or TrainConfig())
-    setup = set_up_run(data, config, backbone, None if overwrite else started_run(folder))
-    open_for_training(folder, setup.record, overwrite=overwrite)
+    setup = set_up_run(data, config, backbone, None if overwrite else _runs.started_run(folder))
+    _runs.open_for_training(folder, setup.record, overwrite=overwrite)
     datasets = data if isinstance(data, Datasets) else None
     if not setup.record.digests:
         _log.warning(
@@ -84,7 +77,7 @@ def train(
         )
     if (folder / WEIGHTS_FILE).exists():
         _log.info("%s is already trained with these settings; --overwrite trains again.", folder)
-        return replace(load_run(folder, backbone=backbone), _datasets=datasets)
+        return replace(_runs.load_run(folder, backbone=backbone), _datasets=datasets)
 
     task = setup.record.task
     _log.info(
@@ -106,7 +99,7 @@ def train(
         "seconds": round(time.monotonic() - started, 1),
         "epochs": history,
     }
-    finish_run(folder, setup.network, metrics)
+    _runs.finish_run(folder, setup.network, metrics)
     return Run(folder, metrics, setup.record, setup.network, datasets)
 
 
@@ -126,7 +119,7 @@ def _fit_end_to_end(
     history = fit(module, samples, setup.val, checkpoint)
 
     def final(split: Samples) -> Batch:
-        return _batch(embed(network.backbone, split, device), split)
+        return Batch.of(embed(network.backbone, split, device), split.concepts, split.labels)
 
     return history, Fitted(cache(lambda: final(setup.train)), final(setup.val), objective)
 
@@ -143,12 +136,9 @@ def _fit_frozen(
     module = TrainingModule(nn.Identity(), network.family, objective, config, bf16=False)
     train_samples, val_samples = setup.train.with_inputs(train_h), setup.val.with_inputs(val_h)
     history = fit(module, train_samples, val_samples, checkpoint)
-    train, val = _batch(train_h, setup.train), _batch(val_h, setup.val)
+    train = Batch.of(train_h, setup.train.concepts, setup.train.labels)
+    val = Batch.of(val_h, setup.val.concepts, setup.val.labels)
     return history, Fitted(lambda: train, val, objective)
-
-
-def _batch(h: Tensor, samples: Samples) -> Batch:
-    return Batch.of(h, samples.concepts, samples.labels)
 
 
 @torch.no_grad()
