@@ -21,17 +21,20 @@ def preview_command(
 
     from conceptserve_runtime._bundle import read_manifest
     from conceptserve_runtime._common import InvalidInputError, read_file, replace_file
-    from conceptserve_runtime._inputs import MAX_PIXELS, read_image
+    from conceptserve_runtime._inputs import MAX_PIXELS, input_kind, read_image
 
-    preprocessing = read_manifest(bundle).preprocessing if bundle else None
-    if bundle and not preprocessing:
-        raise InvalidInputError(f"{bundle} takes rows of features, not images.")
-    content = read_file(file)
+    kind = input_kind(read_manifest(bundle)) if bundle else None
+    content, most = read_file(file), max_pixels or MAX_PIXELS
     if out.is_dir() or (out.exists() and out.samefile(file)):
         raise InvalidInputError(
             f"--out names the PNG to write, and {out} is a folder or FILE itself."
         )
-    pixels = read_image(content, preprocessing, frame=frame, max_pixels=max_pixels or MAX_PIXELS)
+    if kind is None:
+        pixels = read_image(content, None, frame=frame, max_pixels=most)
+    elif (seen := kind.preview(content, frame, most)) is None:
+        raise InvalidInputError(f"{bundle} takes rows of features, not images.")
+    else:
+        pixels = seen
     Image.fromarray(pixels).save(png := io.BytesIO(), "PNG", compress_level=1)
     replace_file(out, png.getvalue())
     print(f"Wrote {out} ({pixels.shape[1]} by {pixels.shape[0]} pixels).")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from conceptserve_runtime._common import Inputs
+from conceptserve_runtime._common import Inputs, Pixels
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +48,10 @@ class InputKind(ABC):
     def is_quick(self, given: Any) -> bool:
         """Whether, at a glance, preparing this input costs no more than encoding it."""
         return True
+
+    def preview(self, content: bytes, frame: int | None, max_pixels: int) -> Pixels | None:
+        """Returns what the model sees of a file, as a picture; None if it takes no file."""
+        return None
 
     def names_of(self, marked: Iterable[object]) -> tuple[str, ...]:
         """Names the values of a prepared input that are marked true, such as the missing ones."""

@@ -37,7 +37,7 @@ class Graphs:
         self.tuning = tuning
         self.head_session = head = _on_cpu(HEAD_FILE, bundle, 1)
         #: `head_session.run`, past Python's wrapper, whose checks the native code makes again.
-        self.run_head = getattr(head, "_sess", head).run
+        self.run_head = (getattr(head, "_sess", None) or head).run
         graph, threads = bundle.files[ENCODER_FILE], threads or usable_cpus()
         if gpu and tuning is Tuning.TENSORRT:
             self._encoder = tensorrt_session(graph, threads, gpu, bundle.manifest)

@@ -68,6 +68,9 @@ class ImageInput(InputKind):
             return len(given) <= _QUICK_BYTES and is_plainly_everyday(given)
         return given.nbytes <= _QUICK_BYTES
 
+    def preview(self, content: bytes, frame: int | None, max_pixels: int) -> Pixels:
+        return read_image(content, self._preprocessing, frame=frame, max_pixels=max_pixels)
+
     def synthetic(self, count: int) -> Inputs:
         blotches = np.random.default_rng(0).integers(0, 256, (count, 6, 6, 3), dtype=np.uint8)
         smooth = [Image.fromarray(b).resize((self.shape[1], self.shape[0])) for b in blotches]
