@@ -103,6 +103,7 @@ class Engine:
         *,
         frame: int | None = None,
         max_pixels: int = MAX_PIXELS,
+        max_bytes: int | None = None,
     ) -> Prepared:
         """Checks that the input is of the model's kind, and makes the encoder's array of it."""
         if frame is not None and (image is None or isinstance(image, np.ndarray)):
@@ -120,7 +121,7 @@ class Engine:
                 reason="WRONG_INPUT_KIND",
                 field=self.input.name,
             )
-        return self.input.prepare(given, frame, max_pixels)
+        return self.input.prepare(given, frame, max_pixels, max_bytes)
 
     def encode(self, batch: Sequence[Prepared]) -> list[Encoded]:
         """Runs the encoder once for the whole batch."""

@@ -34,7 +34,9 @@ class InputKind(ABC):
     allows_missing = False
 
     @abstractmethod
-    def prepare(self, given: Any, frame: int | None, max_pixels: int) -> Prepared:
+    def prepare(
+        self, given: Any, frame: int | None, max_pixels: int, max_bytes: int | None
+    ) -> Prepared:
         """Checks and converts one input. Raises `InvalidInputError` with what is wrong with it."""
 
     @abstractmethod

@@ -68,7 +68,9 @@ class RowInput(InputKind):
                 self._categories.setdefault(column, {})[value] = position
         self._names = dict.fromkeys([*self._positions, *self._categories])
 
-    def prepare(self, given: Features, frame: int | None, max_pixels: int) -> Prepared:
+    def prepare(
+        self, given: Features, frame: int | None, max_pixels: int, max_bytes: int | None
+    ) -> Prepared:
         row = self.row(given)
         return Prepared(row, hashlib.sha256(row.tobytes()).hexdigest())
 

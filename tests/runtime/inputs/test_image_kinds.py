@@ -198,7 +198,7 @@ def test_a_decoder_that_crashes_hangs_or_has_left_costs_at_most_one_file(monkeyp
         if not taken.is_set():
             taken.set()
             return receive(pipe)
-        crashing.kill()
+        crashing.send_signal(signal.SIGSEGV)
         raise EOFError
 
     with monkeypatch.context() as patch:
@@ -224,3 +224,29 @@ def test_the_large_decoders_stay_out_of_the_callers_process(tmp_path):
     modules = subprocess.check_output([sys.executable, "-c", script, tmp_path / "scan"], text=True)
     large = {"pydicom", "gdcm", "pi_heif", "pillow_heif", "tifffile", "imagecodecs"}
     assert not large & set(modules.split())
+
+
+@pytest.mark.parametrize("kills", [1, 2])
+def test_a_decoder_that_is_killed_says_nothing_about_the_file(monkeypatch, kills):
+    content, ask, killed = saved(GREY, "BMP"), _isolation._Helper.ask, []
+    _isolation._pool.stop()
+
+    def kill_first(helper, *job):
+        if len(killed) < kills:
+            killed.append(helper.process.kill())
+        return ask(helper, *job)
+
+    monkeypatch.setattr(_isolation._Helper, "ask", kill_first)
+    if kills == 2:
+        with pytest.raises(ConceptError, match="try again") as raised:
+            read_image(content, SMALL)
+        assert (raised.value.code, raised.value.reason) == ("UNAVAILABLE", "DECODER_KILLED")
+    assert error_of(content, GREY) == 0
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_a_picture_scaled_in_bands_is_the_same(monkeypatch, channels):
+    samples = np.random.default_rng(0).integers(0, 4096, (37, 20, channels), np.uint16)
+    whole = read_pixels(samples, SMALL)
+    monkeypatch.setattr("conceptserve_runtime._inputs._images._depth._BAND_PIXELS", 100)
+    np.testing.assert_array_equal(read_pixels(samples, SMALL), whole)

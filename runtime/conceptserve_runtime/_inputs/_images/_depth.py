@@ -9,6 +9,8 @@ from ._refusals import undecodable
 
 # Cameras store this many bits in a 16-bit sample, and seldom say so.
 _SENSOR_BITS = (8, 10, 12, 14, 16)
+# Scaling takes several copies, so a large picture is done in bands of rows.
+_BAND_PIXELS = 1 << 20
 
 
 def from_samples(
@@ -26,17 +28,27 @@ def from_samples(
     samples = samples.reshape(*samples.shape[:2], -1)
     has_alpha = samples.shape[2] in (2, 4)
     colours = samples[..., :-1] if has_alpha else samples
-    pixels = colours
-    if samples.dtype != np.uint8:
-        pixels = _scaled(colours, scale, depth or Depth.of(colours), no_data)
-    if has_alpha:
-        alpha = samples[..., -1:]
-        pixels = np.concatenate([pixels, to_bytes(alpha, 0, _opaque(alpha))], axis=2)
-    mode = ("L", "LA", "RGB", "RGBA")[samples.shape[2] - 1]
-    size = (samples.shape[1], samples.shape[0])
-    return Image.frombytes(
-        mode.replace("A", "a") if premultiplied else mode, size, pixels.tobytes()
-    )
+    is_deep = samples.dtype != np.uint8
+    ends = _ends(colours, scale, depth or Depth.of(colours), no_data) if is_deep else None
+    opaque = _opaque(samples[..., -1]) if has_alpha else None
+    height, width, channels = samples.shape
+    mode = ("L", "LA", "RGB", "RGBA")[channels - 1].replace("A", "a" if premultiplied else "A")
+
+    def band(rows: slice) -> Image.Image:
+        pixels = colours[rows]
+        if ends:
+            pixels = pixels if no_data is None else np.where(no_data[rows], ends[0], pixels)
+            pixels = to_bytes(pixels, *ends)
+        if opaque is not None:
+            pixels = np.concatenate([pixels, to_bytes(samples[rows, :, -1:], 0, opaque)], axis=2)
+        return Image.frombytes(mode, (width, len(pixels)), pixels.tobytes())
+
+    if (step := max(1, _BAND_PIXELS // width)) >= height:
+        return band(slice(None))
+    image = Image.new(mode, (width, height), None)
+    for top in range(0, height, step):
+        image.paste(band(slice(top, top + step)), (0, top))
+    return image
 
 
 def to_bytes(samples: Samples, low: float, high: float) -> Pixels:
@@ -49,13 +61,12 @@ def to_bytes(samples: Samples, low: float, high: float) -> Pixels:
     return pixels
 
 
-def _scaled(colours: Samples, scale: Scale, depth: Depth, no_data: Samples | None) -> Pixels:
+def _ends(colours: Samples, scale: Scale, depth: Depth, no_data: Samples | None) -> Ends:
     content = colours if no_data is None else colours[~no_data]
     if not content.size:
         raise undecodable("none of its pixels has data")
     own = _own_ends(content)  # Even if it goes unused: it refuses what is not finite.
-    low, high = scale.fixed_ends(content, depth) or own
-    return to_bytes(colours if no_data is None else np.where(no_data, low, colours), low, high)
+    return scale.fixed_ends(content, depth) or own
 
 
 def _own_ends(samples: Samples) -> Ends:

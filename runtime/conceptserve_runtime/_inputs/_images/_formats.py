@@ -9,7 +9,7 @@ from typing import Literal
 from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing
 from conceptserve_runtime._common import InvalidInputError, quoted
 from ._ranges import RangeMeter, Scale
-from ._refusals import refusal, undecodable, unsupported
+from ._refusals import NeedsMemoryError, refusal, undecodable, unsupported
 
 Format = Literal["DICOM", "JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "HEIC"]
 
@@ -117,6 +117,8 @@ class DecodeRequest:
     preprocessing: Preprocessing | None
     frame: int | None
     max_pixels: int
+    #: Lets a caller learn from the header that it must set memory aside first.
+    max_bytes: int | None = None
     meter: RangeMeter | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -135,6 +137,13 @@ class DecodeRequest:
     def scale(self) -> Scale:
         """How samples of more than 8 bits are scaled."""
         return self.meter or Scale(self.preprocessing)
+
+    def check_size(self, width: int, height: int, pixel_bytes: int = 4) -> None:
+        """Raises if the size that a header states is empty or past a limit."""
+        check_size(width, height, self.max_pixels)
+        size = width * height * max(pixel_bytes, 4)  # Pillow keeps a colour pixel in four.
+        if self.max_bytes is not None and size > self.max_bytes:
+            raise NeedsMemoryError(size)
 
     def choose_frame(self, count: int) -> int:
         """Returns the frame to decode. There is no default among several: any may matter."""

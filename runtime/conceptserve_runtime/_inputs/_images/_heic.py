@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from PIL import Image
 
-from ._formats import DecodeRequest, check_size
+from ._formats import DecodeRequest
 from ._refusals import unsupported
 
 # One interface. pillow-heif is maintained, but its wheels are GPL, so it comes only with an extra.
@@ -22,7 +22,7 @@ def decode(content: bytes, request: DecodeRequest) -> Image.Image:
     if not len(file):  # libheif lists only the pictures whose coding it knows.
         raise unsupported("it is a HEIF file with no picture in HEVC")
     chosen = file[request.choose_frame(len(file))]
-    check_size(chosen.size[0], chosen.size[1], request.max_pixels)
+    request.check_size(*chosen.size)
     image = Image.frombytes(
         chosen.mode, chosen.size, chosen.data, "raw", chosen.mode, chosen.stride
     )

@@ -11,7 +11,7 @@ from conceptserve_runtime._common import InvalidInputError
 from ._formats import DecodeRequest
 from ._input import decode, measure
 from ._isolation import receive, send
-from ._refusals import undecodable
+from ._refusals import NeedsMemoryError, undecodable
 
 _IDLE_S = 120
 # A header can lie about the size, and compressed data can unpack to anything.
@@ -42,13 +42,16 @@ def _answer_one(replies: IO[bytes]) -> None:
 def _outcome(job: dict[str, Any], content: bytes) -> tuple[dict[str, Any], bytes]:
     preprocessing = job["preprocessing"] and Preprocessing(**job["preprocessing"])
     try:
-        request = DecodeRequest(job["kind"], preprocessing, job["frame"], job["max_pixels"])
+        limits = job["max_pixels"], job["max_bytes"]
+        request = DecodeRequest(job["kind"], preprocessing, job["frame"], *limits)
         if job["measure"]:
             found = measure(content, request)
             return {"range": found and found.model_dump()}, b""
         pixels = decode(content, request)
     except ImportError as error:
         return {"missing": error.name or "a library"}, b""
+    except NeedsMemoryError as error:
+        return {"needs": error.size}, b""
     except MemoryError:
         refused = undecodable("it unpacks to far more than its header states")
     except InvalidInputError as error:

@@ -52,13 +52,17 @@ class ImageInput(InputKind):
         self._preprocessing = preprocessing
         self.shape = [preprocessing.height, preprocessing.width, 3]
 
-    def prepare(self, given: bytes | np.ndarray, frame: int | None, max_pixels: int) -> Prepared:
+    def prepare(
+        self, given: bytes | np.ndarray, frame: int | None, max_pixels: int, max_bytes: int | None
+    ) -> Prepared:
         if isinstance(given, np.ndarray):
             array = read_pixels(given, self._preprocessing, max_pixels=max_pixels)
             digest = hashlib.sha256(f"{given.shape}{given.dtype}".encode())
             digest.update(np.ascontiguousarray(given).data)
         else:
-            array = read_image(given, self._preprocessing, frame=frame, max_pixels=max_pixels)
+            array = read_image(
+                given, self._preprocessing, frame=frame, max_pixels=max_pixels, max_bytes=max_bytes
+            )
             digest = hashlib.sha256(given)
             digest.update(f"frame {frame}".encode() if frame else b"")
         return Prepared(array, digest.hexdigest())
@@ -86,14 +90,16 @@ def read_image(
     *,
     frame: int | None = None,
     max_pixels: int = MAX_PIXELS,
+    max_bytes: int | None = None,
 ) -> Pixels:
     """The uint8 [height, width, 3] array that the encoder sees; with no preprocessing, all of it.
 
-    `frame`, counted from 0, is needed for a file with several frames or pages.
+    `frame`, counted from 0, is needed for a file with several frames or pages. One that decodes to
+    more than `max_bytes` raises `NeedsMemoryError`, from its header alone.
     """
     content = bytes(content)
     kind = recognise(content)
-    request = DecodeRequest(kind, preprocessing, frame, max_pixels)
+    request = DecodeRequest(kind, preprocessing, frame, max_pixels, max_bytes)
     return (decode if is_everyday(kind, content) else decode_apart)(content, request)
 
 

@@ -20,7 +20,7 @@ import numpy as np
 from conceptserve_runtime._bundle import SampleRange
 from conceptserve_runtime._common import ConceptError, Pixels, usable_cpus
 from ._formats import DecodeRequest
-from ._refusals import refusal, undecodable
+from ._refusals import DecoderKilledError, NeedsMemoryError, refusal, undecodable
 
 #: For one file. It allows for 100 megapixels of JPEG 2000 on a slow core.
 TIME_LIMIT_S = 60.0
@@ -32,6 +32,8 @@ _START = (
     "package.__path__ = [sys.argv[2]]; "
     "from conceptserve_runtime._inputs._images._helper import main; main()"
 )
+# SIGHUP, SIGINT, SIGKILL and SIGTERM. A decoder that a file has crashed ends with another signal.
+_FROM_OUTSIDE = (1, 2, 9, 15)
 _LENGTHS = struct.Struct("<IQ")
 
 
@@ -45,7 +47,7 @@ class _Helper:
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
             start_new_session=True,  # Ctrl-C must not end it while a server drains.
         )
-        self.took_the_file = self.timed_out = False
+        self.took_the_file = self.timed_out = self.was_killed = False
 
     def ask(self, job: dict[str, Any], content: bytes) -> tuple[dict[str, Any], bytes] | None:
         """Sends a job, and returns the reply; None if the helper ended first."""
@@ -63,6 +65,10 @@ class _Helper:
         finally:
             deadline.cancel()
             if reply is None:
+                with suppress(
+                    subprocess.TimeoutExpired
+                ):  # Its pipes close a moment before it ends.
+                    self.was_killed = -self.process.wait(1) in _FROM_OUTSIDE
                 self.stop()
         return reply
 
@@ -89,6 +95,7 @@ class _Pool:
             helper.stop()
 
     def ask(self, job: dict[str, Any], content: bytes) -> tuple[dict[str, Any], bytes]:
+        may_retry = True
         with self.seats:
             while True:
                 waiting = self._take()
@@ -98,10 +105,18 @@ class _Pool:
                     return reply
                 if helper.timed_out:
                     raise undecodable(f"it takes more than the limit of {TIME_LIMIT_S:g} seconds")
-                if helper.took_the_file:
-                    raise undecodable()
-                if waiting is None:  # Otherwise it had just left, for being idle.
+                if waiting and not helper.took_the_file:  # It had just left, for being idle.
+                    continue
+                if not helper.was_killed:
+                    if helper.took_the_file:
+                        raise undecodable()
                     raise _unavailable("its process does not start")
+                if not may_retry:
+                    raise DecoderKilledError(
+                        "The image's decoder was killed twice, as when the machine runs out of "
+                        "memory. The file may be sound, so try again."
+                    )
+                may_retry = False
 
     def _take(self) -> _Helper | None:
         try:
@@ -135,11 +150,14 @@ def _ask(content: bytes, request: DecodeRequest, *, measure: bool) -> tuple[dict
         "preprocessing": request.preprocessing and request.preprocessing.model_dump(),
         "frame": request.frame,
         "max_pixels": request.max_pixels,
+        "max_bytes": request.max_bytes,
         "seconds": TIME_LIMIT_S,
     }
     reply, pixels = _pool.ask(job, content)
     if "missing" in reply:
         raise _unavailable(f"{reply['missing']} cannot be imported")
+    if "needs" in reply:
+        raise NeedsMemoryError(reply["needs"])
     if "reason" in reply:
         raise refusal(reply["message"], reply["reason"], reply["field"])
     return reply, pixels

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageCms
 from conceptserve_runtime._bundle import Preprocessing
 from conceptserve_runtime._common import Pixels
 from ._depth import from_samples
-from ._formats import DecodeRequest, check_size, is_deep_png
+from ._formats import DecodeRequest, is_deep_png
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -41,7 +41,7 @@ def decode(content: bytes, request: DecodeRequest) -> Image.Image:
         return _decode_deep_png(content, image, request)
     if frame := request.choose_frame(getattr(image, "n_frames", 1)):
         image.seek(frame)
-        check_size(*image.size, request.max_pixels)
+        request.check_size(*image.size)
     return load_upright(image, request)
 
 
@@ -50,6 +50,7 @@ def _decode_deep_png(content: bytes, header: Image.Image, request: DecodeRequest
     import imagecodecs
 
     request.choose_frame(1)
+    request.check_size(*header.size, 12)  # The samples, beside Pillow's own copy.
     header.load()  # Finds a cut-off file, and EXIF that comes after the pixels.
     image = from_samples(imagecodecs.png_decode(content), request.scale)
     image.info["icc_profile"] = header.info.get("icc_profile")
@@ -59,7 +60,7 @@ def _decode_deep_png(content: bytes, header: Image.Image, request: DecodeRequest
 def open_checked(content: bytes, request: DecodeRequest) -> Image.Image:
     """Reads the header alone, and checks the picture's size."""
     image = open_header(content, request)
-    check_size(*image.size, request.max_pixels)
+    request.check_size(*image.size)
     return image
 
 

@@ -1,6 +1,21 @@
 """Why a picture is refused. No message repeats a library's, which may quote the file's header."""
 
-from conceptserve_runtime._common import InvalidInputError
+from conceptserve_runtime._common import ConceptError, InvalidInputError
+
+
+class NeedsMemoryError(InvalidInputError):
+    """A picture whose header says that it decodes to more than `max_bytes`: to `size` bytes."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(f"The image decodes to {size:,} bytes.", reason="IMAGE_TOO_LARGE")
+        self.size = size
+
+
+class DecoderKilledError(ConceptError):
+    """A decoder was ended from outside, which says nothing about the file."""
+
+    code = "UNAVAILABLE"
+    reason = "DECODER_KILLED"
 
 
 def refusal(message: str, reason: str, field: str = "image") -> InvalidInputError:

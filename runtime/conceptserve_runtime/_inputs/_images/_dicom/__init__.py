@@ -25,7 +25,8 @@ def decode(content: bytes, request: DecodeRequest) -> Image.Image:
     element = next((name for name in _PIXEL_ELEMENTS if name in dataset), None)
     if element is None:
         raise without_pixels(dataset)
-    check_size(int(dataset.Columns), int(dataset.Rows), request.max_pixels)
+    bits = int(dataset.get("SamplesPerPixel") or 1) * int(dataset.get("BitsAllocated") or 8)
+    request.check_size(int(dataset.Columns), int(dataset.Rows), bits // 8)
     dataset.NumberOfFrames = count_frames(dataset, element)
     frame = request.choose_frame(int(dataset.NumberOfFrames))
     if request.edition == 1:
@@ -75,7 +76,7 @@ def _picture(
 def _with_square_pixels(image: Image.Image, aspect: float, request: DecodeRequest) -> Image.Image:
     """Makes the pixels square by enlarging one side, so that no detail is lost."""
     size = round(image.width / min(aspect, 1)), round(image.height * max(aspect, 1))
-    check_size(*size, request.max_pixels)
+    request.check_size(*size)
     will_be_stretched = request.preprocessing and request.preprocessing.resize == "stretch"
     if size == image.size or will_be_stretched:
         return image

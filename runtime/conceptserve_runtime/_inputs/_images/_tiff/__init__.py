@@ -37,13 +37,14 @@ def decode(content: bytes, request: DecodeRequest) -> Image.Image:
     """Decodes the chosen page, upright."""
     with tifffile.TiffFile(io.BytesIO(content)) as file:
         page = choose_page(file, content, request)
-        check_size(page.imagewidth, page.imagelength, request.max_pixels)
+        pixel_bytes = page.samplesperpixel * getattr(page.dtype, "itemsize", 1)
+        request.check_size(page.imagewidth, page.imagelength, pixel_bytes)
         parts = zip(page.dataoffsets, page.databytecounts, strict=False)
         if any(start + length > len(content) for start, length in parts):
             raise truncated()
         channels = Channels.of(page)
         if _suits_pillow(page, channels) and (image := _open_at(page.index, content, request)):
-            check_size(*image.size, request.max_pixels)
+            request.check_size(*image.size)
             return load_upright(image, request)
         return turned(read_page(page, channels, request), int(page.tags.valueof("Orientation", 1)))
 

@@ -110,8 +110,11 @@ def _no_data(colours: Samples, page: Any, request: DecodeRequest) -> Samples | N
     """Finds the samples that are NaN, or the value that GDAL's tag names."""
     if colours.dtype == np.uint8:
         return None
+    text = request.edition > 1 and page.tags.valueof("GDAL_NODATA")
+    if not text and colours.dtype.kind in "iu":
+        return None
     found: Samples = np.isnan(colours)
-    if request.edition > 1 and (text := page.tags.valueof("GDAL_NODATA")):
+    if text:
         with suppress(ValueError):
             found |= _equals(colours, float(str(text).replace(",", ".")))
     return found if found.any() else None
