@@ -35,6 +35,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A key or certificate did not reload, or the audit log cannot be written.
+      - alert: ConceptserveAuditLogLost
+        expr: increase(conceptserve_audit_logs_lost_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The audit log was deleted or cut while in use. The server's log has its anchor.
       - alert: ConceptserveWorkersDying
         expr: increase(conceptserve_worker_deaths_total[15m]) > 2
         labels: {severity: warning}

@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.support.servers import wait_until
@@ -61,6 +61,36 @@ def cpu_ticks(server):
 
 
 def memory_mb(server, kind="VmRSS"):
-    """The server's resident memory; "VmHWM" gives its peak."""
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return round(int(re.search(rf"{kind}:\s+(\d+)", status)[1]) / 1024)
+    """The resident memory of the server's first process; "VmHWM" gives its peak."""
+    return round(process_mb(server.process.pid, kind))
+
+
+def process_mb(pid, kind="VmRSS"):
+    """A process's resident memory; 0 if it has ended."""
+    with suppress(OSError, TypeError):
+        return (
+            int(re.search(rf"{kind}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+        )
+    return 0
+
+
+def family(pid):
+    """A process and its descendants, such as a server's workers and their decoders."""
+    found = [pid]
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            found += [each for child in children.read_text().split() for each in family(int(child))]
+    return found
+
+
+@contextmanager
+def watching_memory(server):
+    """Yields a list that gains the memory of all the server's processes, every 10 ms."""
+    sizes = []
+
+    def measure(_):
+        sizes.append(sum(map(process_mb, family(server.process.pid))))
+        time.sleep(0.01)
+
+    with under_load(measure, callers=1):
+        yield sizes

@@ -8,6 +8,7 @@ import socket
 import struct
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 
 from conceptserve._streams._stream import most_in_a_batch
 
@@ -57,7 +58,8 @@ class Grpc:
             + _frame(_WINDOW, 0, 0, struct.pack(">I", 1 << 30))
         )
 
-    def send(self, tag: object, body: bytes) -> None:
+    def send(self, tag: object, body: bytes, withheld: int = 0) -> None:
+        """Announces `withheld` bytes more than it sends, as an upload that stalls does."""
         out = bytearray()
         if not self._streamed or self._stream < 0:
             self._stream += 2
@@ -65,7 +67,7 @@ class Grpc:
             self._headers = b"\x83\x86\xc1\xc0\xbf\xbe"
             self._windows[self._stream] = self._first_window
             self._tags[self._stream], self._bodies[self._stream] = deque(), b""
-        stream, rest = self._stream, memoryview(struct.pack(">BI", 0, len(body)) + body)
+        stream, rest = self._stream, memoryview(struct.pack(">BI", 0, len(body) + withheld) + body)
         if self._paired:
             self._tags[stream].append(tag)
         while rest:
@@ -75,7 +77,7 @@ class Grpc:
                 out.clear()
                 self._pump()
                 continue
-            is_last = size == len(rest) and not self._streamed
+            is_last = size == len(rest) and not self._streamed and not withheld
             out += _frame(_DATA, is_last, stream, rest[:size])
             rest = rest[size:]
             self._windows[0] -= size
@@ -89,6 +91,8 @@ class Grpc:
         return replies
 
     def close(self) -> None:
+        with suppress(OSError):
+            self._link.shutdown(socket.SHUT_RDWR)  # Wakes a thread that waits on it.
         self._link.close()
 
     def _pump(self) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -23,12 +24,14 @@ class Peer(Protocol):
         """Whether the caller's deadline has passed."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Call:
     """A request, a stream, or one item of a batch or a stream, while it is being answered."""
 
     rpc: str
     peer: Peer
+    #: The other end of its connection, as "ipv4:127.0.0.1:50312" or "ipv6:[::1]:50312".
+    connection: str = ""
     #: The name of its API key or certificate; empty on a server that asks for neither.
     caller: str = ""
     #: The batch or the stream that it is an item of.
@@ -40,6 +43,11 @@ class Call:
     #: The room that it holds in a queue.
     requests: int = 0
     size: int = 0
+    #: Whose turn it takes in a queue: its caller's for this RPC. Set once it is authenticated.
+    owner: tuple[str, str] = ("", "")
+    #: The threads that are at work for it. They go on if it is cancelled, and so it keeps its room.
+    threads: int = 0
+    when_idle: Callable[[], None] | None = None
     #: When its request had arrived in full, by `time.perf_counter`.
     started: float = 0
     #: For the audit log: when it came, in microseconds since 1970. No two calls share a value.
@@ -58,7 +66,7 @@ class Call:
 
     def item(self, kind: str) -> "Call":
         """Makes the call for one of this batch's or stream's items."""
-        return Call(f"{self.rpc}.{kind}", self.peer, self.caller, self)
+        return Call(f"{self.rpc}.{kind}", self.peer, self.connection, self.caller, self)
 
 
 class RetryableError(ConceptError):

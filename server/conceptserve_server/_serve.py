@@ -5,6 +5,7 @@ import logging
 import os
 from collections import deque
 from collections.abc import Iterable
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,9 +14,12 @@ from conceptserve_server._http import metrics_endpoint
 from conceptserve_server._models import ModelFolder
 from conceptserve_server._process import (
     Endpoint,
+    ExitDeadline,
     Settings,
     StopEvent,
+    StoppedWhileStarting,
     Workers,
+    handle_stop_signals,
     on_stop_signal,
     read_settings,
     reserved,
@@ -40,12 +44,19 @@ def serve(models: str | os.PathLike[str], settings: Settings | None = None) -> N
     """
     settings = settings or read_settings()
     configure_logs(settings)
-    endpoint = resolve_host(settings.host, settings.port)
-    _check_exposure(endpoint, settings)
-    if settings.workers == 1:
-        run_loop(_serve_alone(ModelFolder(Path(models), settings), endpoint, settings))
-    else:
-        _serve_with_workers(Path(models), endpoint, settings)
+    with (
+        closing(ExitDeadline()) as deadline,
+        suppress(StoppedWhileStarting),
+        on_stop_signal(deadline.abandon_start),
+    ):
+        endpoint = resolve_host(settings.host, settings.port)
+        _check_exposure(endpoint, settings)
+        if settings.workers == 1:
+            run_loop(
+                _serve_alone(ModelFolder(Path(models), settings), endpoint, settings, deadline)
+            )
+        else:
+            _serve_with_workers(Path(models), endpoint, settings)
     logger.info("Stopped.")
 
 
@@ -64,16 +75,19 @@ def _check_exposure(endpoint: Endpoint, settings: Settings) -> None:
         logger.warning("Other machines can reach this server, which has no TLS.")
 
 
-async def _serve_alone(models: ModelFolder, endpoint: Endpoint, settings: Settings) -> None:
+async def _serve_alone(
+    models: ModelFolder, endpoint: Endpoint, settings: Settings, deadline: ExitDeadline
+) -> None:
     with reserved(endpoint):  # Names the cause, which gRPC's own error leaves out.
         pass
-    metrics, stop = Metrics(), StopEvent()
+    metrics, stop = Metrics(), StopEvent(deadline, settings.drain_seconds)
     ready, http = deque([False], maxlen=1), endpoint._replace(port=settings.metrics_port)
-    with (
-        on_stop_signal(stop.request),
-        metrics_endpoint(http, metrics.registry, lambda: ready[0]) as scrape,
-    ):
-        async with listening(models, endpoint, settings, metrics, ready.append, stop.fail) as bound:
+    with metrics_endpoint(http, metrics.registry, lambda: ready[0]) as scrape:
+        serving = listening(
+            models, endpoint, settings, metrics, ready.append, stop.fail, deadline.set
+        )
+        async with serving as bound:
+            handle_stop_signals(stop.request)
             _announce(list(map(str, models.served)), bound, scrape)
             await stop.wait()
             _announce_drain(settings)
@@ -84,9 +98,9 @@ def _serve_with_workers(models: Path, endpoint: Endpoint, settings: Settings) ->
     with (
         reserved(endpoint) as bound,
         Workers(partial(run_worker, models, bound, settings, level), settings) as workers,
-        on_stop_signal(workers.request_stop),
         metrics_endpoint(http, workers.metrics, workers.is_ready) as scrape,
     ):
+        handle_stop_signals(workers.request_stop)
         try:
             if descriptions := workers.start():
                 _announce([*descriptions, f"Started {settings.workers} workers."], bound, scrape)

@@ -13,7 +13,8 @@ from conceptserve_runtime._decision import Engine
 from conceptserve_server._access import read_certificates
 from conceptserve_server._grpc import GrpcServer
 from conceptserve_server._models import LoadedVersion, ModelFolder
-from conceptserve_server._process import Endpoint, Settings, StopEvent
+from conceptserve_server._process import Endpoint, ExitDeadline, Settings, StopEvent
+from conceptserve_server._queues import UploadWatcher
 from conceptserve_server._service import Reloader, open_service
 from conceptserve_server._telemetry import Metrics, configure_logs
 
@@ -26,6 +27,7 @@ async def listening(
     metrics: Metrics,
     on_ready: Callable[[bool], object] = lambda ready: None,
     on_device_failure: Callable[[DeviceFailedError], object] = lambda error: None,
+    on_drained: Callable[[], object] = lambda: None,
 ) -> AsyncIterator[Endpoint]:
     """Answers calls inside the block. Leaving it refuses new calls and finishes the rest."""
     tls, told = None, None
@@ -45,12 +47,15 @@ async def listening(
         bound = await server.start(endpoint, tls)
         await tell(service.is_ready())
         reloading = asyncio.create_task(reloader.run(tell))
+        watching = asyncio.create_task(UploadWatcher(service.calls.uploads, settings).run())
         try:
             yield bound
         finally:
             reloading.cancel()
             await tell(False)
             await server.drain()
+            watching.cancel()
+            on_drained()
 
 
 def run_loop(main: Coroutine[Any, Any, None]) -> None:
@@ -78,18 +83,21 @@ def run_worker(
             parent.send(news)
 
     async def answer_calls(models: ModelFolder) -> None:
-        stop, loop = StopEvent(), asyncio.get_running_loop()
+        stop, loop = StopEvent(deadline, settings.drain_seconds), asyncio.get_running_loop()
 
         def on_pipe_closed() -> None:
             loop.remove_reader(parent.fileno())
             stop.request()
 
-        async with listening(models, endpoint, settings, Metrics(), report, stop.fail):
+        async with listening(
+            models, endpoint, settings, Metrics(), report, stop.fail, deadline.set
+        ):
             report(list(map(str, models.served)))
             loop.add_reader(parent.fileno(), on_pipe_closed)
             await stop.wait()
 
     configure_logs(settings, log_level)
+    deadline = ExitDeadline()
     try:
         run_loop(answer_calls(ModelFolder(path, settings, number)))
     except (ConceptError, OSError) as error:

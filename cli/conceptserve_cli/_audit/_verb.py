@@ -11,7 +11,8 @@ from conceptserve_cli._common import option
 
 audit_command = Typer(
     help="Check a server's audit log, and export its corrections. "
-    "A sealed log needs its key in CONCEPTSERVE_SERVE_AUDIT_KEY.",
+    "A sealed log needs its key in CONCEPTSERVE_SERVE_AUDIT_KEY, or a file of its keys "
+    "named by CONCEPTSERVE_SERVE_AUDIT_KEYS_FILE.",
     no_args_is_help=True,
 )
 
@@ -27,9 +28,15 @@ def verify(
     from conceptserve_server._stores import AuditError, read_verified
 
     count, last, anchored = 0, "", False
-    for record in read_verified(log, _key()):
+    for record in read_verified(log, *_keys()):
         count, last = record["number"], f"{record['number']}:{record['seal']}"
         anchored |= last == anchor
+        if record["event"] == "new_log":
+            echo(
+                f"Before record {count}, the server's log was {record['earlier_log']}. It had at "
+                f"least the records up to the anchor {record['anchor']}.",
+                err=record["earlier_log"] != "moved",
+            )
     if not count:
         raise AuditError(f"{log} has no record, though a server writes one as it starts.")
     if anchor and not anchored:
@@ -39,7 +46,7 @@ def verify(
         f"Records cut from the end{', after the given anchor,' if anchor else ''} leave no trace. "
         "Keep this anchor elsewhere, and give it as --anchor next time."
     )
-    if not _key():
+    if not any(_keys()):
         print("The log has no key, so only an anchor shows if it was rewritten with new seals.")
 
 
@@ -65,7 +72,7 @@ def export(
     from conceptserve_server._stores import read_verified
     from ._export import final_reviews, find_pictures, labels_csv
 
-    reviews, ambiguous = final_reviews((read_verified(log, _key()) for log in logs), model)
+    reviews, ambiguous = final_reviews((read_verified(log, *_keys()) for log in logs), model)
     frames = {review.input_digest: review.frame for review in reviews}
     pictures = find_pictures(images, frames) if images else {}
     content = labels_csv(reviews, pictures, out.parent if out else Path())
@@ -85,5 +92,12 @@ def export(
         )
 
 
-def _key() -> bytes | None:
-    return os.environ.get("CONCEPTSERVE_SERVE_AUDIT_KEY", "").encode() or None
+def _keys() -> list[bytes | None]:
+    from pydantic import SecretStr
+
+    from conceptserve_server._access import read_audit_keys
+
+    key, file = (
+        os.environ.get(f"CONCEPTSERVE_SERVE_AUDIT_{name}") for name in ("KEY", "KEYS_FILE")
+    )
+    return read_audit_keys(SecretStr(key) if key else None, Path(file) if file else None).value

@@ -1,5 +1,9 @@
 """`conceptserve serve`."""
 
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from typer import Argument, BadParameter, Context
@@ -40,9 +44,13 @@ def serve_command(
     Every setting can also come from the environment: --port is CONCEPTSERVE_SERVE_PORT.
     A flag overrides the environment, which overrides --config.
     """
-    from conceptserve_runtime._common import ConceptError
-    from conceptserve_server import serve
-    from conceptserve_server._process import read_settings
+    with _stop_postponed() as stops:
+        from conceptserve_runtime._common import ConceptError
+        from conceptserve_server import serve
+        from conceptserve_server._process import read_settings
+    if stops:
+        print("Stopped.", file=sys.stderr)
+        return
 
     flags: dict[str, object] = {}
     for pair in others or ():
@@ -63,3 +71,16 @@ def serve_command(
 
         models = DEMO_BUNDLE
     serve(models, settings)
+
+
+@contextmanager
+def _stop_postponed() -> Iterator[list[int]]:
+    """Notes SIGTERM and Ctrl-C, which would break a native library that is being imported."""
+    stops: list[int] = []
+    numbers = signal.SIGTERM, signal.SIGINT
+    before = {n: signal.signal(n, lambda number, _: stops.append(number)) for n in numbers}
+    try:
+        yield stops
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from pydantic import SecretStr
+
 from conceptserve_runtime._common import PreconditionError
 from conceptserve_server._process import SAVE_AS_UTF8, Settings
 
@@ -91,3 +93,16 @@ def _parse_state_keys(content: bytes) -> list[bytes]:
     saved = [key for _, key in lines]
     # A server that took the byte-order mark for part of its key signed states with that.
     return list(dict.fromkeys([*map(unmarked, saved), *saved]))
+
+
+def read_audit_keys(key: SecretStr | None, file: Path | None) -> WatchedFiles[list[bytes | None]]:
+    """Returns the audit log's keys: the first seals, and any verifies. None stands for no key."""
+    given: list[bytes | None] = [key.get_secret_value().encode()] if key else []
+    if file:
+        return WatchedFiles(lambda content: [*_parse_audit_keys(content), *given], file)
+    return WatchedFiles(lambda: given or [None])
+
+
+def _parse_audit_keys(content: bytes) -> list[bytes]:
+    require_narrow_text(content)
+    return _parse_state_keys(content.replace(BOM_UTF8, b""))

@@ -3,6 +3,7 @@
 A method reads its request into plain values, calls the service, and fills in its reply.
 """
 
+import asyncio
 import itertools
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from time import perf_counter
@@ -19,7 +20,7 @@ from conceptserve_runtime._common import ConceptError, InvalidInputError, quoted
 from conceptserve_runtime._decision import CANNOT_JUDGE, CorrectionValue, Mode
 from conceptserve_runtime._inputs import FeatureValue, RawPixels
 from conceptserve_server._call import Call
-from conceptserve_server._queues import Arrival
+from conceptserve_server._queues import UNREAD_BYTES, Arrival
 from conceptserve_server._service import (
     Answer,
     PredictRequest,
@@ -40,6 +41,8 @@ Item = TypeVar("Item")
 #: (service, request, reply, call)
 Method = Callable[[Service, Any, Any, Call], Awaitable[None]]
 
+# Other calls get the event loop between this many replies of a batch.
+_REPLIES_AT_ONCE = 8
 _WIRE_FLOAT = np.dtype("<f4")
 _MODE_NUMBERS = {mode: getattr(pb, f"MODE_{mode.name}") for mode in Mode}
 # A number that is in neither is passed on as text, for the runtime to refuse.
@@ -53,21 +56,26 @@ def unary_handler(
     """Wraps a method for gRPC. `types` are the classes of its request and its reply."""
     (request_type, reply_type), calls = types, service.calls
     queue = calls.inputs if rpc in ("Predict", "BatchPredict", "ModelInfer") else calls.others
+    upload = calls.uploads.read_in_turn if queue is calls.inputs else calls.uploads.read
 
     async def answer(call: Call) -> bytes:
-        read = cast(GrpcPeer, call.peer).context.read
-        content = await (queue.read_in_turn(call, read) if queue is calls.inputs else read())
+        content = await upload(call, cast(GrpcPeer, call.peer).context.read)
         call.started = perf_counter()
         request, reply = parse(request_type, content), reply_type()
-        queue.admit(call, 0, len(content))
-        del content  # The request has its own copy.
-        await method(service, request, reply, call)
+        queue.admit(call, 1, len(content))
+        answering = method(service, request, reply, call)
+        del content, request  # Each is a copy of the input, and only one is counted.
+        await answering
         return cast(bytes, reply.SerializeToString())
 
     async def handle(_: object, context: Any) -> bytes:
-        call = Call(rpc, GrpcPeer(context))
-        result = await calls.run(call, answer, queue)
-        return result if isinstance(result, bytes) else await abort(context, call, result)
+        call = Call(rpc, GrpcPeer(context), context.peer())
+        result = await calls.run(call, answer, queue, None)
+        if isinstance(result, bytes):
+            return result
+        if not call.size:
+            calls.uploads.settle(call, UNREAD_BYTES)
+        return await abort(context, call, result)
 
     # Declared as a stream, a request can be refused before it is read. Callers cannot tell.
     return grpc.stream_unary_rpc_method_handler(handle)
@@ -88,9 +96,11 @@ async def predict_rpc(
     service: Service, request: pb.PredictRequest, reply: pb.PredictResponse, call: Call
 ) -> None:
     """Answers a Predict."""
-    answer = await predict(service, _read_predict(request), call)
+    asked, known_model_id = _read_predict(request), request.known_model_id
+    del request
+    answer = await predict(service, asked, call)
     reply.state = answer.state
-    write_prediction(service, reply.prediction, answer, request.known_model_id)
+    write_prediction(service, reply.prediction, answer, known_model_id)
 
 
 async def intervene_rpc(
@@ -128,7 +138,9 @@ async def batch_predict_rpc(
     """Answers a BatchPredict."""
     requests = _Lazy(request.requests, lambda _, item: _read_predict(item))
     results = await batch_predict(service, requests, call)
-    for item, result in zip(request.requests, results, strict=True):
+    for count, (item, result) in enumerate(zip(request.requests, results, strict=True), start=1):
+        if count % _REPLIES_AT_ONCE == 0:
+            await asyncio.sleep(0)
         if isinstance(result, ConceptError):
             reply.results.add(error=error_message(result))
         else:

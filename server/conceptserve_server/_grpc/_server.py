@@ -12,7 +12,7 @@ from conceptserve_runtime._common import PreconditionError
 from conceptserve_server._access import Certificates, WatchedFiles
 from conceptserve_server._call import Call
 from conceptserve_server._process import Endpoint
-from conceptserve_server._queues import largest_message
+from conceptserve_server._queues import UNREAD_BYTES, largest_message
 from conceptserve_server._service import Service
 from ._context import GrpcPeer, abort
 from ._inference_protocol import inference_routes
@@ -28,6 +28,9 @@ class GrpcServer:
         self._server = server = grpc.aio.server(
             options=[
                 ("grpc.max_receive_message_length", largest_message(settings)),
+                # Otherwise gRPC takes in megabytes of every call, even of one that is not read.
+                ("grpc.http2.bdp_probe", 0),
+                ("grpc.http2.lookahead_bytes", UNREAD_BYTES),
                 # On by default, which lets a second server silently take half of the calls.
                 ("grpc.so_reuseport", int(settings.workers > 1)),
             ]

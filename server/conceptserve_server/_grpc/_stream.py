@@ -1,7 +1,7 @@
 """The Review stream: works on many requests at once, and answers each when it is ready."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -31,7 +31,7 @@ class ReviewStreams:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._readers: set[asyncio.Task[None]] = set()
+        self._readers: set[asyncio.Task[ConceptError | None]] = set()
         self._draining = False
 
     def drain(self) -> None:
@@ -40,16 +40,17 @@ class ReviewStreams:
         for reader in self._readers:
             reader.cancel()
 
-    async def handle(self, messages: AsyncIterator[bytes], context: Any) -> None:
+    async def handle(self, _: object, context: Any) -> None:
         """Serves one stream. An error that ends it stands for each request that has no reply."""
-        calls, stream = self._service.calls, Call("Review", GrpcPeer(context), is_stream=True)
-        result = await calls.run(stream, partial(self._serve, messages, context), calls.streams)
+        calls = self._service.calls
+        stream = Call("Review", GrpcPeer(context), context.peer(), is_stream=True)
+        result = await calls.run(stream, partial(self._serve, context), calls.streams)
         if isinstance(result, ConceptError):
             await abort(context, stream, result)
         elif not result:
             await context.abort(grpc.StatusCode.CANCELLED, "The stream broke.")
 
-    async def _serve(self, messages: AsyncIterator[bytes], context: Any, stream: Call) -> bool:
+    async def _serve(self, context: Any, stream: Call) -> bool:
         """Answers every request. Returns whether the caller stayed to the end."""
         settings = self._service.settings
         headers = (
@@ -62,10 +63,12 @@ class ReviewStreams:
             if not self._draining:
                 async with asyncio.TaskGroup() as tasks:
                     reading = _Stream(self._service, stream, context.write, tasks)
-                    reader = tasks.create_task(reading.read(messages))
+                    reader = tasks.create_task(reading.read(context.read))
                     self._readers.add(reader)
                     reader.add_done_callback(self._readers.discard)
                 if not reader.cancelled():
+                    if refusal := reader.result():
+                        raise refusal
                     return True
             message = "The server is shutting down. Open a new stream."
             raise RetryableError(message, "UNAVAILABLE", 0.1, reason="SERVER_DRAINING")
@@ -89,12 +92,24 @@ class _Stream:
         self._window = Window(settings.max_stream_in_flight, settings.max_request_bytes)
         self._outbox = Outbox(write, self._window, tasks)
 
-    async def read(self, messages: AsyncIterator[bytes]) -> None:
-        while (content := await with_caller(anext(messages, None))) is not None:
-            requests, shares, is_batch = unpack(content, self._batch_bytes)
-            self._outbox.packs |= is_batch
-            await self._start(requests, len(content) // shares)
-            await self._window.room()
+    async def read(self, read: Callable[[], Awaitable[Any]]) -> ConceptError | None:
+        """Reads to the stream's end. Returns the refusal, if a message was dropped on its way."""
+        try:
+            while await self._read_one(read):
+                await self._window.room()
+        except ConceptError as refusal:
+            return refusal
+        return None
+
+    async def _read_one(self, read: Callable[[], Awaitable[Any]]) -> bool:
+        # In a method of its own, so that an idle stream keeps nothing of its last message.
+        content = await self._service.calls.uploads.read(self._call, lambda: with_caller(read()))
+        if not isinstance(content, bytes):
+            return False
+        requests, shares, is_batch = unpack(content, self._batch_bytes)
+        self._outbox.packs |= is_batch
+        await self._start(requests, len(content) // shares)
+        return True
 
     async def _start(self, requests: Requests, size: int) -> None:
         calls, window = self._service.calls, self._window

@@ -33,7 +33,10 @@ def find_bundles(path: Path) -> dict[str, list[BundleOnDisk]]:
         if flat := _found(folder, folder.name, ""):
             models[folder.name] = [flat]
             continue
-        versions = [_found(each, folder.name, each.name) for each in _visible_folders(folder)]
+        try:
+            versions = [_found(each, folder.name, each.name) for each in _visible_folders(folder)]
+        except OSError as error:  # Loading it fails, and the other models are not held up.
+            versions = [BundleOnDisk(folder, folder.name, "", (error.errno,))]
         if found := [each for each in versions if each]:
             models[folder.name] = sorted(found, key=lambda f: version_order(f.version))[::-1]
     return models
@@ -72,7 +75,12 @@ def _visible_folders(path: Path) -> list[Path]:
 
 def _found(folder: Path, name: str, version: str) -> BundleOnDisk | None:
     # Any one file will do: a bundle that lacks its manifest is reported, not passed over.
-    stamps = tuple(_stamp(folder / file) for file in _FILES)
+    try:
+        stamps = tuple(_stamp(folder / file) for file in _FILES)
+    except OSError as error:
+        if not name:
+            raise
+        return BundleOnDisk(folder, name, version, (error.errno,))  # It counts as broken.
     return BundleOnDisk(folder, name, version, stamps) if any(stamps) else None
 
 

@@ -1,7 +1,6 @@
 """What the machine has for workers to share."""
 
 import ctypes
-import gc
 import sys
 
 from conceptserve_runtime._common import usable_cpus
@@ -26,7 +25,6 @@ def count_gpus() -> int:
 
 
 def return_free_memory() -> None:
-    """Has glibc give back what an unloaded model freed, which it would otherwise keep."""
-    gc.collect()
+    """Has glibc give back what was freed, which it would keep after a burst of uploads."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)

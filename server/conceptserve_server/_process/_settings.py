@@ -79,7 +79,12 @@ class Settings(BaseSettings):
     max_queued_other_requests: int = Field(default=4096, ge=1)
     """The same for corrections and all other calls, which have a queue of their own."""
     max_queued_bytes: int = Field(default=256 << 20, ge=1)
-    """The bytes of the requests in each of those two queues."""
+    """The bytes of the requests in each of those two queues. Those still arriving count too."""
+    max_decoded_bytes: int = Field(default=512 << 20, ge=1)
+    """The decoded size of the large pictures that one worker decodes at once. The rest wait."""
+    stall_seconds: float = Field(default=10, gt=0, le=3600)
+    """How long an upload may make no progress, and a call may wait for its turn to upload, for
+    the audit log or for the memory."""
 
     poll_seconds: float = Field(default=2, gt=0, le=3600)
     """How often the folder of models and the files of keys are looked at."""
@@ -104,6 +109,8 @@ class Settings(BaseSettings):
     """A file that gets a record of every answer, before the answer is sent."""
     audit_key: SecretStr | None = Field(default=None, min_length=16)
     """Seals the records, so that only who has this key can rewrite the log unnoticed."""
+    audit_keys_file: Path | None = None
+    """A file of such keys, one a line. The first seals; all verify, and so does `audit_key`."""
 
     log_format: Literal["text", "json"] = "text"
     log_requests: bool = False

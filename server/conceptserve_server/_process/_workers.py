@@ -20,13 +20,12 @@ from prometheus_client.multiprocess import MultiProcessCollector, mark_process_d
 
 from conceptserve_runtime._common import ConceptError, PreconditionError
 from ._settings import Settings
-from ._signals import STOP_SIGNALS
+from ._signals import EXIT_MARGIN_S, STOP_SIGNALS
 
 logger = logging.getLogger(__name__)
 
 # prometheus_client reads this when it is imported, so a worker has to inherit it.
 _METRICS_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
-_EXIT_MARGIN_S = 5
 _LONGEST_PAUSE_S = 30
 
 
@@ -113,9 +112,11 @@ class Workers:
     def drain(self) -> None:
         """Lets every worker finish its calls, and kills any that overstays."""
         for pipe, worker in self._workers.items():
+            if not (worker.listened or worker.ready or pipe.poll()):  # It has no call to finish.
+                worker.process.kill()
             worker.ready = False
             pipe.close()
-        deadline = time.monotonic() + self._settings.drain_seconds + _EXIT_MARGIN_S
+        deadline = time.monotonic() + self._settings.drain_seconds + EXIT_MARGIN_S
         for worker in self._workers.values():
             _end(worker.process, deadline - time.monotonic())
 
@@ -128,7 +129,7 @@ class Workers:
     def _bury(self, pipe: Connection) -> _Worker:
         worker = self._workers.pop(pipe)
         pipe.close()
-        _end(worker.process, _EXIT_MARGIN_S)
+        _end(worker.process, EXIT_MARGIN_S)
         mark_process_dead(worker.process.pid, self._metrics_folder.name)
         self._deaths += 1
         return worker
@@ -159,7 +160,7 @@ def _hear(pipe: Connection, worker: _Worker) -> list[str]:
     try:
         report = pipe.recv()
     except (EOFError, ConnectionError):
-        _end(worker.process, _EXIT_MARGIN_S)
+        _end(worker.process, EXIT_MARGIN_S)
         raise ConceptError(
             f"Worker {worker.process.pid} ended with exit code {worker.process.exitcode}.",
             reason="WORKER_DIED",

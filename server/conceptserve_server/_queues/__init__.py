@@ -1,9 +1,11 @@
-"""Where requests wait: admission, batching, and the threads that do the work."""
+"""Where requests wait: admission, turns between callers, batching, and the working threads."""
 
 from ._admission import (
     LONGEST_CASE_ID,
+    UNREAD_BYTES,
     AdmissionQueue,
     LimitError,
+    Uploads,
     largest_message,
     require_short_case_id,
     require_within,
@@ -11,3 +13,4 @@ from ._admission import (
 from ._batcher import Arrival, Batcher, run_together
 from ._encoder import EncoderQueue
 from ._pools import Pools
+from ._upload_watcher import UploadWatcher

@@ -2,15 +2,22 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
+from time import perf_counter
+from typing import Any, cast
 
 from conceptserve_runtime._common import ConceptError, InvalidInputError
 from conceptserve_server._call import Call, RetryableError
 from conceptserve_server._process import Settings
 
-# A request's size is unknown until it has arrived, so only a few arrive at a time.
-_UPLOADS_AT_ONCE = 4
-# After this long, one on a slow link stops holding up the others.
-_UPLOAD_TURN_S = 0.25
+# A request's size is unknown until it has arrived, so only a few inputs start to arrive at a time.
+_TURNS = 4
+#: How much of a request its caller can send before the server starts to read it.
+UNREAD_BYTES = 512 << 10
+# Once an input has waited this long, the newest goes first: the old ones may all be stalled.
+_CONGESTED_S = 0.5
+# How far a full queue stretches for callers who hold little of it.
+_RESERVE = 1.25
 # gRPC refuses a larger message from its header, in its own words. This much over the limit still
 # reaches us: a file of exactly the limit fits, with the rest of its request.
 ENVELOPE_BYTES = 64 << 10
@@ -29,54 +36,148 @@ class AdmissionQueue:
 
     def __init__(self, max_requests: int, max_bytes: int) -> None:
         self._max_requests = max_requests
-        self._max_bytes = max_bytes
-        self._requests = self._bytes = 0
+        self.max_bytes = max_bytes
+        self._requests = self.bytes = 0
+        self._by_owner: dict[tuple[str, str], int] = {}
         self._usual_seconds = 0.0
-        self._uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
+
+    def require_room(self, call: Call, requests: int, size: int) -> None:
+        """Raises unless the call can have that much more room. One that is alone always can."""
+        total, total_bytes = self._requests + requests, self.bytes + size
+        if total <= self._max_requests and total_bytes < self.max_bytes:
+            return
+        if self._requests == call.requests:
+            return
+        if total <= _RESERVE * self._max_requests and total_bytes < _RESERVE * self.max_bytes:
+            # A caller who has filled the queue cannot lock out the rest, nor they a whole batch.
+            held = self._by_owner.get(call.owner, 0)
+            is_first_batch = requests > 1 and held == call.requests
+            if is_first_batch or 2 * (held + requests) <= max(self._by_owner.values()):
+                return
+        raise self.overloaded()
 
     def admit(self, call: Call, requests: int, size: int) -> None:
-        """Gives the call that much more room, or raises. A call that is alone always fits."""
-        if (
-            self._requests + requests > self._max_requests or self._bytes + size >= self._max_bytes
-        ) and self._requests > call.requests:
-            # By then, the calls that are here now will have left.
-            delay = min(max(self._usual_seconds, 0.05), 5)
-            raise RetryableError(
-                f"The server is overloaded. Try again in {delay:.2g} s.",
-                "RESOURCE_EXHAUSTED",
-                delay,
-                reason="OVERLOADED",
-            )
+        """Gives the call that much more room, or raises."""
+        self.require_room(call, requests, size)
         self._requests += requests
-        self._bytes += size
+        self.bytes += size
+        self._by_owner[call.owner] = self._by_owner.get(call.owner, 0) + requests
         call.requests += requests
         call.size += size
 
     def release(self, call: Call, served_seconds: float = 0) -> None:
-        """Takes back all of the call's room."""
-        self._requests -= call.requests
-        self._bytes -= call.size
+        """Takes back all of the call's room, once no thread is at work for it."""
+        if call.threads:
+            call.when_idle = partial(self.release, call)
+        elif call.requests:
+            self._requests -= call.requests
+            self.bytes -= call.size
+            if held := self._by_owner.pop(call.owner) - call.requests:
+                self._by_owner[call.owner] = held
+            call.requests, call.when_idle = 0, None
         if served_seconds:
             self._usual_seconds += 0.1 * (served_seconds - self._usual_seconds)
 
-    async def read_in_turn(self, call: Call, read: Callable[[], Awaitable[bytes]]) -> bytes:
-        """Reads the call's request when its turn comes, unless the queue has filled by then."""
-        await self._uploads.acquire()
-        holding = True
+    def overloaded(self) -> RetryableError:
+        """Makes the refusal. After its delay, the calls that are here now will have left."""
+        delay = min(max(self._usual_seconds, 0.05), 5)
+        message = f"The server is overloaded. Try again in {delay:.2g} s."
+        return RetryableError(message, "RESOURCE_EXHAUSTED", delay, reason="OVERLOADED")
 
-        def end_turn() -> None:
-            nonlocal holding
-            if holding:
-                holding = False
-                self._uploads.release()
 
-        timer = asyncio.get_running_loop().call_later(_UPLOAD_TURN_S, end_turn)
+class Uploads:
+    """The requests that are still arriving. They take a place in a queue only once they are whole.
+
+    A request that arrives at once is only noted here. `UploadWatcher` deals with the slow ones.
+    """
+
+    def __init__(self, inputs: AdmissionQueue, settings: Settings) -> None:
+        self.inputs = inputs
+        #: The calls that are being read, each with the task that waits for it.
+        self.reading: dict[Call, asyncio.Task[Any]] = {}
+        #: The inputs that wait for their turn to be read, the oldest first.
+        self.waiting: dict[Call, asyncio.Future[None]] = {}
+        self.turns: set[Call] = set()
+        #: By connection: its bytes that are no longer in an unfinished request.
+        self.settled_bytes: dict[str, int] = {}
+        #: By slow call: its bytes so far, as last measured.
+        self.arriving: dict[Call, int] = {}
+        #: Set by each read, so that the watcher can sleep while there is none.
+        self.in_use = asyncio.Event()
+        self._refusals: dict[Call, ConceptError] = {}
+        self._most = settings.max_queued_other_requests  # Of streams, and as many of other calls.
+        self._most_waiting = max(64, settings.max_queued_bytes // UNREAD_BYTES)
+        self._largest = largest_message(settings)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether stalled uploads may be keeping others out."""
+        return self.excess_bytes >= 0 or len(self.reading) > self._most
+
+    @property
+    def excess_bytes(self) -> int:
+        """How far the inputs' queue would be past its limit, with what has arrived so far."""
+        return self.inputs.bytes + sum(self.arriving.values()) - self.inputs.max_bytes
+
+    async def read(self, call: Call, read: Callable[[], Awaitable[Any]]) -> Any:
+        """Returns the call's next message, or raises if it is dropped before that has arrived."""
+        if len(self.reading) >= 2 * self._most + _TURNS and not call.is_stream:
+            raise self.inputs.overloaded()
+        task = self.reading[call] = cast("asyncio.Task[Any]", asyncio.current_task())
+        self.in_use.set()
         try:
-            self.admit(call, 0, 0)
-            return await read()
+            content = await read()
+        except BaseException:
+            self.settle(call, self.arriving.get(call) or self._largest)
+            if (refusal := self._refusals.pop(call, None)) and not task.uncancel():
+                raise refusal from None
+            raise
         finally:
-            timer.cancel()
-            end_turn()
+            self.reading.pop(call, None)
+            self.arriving.pop(call, None)
+        # On the generous side for framing, TLS and headers, which would otherwise add up.
+        self.settle(call, len(content) * 65 // 64 + 1024 if content else 0)
+        return content
+
+    async def read_in_turn(self, call: Call, read: Callable[[], Awaitable[Any]]) -> Any:
+        """Reads an input when its turn comes, unless the queue has filled by then."""
+        if len(self.waiting) >= self._most_waiting:
+            raise self.inputs.overloaded()
+        turn = self.waiting[call] = asyncio.get_running_loop().create_future()
+        try:
+            self.give_turns()
+            await turn
+            self.inputs.require_room(call, 1, 0)
+            return await self.read(call, read)
+        finally:
+            self.waiting.pop(call, None)
+            self.turns.discard(call)
+            self.give_turns()
+
+    def give_turns(self) -> None:
+        """Lets waiting inputs be read, while there are bytes to spare for them."""
+        waiting = self.waiting
+        while waiting and len(self.turns) < _TURNS:
+            if self.excess_bytes >= 0 and any(self.arriving.values()):
+                return
+            call = next(iter(waiting))
+            if perf_counter() - call.started > _CONGESTED_S:
+                call = next(reversed(waiting))
+            if not (turn := waiting.pop(call)).done():
+                self.turns.add(call)
+                turn.set_result(None)
+
+    def drop(self, call: Call, refusal: ConceptError) -> None:
+        """Ends a call that waits or is being read, with this error."""
+        if (turn := self.waiting.pop(call, None)) and not turn.done():
+            turn.set_exception(refusal)
+        elif task := self.reading.pop(call, None):
+            self._refusals[call] = refusal
+            task.cancel()
+
+    def settle(self, call: Call, size: int) -> None:
+        """Notes that this many of the connection's bytes were read or thrown away."""
+        self.settled_bytes[call.connection] = self.settled_bytes.get(call.connection, 0) + size
 
 
 class LimitError(ConceptError):

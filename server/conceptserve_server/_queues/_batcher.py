@@ -1,17 +1,18 @@
-"""Batching: runs whatever is waiting as one batch, as soon as there is room."""
+"""Batching: runs what is waiting as one batch as soon as there is room, with callers in turn."""
 
 import asyncio
 import logging
 import time
 import types
-from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable, Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Hashable, Iterable, Sequence
 from concurrent.futures import Executor
 from enum import Enum, auto
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from conceptserve_runtime._common import ConceptError
+from conceptserve_server._call import Call
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +23,8 @@ PAUSE_S = 0.001
 _LEAST_PATIENCE, _MOST_PATIENCE = 4, 256
 # After this long with no request, what was learned about the callers is out of date.
 _LULL_S = 0.01
+# For this long after a change of caller, no caller gets more than a quarter of a batch.
+_SHARED_S = 10
 
 
 class Arrival(Enum):
@@ -41,6 +44,49 @@ class _Waiting(NamedTuple, Generic[Item, Result]):
     item: Item
     future: asyncio.Future[Result]
     since: float
+    #: The call that holds room in an admission queue for it.
+    holder: Call | None
+
+
+class _FairQueue(Generic[Item, Result]):
+    """A line for each caller. The lines take turns, one item at a time."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._lines: OrderedDict[Hashable, OrderedDict[object, _Waiting[Item, Result]]]
+        self._lines = OrderedDict()
+        self._last_owner: Hashable = ...
+        self._shared_until = 0.0
+
+    def put(self, owner: Hashable, waiting: _Waiting[Item, Result]) -> None:
+        if (line := self._lines.get(owner)) is None:
+            line = self._lines[owner] = OrderedDict()
+        line[waiting.future] = waiting
+        self.size += 1
+        if self._last_owner not in (owner, ...):
+            self._shared_until = waiting.since + _SHARED_S
+        self._last_owner = owner
+
+    def discard(self, owner: Hashable, future: object) -> None:
+        if (line := self._lines.get(owner)) and line.pop(future, None):
+            self.size -= 1
+            if not line:
+                del self._lines[owner]
+
+    def take(self, size: int, max_size: int) -> list[_Waiting[Item, Result]]:
+        """Takes up to `size` items. Others wait for a whole batch, so a shared one is short."""
+        lines, batch = self._lines, list[_Waiting[Item, Result]]()
+        if len(lines) < size and time.perf_counter() < self._shared_until:
+            size = min(size, sum(min(len(line), -(-max_size // 4)) for line in lines.values()))
+        while lines and len(batch) < size:
+            owner, line = lines.popitem(last=False)
+            _, waiting = line.popitem(last=False)
+            self.size -= 1
+            if line:
+                lines[owner] = line
+            if not waiting.future.cancelled():
+                batch.append(waiting)
+        return batch
 
 
 class Batcher(Generic[Item, Result]):
@@ -67,28 +113,36 @@ class Batcher(Generic[Item, Result]):
         self._max_size = max_size
         self._executor = executor
         self._free_lanes = lanes
-        self._queue: deque[_Waiting[Item, Result]] = deque()
+        self._queue: _FairQueue[Item, Result] = _FairQueue()
         self._dispatch_due = False
         self._batch_size = AdaptiveBatchSize(gather)
         self._timer: asyncio.TimerHandle | None = None
 
-    def submit(self, item: Item, arrival: Arrival = Arrival.SOON) -> Awaitable[Result]:
-        """Queues an item. If its wait is cancelled before its turn, it is never run."""
+    def submit(
+        self, item: Item, arrival: Arrival = Arrival.SOON, call: Call | None = None
+    ) -> Awaitable[Result]:
+        """Queues an item, in the line of `call`. One that is cancelled in time is never run."""
         if arrival is Arrival.TOGETHER:
             return _hand_over(self, item)
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         now = time.perf_counter()
         self._batch_size.arrived(now)
         is_alone = (
-            arrival is not Arrival.SAME_TURN and self._batch_size.is_alone and not self._queue
+            arrival is not Arrival.SAME_TURN and self._batch_size.is_alone and not self._queue.size
         )
         if is_alone and self._executor is None:
             # A later turn of the loop would cost a twentieth of a correction, and bring no other.
             self._batch_size.ran(1)
             _settle(future, self.run_now((item,))[0])
             return future
-        self._queue.append(_Waiting(item, future, now))
-        if arrival is not Arrival.SOON or len(self._queue) >= self._batch_size.size:
+        owner, holder = None, call
+        if call:
+            owner, holder = call.owner, call if call.requests else call.parent
+            future.add_done_callback(
+                partial(self._queue.discard, owner)
+            )  # Frees its bytes at once.
+        self._queue.put(owner, _Waiting(item, future, now, holder))
+        if arrival is not Arrival.SOON or self._queue.size >= self._batch_size.size:
             self._dispatch_soon()
         elif self._timer is None:
             self._wait_for_more(0)
@@ -104,7 +158,7 @@ class Batcher(Generic[Item, Result]):
         return results
 
     def _wait_for_more(self, seen: int) -> None:
-        if (count := len(self._queue)) > seen:
+        if (count := self._queue.size) > seen:
             loop = asyncio.get_running_loop()
             self._timer = loop.call_later(PAUSE_S, self._wait_for_more, count)
         else:
@@ -113,7 +167,7 @@ class Batcher(Generic[Item, Result]):
 
     def _dispatch_soon(self) -> None:
         # Not at once: requests that arrived in the same turn of the loop get to join.
-        if self._queue and self._free_lanes and not self._dispatch_due:
+        if self._queue.size and self._free_lanes and not self._dispatch_due:
             self._dispatch_due = True
             asyncio.get_running_loop().call_soon(self._dispatch)
 
@@ -122,8 +176,10 @@ class Batcher(Generic[Item, Result]):
         if self._timer:
             self._timer.cancel()
             self._timer = None
-        self._batch_size.ran(len(self._queue))
-        if batch := self._take():
+        self._batch_size.ran(self._queue.size)
+        # Leaves the other free lanes their share, or one core would work while the rest idle.
+        share = min(self._max_size, -(-self._queue.size // self._free_lanes))
+        if batch := self._queue.take(share, self._max_size):
             now = time.perf_counter()
             self._observe([now - waiting.since for waiting in batch])
             items = [waiting.item for waiting in batch]
@@ -131,19 +187,11 @@ class Batcher(Generic[Item, Result]):
                 _deliver(batch, self._run_isolated(items))
             else:
                 self._free_lanes -= 1
+                _count_threads(batch, 1)
                 loop = asyncio.get_running_loop()
                 running = loop.run_in_executor(self._executor, self._run_isolated, items)
                 running.add_done_callback(partial(self._finish, batch))
         self._dispatch_soon()
-
-    def _take(self) -> list[_Waiting[Item, Result]]:
-        # Leaves the other free lanes their share, or one core would work while the rest idle.
-        size = min(self._max_size, -(-len(self._queue) // self._free_lanes))
-        batch: list[_Waiting[Item, Result]] = []
-        while self._queue and len(batch) < size:
-            if not (waiting := self._queue.popleft()).future.cancelled():
-                batch.append(waiting)
-        return batch
 
     def _run_isolated(self, items: Sequence[Item]) -> Sequence[Result | Exception]:
         """If a batch fails, runs its items one by one, so that only the culprit fails."""
@@ -154,7 +202,8 @@ class Batcher(Generic[Item, Result]):
             return results
         except Exception as error:
             if len(items) == 1:
-                return [error]
+                # A refusal's frames hold the request, which must not outlive its call.
+                return [error.with_traceback(None) if isinstance(error, ConceptError) else error]
             if not isinstance(error, ConceptError):  # No item may meet it again alone.
                 logger.exception("A batch of %d failed, and runs again one by one.", len(items))
         return [self._run_isolated([item])[0] for item in items]
@@ -165,6 +214,7 @@ class Batcher(Generic[Item, Result]):
         running: asyncio.Future[Sequence[Result | Exception]],
     ) -> None:
         self._free_lanes += 1
+        _count_threads(batch, -1)
         if not running.cancelled():
             _deliver(batch, running.result())
             self._dispatch_soon()
@@ -201,6 +251,13 @@ def _hand_over(queue: Batcher[Item, Result], item: Item) -> Generator[Any, Any, 
     if isinstance(result, Exception):
         raise result
     return result
+
+
+def _count_threads(batch: Sequence[_Waiting[Item, Result]], change: int) -> None:
+    for holder in filter(None, (waiting.holder for waiting in batch)):
+        holder.threads += change
+        if holder.when_idle and not holder.threads:
+            holder.when_idle()
 
 
 def _deliver(

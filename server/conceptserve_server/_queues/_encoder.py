@@ -1,23 +1,26 @@
 """From a request's input to the encoder's outputs: decoding, and the encoder's queue."""
 
-import asyncio
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
 from conceptserve_runtime._common import DeviceFailedError, InvalidInputError
 from conceptserve_runtime._decision import Encoded, Engine
-from conceptserve_runtime._inputs import Features, Prepared
+from conceptserve_runtime._inputs import DecoderKilledError, Features, NeedsMemoryError, Prepared
+from conceptserve_server._call import Call, RetryableError
 from conceptserve_server._process import Settings
 from conceptserve_server._telemetry import Metrics
-from ._batcher import Batcher
+from ._batcher import Arrival, Batcher
 from ._pools import Pools
 
 _DEFAULT_BATCH = {"cpu": 8, "cuda": 32}
 # Up to this size, decoding a picture takes about as long as encoding one, or less.
-_SMALL_PIXELS = 4_000_000
+_SMALL_BYTES = 16_000_000
+# A picture that decodes to more than this has to reserve its memory.
+_LARGE_BYTES = 64 << 20
 
 
 class EncoderQueue:
@@ -39,7 +42,8 @@ class EncoderQueue:
         self._engine = engine
         self._on_device_failure = on_device_failure
         self._max_pixels = settings.max_pixels
-        self._decoders = pools.decoders
+        self._pools = pools
+        self._large_bytes = min(_LARGE_BYTES, settings.max_decoded_bytes)
         self._lanes_decode = device == "cpu" and settings.encoder_threads == 1
         self._observe_decode_wait = metrics.wait_observer(name, "decode")
         self._queue = Batcher(
@@ -55,6 +59,7 @@ class EncoderQueue:
         image: bytes | np.ndarray | None,
         features: Features | None,
         frame: int | None,
+        call: Call,
     ) -> Encoded:
         """Decodes one input, then runs the encoder on it and on whatever else is waiting."""
         prepare = partial(
@@ -62,21 +67,34 @@ class EncoderQueue:
         )
         if self._lanes_decode and (image is None or self._engine.input.is_quick(image)):
             self._observe_decode_wait(0)
-            try:
-                few = min(self._max_pixels, _SMALL_PIXELS)
-                return await self._queue.submit(partial(prepare, max_pixels=few))
-            except InvalidInputError as error:
-                # A small file can hold many pixels, which only its header tells.
-                if error.reason != "IMAGE_TOO_LARGE":
-                    raise
-        prepared = await asyncio.get_running_loop().run_in_executor(
-            self._decoders, self._decode, prepare, time.perf_counter()
-        )
-        return await self._queue.submit(lambda: prepared)
+            # A small file can hold many pixels, which only its header tells.
+            with suppress(NeedsMemoryError):
+                small = partial(prepare, max_bytes=_SMALL_BYTES)
+                return await self._queue.submit(small, Arrival.SOON, call)
+        prepared = await self._decode(prepare, call)
+        return await self._queue.submit(lambda: prepared, Arrival.SOON, call)
 
-    def _decode(self, prepare: Callable[[], Prepared], queued: float) -> Prepared:
-        self._observe_decode_wait(time.perf_counter() - queued)
-        return prepare()
+    async def _decode(self, prepare: Callable[..., Prepared], call: Call) -> Prepared:
+        """Decodes on a thread. A large picture is tried again once there is memory for it."""
+        pools, size, queued = self._pools, self._large_bytes, time.perf_counter()
+
+        def as_usual() -> Prepared:
+            self._observe_decode_wait(time.perf_counter() - queued)
+            return prepare(max_bytes=size)
+
+        def within_budget() -> Prepared:
+            with pools.decoded_bytes.reserved(size):
+                return prepare(max_bytes=size)
+
+        decoding = pools.decoders.run(call, as_usual)
+        while True:
+            try:
+                return await decoding
+            except NeedsMemoryError as error:
+                size = error.size
+            except DecoderKilledError as error:
+                raise RetryableError(error.message, error.code, 1, reason=error.reason) from None
+            decoding = pools.large_decoders.run(call, within_budget)
 
     def _run(self, batch: Sequence[Callable[[], Prepared]]) -> list[Encoded | Exception]:
         """Encodes a batch. An input that cannot be decoded leaves it, and the rest run together."""

@@ -4,6 +4,7 @@ Each raises a `ConceptError` for what is wrong with its request.
 """
 
 import asyncio
+import copy
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -35,6 +36,8 @@ from conceptserve_server._queues import (
 from conceptserve_server._stores import MemoryEntry
 from ._service import Service
 
+# Of one batch. Enough to keep a GPU's encoder busy.
+_ITEMS_AT_ONCE = 64
 #: Names with their values. A protocol may read them lazily, so the count is checked first.
 SentCorrections = Collection[tuple[str, CorrectionValue]]
 
@@ -83,7 +86,7 @@ async def predict(service: Service, request: PredictRequest, call: Call) -> Answ
     # Everything that can be refused is, before the encoder is paid for.
     if service.audit:
         require_short_case_id(options.case_id)
-    advise = _adviser(service, model, options)
+    advise = _adviser(service, model, options, call)
     mode = model.engine.mode(options.mode)
     require_within(service.settings, "max_corrections", len(options.corrections), "corrections")
     if corrections := list(options.corrections):
@@ -92,7 +95,7 @@ async def predict(service: Service, request: PredictRequest, call: Call) -> Answ
     image, row = _image(service.settings, request, model), request.features
     if row is not None:  # One too many is enough for the runtime to name.
         row = list(islice(row, 2 * len(model.manifest.feature_names) + 1))
-    encoded = await model.encoder_queue.encode(image, row, request.frame)
+    encoded = await model.encoder_queue.encode(image, row, request.frame, call)
     if len(options.case_id) <= LONGEST_CASE_ID:  # No audit log would take a longer one.
         encoded.case_id = options.case_id
     review = model.engine.review(encoded, corrections, mode)
@@ -126,7 +129,7 @@ async def intervene(
     """
     model, encoded, corrections = open_state(service, state, options.corrections, call)
     review = model.engine.review(encoded, corrections, options.mode)
-    advise = _adviser(service, model, options)
+    advise = _adviser(service, model, options, call)
     outcome = await model.head_queue.submit(review, arrival)
     answer = Answer(model, encoded.prediction_id, outcome)
     if advise:
@@ -154,9 +157,7 @@ async def counterfactual(
     """Searches for few further corrections that make `target` the label."""
     model, encoded, corrections = open_state(service, state, options.corrections, call)
     search = partial(model.adviser.counterfactual, encoded, corrections, options.mode)
-    found = await asyncio.get_running_loop().run_in_executor(
-        service.pools.searchers, search, target, max_size
-    )
+    found = await service.pools.searchers.run(call, search, target, max_size)
     if service.audit:
         review = model.engine.review(encoded, corrections, options.mode)
         added = found.corrections if found else None
@@ -178,11 +179,23 @@ async def batch_predict(
         calls.inputs.admit(call, more, 0)
         if calls.access:
             calls.access.charge(call.caller, more)
-    # The items all start in one turn of the loop, and so all get the same version.
-    items = [partial(predict, service, request) for request in requests]
-    return await asyncio.gather(
-        *(calls.run(call.item("predict"), item, authenticate=False) for item in items)
-    )
+    # A version that arrives meanwhile is not for this batch.
+    service = replace(service, models=copy.copy(service.models))
+    results: dict[int, Answer | ConceptError] = {}
+    unstarted = enumerate(requests)
+
+    async def answer_items() -> None:
+        for position, request in unstarted:
+            item = partial(predict, service, request)
+            results[position] = await calls.run(call.item("predict"), item, authenticate=False)
+
+    # Started all at once, the items would hold up the event loop, and each copy its input.
+    async with asyncio.TaskGroup() as tasks:
+        for count in range(1, min(len(requests), _ITEMS_AT_ONCE) + 1):
+            tasks.create_task(answer_items())
+            if count % 8 == 0:
+                await asyncio.sleep(0)
+    return [results[position] for position in range(len(requests))]
 
 
 def open_state(
@@ -214,7 +227,7 @@ def _image(
 
 
 def _adviser(
-    service: Service, model: ServedModel, options: ReviewOptions
+    service: Service, model: ServedModel, options: ReviewOptions, call: Call
 ) -> Callable[[Review, Answer], Awaitable[None]] | None:
     """Checks the request for advice, if any. Returns what adds it to an answer."""
     if options.advice is None:
@@ -222,10 +235,10 @@ def _adviser(
     memory = service.require_memory() if options.recall else None
     advise = model.adviser.prepare(options.advice)
 
-    def add_advice(review: Review, answer: Answer) -> None:
-        answer.advice = advise(review, answer.outcome)
+    async def add_advice(review: Review, answer: Answer) -> None:
+        answer.advice = await service.pools.advisers.run(call, advise, review, answer.outcome)
         if memory:
-            answer.recalled = memory.recall(review.encoded, service.settings.memory_similarity)
+            least = service.settings.memory_similarity
+            answer.recalled = await service.use_memory(call, memory.recall, review.encoded, least)
 
-    loop, threads = asyncio.get_running_loop(), service.pools.advisers
-    return lambda review, answer: loop.run_in_executor(threads, add_advice, review, answer)
+    return add_advice

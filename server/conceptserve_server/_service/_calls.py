@@ -10,7 +10,7 @@ from conceptserve_runtime._common import ConceptError
 from conceptserve_server._access import AccessControl
 from conceptserve_server._call import Call
 from conceptserve_server._process import Settings
-from conceptserve_server._queues import AdmissionQueue
+from conceptserve_server._queues import AdmissionQueue, Uploads
 from conceptserve_server._telemetry import Metrics, Traces
 
 logger = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ class Calls:
         self.inputs = AdmissionQueue(settings.max_queued_requests, settings.max_queued_bytes)
         self.others = AdmissionQueue(settings.max_queued_other_requests, settings.max_queued_bytes)
         self.streams = AdmissionQueue(settings.max_queued_other_requests, settings.max_queued_bytes)
+        self.uploads = Uploads(self.inputs, settings)
         self._settings = settings
         self._metrics = metrics
         self._traces = traces
@@ -37,14 +38,15 @@ class Calls:
         call: Call,
         work: Callable[[Call], Awaitable[Result]],
         queue: AdmissionQueue | None = None,
-        size: int = 0,
+        size: int | None = 0,
         *,
         authenticate: bool = True,
     ) -> Result | ConceptError:
         """Returns what `work` returns, or the error to give the caller.
 
-        The call holds a place and `size` bytes in `queue` until it ends. There is no queue for the
-        items of a batch, which were admitted with it, or for work that never waits.
+        The call holds a place and `size` bytes in `queue` until it ends. With no `size`, its
+        request is yet to be read, and `work` admits it then. There is no queue for the items of a
+        batch, which were admitted with it, or for work that never waits.
         """
         call.started, status = perf_counter(), "CANCELLED"  # A task can be cancelled at any await.
         if self._settings.audit_log:
@@ -54,8 +56,11 @@ class Calls:
         try:
             if self.access and authenticate:
                 self.access.admit(call)
-            if queue:
-                queue.admit(call, 1, size)
+            call.owner = call.caller or call.connection, call.rpc
+            if queue and size is None:
+                queue.require_room(call, 1, 0)
+            elif queue:
+                queue.admit(call, 1, size or 0)
             result = await work(call)
             status = "OK"
             return result

@@ -1,10 +1,7 @@
 """The calls that keep, list and delete confirmed corrections."""
 
-import asyncio
 import re
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import TypeVar
 
 from conceptserve_runtime._common import InvalidInputError
 from conceptserve_server._call import Call
@@ -12,8 +9,6 @@ from conceptserve_server._stores import MemoryEntry
 from ._answers import SentCorrections, open_state
 from ._catalogue import checked_page_size
 from ._service import Service
-
-Result = TypeVar("Result")
 
 
 async def remember(
@@ -32,7 +27,7 @@ async def remember(
     if service.audit:  # First, so that nothing changes without a record.
         await service.audit.record_review("remember", call, model, review, corrections)
     encoded = replace(encoded, model_name=model.name)
-    return await _on_thread(service, memory.remember, encoded, dict(corrections))
+    return await service.use_memory(call, memory.remember, encoded, dict(corrections))
 
 
 async def list_memory(
@@ -46,7 +41,7 @@ async def list_memory(
             field="page_token",
         )
     size, memory = checked_page_size(page_size), service.require_memory()
-    entries = await _on_thread(service, memory.entries, model, int(page_token or 0), size + 1)
+    entries = await service.use_memory(call, memory.entries, model, int(page_token or 0), size + 1)
     if service.audit:
         await service.audit.record("list", call, entries=[each.id for each in entries[:size]])
     return entries[:size], str(entries[size - 1].id) if len(entries) > size else ""
@@ -57,9 +52,4 @@ async def forget(service: Service, entry_id: int, call: Call) -> None:
     memory = service.require_memory()
     if service.audit:
         await service.audit.record("forget", call, entries=[entry_id])
-    await _on_thread(service, memory.forget, entry_id)
-
-
-def _on_thread(service: Service, work: Callable[..., Result], *given: object) -> Awaitable[Result]:
-    """Waits for the disk away from the event loop."""
-    return asyncio.get_running_loop().run_in_executor(service.pools.advisers, work, *given)
+    await service.use_memory(call, memory.forget, entry_id)

@@ -1,6 +1,7 @@
 """Keeps a running worker in step with its disk: models, keys, certificates and the audit log."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
@@ -11,6 +12,8 @@ from conceptserve_server._process import return_free_memory
 from ._service import Service
 
 logger = logging.getLogger(__name__)
+
+_RETURN_MEMORY_S = 5
 
 
 class Reloader:
@@ -27,6 +30,7 @@ class Reloader:
     ) -> None:
         self._service, access = service, service.calls.access
         files: list[Any] = [certificates, access and access.keys, service.state_keys]
+        files.append(service.audit and service.audit.keys)
         self._files: list[WatchedFiles[Any]] = list(filter(None, files))
         self._folder = models if isinstance(models, ModelFolder) else None
         self._broken = self._folder.broken if self._folder else []
@@ -51,18 +55,22 @@ class Reloader:
                     except Exception:
                         logger.exception("Looking for changed models and keys failed unexpectedly.")
 
-        # Apart, so that a revoked key does not wait for a model to load.
-        await asyncio.gather(repeat(self._refresh_files), repeat(self._refresh_models))
+        # Apart, so that a revoked key does not wait for a model to load or a disk that hangs.
+        steps = self._refresh_files, self._refresh_models, self._check_log
+        await asyncio.gather(*map(repeat, steps), _keep_returning_memory())
 
     async def _refresh_files(self) -> None:
         for file in self._files:
             await asyncio.to_thread(file.refresh)
-        if (audit := self._service.audit) and audit.failing:
-            await audit.try_again()
+
+    async def _check_log(self) -> None:
+        if self._service.audit:
+            await self._service.audit.check()
 
     async def _refresh_models(self) -> None:
         # In a method of its own, so that no variable still holds a version that was unloaded.
         if self._folder and await self._switch(self._folder):
+            await asyncio.to_thread(gc.collect)
             await asyncio.to_thread(return_free_memory)
 
     async def _switch(self, folder: ModelFolder) -> int:
@@ -84,3 +92,9 @@ class Reloader:
         }
         unusable = sum(bool(file.problem) for file in self._files) + bool(audit and audit.failing)
         self._service.metrics.record_files(versions, unusable)
+
+
+async def _keep_returning_memory() -> None:
+    while True:
+        await asyncio.sleep(_RETURN_MEMORY_S)
+        await asyncio.to_thread(return_free_memory)

@@ -1,18 +1,22 @@
 """The parts of one worker, which every service function is given."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from conceptserve_runtime._common import DeviceFailedError, PreconditionError
 from conceptserve_server._access import WatchedFiles, read_state_keys
+from conceptserve_server._call import Call, RetryableError
 from conceptserve_server._models import Registry, ServedModel
 from conceptserve_server._process import Settings
 from conceptserve_server._queues import Pools
 from conceptserve_server._stores import AuditLog, Memory
 from conceptserve_server._telemetry import Metrics, Traces
 from ._calls import Calls
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +44,15 @@ class Service:
             )
         return self.memory
 
+    async def use_memory(self, call: Call, work: Callable[..., Result], *given: object) -> Result:
+        """Runs one of the memory's methods on its own thread, which may have to wait for a disk."""
+        try:
+            async with asyncio.timeout(seconds := self.settings.stall_seconds):
+                return await self.pools.memory.run(call, work, *given)
+        except TimeoutError:
+            message = f"The memory did not answer within {seconds:g} s. It may be locked."
+            raise RetryableError(message, "UNAVAILABLE", 1, reason="MEMORY_BUSY") from None
+
 
 @contextmanager
 def open_service(
@@ -54,7 +67,7 @@ def open_service(
         traces = opened(Traces(settings.traces_endpoint)) if settings.traces_endpoint else None
         calls, keys = Calls(settings, metrics, traces), read_state_keys(settings)
         memory = opened(Memory(settings.memory)) if settings.memory else None
-        audit = opened(AuditLog(log, settings.audit_key)) if (log := settings.audit_log) else None
+        audit = opened(AuditLog(log, settings, metrics)) if (log := settings.audit_log) else None
         pools = opened(Pools(settings))
         models = Registry(
             lambda loaded: ServedModel(loaded, pools, metrics, settings, on_device_failure),

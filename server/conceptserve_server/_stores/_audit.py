@@ -1,21 +1,24 @@
 """Records each answer before it is sent. Calls that arrive together share one write."""
 
+import asyncio
 import logging
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from pydantic import SecretStr
-
 from conceptserve_runtime._bundle import GROUP_SEPARATOR, Schema
 from conceptserve_runtime._common import PreconditionError
 from conceptserve_runtime._decision import CorrectionValue, Outcome, Review
+from conceptserve_server._access import read_audit_keys
 from conceptserve_server._call import Call, RetryableError
 from conceptserve_server._models import ServedModel
+from conceptserve_server._process import Settings
 from conceptserve_server._queues import Batcher, require_short_case_id
-from ._audit_file import AuditError, Record, append
+from conceptserve_server._telemetry import Metrics
+from ._audit_file import AuditError, Bookmark, Record, append
 
 logger = logging.getLogger(__name__)
 
@@ -25,15 +28,17 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 class AuditLog:
     """One worker's writer of the audit log."""
 
-    def __init__(self, path: Path, key: SecretStr | None) -> None:
+    def __init__(self, path: Path, settings: Settings, metrics: Metrics) -> None:
         if sys.platform == "win32":
             raise PreconditionError("The audit log needs Linux or macOS.")
-        self._path = path
-        self._key = key.get_secret_value().encode() if key else None
-        #: Whether the last write failed.
+        self.keys = read_audit_keys(settings.audit_key, settings.audit_keys_file)
+        self._path, self._metrics, self._stall_seconds = path, metrics, settings.stall_seconds
+        self._bookmark = Bookmark(self._on_loss)
+        #: Whether the last write failed, or the present one hangs.
         self.failing = False
+        self._writing_since: float | None = None
         try:
-            append(path, [{"event": "start"}], self._key)
+            self._append([{"event": "start"}])
         except OSError as error:
             message = f"The audit log {path} cannot be written: {error.strerror}."
             raise PreconditionError(message, reason="AUDIT_UNAVAILABLE") from None
@@ -44,7 +49,7 @@ class AuditLog:
         """Writes a record. Returns once it is on disk, and raises if it cannot be."""
         who = {"rpc": call.rpc, "caller": call.caller, "request_id": call.request_id}
         received = (_EPOCH + timedelta(microseconds=call.received)).isoformat("T", "microseconds")
-        if not await self._writes.submit({"event": event, "received": received, **who, **fields}):
+        if not await self._submit({"event": event, "received": received, **who, **fields}):
             raise RetryableError(
                 "The audit log cannot be written, so the server gives no answer.",
                 "UNAVAILABLE",
@@ -86,24 +91,56 @@ class AuditLog:
             **fields,
         )
 
-    async def try_again(self) -> None:
-        """Finds out whether a log that failed works again, though no call may be coming."""
-        await self._writes.submit({"event": "resume"})
+    async def check(self) -> None:
+        """Finds out, though no call may be coming, whether the log is there and can be written."""
+        await self._submit({"event": "resume"} if self.failing else {})
 
     def close(self) -> None:
         """Closes the writer, after the write in progress."""
         self._thread.shutdown()
+        self._bookmark.close()
+
+    async def _submit(self, record: Record) -> bool:
+        hang = f"a write has not ended after {self._stall_seconds:g} s"
+        if (since := self._writing_since) and time.monotonic() - since > self._stall_seconds:
+            self._fail(hang)
+            return False
+        try:
+            async with asyncio.timeout(self._stall_seconds):
+                return await self._writes.submit(record)
+        except TimeoutError:
+            self._fail(hang)
+            return False
 
     def _write(self, records: Sequence[Record]) -> list[bool]:
+        due, failure = list(filter(None, records)), None
+        self._writing_since = time.monotonic()
         try:
-            append(self._path, records, self._key)
+            self._append(due)
         except (OSError, AuditError) as error:
-            if not self.failing:
-                logger.error("Calls fail, since %s cannot be written: %s", self._path, error)
-            self.failing = True
+            self._fail(failure := error)
         else:
-            self.failing = False
-        return [not self.failing] * len(records)
+            self.failing &= not due  # Only a write shows that writing works.
+        finally:
+            self._writing_since = None
+        return [failure is None] * len(records)
+
+    def _append(self, records: Sequence[Record]) -> None:
+        try:
+            append(self._path, records, *self.keys.value, bookmark=self._bookmark)
+        except AuditError:  # Another worker may have taken up a new key first.
+            self.keys.refresh()
+            append(self._path, records, *self.keys.value, bookmark=self._bookmark)
+
+    def _fail(self, cause: object) -> None:
+        if not self.failing:
+            logger.error("Calls fail, since %s cannot be written: %s", self._path, cause)
+        self.failing = True
+
+    def _on_loss(self, notice: Record) -> None:
+        self._metrics.lost_audit_logs.inc()
+        message = "The audit log %s was %s while in use. It had at least the records up to %s."
+        logger.error(message, self._path, notice["earlier_log"], notice["anchor"])
 
 
 def _certain(schema: Schema, review: Review) -> dict[str, str]:

@@ -23,7 +23,6 @@ FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"CSME")
 _MOST_RECALLED = 3
 _FIELDS = "id, model, model_id, input_digest, corrections, created"
-# AUTOINCREMENT never reuses an id, so a process finds what is new to it by id alone.
 _TABLE = """CREATE TABLE entries (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     model TEXT NOT NULL,
@@ -33,6 +32,11 @@ _TABLE = """CREATE TABLE entries (
     created REAL NOT NULL,
     embedding BLOB NOT NULL,
     UNIQUE (model_id, input_digest)
+)"""
+# An id is the time in microseconds, so that another replica's file, a new file or a restored backup
+# does not give it to another entry. Ids always rise, so a process finds what is new by id alone.
+_INSERT = """INSERT OR REPLACE INTO entries VALUES (
+    max(?, (SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence)), ?, ?, ?, ?, ?, ?
 )"""
 
 
@@ -74,8 +78,8 @@ class Memory:
         stored = (*row, json.dumps(corrections), time.time())
         embedding = _embedding(encoded).astype("<f4").tobytes()
         with self._guarded():
-            insert = "INSERT OR REPLACE INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?)"
-            return _entry((self._db.execute(insert, (*stored, embedding)).lastrowid, *stored))
+            added = self._db.execute(_INSERT, (time.time_ns() // 1000, *stored, embedding))
+            return _entry((added.lastrowid, *stored))
 
     def recall(self, encoded: Encoded, least_similarity: float) -> list[MemoryEntry]:
         """Returns the same model's entries for the closest inputs, the closest first."""

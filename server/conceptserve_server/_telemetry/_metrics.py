@@ -65,6 +65,9 @@ class Metrics:
             "Files of keys or certificates that failed to reload, and an unwritable audit log.",
             "",
         )
+        self.lost_audit_logs: Counter = counter(
+            "audit_logs_lost_total", "Times that the audit log was deleted or cut while in use.", ""
+        )
         self._model_names: set[str] = set()
         # `labels` takes a lock and checks its arguments each time, which a hot path can feel.
         self._requests_of, self._latency_of = cache(requests.labels), cache(latency.labels)

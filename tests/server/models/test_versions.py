@@ -183,3 +183,15 @@ def test_a_bug_while_looking_for_versions_is_logged_and_the_looking_goes_on(
     make_bundle(tmp_path / "cells/2")
     asyncio.run(serve())
     assert "KeyError: 'a bug'" in caplog.text
+
+
+@pytest.mark.parametrize("unreadable", ["cells/0", "cells/3", "cells/9/manifest.json", "other"])
+def test_a_folder_that_cannot_be_read_does_not_block_a_rollback(tmp_path, unreadable):
+    for name in ("1", "2"):
+        make_bundle(tmp_path / "cells" / name)
+    folder = ModelFolder(tmp_path, Settings())
+    (loop := tmp_path / unreadable).parent.mkdir(exist_ok=True)
+    loop.symlink_to(loop)  # Unlike a lack of permission, this also stops root.
+    shutil.rmtree(tmp_path / "cells/2")
+    folder.refresh()
+    assert (served(folder), folder.broken) == ([("cells", "1")], [unreadable.split("/")[0]])

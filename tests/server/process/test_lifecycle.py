@@ -2,12 +2,22 @@ import os
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
+from benchmarks.scenarios.troubles import idle_metrics_connections
 from conceptserve import Client, ConceptServeError
 from tests.support.bundles import picture
-from tests.support.servers import PATIENCE_S, is_listening, server_process, wait_until
+from tests.support.servers import (
+    COMMAND,
+    PATIENCE_S,
+    background,
+    is_listening,
+    server_process,
+    wait_until,
+)
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="--workers needs Linux")
 
@@ -106,3 +116,53 @@ def test_an_idle_stream_does_not_hold_up_stopping(image_bundle):
         with pytest.raises(ConceptServeError, match="shutting down"):
             stream.intervene(first, {}).result()
         assert "Traceback" not in server.log
+
+
+# Loaded by every Python process of the server: takes its time at one step of the start.
+HOLD_THE_START = """
+import pathlib, sys, time
+
+def hold(event, arguments, folder=pathlib.Path(__file__).parent):
+    if event == {event!r} and str(arguments[0]).endswith({subject!r}):
+        (folder / "entered").touch()
+        time.sleep({seconds})
+
+sys.addaudithook(hold)
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize(
+    ("event", "subject", "seconds", "workers"),
+    [
+        ("import", "conceptserve_server", 0.5, 1),
+        ("open", "head.onnx", 3600, 1),
+        ("open", "audit.jsonl", 3600, 1),
+        pytest.param("open", "head.onnx", 3600, 2, marks=linux_only),
+    ],
+)
+def test_a_stop_during_the_start_ends_it_cleanly(
+    image_bundle, tmp_path, monkeypatch, stop, event, subject, seconds, workers
+):
+    hold = HOLD_THE_START.format(event=event, subject=subject, seconds=seconds)
+    (tmp_path / "sitecustomize.py").write_text(hold)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    flags = ["--port", 0, "--metrics-port", 0, "--workers", workers, "--set", "drain_seconds=3600"]
+    flags += ["--audit-log", tmp_path / "audit.jsonl"]
+    with background(*COMMAND, "serve", image_bundle, *flags, stderr=PIPE, text=True) as server:
+        wait_until((tmp_path / "entered").exists)
+        server.send_signal(stop)
+        log = server.communicate(timeout=PATIENCE_S)[1]
+    assert (server.returncode, log) == (0, "Stopped.\n")
+
+
+@linux_only
+def test_idle_connections_to_the_metrics_port_cost_no_threads_and_few_files(server):
+    def count(kind):
+        return len(list(Path(f"/proc/{server.process.pid}/{kind}").iterdir()))
+
+    threads, files = count("task"), count("fd")
+    with idle_metrics_connections(server, 300):
+        assert server.is_ready()
+        assert count("task") < threads + 20
+        wait_until(lambda: count("fd") < files + 150)

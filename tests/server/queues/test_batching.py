@@ -35,12 +35,18 @@ class HeldEngine(Engine):
         self.head_batches.append(len(batch))
         return super().decide(batch)
 
-    async def queue_up(self, calls):
+    async def queue_up(self, calls, of=None):
         """Shuts the gate, starts the calls, and returns once all are queued for the encoder."""
         self.gate.clear()
         with patch.object(Batcher, "submit", autospec=True, side_effect=Batcher.submit) as submit:
             running = asyncio.gather(*calls, return_exceptions=True)
-            await asyncio.to_thread(wait_until, lambda: submit.call_count == len(calls))
+
+            def queued():
+                given = [each.args for each in submit.call_args_list]
+                # A pool of decoders is a queue too, with batches of one.
+                return sum(each[0]._max_size > 1 and of in (None, each[-1].rpc) for each in given)
+
+            await asyncio.to_thread(wait_until, lambda: queued() == len(calls))
         return running
 
 

@@ -24,4 +24,4 @@ def test_only_the_encoder_gives_way_to_corrections():
     own = os.nice(0)
     with closing(Pools(Settings())) as pools:
         assert pools.encoders.submit(os.nice, 0).result() == min(own + 5, 19)
-        assert pools.decoders.submit(os.nice, 0).result() == os.nice(0) == own
+        assert pools.decoders.executor.submit(os.nice, 0).result() == os.nice(0) == own

@@ -82,7 +82,9 @@ def test_expired_requests_are_not_decoded_and_give_their_room_back(image_bundle,
 
             await asyncio.to_thread(wait_until, lambda: cancelled() == 6)
             engine.gate.set()
-            await asyncio.gather(*(client.predict(image) for _ in range(6)))
+            # The two that were being decoded keep their room until that ends.
+            async with AsyncClient(client._address, timeout=PATIENCE_S, retries=99) as patient:
+                await asyncio.gather(*(patient.predict(image) for _ in range(6)))
 
     asyncio.run(scenario())
     assert len(decoded) == 2 + 6

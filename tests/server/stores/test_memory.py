@@ -99,3 +99,35 @@ def test_a_file_that_is_not_our_memory_is_refused_and_left_alone(tmp_path):
         with pytest.raises(ConceptError, match=words):
             Memory(tmp_path / name)
         assert (tmp_path / name).read_bytes() == content
+
+
+def test_no_other_file_gives_out_the_same_id(tmp_path):
+    """As with another replica, a new file, or a backup that was restored."""
+    ids = []
+    for name in ("first", "second"):
+        with closing(Memory(tmp_path / name)) as memory:
+            ids.append(memory.remember(INPUT, SAID).id)
+            if name == "second":
+                with pytest.raises(ConceptError, match="has no entry"):
+                    memory.forget(ids[0])
+    assert ids[0] < ids[1] < 2**53  # JavaScript's numbers hold it exactly.
+
+
+def test_ids_rise_though_the_clock_goes_back(tmp_path, monkeypatch):
+    with closing(Memory(tmp_path / "m.db")) as memory:
+        memory.forget(gone := memory.remember(INPUT, SAID).id)
+        monkeypatch.setattr("time.time_ns", lambda: 0)
+        assert memory.remember(INPUT, SAID).id == gone + 1
+
+
+def test_a_locked_memory_is_a_retryable_error_and_holds_up_nothing_else(tmp_path):
+    with (
+        server_process(memory=tmp_path / "m.db", stall_seconds=0.3) as server,
+        Client(server.address, retries=0) as client,
+        closing(sqlite3.connect(tmp_path / "m.db")) as other,
+    ):
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(ConceptServeError) as raised:
+            client.list_memory()
+        assert client.predict(CLEAN[0], suggest=True).suggestions
+    assert (raised.value.reason, raised.value.retry_delay) == ("MEMORY_BUSY", 1)
