@@ -1,7 +1,6 @@
 """`conceptserve audit`."""
 
 import os
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -70,26 +69,27 @@ def export(
 ) -> None:
     """Write each case's final corrections, once, as the rows of a labels.csv."""
     from conceptserve_server._stores import read_verified
-    from ._export import final_reviews, find_pictures, labels_csv
+    from ._export import find_pictures, write_labels
+    from ._reviews import final_reviews
 
-    reviews, ambiguous = final_reviews((read_verified(log, *_keys()) for log in logs), model)
-    frames = {review.input_digest: review.frame for review in reviews}
-    pictures = find_pictures(images, frames) if images else {}
-    content = labels_csv(reviews, pictures, out.parent if out else Path())
-    if out:
-        with out.open("xb") as file:
-            file.write(content)
-    else:
-        sys.stdout.buffer.write(content)
-    echo(f"Exported {len(reviews):,} corrected cases.", err=True)
-    if images and (unmatched := sum(review.input_digest not in pictures for review in reviews)):
-        echo(f"{unmatched:,} match no file in {images}, and have their digest.", err=True)
-    if ambiguous:
-        echo(
-            "These cases were corrected on a stream whose records do not say which set was sent "
-            f"last, so the last to be answered counts. Check them: {', '.join(ambiguous)}.",
-            err=True,
-        )
+    with final_reviews((read_verified(log, *_keys()) for log in logs), model) as reviews:
+        if images:
+            find_pictures(images, reviews)
+        write_labels(reviews, out)
+        echo(f"Exported {len(reviews):,} corrected cases.", err=True)
+        if images and (unmatched := reviews.count_without_picture()):
+            echo(f"{unmatched:,} match no file in {images}, and have their digest.", err=True)
+        in_doubt = reviews.in_doubt()
+        if first := next(in_doubt, None):
+            echo(
+                "These cases were corrected on a stream whose records do not say which set was "
+                f"sent last, so the last to be answered counts. Check them: {first}",
+                err=True,
+                nl=False,
+            )
+            for case in in_doubt:
+                echo(f", {case}", err=True, nl=False)
+            echo(".", err=True)
 
 
 def _keys() -> list[bytes | None]:

@@ -2,10 +2,13 @@
 
 import asyncio
 import csv
+import errno
 import io
 import json
 import os
+import sqlite3
 import sys
+import tracemalloc
 from datetime import datetime, timedelta
 from itertools import count
 
@@ -247,3 +250,57 @@ def test_a_file_name_that_is_not_text_is_named(pair, run_command, tmp_path):
     client.predict(picture(), corrections=YES)
     finished = run_command("audit", "export", log, "--images", tmp_path)
     assert (finished.code, "n.png' is not UTF-8" in finished.err) == (1, True)
+
+
+def long_log(pair, path, predictions, cases):
+    """A real Predict's and Intervene's records, repeated for many predictions."""
+    (client, log), _ = pair
+    client.intervene(client.predict(picture()), YES)
+    own = ("format", "number", "seal")
+    real = [{k: v for k, v in r.items() if k not in own} for r in read_verified(log, None)][-2:]
+    ids = ({"prediction_id": f"{n:032x}", "case_id": str(n % cases)} for n in range(predictions))
+    append(path, [record | each for each in ids for record in real], None)
+    return path
+
+
+@pytest.mark.parametrize("cases", [1, 10**9])
+def test_memory_does_not_grow_with_records_predictions_or_cases(pair, run_command, tmp_path, cases):
+    def peak(predictions):
+        log, out = tmp_path / f"{predictions}.jsonl", tmp_path / f"{predictions}.csv"
+        long_log(pair, log, predictions, cases)
+        tracemalloc.start()
+        try:
+            finished = run_command("audit", "export", log, "--out", out)
+            most = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert f"Exported {min(predictions, cases):,} corrected" in finished.err
+        return most
+
+    peak(1)  # Pays for the imports.
+    assert peak(3000) - peak(1000) < 100_000
+
+
+def test_a_full_disk_leaves_no_file_and_an_old_file_is_kept(
+    pair, run_command, tmp_path, monkeypatch
+):
+    log, out = long_log(pair, tmp_path / "log", 3, 3), tmp_path / "labels.csv"
+
+    def fill_up(source, target):
+        target.write(source.read(10))
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("shutil.copyfileobj", fill_up)
+    finished = run_command("audit", "export", log, "--out", out)
+    assert (finished.code, "No space" in finished.err, out.exists()) == (1, True, False)
+
+    out.write_text("mine")
+    assert (run_command("audit", "export", log, "--out", out).code, out.read_text()) == (1, "mine")
+
+
+def test_a_full_temporary_folder_is_named(pair, run_command, tmp_path, monkeypatch):
+    log, small = long_log(pair, tmp_path / "log", 300, 300), sqlite3.connect("")
+    small.execute("PRAGMA max_page_count = 10")
+    monkeypatch.setattr("sqlite3.connect", lambda name: small)
+    finished = run_command("audit", "export", log)
+    assert (finished.code, finished.out, "TMPDIR" in finished.err) == (1, "", True)
