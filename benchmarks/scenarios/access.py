@@ -20,6 +20,7 @@ OURS, THEIRS = f"/{SERVICE.full_name}/", "/inference.GRPCInferenceService/"
 GUARDED = [
     *(OURS + method.name for method in SERVICE.methods),
     *(THEIRS + rpc for rpc in ("ModelInfer", "ModelReady", "ModelMetadata", "ServerMetadata")),
+    *(THEIRS + rpc for rpc in ("ModelConfig", "RepositoryIndex")),
     "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
 ]
 HEALTH = ["/grpc.health.v1.Health/Check", THEIRS + "ServerLive", THEIRS + "ServerReady"]

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$conceptserve/v1/open_inference.proto\x12\x0f\x63onceptserve.v1\"\x12\n\x10InferServerQuery\"0\n\x0fInferModelQuery\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"\x1b\n\x0cInferVerdict\x12\x0b\n\x03yes\x18\x01 \x01(\x08\"4\n\x13InferServerMetadata\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"\xa3\x01\n\x12InferModelMetadata\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08versions\x18\x02 \x03(\t\x12\x10\n\x08platform\x18\x03 \x01(\t\x12,\n\x06inputs\x18\x04 \x03(\x0b\x32\x1c.conceptserve.v1.InferTensor\x12-\n\x07outputs\x18\x05 \x03(\x0b\x32\x1c.conceptserve.v1.InferTensor\"\xdb\x02\n\x0cInferRequest\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x41\n\nparameters\x18\x04 \x03(\x0b\x32-.conceptserve.v1.InferRequest.ParametersEntry\x12,\n\x06inputs\x18\x05 \x03(\x0b\x32\x1c.conceptserve.v1.InferTensor\x12\x33\n\x07outputs\x18\x06 \x03(\x0b\x32\".conceptserve.v1.InferWantedOutput\x12\x1a\n\x12raw_input_contents\x18\x07 \x03(\x0c\x1aR\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.conceptserve.v1.InferParameter:\x02\x38\x01\"\xaa\x02\n\rInferResponse\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x42\n\nparameters\x18\x04 \x03(\x0b\x32..conceptserve.v1.InferResponse.ParametersEntry\x12-\n\x07outputs\x18\x05 \x03(\x0b\x32\x1c.conceptserve.v1.InferTensor\x12\x1b\n\x13raw_output_contents\x18\x06 \x03(\x0c\x1aR\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.conceptserve.v1.InferParameter:\x02\x38\x01\"n\n\x0bInferTensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tatype\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x30\n\x08\x63ontents\x18\x05 \x01(\x0b\x32\x1e.conceptserve.v1.InferContents\"!\n\x11InferWantedOutput\x12\x0c\n\x04name\x18\x01 \x01(\t\">\n\rInferContents\x12\x15\n\ruint_contents\x18\x04 \x03(\r\x12\x16\n\x0e\x62ytes_contents\x18\x08 \x03(\x0c\"R\n\x0eInferParameter\x12\x14\n\nbool_param\x18\x01 \x01(\x08H\x00\x12\x16\n\x0cstring_param\x18\x03 \x01(\tH\x00\x42\x12\n\x10parameter_choiceb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$conceptserve/v1/open_inference.proto\x12\x0f\x63onceptserve.v1\"\x12\n\x10InferServerQuery\"0\n\x0fInferModelQuery\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"\x1b\n\x0cInferVerdict\x12\x0b\n\x03yes\x18\x01 \x01(\x08\"H\n\x13InferServerMetadata\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x12\n\nextensions\x18\x03 \x03(\t\"\xa3\x01\n\x12InferModelMetadata\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08versions\x18\x02 \x03(\t\x12\x10\n\x08platform\x18\x03 \x01(\t\x12,\n\x06inputs\x18\x04 \x03(\x0b\x32\x1c.conceptserve.v1.InferTensor\x12-\n\x07outputs\x18\x05 \x03(\x0b\x32\x1c.conceptserve.v1.InferTensor\"M\n\x18InferModelConfigResponse\x12\x31\n\x06\x63onfig\x18\x01 \x01(\x0b\x32!.conceptserve.v1.InferModelConfig\"\x98\x01\n\x10InferModelConfig\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08platform\x18\x02 \x01(\t\x12\x30\n\x05input\x18\x05 \x03(\x0b\x32!.conceptserve.v1.InferInputConfig\x12\x32\n\x06output\x18\x06 \x03(\x0b\x32\".conceptserve.v1.InferOutputConfig\"s\n\x10InferInputConfig\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x31\n\tdata_type\x18\x02 \x01(\x0e\x32\x1e.conceptserve.v1.InferDataType\x12\x0c\n\x04\x64ims\x18\x04 \x03(\x03\x12\x10\n\x08optional\x18\x08 \x01(\x08\"b\n\x11InferOutputConfig\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x31\n\tdata_type\x18\x02 \x01(\x0e\x32\x1e.conceptserve.v1.InferDataType\x12\x0c\n\x04\x64ims\x18\x03 \x03(\x03\"H\n\x0fInferModelIndex\x12\x35\n\x06models\x18\x01 \x03(\x0b\x32%.conceptserve.v1.InferModelIndexEntry\"D\n\x14InferModelIndexEntry\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\t\"\xdb\x02\n\x0cInferRequest\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x41\n\nparameters\x18\x04 \x03(\x0b\x32-.conceptserve.v1.InferRequest.ParametersEntry\x12,\n\x06inputs\x18\x05 \x03(\x0b\x32\x1c.conceptserve.v1.InferTensor\x12\x33\n\x07outputs\x18\x06 \x03(\x0b\x32\".conceptserve.v1.InferWantedOutput\x12\x1a\n\x12raw_input_contents\x18\x07 \x03(\x0c\x1aR\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.conceptserve.v1.InferParameter:\x02\x38\x01\"\xaa\x02\n\rInferResponse\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x42\n\nparameters\x18\x04 \x03(\x0b\x32..conceptserve.v1.InferResponse.ParametersEntry\x12-\n\x07outputs\x18\x05 \x03(\x0b\x32\x1c.conceptserve.v1.InferTensor\x12\x1b\n\x13raw_output_contents\x18\x06 \x03(\x0c\x1aR\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.conceptserve.v1.InferParameter:\x02\x38\x01\"n\n\x0bInferTensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tatype\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x30\n\x08\x63ontents\x18\x05 \x01(\x0b\x32\x1e.conceptserve.v1.InferContents\"!\n\x11InferWantedOutput\x12\x0c\n\x04name\x18\x01 \x01(\t\">\n\rInferContents\x12\x15\n\ruint_contents\x18\x04 \x03(\r\x12\x16\n\x0e\x62ytes_contents\x18\x08 \x03(\x0c\"R\n\x0eInferParameter\x12\x14\n\nbool_param\x18\x01 \x01(\x08H\x00\x12\x16\n\x0cstring_param\x18\x03 \x01(\tH\x00\x42\x12\n\x10parameter_choice*e\n\rInferDataType\x12\x1f\n\x1bINFER_DATA_TYPE_UNSPECIFIED\x10\x00\x12\x18\n\x14INFER_DATA_TYPE_FP32\x10\x0b\x12\x19\n\x15INFER_DATA_TYPE_BYTES\x10\rb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,6 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_INFERREQUEST_PARAMETERSENTRY']._serialized_options = b'8\001'
   _globals['_INFERRESPONSE_PARAMETERSENTRY']._loaded_options = None
   _globals['_INFERRESPONSE_PARAMETERSENTRY']._serialized_options = b'8\001'
+  _globals['_INFERDATATYPE']._serialized_start=1937
+  _globals['_INFERDATATYPE']._serialized_end=2038
   _globals['_INFERSERVERQUERY']._serialized_start=57
   _globals['_INFERSERVERQUERY']._serialized_end=75
   _globals['_INFERMODELQUERY']._serialized_start=77
@@ -42,23 +44,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_INFERVERDICT']._serialized_start=127
   _globals['_INFERVERDICT']._serialized_end=154
   _globals['_INFERSERVERMETADATA']._serialized_start=156
-  _globals['_INFERSERVERMETADATA']._serialized_end=208
-  _globals['_INFERMODELMETADATA']._serialized_start=211
-  _globals['_INFERMODELMETADATA']._serialized_end=374
-  _globals['_INFERREQUEST']._serialized_start=377
-  _globals['_INFERREQUEST']._serialized_end=724
-  _globals['_INFERREQUEST_PARAMETERSENTRY']._serialized_start=642
-  _globals['_INFERREQUEST_PARAMETERSENTRY']._serialized_end=724
-  _globals['_INFERRESPONSE']._serialized_start=727
-  _globals['_INFERRESPONSE']._serialized_end=1025
-  _globals['_INFERRESPONSE_PARAMETERSENTRY']._serialized_start=642
-  _globals['_INFERRESPONSE_PARAMETERSENTRY']._serialized_end=724
-  _globals['_INFERTENSOR']._serialized_start=1027
-  _globals['_INFERTENSOR']._serialized_end=1137
-  _globals['_INFERWANTEDOUTPUT']._serialized_start=1139
-  _globals['_INFERWANTEDOUTPUT']._serialized_end=1172
-  _globals['_INFERCONTENTS']._serialized_start=1174
-  _globals['_INFERCONTENTS']._serialized_end=1236
-  _globals['_INFERPARAMETER']._serialized_start=1238
-  _globals['_INFERPARAMETER']._serialized_end=1320
+  _globals['_INFERSERVERMETADATA']._serialized_end=228
+  _globals['_INFERMODELMETADATA']._serialized_start=231
+  _globals['_INFERMODELMETADATA']._serialized_end=394
+  _globals['_INFERMODELCONFIGRESPONSE']._serialized_start=396
+  _globals['_INFERMODELCONFIGRESPONSE']._serialized_end=473
+  _globals['_INFERMODELCONFIG']._serialized_start=476
+  _globals['_INFERMODELCONFIG']._serialized_end=628
+  _globals['_INFERINPUTCONFIG']._serialized_start=630
+  _globals['_INFERINPUTCONFIG']._serialized_end=745
+  _globals['_INFEROUTPUTCONFIG']._serialized_start=747
+  _globals['_INFEROUTPUTCONFIG']._serialized_end=845
+  _globals['_INFERMODELINDEX']._serialized_start=847
+  _globals['_INFERMODELINDEX']._serialized_end=919
+  _globals['_INFERMODELINDEXENTRY']._serialized_start=921
+  _globals['_INFERMODELINDEXENTRY']._serialized_end=989
+  _globals['_INFERREQUEST']._serialized_start=992
+  _globals['_INFERREQUEST']._serialized_end=1339
+  _globals['_INFERREQUEST_PARAMETERSENTRY']._serialized_start=1257
+  _globals['_INFERREQUEST_PARAMETERSENTRY']._serialized_end=1339
+  _globals['_INFERRESPONSE']._serialized_start=1342
+  _globals['_INFERRESPONSE']._serialized_end=1640
+  _globals['_INFERRESPONSE_PARAMETERSENTRY']._serialized_start=1257
+  _globals['_INFERRESPONSE_PARAMETERSENTRY']._serialized_end=1339
+  _globals['_INFERTENSOR']._serialized_start=1642
+  _globals['_INFERTENSOR']._serialized_end=1752
+  _globals['_INFERWANTEDOUTPUT']._serialized_start=1754
+  _globals['_INFERWANTEDOUTPUT']._serialized_end=1787
+  _globals['_INFERCONTENTS']._serialized_start=1789
+  _globals['_INFERCONTENTS']._serialized_end=1851
+  _globals['_INFERPARAMETER']._serialized_start=1853
+  _globals['_INFERPARAMETER']._serialized_end=1935
 # @@protoc_insertion_point(module_scope)

@@ -1,9 +1,19 @@
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class InferDataType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    INFER_DATA_TYPE_UNSPECIFIED: _ClassVar[InferDataType]
+    INFER_DATA_TYPE_FP32: _ClassVar[InferDataType]
+    INFER_DATA_TYPE_BYTES: _ClassVar[InferDataType]
+INFER_DATA_TYPE_UNSPECIFIED: InferDataType
+INFER_DATA_TYPE_FP32: InferDataType
+INFER_DATA_TYPE_BYTES: InferDataType
 
 class InferServerQuery(_message.Message):
     __slots__ = ()
@@ -24,12 +34,14 @@ class InferVerdict(_message.Message):
     def __init__(self, yes: bool = ...) -> None: ...
 
 class InferServerMetadata(_message.Message):
-    __slots__ = ("name", "version")
+    __slots__ = ("name", "version", "extensions")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    EXTENSIONS_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: str
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
+    extensions: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., extensions: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class InferModelMetadata(_message.Message):
     __slots__ = ("name", "versions", "platform", "inputs", "outputs")
@@ -44,6 +56,62 @@ class InferModelMetadata(_message.Message):
     inputs: _containers.RepeatedCompositeFieldContainer[InferTensor]
     outputs: _containers.RepeatedCompositeFieldContainer[InferTensor]
     def __init__(self, name: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., platform: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[InferTensor, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[InferTensor, _Mapping]]] = ...) -> None: ...
+
+class InferModelConfigResponse(_message.Message):
+    __slots__ = ("config",)
+    CONFIG_FIELD_NUMBER: _ClassVar[int]
+    config: InferModelConfig
+    def __init__(self, config: _Optional[_Union[InferModelConfig, _Mapping]] = ...) -> None: ...
+
+class InferModelConfig(_message.Message):
+    __slots__ = ("name", "platform", "input", "output")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PLATFORM_FIELD_NUMBER: _ClassVar[int]
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    platform: str
+    input: _containers.RepeatedCompositeFieldContainer[InferInputConfig]
+    output: _containers.RepeatedCompositeFieldContainer[InferOutputConfig]
+    def __init__(self, name: _Optional[str] = ..., platform: _Optional[str] = ..., input: _Optional[_Iterable[_Union[InferInputConfig, _Mapping]]] = ..., output: _Optional[_Iterable[_Union[InferOutputConfig, _Mapping]]] = ...) -> None: ...
+
+class InferInputConfig(_message.Message):
+    __slots__ = ("name", "data_type", "dims", "optional")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DATA_TYPE_FIELD_NUMBER: _ClassVar[int]
+    DIMS_FIELD_NUMBER: _ClassVar[int]
+    OPTIONAL_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    data_type: InferDataType
+    dims: _containers.RepeatedScalarFieldContainer[int]
+    optional: bool
+    def __init__(self, name: _Optional[str] = ..., data_type: _Optional[_Union[InferDataType, str]] = ..., dims: _Optional[_Iterable[int]] = ..., optional: bool = ...) -> None: ...
+
+class InferOutputConfig(_message.Message):
+    __slots__ = ("name", "data_type", "dims")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DATA_TYPE_FIELD_NUMBER: _ClassVar[int]
+    DIMS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    data_type: InferDataType
+    dims: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., data_type: _Optional[_Union[InferDataType, str]] = ..., dims: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class InferModelIndex(_message.Message):
+    __slots__ = ("models",)
+    MODELS_FIELD_NUMBER: _ClassVar[int]
+    models: _containers.RepeatedCompositeFieldContainer[InferModelIndexEntry]
+    def __init__(self, models: _Optional[_Iterable[_Union[InferModelIndexEntry, _Mapping]]] = ...) -> None: ...
+
+class InferModelIndexEntry(_message.Message):
+    __slots__ = ("name", "version", "state")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    version: str
+    state: str
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., state: _Optional[str] = ...) -> None: ...
 
 class InferRequest(_message.Message):
     __slots__ = ("model_name", "model_version", "id", "parameters", "inputs", "outputs", "raw_input_contents")

@@ -9,7 +9,8 @@ from typing import Any
 import grpc
 
 from conceptserve.v1 import open_inference_pb2 as oip
-from conceptserve_runtime._common import ConceptError, quoted
+from conceptserve_runtime._common import ConceptError, PreconditionError, quoted
+from conceptserve_runtime._decision import unpack_state
 from conceptserve_server._call import Call
 from conceptserve_server._service import Service, find_model, intervene, predict
 from ._answers import Method, unary_handler
@@ -23,6 +24,7 @@ _OUTPUTS = {
     "concept_names": "BYTES",
     "state": "BYTES",
 }
+_DATA_TYPES = {"BYTES": oip.INFER_DATA_TYPE_BYTES, "FP32": oip.INFER_DATA_TYPE_FP32}
 
 
 def inference_routes(service: Service) -> "grpc.GenericRpcHandler":
@@ -31,6 +33,8 @@ def inference_routes(service: Service) -> "grpc.GenericRpcHandler":
         "ModelInfer": ((oip.InferRequest, oip.InferResponse), _infer),
         "ModelReady": ((oip.InferModelQuery, oip.InferVerdict), _model_ready),
         "ModelMetadata": ((oip.InferModelQuery, oip.InferModelMetadata), _model_metadata),
+        "ModelConfig": ((oip.InferModelQuery, oip.InferModelConfigResponse), _model_config),
+        "RepositoryIndex": ((oip.InferServerQuery, oip.InferModelIndex), _repository_index),
         "ServerMetadata": ((oip.InferServerQuery, oip.InferServerMetadata), _server_metadata),
     }
     handlers = {rpc: unary_handler(service, rpc, *route) for rpc, route in unary.items()}
@@ -49,6 +53,8 @@ async def _infer(
     if state is None:
         answer = await predict(service, asked, call)
     else:
+        if asked.model or asked.version:
+            _require_state_of(service, asked.model, asked.version, state, call)
         answer = await intervene(service, state, asked.options, call)
     model, outcome = answer.model, answer.outcome
     values: dict[str, Any] = {
@@ -75,6 +81,28 @@ async def _infer(
         reply.parameters["missing"].string_param = json.dumps(outcome.missing)
 
 
+def _require_state_of(service: Service, name: str, version: str, state: bytes, call: Call) -> None:
+    """Raises unless the model and version that a request names have the state's `model_id`."""
+    models = service.models
+    served = (each for versions in models.by_name.values() for each in versions.values())
+    named = [
+        each
+        for each in (*served, *models.retired)
+        if name in ("", each.name) and version in ("", each.version)
+    ] or [find_model(service, name, version, call)]  # Which says what is not found.
+    maker = models.maker_of(unpack_state(state, service.state_keys.value))
+    call.model = maker.name
+    if all(each.model_id != maker.model_id for each in named):
+        wanted = "/".join(filter(None, (name or maker.name, version)))
+        raise PreconditionError(
+            f"The state was made by {maker.label!r}, and the request names {quoted(wanted)}. "
+            "Name the model and version that made it, or send the input again.",
+            reason="STATE_FROM_ANOTHER_MODEL",
+            field="state",
+            metadata={"model": maker.label, "model_id": maker.model_id},
+        )
+
+
 async def _model_ready(service: Service, request: Any, reply: oip.InferVerdict, call: Call) -> None:
     with suppress(ConceptError):
         find_model(service, request.name, request.version, call)
@@ -95,8 +123,31 @@ async def _model_metadata(
         reply.outputs.add(name=name, datatype=datatype, shape=[sizes.get(name, 1)])
 
 
+async def _model_config(
+    service: Service, request: Any, reply: oip.InferModelConfigResponse, call: Call
+) -> None:
+    described, config = oip.InferModelMetadata(), reply.config
+    await _model_metadata(service, request, described, call)
+    config.name, config.platform = described.name, described.platform
+    for each in described.inputs:  # Each is optional, since a request has an input or a state.
+        data_type = _DATA_TYPES[each.datatype]
+        config.input.add(name=each.name, data_type=data_type, dims=each.shape, optional=True)
+    for each in described.outputs:
+        config.output.add(name=each.name, data_type=_DATA_TYPES[each.datatype], dims=each.shape)
+
+
+async def _repository_index(
+    service: Service, request: Any, reply: oip.InferModelIndex, call: Call
+) -> None:
+    state = "READY" if service.is_ready() else "UNAVAILABLE"
+    for name, versions in service.models.by_name.items():
+        for version in versions:
+            reply.models.add(name=name, version=version, state=state)
+
+
 async def _server_metadata(service: Service, request: Any, reply: Any, call: Call) -> None:
     reply.name, reply.version = "conceptserve", metadata.version("conceptserve")
+    reply.extensions.append("model_configuration")
 
 
 def _verdict_handler(verdict: Callable[[], bool]) -> "grpc.RpcMethodHandler[bytes, bytes]":
