@@ -20,6 +20,9 @@ MAX_MESSAGE_BYTES = 1 << 30
 _TRANSIENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _FIRST_PAUSE_S = 0.1
 _LONGEST_PAUSE_S = 2.0
+# Together they leave a call that meets a dead connection a third of the default timeout.
+_PING_INTERVAL_MS = 10_000
+_PING_TIMEOUT_MS = 10_000
 
 
 class Credentials(TypedDict, total=False):
@@ -75,6 +78,14 @@ def channel_options(address: str) -> list[tuple[str, int]]:
         # Notices a restarted server within the default retries; gRPC would wait up to 2 minutes.
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 1000),
+        # Finds a connection that was dropped without a word. It pings between calls too, since a
+        # short call ends before its ping is missed.
+        ("grpc.keepalive_time_ms", _PING_INTERVAL_MS),
+        ("grpc.keepalive_permit_without_calls", 1),
+        ("grpc.http2.max_pings_without_data", 0),
+        # Which of these two limits the wait for a ping's answer depends on gRPC's release.
+        ("grpc.keepalive_timeout_ms", _PING_TIMEOUT_MS),
+        ("grpc.http2.ping_timeout_ms", _PING_TIMEOUT_MS),
         # gRPC honours `https_proxy` even for this machine's own address.
         ("grpc.enable_http_proxy", int(not _is_loopback(address))),
     ]

@@ -33,6 +33,14 @@ class GrpcServer:
                 ("grpc.http2.lookahead_bytes", UNREAD_BYTES),
                 # On by default, which lets a second server silently take half of the calls.
                 ("grpc.so_reuseport", int(settings.workers > 1)),
+                # Callers may ping once a second, idle or not. gRPC would hang up on them.
+                ("grpc.keepalive_permit_without_calls", 1),
+                ("grpc.http2.min_ping_interval_without_data_ms", 500),
+                # Our own pings free the connections and streams of callers who have vanished.
+                ("grpc.keepalive_time_ms", 60_000),
+                ("grpc.http2.max_pings_without_data", 0),
+                ("grpc.keepalive_timeout_ms", 20_000),
+                ("grpc.http2.ping_timeout_ms", 20_000),
             ]
         )
         self._streams, self._health = ReviewStreams(service), health.aio.HealthServicer()
