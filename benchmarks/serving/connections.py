@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from conceptserve._streams._stream import most_in_a_batch
+from conceptserve._streams._batches import most_in_a_batch
 
 _PATIENCE_S = 30
 _DATA, _HEADERS, _RESET, _SETTINGS, _PING, _GO_AWAY, _WINDOW = 0, 1, 3, 4, 6, 7, 8

@@ -1,5 +1,6 @@
 """Writes Python values into request messages. The server judges what the values mean."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -46,6 +47,7 @@ def _write_pixels(pixels: pb.Pixels, array: Array) -> None:
             "PIXELS_INVALID",
             "pixels",
         )
+    _require_sendable(math.prod(array.shape) * array.dtype.itemsize, "pixels")
     pixels.height, pixels.width, pixels.channels = (*array.shape, 1)[:3]
     pixels.dtype = array.dtype.name
     pixels.data = array.astype(array.dtype.newbyteorder("<")).tobytes()
@@ -127,14 +129,18 @@ def _image_bytes(image: Image) -> bytes:
             "WRONG_INPUT_KIND",
             "image",
         )
-    if len(content) > MAX_MESSAGE_BYTES:
+    _require_sendable(len(content), "image")
+    return content
+
+
+def _require_sendable(size: int, field: str) -> None:
+    if size > MAX_MESSAGE_BYTES:
         raise ConceptServeError(
             f"The image is larger than the {MAX_MESSAGE_BYTES >> 20} MiB that a request can hold.",
             code=grpc.StatusCode.RESOURCE_EXHAUSTED,
             reason="REQUEST_TOO_LARGE",
-            field="image",
+            field=field,
         )
-    return content
 
 
 def _read(path: Path) -> bytes:
@@ -142,7 +148,8 @@ def _read(path: Path) -> bytes:
         with path.open("rb") as file:
             # `read(n)` reserves n bytes first, so ask for the most only where the size is unknown.
             size = os.fstat(file.fileno()).st_size or MAX_MESSAGE_BYTES
-            return file.read(min(size, MAX_MESSAGE_BYTES) + 1)
+            _require_sendable(size, "image")
+            return file.read(size + 1)
     except FileNotFoundError:
         raise ConceptServeError(
             f"There is no file {path}.",

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from conceptserve._streams._stream import packed
+from conceptserve._streams._batches import packed
 from conceptserve.v1 import concept_service_pb2 as pb
 
 

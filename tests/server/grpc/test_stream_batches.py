@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from conceptserve import AsyncClient, Client
-from conceptserve._streams._stream import unpacked
+from conceptserve._streams._batches import unpacked
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve.v1.concept_service_pb2_grpc import ConceptServiceStub
 from conceptserve_runtime._decision._engine import Engine

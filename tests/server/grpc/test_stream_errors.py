@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from conceptserve import AsyncClient, Client, ConceptServeError
 from conceptserve._results._errors import read_failure
-from conceptserve._streams._stream import unpacked
+from conceptserve._streams._batches import unpacked
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._decision._engine import Engine
 from conceptserve_server._grpc import _answers

@@ -16,7 +16,7 @@ import pytest
 from PIL import Image
 
 from conceptserve import Client
-from conceptserve._streams._stream import Limits
+from conceptserve._streams._batches import Limits
 from conceptserve_dataio import read_data, read_data_for
 from conceptserve_runtime import Schema
 from conceptserve_runtime._decision._engine import Engine
