@@ -47,20 +47,20 @@ def deep_tiff(side=10_000):
 @contextmanager
 def stalled_uploads(server, count, size=2_000_000, rpc="Predict"):
     """Callers who send half of a request and fall silent. Yields what the server has told them."""
-    half, told = bytes(size // 2), []
+    half, told, ended = bytes(size // 2), [], threading.Event()
 
     def stall(link):
-        with suppress(OSError):  # Closed at the block's end.
-            try:
-                link.send(None, half, withheld=len(half))
-                link.receive()
-            except ConnectionError as error:
-                told.append(str(error))
+        try:
+            link.send(None, half, withheld=len(half))
+            link.receive()
+        except OSError as error:
+            told.extend([] if ended.is_set() else [str(error)])
 
     with ThreadPoolExecutor(count) as pool, ExitStack() as stack:
         for _ in range(count):
             link = stack.enter_context(closing(Grpc(server.port, SERVICE + rpc, rpc == "Review")))
             pool.submit(stall, link)
+        stack.callback(ended.set)
         yield told
 
 

@@ -52,7 +52,7 @@ class AdmissionQueue:
             # A caller who has filled the queue cannot lock out the rest, nor they a whole batch.
             held = self._by_owner.get(call.owner, 0)
             is_first_batch = requests > 1 and held == call.requests
-            if is_first_batch or 2 * (held + requests) <= max(self._by_owner.values()):
+            if is_first_batch or 4 * (held + requests) <= max(self._by_owner.values()):
                 return
         raise self.overloaded()
 

@@ -103,7 +103,7 @@ def test_a_replica_whose_clock_is_ahead_does_not_undo_with_its_predict(pair, exp
     other.intervene(client.predict(picture(), case_id="A"), YES)
 
     def ahead(record):
-        later = datetime.fromisoformat(record["received"]) + timedelta(hours=1)
+        later = datetime.fromisoformat(record.get("received", record["time"])) + timedelta(hours=1)
         return record | {"received": later.isoformat()}
 
     assert granularity(export(rewritten(log, tmp_path / "log", ahead), other_log)) == [("A", "yes")]
