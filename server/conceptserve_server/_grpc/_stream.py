@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,13 @@ from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._common import ConceptError
 from conceptserve_server._call import Call, RetryableError
 from conceptserve_server._process import Settings
-from conceptserve_server._queues import AdmissionQueue, Arrival, largest_message, run_together
+from conceptserve_server._queues import (
+    LONGEST_TRANSFER,
+    AdmissionQueue,
+    Arrival,
+    largest_message,
+    run_together,
+)
 from conceptserve_server._service import Service
 from ._answers import Method, counterfactual_rpc, intervene_rpc, predict_rpc
 from ._context import GrpcPeer, abort, error_message
@@ -61,11 +68,13 @@ class ReviewStreams:
         try:
             await with_caller(context.send_initial_metadata(headers))
             if not self._draining:
-                async with asyncio.TaskGroup() as tasks:
-                    reading = _Stream(self._service, stream, context.write, tasks)
-                    reader = tasks.create_task(reading.read(context.read))
-                    self._readers.add(reader)
-                    reader.add_done_callback(self._readers.discard)
+                with ExitStack() as stack:
+                    async with asyncio.TaskGroup() as tasks:
+                        reading = _Stream(self._service, stream, context.write, tasks)
+                        stack.callback(reading.outbox.close)
+                        reader = tasks.create_task(reading.read(context.read))
+                        self._readers.add(reader)
+                        reader.add_done_callback(self._readers.discard)
                 if not reader.cancelled():
                     if refusal := reader.result():
                         raise refusal
@@ -90,7 +99,7 @@ class _Stream:
         self._service, self._call, self._tasks = service, call, tasks
         self._batch_bytes = _batch_bytes(settings := service.settings)
         self._window = Window(settings.max_stream_in_flight, settings.max_request_bytes)
-        self._outbox = Outbox(write, self._window, tasks)
+        self.outbox = Outbox(write, self._window, tasks, settings.stall_seconds * LONGEST_TRANSFER)
 
     async def read(self, read: Callable[[], Awaitable[Any]]) -> ConceptError | None:
         """Reads to the stream's end. Returns the refusal, if a message was dropped on its way."""
@@ -107,7 +116,7 @@ class _Stream:
         if not isinstance(content, bytes):
             return False
         requests, shares, is_batch = unpack(content, self._batch_bytes)
-        self._outbox.packs |= is_batch
+        self.outbox.packs |= is_batch
         await self._start(requests, len(content) // shares)
         return True
 
@@ -115,7 +124,7 @@ class _Stream:
         calls, window = self._service.calls, self._window
         # A caller that makes its own batches gains nothing from waiting for the head to gather one.
         # So its corrections run together, unless they must wait for a thread: advice or the audit.
-        may_run_together = self._outbox.packs and not self._service.audit
+        may_run_together = self.outbox.packs and not self._service.audit
         together: list[pb.ReviewRequest] = []
         for request in requests:
             if window.is_full:
@@ -125,7 +134,7 @@ class _Stream:
                 window.enter(size)
                 call = self._call.item(request.kind) if request.kind else self._call
                 calls.record(call, request.error.code, 0)
-                self._outbox.put(_failed(request.id, request.error), size)
+                self.outbox.put(_failed(request.id, request.error), size)
                 continue
             kind = request.WhichOneof("request")
             if kind is None or kind == "batch":
@@ -158,7 +167,7 @@ class _Stream:
         reply = pb.ReviewResponse(id=request.id)
         work = partial(method, self._service, getattr(request, kind), getattr(reply, kind))
         error = await self._service.calls.run(self._call.item(kind), work, queue, size)
-        self._outbox.put(_failed(request.id, error) if error else reply, size)
+        self.outbox.put(_failed(request.id, error) if error else reply, size)
 
 
 def _failed(request_id: str, error: ConceptError) -> pb.ReviewResponse:

@@ -1,6 +1,7 @@
 """A stream's flow: how far reading may run ahead, and how replies leave."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -60,7 +61,11 @@ class Outbox:
     """A stream's unsent replies. gRPC takes one write at a time, so several may share one."""
 
     def __init__(
-        self, write: Callable[[bytes], Awaitable[None]], window: Window, tasks: asyncio.TaskGroup
+        self,
+        write: Callable[[bytes], Awaitable[None]],
+        window: Window,
+        tasks: asyncio.TaskGroup,
+        patience: float,
     ) -> None:
         #: Set once the caller has shown that it knows batches.
         self.packs = False
@@ -70,12 +75,18 @@ class Outbox:
         # Each reply, with its size and its request's.
         self._waiting: deque[tuple[pb.ReviewResponse, int, int]] = deque()
         self._is_writing = False
+        self._patience, self._write_began = patience, 0.0
+        self._check_progress()
+
+    def close(self) -> None:
+        """Stops the timer."""
+        self._timer.cancel()
 
     def put(self, reply: pb.ReviewResponse, request_size: int) -> None:
         """Queues a reply. Its request leaves the window once it is written."""
         self._waiting.append((reply, reply.ByteSize(), request_size))
         if not self._is_writing:
-            self._is_writing = True
+            self._is_writing, self._write_began = True, time.monotonic()
             # A task starts in the loop's next turn, by when this turn's replies are all here.
             self._tasks.create_task(self._write_all())
 
@@ -86,8 +97,17 @@ class Outbox:
                 replies[0] if len(replies) == 1 else pb.ReviewResponse(batch={"responses": replies})
             )
             await with_caller(self._write(message.SerializeToString()))
+            self._write_began = time.monotonic()
             self._window.leave(len(replies), sum(request_sizes))
         self._is_writing = False
+
+    def _check_progress(self) -> None:
+        """Ends the stream of a caller who takes no replies. A timer for each write is costly."""
+        left = self._patience - self._is_writing * (time.monotonic() - self._write_began)
+        if left > 0:
+            self._timer = asyncio.get_running_loop().call_later(left, self._check_progress)
+        else:
+            self._tasks.create_task(_give_up())
 
     def _take(self) -> list[tuple[pb.ReviewResponse, int, int]]:
         waiting = self._waiting
@@ -96,3 +116,7 @@ class Outbox:
         while self.packs and waiting and (size := size + waiting[0][1]) <= BATCH_BYTES:
             taken.append(waiting.popleft())
         return taken
+
+
+async def _give_up() -> None:
+    raise CallerGoneError

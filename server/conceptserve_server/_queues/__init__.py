@@ -13,4 +13,4 @@ from ._admission import (
 from ._batcher import Arrival, Batcher, run_together
 from ._encoder import EncoderQueue
 from ._pools import Pools
-from ._upload_watcher import UploadWatcher
+from ._upload_watcher import LONGEST_TRANSFER, UploadWatcher

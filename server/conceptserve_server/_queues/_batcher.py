@@ -138,9 +138,8 @@ class Batcher(Generic[Item, Result]):
         owner, holder = None, call
         if call:
             owner, holder = call.owner, call if call.requests else call.parent
-            future.add_done_callback(
-                partial(self._queue.discard, owner)
-            )  # Frees its bytes at once.
+            # A cancelled item leaves at once, since its bytes are no longer counted.
+            future.add_done_callback(partial(self._queue.discard, owner))
         self._queue.put(owner, _Waiting(item, future, now, holder))
         if arrival is not Arrival.SOON or self._queue.size >= self._batch_size.size:
             self._dispatch_soon()

@@ -19,8 +19,8 @@ _PERIOD_S, _STREAMS_PERIOD_S = 0.05, 0.25
 _NOISE_BYTES = 256
 # When others need the room, an upload has stalled after this long.
 _CROWDED_STALL_S = 1
-# The whole of an upload may take this many times `stall_seconds`.
-_LONGEST = 60
+#: A whole upload, or the sending of a stream's reply, may take this many times `stall_seconds`.
+LONGEST_TRANSFER = 60
 # Dropping an upload with fewer bytes would free next to nothing.
 _SMALL_BYTES = 64 << 10
 
@@ -108,7 +108,9 @@ class UploadWatcher:
             since, traffic = self._first_seen[call], self._traffic.get(call.connection)
             if traffic and now - max(traffic.active, since) > patience:
                 uploads.drop(call, _stalled(f"Nothing of it has arrived for {patience:g} s"))
-            elif not call.is_stream and now - since > (most := _LONGEST * self._stall_seconds):
+            elif not call.is_stream and now - since > (
+                most := LONGEST_TRANSFER * self._stall_seconds
+            ):
                 uploads.drop(call, _stalled(f"It has been arriving for over {most:g} s"))
 
     def _drop_excess(self, now: float) -> None:

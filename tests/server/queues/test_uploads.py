@@ -5,13 +5,13 @@ import socket
 import sys
 import time
 import tracemalloc
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
 from benchmarks.scenarios.troubles import SERVICE, stalled_uploads
 from benchmarks.serving.connections import Grpc
-from conceptserve import Client
+from conceptserve import Client, ConceptServeError
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._decision import Engine
 from conceptserve_server._process import ConnectionMeter
@@ -128,3 +128,21 @@ def test_the_meter_counts_a_connections_bytes_while_it_is_open(host):
                 accepted.recv(700, socket.MSG_WAITALL)
                 assert meter.received({peer}) == {peer: total}
         assert meter.received({peer}) == {}
+
+
+def test_a_stream_whose_caller_takes_no_replies_gives_up_its_place(image_bundle):
+    limits = {"max_queued_other_requests": 1, "stall_seconds": 0.02}
+    with server_process(image_bundle, **limits) as server, Client(server.address) as client:
+
+        def is_let_in():
+            with suppress(ConceptServeError), client.stream() as stream:
+                return stream.predict(picture()).result()
+
+        with closing(Grpc(server.port, SERVICE + "Review", streamed=True)) as link:
+            link._link.sendall(
+                bytes([0, 0, 6, 4, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0, 0])
+            )  # A window of 0.
+            link.send(None, pb.ReviewRequest(predict={"image": picture()}).SerializeToString())
+            wait_until(lambda: server.metric("conceptserve_requests_total", rpc="Review.predict"))
+            assert wait_until(is_let_in).label
+        assert "Traceback" not in server.log
