@@ -101,7 +101,8 @@ class Guard:
         kept = reliability * (1 - news)
         answer *= (1 - kept) / _by_row(np.add.reduce(answer, -1))
         answer += kept * after
-        return answer, np.array(kept + (1 - kept) * trust, ndmin=answer.ndim)[..., 0]
+        trust = kept + (1 - kept) * trust
+        return answer, np.array([trust], np.float32) if isinstance(trust, float) else trust[..., 0]
 
     def reliability(self, shift_score: Floats) -> Floats | float:
         """How likely the model is to be reliable on each input."""
@@ -123,7 +124,7 @@ def hint(before: Floats, prior: Floats) -> Floats:
 
 def _by_row(values: Floats) -> Any:
     """Makes a column of one value for each row; of one row, a number, which is far quicker."""
-    return values[0] if values.shape == (1,) else values[..., None]
+    return values.item() or _TINY if values.shape == (1,) else values[..., None]
 
 
 def _news(surprise: Floats) -> Floats | float:

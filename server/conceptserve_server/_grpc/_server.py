@@ -31,6 +31,7 @@ class GrpcServer:
                 # Otherwise gRPC takes in megabytes of every call, even of one that is not read.
                 ("grpc.http2.bdp_probe", 0),
                 ("grpc.http2.lookahead_bytes", UNREAD_BYTES),
+                ("grpc.enable_channelz", 0),  # Statistics that nothing here can read.
                 # On by default, which lets a second server silently take half of the calls.
                 ("grpc.so_reuseport", int(settings.workers > 1)),
                 # Callers may ping once a second, idle or not. gRPC would hang up on them.

@@ -14,6 +14,7 @@ from conceptserve_server._process import Settings
 _TURNS = 4
 #: How much of a request its caller can send before the server starts to read it.
 UNREAD_BYTES = 512 << 10
+WATCH_PERIOD_S = 0.05
 # Once an input has waited this long, the newest goes first: the old ones may all be stalled.
 _CONGESTED_S = 0.5
 # How far a full queue stretches for callers who hold little of it.
@@ -102,8 +103,11 @@ class Uploads:
         self.settled_bytes: dict[str, int] = {}
         #: By slow call: its bytes so far, as last measured.
         self.arriving: dict[Call, int] = {}
-        #: Set by each read, so that the watcher can sleep while there is none.
-        self.in_use = asyncio.Event()
+        #: Wakes the watcher, which sleeps while every request arrives at once.
+        self.needs_watching = asyncio.Event()
+        #: With more connections than this, the watcher looks for those that have closed.
+        self.most_connections = 256
+        self._timer: asyncio.TimerHandle | None = None
         self._refusals: dict[Call, ConceptError] = {}
         self._most = settings.max_queued_other_requests  # Of streams, and as many of other calls.
         self._most_waiting = max(64, settings.max_queued_bytes // UNREAD_BYTES)
@@ -124,7 +128,8 @@ class Uploads:
         if len(self.reading) >= 2 * self._most + _TURNS and not call.is_stream:
             raise self.inputs.overloaded()
         task = self.reading[call] = cast("asyncio.Task[Any]", asyncio.current_task())
-        self.in_use.set()
+        if not self._timer:
+            self._timer = task.get_loop().call_later(WATCH_PERIOD_S, self._wake_watcher)
         try:
             content = await read()
         except BaseException:
@@ -178,6 +183,11 @@ class Uploads:
     def settle(self, call: Call, size: int) -> None:
         """Notes that this many of the connection's bytes were read or thrown away."""
         self.settled_bytes[call.connection] = self.settled_bytes.get(call.connection, 0) + size
+
+    def _wake_watcher(self) -> None:
+        self._timer = None
+        if self.reading or self.waiting or len(self.settled_bytes) > self.most_connections:
+            self.needs_watching.set()
 
 
 class LimitError(ConceptError):

@@ -78,6 +78,9 @@ class _FairQueue(Generic[Item, Result]):
         lines, batch = self._lines, list[_Waiting[Item, Result]]()
         if len(lines) < size and time.perf_counter() < self._shared_until:
             size = min(size, sum(min(len(line), -(-max_size // 4)) for line in lines.values()))
+        if size == self.size and len(lines) == 1:  # Nearly every batch of the head.
+            self.size, waiting_ones = 0, lines.popitem()[1].values()
+            return [each for each in waiting_ones if not each.future.cancelled()]
         while lines and len(batch) < size:
             owner, line = lines.popitem(last=False)
             _, waiting = line.popitem(last=False)

@@ -11,10 +11,10 @@ from time import perf_counter
 
 from conceptserve_server._call import Call, RetryableError
 from conceptserve_server._process import ConnectionMeter, Settings
-from ._admission import Uploads, largest_message
+from ._admission import WATCH_PERIOD_S, Uploads, largest_message
 
-# How often it looks; the second while only streams are open, which are mostly idle.
-_PERIOD_S, _STREAMS_PERIOD_S = 0.05, 0.25
+# It looks less often while only streams are open, which are mostly idle.
+_STREAMS_PERIOD_S = 0.25
 # Fewer bytes than this in one period are pings and health checks, and no progress.
 _NOISE_BYTES = 256
 # When others need the room, an upload has stalled after this long.
@@ -45,20 +45,20 @@ class UploadWatcher:
         self._meter = ConnectionMeter()
         self._first_seen: dict[Call, float] = {}
         self._traffic: dict[str, _Traffic] = {}
-        self._open_connections = 0
 
     async def run(self) -> None:
         """Watches until it is cancelled."""
-        uploads, pause = self._uploads, _PERIOD_S
+        uploads = self._uploads
         while True:
             if not (uploads.reading or uploads.waiting or self._traffic):
-                uploads.in_use.clear()
-                await uploads.in_use.wait()
-            await asyncio.sleep(pause)
+                self._first_seen = {}
+                uploads.needs_watching.clear()
+                await uploads.needs_watching.wait()
             self._look(now := perf_counter())
             only_streams = uploads.reading and all(call.is_stream for call in uploads.reading)
-            pause = _STREAMS_PERIOD_S if only_streams else _PERIOD_S
-            pause = max(pause, min(20 * (perf_counter() - now), 1))  # Many connections take long.
+            pause = _STREAMS_PERIOD_S if only_streams else WATCH_PERIOD_S
+            # Many connections take long to measure, and must not take the event loop's time.
+            await asyncio.sleep(max(pause, min(20 * (perf_counter() - now), 1)))
 
     def _look(self, now: float) -> None:
         uploads = self._uploads
@@ -72,7 +72,7 @@ class UploadWatcher:
             uploads.drop(call, uploads.inputs.overloaded())
         uploads.turns.difference_update(slow)  # They are counted now, so others may start.
         uploads.give_turns()
-        if len(uploads.settled_bytes) > 2 * self._open_connections + 256:
+        if len(uploads.settled_bytes) > uploads.most_connections:
             self._forget_closed_connections()
 
     def _measure(self, slow: list[Call], now: float) -> None:
@@ -130,7 +130,7 @@ class UploadWatcher:
         settled = self._uploads.settled_bytes
         for connection in settled.keys() - self._meter.received(set(settled)).keys():
             del settled[connection]
-        self._open_connections = len(settled)
+        self._uploads.most_connections = 2 * len(settled) + 256
 
 
 def _stalled(cause: str) -> RetryableError:
