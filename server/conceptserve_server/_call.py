@@ -76,3 +76,9 @@ class RetryableError(ConceptError):
         super().__init__(message, **details)
         self.code = code
         self.retry_delay = retry_delay
+
+
+def without_frames(error: ConceptError) -> ConceptError:
+    """Drops the error's traceback and causes, which would keep its request in a reference cycle."""
+    error.__traceback__ = error.__context__ = error.__cause__ = None
+    return error

@@ -24,6 +24,7 @@ from conceptserve_server._process import (
     read_settings,
     reserved,
     resolve_host,
+    share_one_heap,
 )
 from conceptserve_server._telemetry import Metrics, configure_logs
 from conceptserve_server._worker import listening, run_loop, run_worker
@@ -44,6 +45,7 @@ def serve(models: str | os.PathLike[str], settings: Settings | None = None) -> N
     """
     settings = settings or read_settings()
     configure_logs(settings)
+    share_one_heap()
     with (
         closing(ExitDeadline()) as deadline,
         suppress(StoppedWhileStarting),

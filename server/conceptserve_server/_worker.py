@@ -13,7 +13,7 @@ from conceptserve_runtime._decision import Engine
 from conceptserve_server._access import read_certificates
 from conceptserve_server._grpc import GrpcServer
 from conceptserve_server._models import LoadedVersion, ModelFolder
-from conceptserve_server._process import Endpoint, ExitDeadline, Settings, StopEvent
+from conceptserve_server._process import Endpoint, ExitDeadline, Settings, StopEvent, share_one_heap
 from conceptserve_server._queues import UploadWatcher
 from conceptserve_server._service import Reloader, open_service
 from conceptserve_server._telemetry import Metrics, configure_logs
@@ -97,6 +97,7 @@ def run_worker(
             await stop.wait()
 
     configure_logs(settings, log_level)
+    share_one_heap()
     deadline = ExitDeadline()
     try:
         run_loop(answer_calls(ModelFolder(path, settings, number)))

@@ -7,6 +7,7 @@ from google.protobuf.message import DecodeError
 
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._common import ConceptError, InvalidInputError
+from conceptserve_server._call import without_frames
 from conceptserve_server._queues import LimitError
 from ._answers import parse
 from ._raw_views import RawReviewRequest
@@ -38,7 +39,7 @@ def unpack(content: bytes, batch_bytes: int) -> Unpacked:
     try:
         message = parse(pb.ReviewRequest, content)
     except ConceptError as error:
-        return _salvage(content, batch_bytes, error.with_traceback(None))
+        return _salvage(content, batch_bytes, without_frames(error))
     if not (requests := message.batch.requests):
         return Unpacked((message,))
     if len(content) > batch_bytes:

@@ -22,9 +22,3 @@ def count_gpus() -> int:
     count = ctypes.c_int()
     failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
     return 0 if failed else count.value
-
-
-def return_free_memory() -> None:
-    """Has glibc give back what was freed, which it would keep after a burst of uploads."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from conceptserve_runtime._common import ConceptError
-from conceptserve_server._call import Call
+from conceptserve_server._call import Call, without_frames
 
 logger = logging.getLogger(__name__)
 
@@ -204,8 +204,7 @@ class Batcher(Generic[Item, Result]):
             return results
         except Exception as error:
             if len(items) == 1:
-                # A refusal's frames hold the request, which must not outlive its call.
-                return [error.with_traceback(None) if isinstance(error, ConceptError) else error]
+                return [without_frames(error) if isinstance(error, ConceptError) else error]
             if not isinstance(error, ConceptError):  # No item may meet it again alone.
                 logger.exception("A batch of %d failed, and runs again one by one.", len(items))
         return [self._run_isolated([item])[0] for item in items]

@@ -10,7 +10,7 @@ import numpy as np
 from conceptserve_runtime._common import DeviceFailedError, InvalidInputError
 from conceptserve_runtime._decision import Encoded, Engine
 from conceptserve_runtime._inputs import DecoderKilledError, Features, NeedsMemoryError, Prepared
-from conceptserve_server._call import Call, RetryableError
+from conceptserve_server._call import Call, RetryableError, without_frames
 from conceptserve_server._process import Settings
 from conceptserve_server._telemetry import Metrics
 from ._batcher import Arrival, Batcher
@@ -112,4 +112,4 @@ def _result_or_refusal(prepare: Callable[[], Prepared]) -> Prepared | Exception:
     try:
         return prepare()
     except InvalidInputError as error:
-        return error.with_traceback(None)
+        return without_frames(error)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from conceptserve_runtime._common import ConceptError
 from conceptserve_server._access import AccessControl
-from conceptserve_server._call import Call
+from conceptserve_server._call import Call, without_frames
 from conceptserve_server._process import Settings
 from conceptserve_server._queues import AdmissionQueue, Uploads
 from conceptserve_server._telemetry import Metrics, Traces
@@ -67,7 +67,7 @@ class Calls:
         except Exception as raised:
             error = raised if isinstance(raised, ConceptError) else _unexpected(raised, call)
             status = error.code
-            return error.with_traceback(None)  # Its frames hold the request.
+            return without_frames(error)
         finally:
             seconds = 0 if call.is_stream else perf_counter() - call.started
             if queue:

@@ -59,7 +59,7 @@ def test_a_lone_item_is_answered_at_once_and_a_burst_is_batched():
     assert list(map(len, batches)) == [1, 1, 1, 1, 37]
 
 
-def test_a_unary_call_never_waits_for_company(monkeypatch):
+def test_a_unary_call_never_waits_for_others(monkeypatch):
     async def main():
         batcher = Batcher(list, lambda waits: None, max_size=64, gather=16)
         monkeypatch.setattr(batcher, "_wait_for_more", lambda seen: pytest.fail("It waited."))
