@@ -15,7 +15,7 @@ from tests.support.servers import server_in_loop
 
 SERVING = {"conceptserve_runtime", "conceptserve_server"}
 # These run on timers of their own, whether or not a call comes.
-ON_TIMERS = ("_upload_watcher.py", "_reloader.py", "_hardware.py")
+ON_TIMERS = ("_upload_watcher.py", "_reloader.py", "_heap.py")
 
 
 async def files_entered(image):

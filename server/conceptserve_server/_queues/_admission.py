@@ -1,7 +1,9 @@
 """Admission: bounds each request, and all that a worker holds, and refuses the rest at once."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import types
+from collections.abc import Awaitable, Callable, Generator
+from contextlib import suppress
 from functools import partial
 from time import perf_counter
 from typing import Any, cast
@@ -131,7 +133,7 @@ class Uploads:
         if not self._timer:
             self._timer = task.get_loop().call_later(WATCH_PERIOD_S, self._wake_watcher)
         try:
-            content = await read()
+            content = await _shielded(read().__await__())
         except BaseException:
             self.settle(call, self.arriving.get(call) or self._largest)
             if (refusal := self._refusals.pop(call, None)) and not task.uncancel():
@@ -188,6 +190,49 @@ class Uploads:
         self._timer = None
         if self.reading or self.waiting or len(self.settled_bytes) > self.most_connections:
             self.needs_watching.set()
+
+
+@types.coroutine
+def _shielded(steps: Generator[Any, None, Any]) -> Generator[Any, None, Any]:
+    """Awaits a read that runs on if its caller is cancelled, as `asyncio.shield` would with a task.
+
+    grpcio never frees a message that arrives for a cancelled read (grpc/grpc#43360).
+    """
+
+    def discard(_: object) -> None:
+        with suppress(Exception):  # The message comes in a StopIteration.
+            next(steps)
+
+    while True:
+        try:
+            arrival = next(steps)
+        except StopIteration as finished:
+            return finished.value
+        try:
+            yield next(_Shield(arrival).__await__())
+        except asyncio.CancelledError:
+            arrival.add_done_callback(discard)
+            raise
+        except Exception:
+            continue  # The read meets its future's error at its next step.
+
+
+class _Shield(asyncio.Future[Any]):
+    """Has `arrival` wake the task directly: a further turn of the loop costs a stream 4%."""
+
+    def __init__(self, arrival: asyncio.Future[Any]) -> None:
+        super().__init__(loop=arrival.get_loop())
+        self._arrival = arrival
+
+    def add_done_callback(self, wake: Callable[[Any], object], /, *, context: Any = None) -> None:
+        self._wake, self._context = wake, context
+        self._arrival.add_done_callback(wake, context=context)
+
+    def cancel(self, msg: Any = None) -> bool:
+        if not self._arrival.remove_done_callback(self._wake):
+            return False  # The task is about to wake, and is cancelled then.
+        super().add_done_callback(self._wake, context=self._context)
+        return super().cancel(msg)
 
 
 class LimitError(ConceptError):
