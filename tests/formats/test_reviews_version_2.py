@@ -37,3 +37,10 @@ def test_logs_of_both_kinds_export_together_and_take_further_records(run_command
     header, *rows = run_command("audit", "export", log, FIRST / "audit.jsonl").out.splitlines()
     assert header == "image,label,subject,fever"
     assert [row.partition(",")[2] for row in rows] == ["well,A,no", "well,Ward 3/é,no"]
+
+
+def test_a_log_that_replaced_a_deleted_one_and_changed_its_key_opens():
+    log, keys = SECOND / "audit-two-keys.jsonl", "the {} key of the sample".format
+    records = list(read_verified(log, keys("new").encode(), keys("old").encode()))
+    assert [each["event"] for each in records] == ["new_log", "predict", "intervene"]
+    assert (records[0]["earlier_log"], records[2]["certain"]) == ("deleted", {"fever": "yes"})
