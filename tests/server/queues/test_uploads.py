@@ -75,8 +75,9 @@ def test_stalled_uploads_take_no_place_in_the_queue(small):
 
 @pytest.mark.parametrize("rpc", ["Predict", "Intervene", "Review"])
 def test_bytes_that_are_still_arriving_count(small, rpc):
-    with stalled_uploads(small, 6, size=6_000_000, rpc=rpc) as told:
-        wait_until(lambda: len(told) >= 4)  # Only two halves fit.
+    with stalled_uploads(small, 8, size=6_000_000, rpc=rpc) as told:
+        # Only two halves fit, and one more goes uncounted if its port was used a moment ago.
+        wait_until(lambda: len(told) >= 5)
         with Client(small.address, retries=99) as client:
             assert client.predict(picture(side=300)).label
     assert all("has stalled" in each or "overloaded" in each for each in told)
