@@ -9,6 +9,9 @@ PEERS := $(patsubst %,.venv-peers/%/.installed,triton mosec mlserver)
 FLOOR_TESTS := $(addprefix tests/,client dataio formats runtime train/training export/bundling \
 	server/process server/telemetry)
 PYTEST_OPTIONS := --numprocesses auto --maxprocesses 4 --dist loadfile
+# Many container images turn Python's bytecode cache off. Each process that a test starts would then
+# compile PyTorch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test test-quick test-floors docs lint format stubs demo-bundle tools bench gpu-check
 

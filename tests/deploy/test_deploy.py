@@ -47,6 +47,7 @@ def test_the_manifests_fit_the_schema_and_the_server(overlay):
     assert ("nvidia.com/gpu" in container["resources"]["limits"]) == (settings.device == "cuda")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="--workers needs Linux")
 def test_prometheus_draws_every_panel_and_raises_the_alerts(tmp_path):
     program, port = require_tool("prometheus"), free_port()

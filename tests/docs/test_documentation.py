@@ -13,6 +13,8 @@ from tests.support.environments import run
 from tests.support.servers import server_process
 from tests.support.tools import ROOT, require_tool
 
+pytestmark = pytest.mark.slow
+
 API = (ROOT / "docs/api.md").read_text("utf-8")
 SERVING = (ROOT / "docs/serving.md").read_text("utf-8")
 

@@ -9,6 +9,8 @@ from tests.support.bundles import picture
 from tests.support.environments import Environment, build_wheel
 from tests.support.tools import ROOT
 
+pytestmark = pytest.mark.slow
+
 PINS = ROOT / "proto/requirements.txt"
 SESSION = """
 import asyncio, json, sys

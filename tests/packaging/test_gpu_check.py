@@ -13,6 +13,8 @@ from benchmarks.gpu_check import stages
 from benchmarks.gpu_check.stages import Failed, NotRun, Setting, run_stages
 from tests.support.tools import ROOT
 
+pytestmark = pytest.mark.slow
+
 ABSENT = (
     "grpc", "imagecodecs", "matplotlib", "openpyxl", "pi_heif", "pillow_heif",
     "prometheus_client", "pydantic_settings", "pydicom", "tifffile", "typer", "conceptserve",

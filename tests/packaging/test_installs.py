@@ -9,6 +9,8 @@ import pytest
 from tests.support.environments import Environment, build_wheel, run
 from tests.support.tools import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def shared_environment(tmp_path_factory):

@@ -9,6 +9,8 @@ from conceptserve_studies._analyze._analyze import analyze
 from conceptserve_train import TrainConfig, train
 from tests.support.training import FEATURES, formula_folder
 
+pytestmark = pytest.mark.slow
+
 
 def bundle_of(folder, **settings):
     data = formula_folder(folder / "data", lambda a, b, *_: a and b, rows=2000)

@@ -10,6 +10,8 @@ from conceptserve_studies._compare._compare import compare
 from conceptserve_train import TrainConfig
 from tests.support.training import TINY_BACKBONE
 
+pytestmark = pytest.mark.slow
+
 SHIFT = "salt-pepper:0.9"
 
 

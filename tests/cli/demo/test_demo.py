@@ -37,6 +37,7 @@ def children(monkeypatch):
     return started
 
 
+@pytest.mark.slow
 def test_the_demo_is_right_then_wrong_then_put_right(tmp_path):
     # An old terminal, and a setting that would stop the user's own server.
     environment = os.environ | {"PYTHONIOENCODING": "ascii", "CONCEPTSERVE_SERVE_WORKERS": "0"}
@@ -90,6 +91,7 @@ def test_no_digit_is_in_two_splits():
     assert len(np.unique(every, axis=0)) == len(every)
 
 
+@pytest.mark.slow
 def test_the_example_builds_a_bundle_that_takes_the_demos_inputs(tmp_path):
     digit_sum.build(tmp_path / "bundle", samples=256, epochs=1)
 

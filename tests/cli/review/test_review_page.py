@@ -20,6 +20,8 @@ from tests.support.digits import CLEAN, NOISY, ROWS
 from tests.support.servers import COMMAND, PATIENCE_S, server_process
 from tests.support.tools import require_tool
 
+pytestmark = pytest.mark.slow
+
 expect.set_options(timeout=PATIENCE_S * 250)
 
 

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.training import FEATURES
 
 LABEL = "łagodny"
@@ -13,6 +15,7 @@ def test_every_verb_that_reads_a_table_takes_it(run_command):
         assert "--encoding" in run_command(*verb.split(), "--help").out, verb
 
 
+@pytest.mark.slow
 def test_names_survive_from_training_to_an_answer(run_command, table_data, tmp_path):
     text = (table_data / "labels.csv").read_text().replace("\nc,", f"\n{LABEL},")
     (table := tmp_path / "labels.csv").write_text(text, encoding="cp1250")

@@ -20,6 +20,7 @@ def thumbnail(path):
         return np.asarray(image.convert("RGB").resize((32, 32), Image.Resampling.BILINEAR), int)
 
 
+@pytest.mark.slow
 @needs_samples
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry["file"])
 def test_every_sample_gives_what_its_manifest_states(

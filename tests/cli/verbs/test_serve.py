@@ -22,6 +22,7 @@ def test_a_missing_bundle(run_command, tmp_path):
     assert_fails_with(run_command("serve", tmp_path, *FREE_PORTS), "has no manifest.json")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2] if sys.platform == "linux" else [1])
 def test_a_damaged_bundle_in_a_folder(run_command, image_bundle, tmp_path, workers):
     shutil.copytree(image_bundle, tmp_path / "good")

@@ -85,6 +85,7 @@ def test_loopback_calls_ignore_a_proxy(server, monkeypatch):
             assert client.get_model().name == "cells"
 
 
+@pytest.mark.slow
 def test_a_replaced_model_is_never_read_with_the_old_names(image_bundle, tmp_path):
     schema = Schema.from_names(["x", "y", "z"], list("abcdef"))
     with server_process(image_bundle) as old:

@@ -14,6 +14,8 @@ from conceptserve_train import TrainConfig, train
 from tests.support.digits import NOISY, ROWS
 from tests.support.training import FEATURES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def model():

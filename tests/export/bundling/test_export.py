@@ -16,6 +16,8 @@ from conceptserve_runtime import ConceptError, ConceptModel, Schema
 from conceptserve_train import Datasets, TrainConfig, load_run, train
 from tests.support.tools import ROOT
 
+pytestmark = pytest.mark.slow
+
 PRECISIONS = ("fp32", "fp16", "int8")
 
 

@@ -14,6 +14,8 @@ from conceptserve_runtime._decision._guard import MOST_RELIABLE
 from conceptserve_train import TrainConfig, train
 from tests.support.training import WARD_FEATURES, WARD_PATIENT, ward_folder
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("corrections", [{}, {"shock": True}, {"shock": True, "renal": True}])
 def test_an_extreme_value_is_flagged_and_keeps_its_risk(ward_bundle, corrections):

@@ -22,6 +22,8 @@ from conceptserve_runtime._onnx._graphs import Graphs
 from conceptserve_train._backbones._weights import read_weights
 from tests.support.tools import SHARED
 
+pytestmark = pytest.mark.slow
+
 ORACLES = SHARED / "oracles"
 F, H, K, L, M = 5, 7, 4, 3, 2
 CBM = {"family": "cbm", "n_concepts": K, "n_tasks": L, "backbone": "linear", "sigmoidal_prob": True}

@@ -15,6 +15,8 @@ from conceptserve_train._backbones._builders import TableBackbone
 from tests.support.bundles import SCHEMA
 from tests.support.training import FEATURES
 
+pytestmark = pytest.mark.slow
+
 MANIFEST = Manifest(
     **SCHEMA.model_dump(), name="half", family="cbm", precision="fp16", feature_names=FEATURES
 )

@@ -13,6 +13,8 @@ from conceptserve_runtime import ConceptError, ConceptModel
 from conceptserve_runtime._decision._engine import Engine
 from tests.support.training import FEATURES, table_folder
 
+pytestmark = pytest.mark.slow
+
 MEAN, STD = [1e5, 0, 0, 0, 0], [1e4, 1, 1, 1, 1]
 
 

@@ -179,6 +179,7 @@ def test_damaged_files_give_pixels_or_a_clear_error_and_print_nothing(capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 def test_a_decoder_that_crashes_hangs_or_has_left_costs_at_most_one_file(monkeypatch):
     content = saved(GREY, "BMP")
@@ -215,6 +216,7 @@ def test_a_decoder_that_crashes_hangs_or_has_left_costs_at_most_one_file(monkeyp
     assert working_helper() is not hanging
 
 
+@pytest.mark.slow
 def test_the_large_decoders_stay_out_of_the_callers_process(tmp_path):
     (tmp_path / "scan").write_bytes(dicom([GREY]))
     script = (

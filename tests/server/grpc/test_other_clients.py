@@ -81,6 +81,7 @@ def test_tritonclient_looks_around_predicts_and_intervenes(server, agrees, tmp_p
     environment.run("python", "-B", "-c", both, ROOT / "client/conceptserve/v1")
 
 
+@pytest.mark.slow
 def test_node_needs_only_the_proto(server, agrees, tmp_path, monkeypatch):
     node, npm = require_tool("node"), require_tool("npm")
     monkeypatch.setenv("PATH", str(Path(node).parent), prepend=os.pathsep)

@@ -158,6 +158,7 @@ def test_replies_too_large_for_one_message_are_split(server):
     assert max(message.ByteSize() for message in messages) <= BATCH_BYTES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("audited", [False, True])
 def test_each_request_of_a_batch_counts_against_the_rate(image_bundle, tmp_path, audited):
     (tmp_path / "keys").write_text(f"ward {KEY}")

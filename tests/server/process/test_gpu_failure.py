@@ -13,6 +13,8 @@ from tests.support.bundles import picture
 from tests.support.servers import PATIENCE_S, server_process, wait_until
 from tests.support.tools import ROOT
 
+pytestmark = pytest.mark.slow
+
 # Loaded by every Python process of the server. A failure lasts as long as its process.
 FRAGILE_GPU = """
 import os, pathlib

@@ -47,6 +47,7 @@ def test_it_binds_loopback_and_says_which_device_it_took(server):
         assert f"on {client.get_model().device}." in server.log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, pytest.param(2, marks=linux_only)])
 def test_sigterm_finishes_the_calls_in_flight(image_bundle, tmp_path, monkeypatch, workers):
     (tmp_path / "sitecustomize.py").write_text(HOLD_THE_ENCODER)
@@ -69,6 +70,7 @@ def test_sigterm_finishes_the_calls_in_flight(image_bundle, tmp_path, monkeypatc
         assert "Traceback" not in server.log
 
 
+@pytest.mark.slow
 @linux_only
 def test_workers_share_the_port_sum_their_metrics_and_end_with_their_parent(
     image_bundle, run_command
@@ -90,6 +92,7 @@ def test_workers_share_the_port_sum_their_metrics_and_end_with_their_parent(
         wait_until(lambda: not is_listening(server.port))
 
 
+@pytest.mark.slow
 @linux_only
 def test_dead_workers_are_replaced(image_bundle):
     with server_process(image_bundle, "--workers", 2) as server:
@@ -131,6 +134,7 @@ sys.addaudithook(hold)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
 @pytest.mark.parametrize(
     ("event", "subject", "seconds", "workers"),

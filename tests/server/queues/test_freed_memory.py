@@ -154,6 +154,7 @@ print(resident_mb() - before)
 """
 
 
+@pytest.mark.slow
 @needs_glibc
 def test_what_threads_have_freed_goes_back_unless_the_operator_asks_for_arenas():
     def kept_mb(**variables):

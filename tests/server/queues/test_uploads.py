@@ -35,6 +35,7 @@ def small(image_bundle):
         yield server
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rpc", ["Predict", "Intervene"])
 def test_an_upload_that_stalls_is_told_so(impatient, rpc):
     with stalled_uploads(impatient, 2, size=1000, rpc=rpc) as told:
@@ -131,6 +132,7 @@ def test_the_meter_counts_a_connections_bytes_while_it_is_open(host):
         assert meter.received({peer}) == {}
 
 
+@pytest.mark.slow
 def test_a_stream_whose_caller_takes_no_replies_gives_up_its_place(image_bundle):
     limits = {"max_queued_other_requests": 1, "stall_seconds": 0.02}
     with server_process(image_bundle, **limits) as server, Client(server.address) as client:

@@ -53,6 +53,7 @@ def test_intervene_never_runs_the_encoder(server, client):
     assert server.metric("conceptserve_batch_size_sum", stage="encoder") == before + 1
 
 
+@pytest.mark.slow
 def test_a_state_and_its_client_outlive_a_restart(image_bundle):
     with server_process(image_bundle) as old:
         client = Client(old.address)

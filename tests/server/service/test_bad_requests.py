@@ -65,6 +65,7 @@ def test_a_damaged_state(client):
         assert (error.code, error.reason) == (StatusCode.INVALID_ARGUMENT, "STATE_DAMAGED")
 
 
+@pytest.mark.slow
 def test_a_state_from_another_model_of_the_same_name(client, tmp_path):
     foreign = ConceptModel(make_bundle(tmp_path / "retrained", seed=9)).predict(picture())
     error = failure(client.intervene, foreign.state, {})

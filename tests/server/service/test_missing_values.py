@@ -13,6 +13,8 @@ from conceptserve_train import TrainConfig, train
 from tests.support.servers import PATIENCE_S, model_infer, server_process
 from tests.support.training import WARD_FEATURES, WARD_PATIENT
 
+pytestmark = pytest.mark.slow
+
 WITH_GAPS = WARD_PATIENT | {"lactate": None, "ward": None}
 
 

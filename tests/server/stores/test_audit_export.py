@@ -82,6 +82,7 @@ def save_stack(path, seeds):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [dict, as_first_released])
 def test_replicas_and_rotated_logs_give_each_review_once(pair, export, tmp_path, change):
     clients, logs = zip(*pair, strict=True)
@@ -263,6 +264,7 @@ def long_log(pair, path, predictions, cases):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cases", [1, 10**9])
 def test_memory_does_not_grow_with_records_predictions_or_cases(pair, run_command, tmp_path, cases):
     def peak(predictions):

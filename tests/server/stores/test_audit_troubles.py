@@ -84,6 +84,7 @@ def test_a_deleted_log_shows_though_no_call_comes(image_bundle, tmp_path, run_co
     assert "was deleted" in run_command("audit", "verify", log).err
 
 
+@pytest.mark.slow
 def test_the_key_changes_while_two_workers_write(image_bundle, tmp_path, run_command, monkeypatch):
     log, keys = tmp_path / "log", tmp_path / "keys"
     append(log, [{"event": "start"}], OLD.encode())

@@ -66,6 +66,7 @@ def test_entries_are_listed_in_pages_and_deleted(guarded_server, guarded_client,
     assert "first=7" in run_command("memory", "list", *address).out
 
 
+@pytest.mark.slow
 def test_what_was_acknowledged_survives_kill_9(tmp_path):
     with server_process(memory=tmp_path / "m.db") as server, Client(server.address) as client:
         entries = [client.remember(each, SAID) for each in client.predict_batch(CLEAN[:5])]

@@ -55,6 +55,7 @@ def test_a_request_id_joins_the_error_the_log_and_the_trace(image_bundle, collec
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("switch", "old"), [("", {}), ("http,rpc/dup", {"rpc.system": "grpc"})])
 def test_the_deprecated_attribute_is_sent_only_on_request(
     image_bundle, collector, monkeypatch, switch, old

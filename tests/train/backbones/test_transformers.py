@@ -9,6 +9,8 @@ from conceptserve_export import export
 from conceptserve_runtime import ConceptError, ConceptModel
 from conceptserve_train import TrainConfig, load_run, train
 
+pytestmark = pytest.mark.slow
+
 
 def config(side, **settings):
     return TrainConfig(backbone="timm/test_vit3", image_size=side, epochs=1, **settings)

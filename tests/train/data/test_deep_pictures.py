@@ -36,6 +36,7 @@ def deep_data(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_bundle_sees_a_dim_picture_as_dim(deep_data, tmp_path, run_command):
     export(train(deep_data, tmp_path / "run", CONFIG), bundle := tmp_path / "bundle")
     run_command("preview", deep_data / "0.png", "--bundle", bundle, "--out", tmp_path / "seen.png")
@@ -56,6 +57,7 @@ def test_the_papers_augmentation_keeps_the_range(deep_data, tmp_path, monkeypatc
     assert brightest == {1, 16}
 
 
+@pytest.mark.slow
 def test_a_wrapped_classifier_gets_the_range_of_its_data(deep_data, tmp_path):
     layers = nn.Conv2d(3, 4, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 2)
     wrap(nn.Sequential(*layers), deep_data, tmp_path / "bundle", image_size=16)

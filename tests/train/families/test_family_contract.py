@@ -14,10 +14,12 @@ from conceptserve_train import TrainConfig, load_run, train
 from tests.support.families import VARIANTS
 from tests.support.training import FEATURES
 
+# A quick run trains only the default family.
+NAMES = [pytest.param(name, marks=[pytest.mark.slow] * (name != "mixcem")) for name in VARIANTS]
 ROW = {"x0": 110_000, "x1": 0, "x2": 1, "x3": 0, "x4": 0}
 
 
-@pytest.fixture(scope="module", params=VARIANTS)
+@pytest.fixture(scope="module", params=NAMES)
 def run(request, table_data, tmp_path_factory):
     family, options = VARIANTS[request.param]
     settings = {"hidden_layers": (32,), "epochs": 8, "batch_size": 64, "learning_rate": 0.02}

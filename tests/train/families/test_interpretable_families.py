@@ -25,6 +25,8 @@ from tests.support.training import (
     planted_folder,
 )
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"hidden_layers": (32,), "batch_size": 64, "learning_rate": 0.01}
 WORLDS = list(itertools.product([False, True], repeat=5))
 

@@ -63,6 +63,7 @@ def test_a_picture_counts_by_its_content(image_data, tmp_path):
         train(data, tmp_path / "run", config)
 
 
+@pytest.mark.slow
 def test_a_feature_that_varies_only_by_rounding_is_constant(table_data, tmp_path):
     header, *lines = (table_data / "labels.csv").read_text().split()
     rows = [f"{line},{('0.3', '0.30000004')[at % 2]}" for at, line in enumerate(lines)]

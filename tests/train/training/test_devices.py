@@ -51,6 +51,7 @@ def step_on_meta(config, inputs, features=0, **backbone_options):
             network.family.loss(batch, objective).backward()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_no_family_leaves_a_tensor_on_the_cpu(variant):
     family, options = VARIANTS[variant]

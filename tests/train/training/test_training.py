@@ -79,6 +79,7 @@ def test_training_stops_early_and_keeps_the_best_epoch(table_data, tmp_path):
     assert run.metrics["validation"]["task_accuracy"] == pytest.approx(best["val_accuracy"])
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_weights_of_an_uninterrupted_one(table_data, tmp_path, caplog):
     process = start_training(table_data, tmp_path / "killed", "--epochs", 12)
     deadline = time.monotonic() + 120
@@ -102,6 +103,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_uninterrupted_one(table_data,
     torch.testing.assert_close(weights(resumed.path), weights(whole.path), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_ddp_trains_on_two_cpu_processes(table_data, tmp_path):
     flags = ("--epochs", 6, "--devices", 2, "--accelerator", "cpu", "--learning-rate", 0.01)
     process = start_training(table_data, tmp_path, *flags)
