@@ -23,7 +23,7 @@ PAUSE_S = 0.001
 _LEAST_PATIENCE, _MOST_PATIENCE = 4, 256
 # After this long with no request, what was learned about the callers is out of date.
 _LULL_S = 0.01
-# For this long after a change of caller, no caller gets more than a quarter of a batch.
+# For this long after two callers have waited at once, no caller gets more than a quarter of a batch.
 _SHARED_S = 10
 
 
@@ -55,7 +55,6 @@ class _FairQueue(Generic[Item, Result]):
         self.size = 0
         self._lines: OrderedDict[Hashable, OrderedDict[object, _Waiting[Item, Result]]]
         self._lines = OrderedDict()
-        self._last_owner: Hashable = ...
         self._shared_until = 0.0
 
     def put(self, owner: Hashable, waiting: _Waiting[Item, Result]) -> None:
@@ -63,9 +62,8 @@ class _FairQueue(Generic[Item, Result]):
             line = self._lines[owner] = OrderedDict()
         line[waiting.future] = waiting
         self.size += 1
-        if self._last_owner not in (owner, ...):
+        if len(self._lines) > 1:
             self._shared_until = waiting.since + _SHARED_S
-        self._last_owner = owner
 
     def discard(self, owner: Hashable, future: object) -> None:
         if (line := self._lines.get(owner)) and line.pop(future, None):

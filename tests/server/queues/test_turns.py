@@ -59,6 +59,19 @@ def test_lines_take_turns():
     assert asyncio.run(scenario()) == "abcabaa"
 
 
+def test_callers_who_come_one_after_another_get_whole_batches():
+    sizes = []
+
+    async def scenario():
+        with ThreadPoolExecutor(1) as pool:
+            queue = Batcher(list, lambda waits: sizes.append(len(waits)), max_size=8, executor=pool)
+            for name in "ab":
+                await asyncio.gather(*(queue.submit(n, call=call_of(name)) for n in range(8)))
+
+    asyncio.run(scenario())
+    assert sizes == [8, 8]
+
+
 def test_a_full_queue_refuses_the_caller_who_filled_it_and_stretches_for_others():
     queue = AdmissionQueue(8, 1000)
     for _ in range(8):
