@@ -57,7 +57,14 @@ class Reloader:
 
         # Apart, so that a revoked key does not wait for a model to load or a disk that hangs.
         steps = self._refresh_files, self._refresh_models, self._check_log
-        await asyncio.gather(*map(repeat, steps), _keep_returning_memory())
+        await asyncio.gather(*map(repeat, steps), self._keep_returning_memory())
+
+    async def _keep_returning_memory(self) -> None:
+        while True:
+            await asyncio.sleep(_RETURN_MEMORY_S)
+            # Trimming locks the heap, and a busy worker would only ask for the pages again.
+            if not self._service.calls.inputs.bytes:
+                await asyncio.to_thread(return_free_memory)
 
     async def _refresh_files(self) -> None:
         for file in self._files:
@@ -92,9 +99,3 @@ class Reloader:
         }
         unusable = sum(bool(file.problem) for file in self._files) + bool(audit and audit.failing)
         self._service.metrics.record_files(versions, unusable)
-
-
-async def _keep_returning_memory() -> None:
-    while True:
-        await asyncio.sleep(_RETURN_MEMORY_S)
-        await asyncio.to_thread(return_free_memory)
