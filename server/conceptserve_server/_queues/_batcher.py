@@ -23,7 +23,7 @@ PAUSE_S = 0.001
 _LEAST_PATIENCE, _MOST_PATIENCE = 4, 256
 # After this long with no request, what was learned about the callers is out of date.
 _LULL_S = 0.01
-# For this long after two callers have waited at once, no caller gets more than a quarter of a batch.
+# For this long after two callers have waited at once, none gets more than a quarter of a batch.
 _SHARED_S = 10
 
 
