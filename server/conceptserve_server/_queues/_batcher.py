@@ -145,7 +145,7 @@ class Batcher(Generic[Item, Result]):
         if arrival is not Arrival.SOON or self._queue.size >= self._batch_size.size:
             self._dispatch_soon()
         elif self._timer is None:
-            self._wait_for_more(0)
+            self._wait_for_more()
         return future
 
     def run_now(self, items: Sequence[Item]) -> list[Result | Exception]:
@@ -157,10 +157,10 @@ class Batcher(Generic[Item, Result]):
             results += self._run_isolated(batch)
         return results
 
-    def _wait_for_more(self, seen: int) -> None:
-        if (count := self._queue.size) > seen:
-            loop = asyncio.get_running_loop()
-            self._timer = loop.call_later(PAUSE_S, self._wait_for_more, count)
+    def _wait_for_more(self) -> None:
+        # By the clock, since uvloop's timers count whole milliseconds and often fire far too early.
+        if time.perf_counter() - self._batch_size.last_arrival < PAUSE_S:
+            self._timer = asyncio.get_running_loop().call_later(PAUSE_S, self._wait_for_more)
         else:
             self._timer = None
             self._dispatch_soon()
@@ -288,7 +288,7 @@ class AdaptiveBatchSize:
         self._patience = _LEAST_PATIENCE
         self._streak = 0
         self._is_trying = False
-        self._last_arrival = -float("inf")
+        self.last_arrival = -float("inf")
 
     @property
     def is_alone(self) -> bool:
@@ -297,10 +297,10 @@ class AdaptiveBatchSize:
 
     def arrived(self, now: float) -> None:
         """Notes an arrival. One that comes after a lull runs at once."""
-        if now - self._last_arrival > _LULL_S + PAUSE_S * (self.size - 1):
+        if now - self.last_arrival > _LULL_S + PAUSE_S * (self.size - 1):
             self.size, self._streak, self._is_trying = 1, 0, False
             self._patience = _LEAST_PATIENCE
-        self._last_arrival = now
+        self.last_arrival = now
 
     def ran(self, count: int) -> None:
         """Takes note of a batch's size."""

@@ -1,11 +1,12 @@
 """The head's queue fills batches under load, and spares a lone caller. The clock is simulated."""
 
 import asyncio
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
 
-from conceptserve_server._queues._batcher import AdaptiveBatchSize, Arrival, Batcher
+from conceptserve_server._queues._batcher import PAUSE_S, AdaptiveBatchSize, Arrival, Batcher
 
 
 def simulate(callers, gap, batches=2000):
@@ -43,6 +44,25 @@ def test_a_batch_that_never_fills_still_runs():
     assert asyncio.run(scenario()) == list(range(100))
 
 
+def test_a_timer_that_fires_early_does_not_end_the_wait(monkeypatch):
+    clock, batches = SimpleNamespace(perf_counter=lambda: 0.0), []
+    monkeypatch.setattr("conceptserve_server._queues._batcher.time", clock)
+
+    async def scenario():
+        batcher = Batcher(list, batches.append, max_size=64, gather=4)
+        for count in [1] * 4 + [2] * 4:
+            await asyncio.gather(*map(batcher.submit, range(count)))
+        futures = []
+        for number in range(3):
+            futures.append(batcher.submit(number))
+            await asyncio.sleep(10 * PAUSE_S)  # The timer fires, while the clock stands still.
+        clock.perf_counter = lambda: PAUSE_S
+        return await asyncio.gather(*futures)
+
+    assert asyncio.run(scenario()) == [0, 1, 2]
+    assert list(map(len, batches))[8:] == [3]
+
+
 def test_a_lone_item_is_answered_at_once_and_a_burst_is_batched():
     batches = []
 
@@ -62,7 +82,7 @@ def test_a_lone_item_is_answered_at_once_and_a_burst_is_batched():
 def test_a_unary_call_never_waits_for_others(monkeypatch):
     async def main():
         batcher = Batcher(list, lambda waits: None, max_size=64, gather=16)
-        monkeypatch.setattr(batcher, "_wait_for_more", lambda seen: pytest.fail("It waited."))
+        monkeypatch.setattr(batcher, "_wait_for_more", lambda: pytest.fail("It waited."))
         return [await batcher.submit(number, Arrival.ALONE) for number in range(100)]
 
     assert asyncio.run(main()) == list(range(100))
