@@ -88,5 +88,5 @@ $(DEV): pyproject.toml
 
 .tools/.installed: Makefile
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge \
-		buf grpcurl docker-compose kustomize nginx nodejs prometheus
+		buf grpcurl docker-compose kubernetes-helm kustomize nginx nodejs postgresql prometheus
 	@touch $@
