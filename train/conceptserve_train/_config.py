@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from conceptserve_runtime._inputs import ImageInput
 
-Augment = Literal["none", "standard", "rotations", "paper"]
+Augment = Literal["none", "standard", "rotations", "stain", "paper"]
 
 
 class TrainConfig(BaseModel):
@@ -28,7 +28,8 @@ class TrainConfig(BaseModel):
         image_size: 128 when fine-tuning; the backbone's own if it is frozen or accepts no other.
         resize: Stretches to that size, scales the shorter side and crops, or only crops.
         augment: "standard" mirrors and shifts. "rotations" adds quarter turns, for pictures with
-            no "up". "paper" is the MixCEM authors' colour jitter, random crop and mirror.
+            no "up". "stain" adds to those another laboratory's dyes, lamp and microscope. "paper"
+            is the MixCEM authors' colour jitter, random crop and mirror.
         epochs: 5 when fine-tuning and 40 otherwise; more on small data, which needs the steps.
         batch_size: For each device.
         optimizer: "adamw" follows one cycle that peaks at `learning_rate`. "sgd" has momentum

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from conceptserve_cli._common import BundleName, BundleOut, Encoding, optional
 
@@ -15,17 +15,50 @@ def export_command(
         "fp32", help="int8 is for CPUs, fp16 for GPUs."
     ),
     data: Path | None = optional("DATA", "Default: the run's data.", "--data"),
+    sensitivity: list[str] | None = optional(
+        "CLASS=RATE", "Set a threshold that finds this share of the class. Repeatable."
+    ),
+    max_error: str | None = optional(
+        "RATE", "Refer uncertain answers, so that at most this share of the rest is wrong."
+    ),
     name: BundleName = None,
     encoding: Encoding = None,
 ) -> None:
     """Turn a run into a bundle, if it answers as PyTorch does on validation data."""
+    rates: dict[str, float] = {}
+    for pair in sensitivity or ():
+        label, _, rate = pair.rpartition("=")
+        if not label or label in rates:
+            raise BadParameter(f"--sensitivity takes CLASS=RATE, once for a class, not {pair!r}.")
+        rates[label] = _rate(rate, "--sensitivity")
+    most = None if max_error is None else _rate(max_error, "--max-error")
+
     from conceptserve_export import export
 
-    exported = export(run, out, precision=precision, data=data, name=name, encoding=encoding)
+    exported = export(
+        run,
+        out,
+        precision=precision,
+        data=data,
+        name=name,
+        encoding=encoding,
+        sensitivity=rates,
+        max_error=most,
+    )
     megabytes = sum(file.stat().st_size for file in exported.path.iterdir()) / 1e6
     print(exported.parity)
     effect = exported.corrections
     if effect and effect.samples:
         print(effect)
-    heed = " Heed the WARNING above before you serve it." if effect and effect.warnings else ""
+    print(exported.decisions)
+    is_warned = any(part and part.warnings for part in (effect, exported.decisions))
+    heed = " Heed the WARNING above before you serve it." if is_warned else ""
     print(f"Wrote {exported.path} ({precision}, {megabytes:.1f} MB).{heed}")
+
+
+def _rate(text: str, flag: str) -> float:
+    try:
+        number = float(text.strip().removesuffix("%").replace(",", "."))
+    except ValueError:
+        raise BadParameter(f"{flag} needs a rate such as 0.9 or 90%, not {text!r}.") from None
+    return number / 100 if "%" in text else number

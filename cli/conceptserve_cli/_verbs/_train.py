@@ -30,7 +30,7 @@ def train_command(
     batch_size: int | None = optional("N", "Default: 32 a device."),
     learning_rate: float | None = optional("X", "Default: 0.002."),
     patience: int | None = optional("N", "Stop after N epochs without progress. Default: 15."),
-    augment: str | None = optional("KIND", "none, standard (default), rotations or paper."),
+    augment: str | None = optional("KIND", "none, standard (default), rotations, stain or paper."),
     class_weights: bool | None = switch(
         "--class-weights", "Weight classes by their inverse frequency.", None
     ),

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
@@ -21,10 +21,12 @@ from conceptserve_export._guard import (
     ShiftScore,
     WithExtremity,
 )
+from conceptserve_export._operating import OperatingReport, Promises, feature_ranges, keep_promises
 from conceptserve_runtime._bundle import (
     ENCODER_FILE,
     HEAD_FILE,
     SELFTEST_FILE,
+    AllowedRange,
     Bundle,
     Manifest,
     Precision,
@@ -78,11 +80,13 @@ class Exported:
         path: The bundle's folder.
         parity: Its scores and logits beside PyTorch's. Print it for a table.
         corrections: What right corrections do to the validation accuracy; None without data.
+        decisions: How its thresholds and referral do on validation data; None without data.
     """
 
     path: Path
     parity: Parity
     corrections: CorrectionEffect | None = None
+    decisions: OperatingReport | None = None
 
 
 def checked_destination(out: str | os.PathLike[str], precision: Precision = "fp32") -> Path:
@@ -94,7 +98,13 @@ def checked_destination(out: str | os.PathLike[str], precision: Precision = "fp3
 
 
 def build(
-    network: Network, manifest: Manifest, backbone: Backbone, data: Splits | None, folder: Path
+    network: Network,
+    manifest: Manifest,
+    backbone: Backbone,
+    data: Splits | None,
+    folder: Path,
+    promises: Promises | None = None,
+    allowed: Mapping[str, AllowedRange] | None = None,
 ) -> Exported:
     """Writes a bundle, with a guard if there is data. Raises unless it answers as PyTorch does."""
     network.eval()
@@ -104,6 +114,9 @@ def build(
         write_bundle(bundle, folder)
         return Exported(folder, parity)
 
+    if manifest.feature_names:
+        ranges = feature_ranges(manifest.feature_names, _rows(data.train), allowed or {})
+        manifest = manifest.model_copy(update={"feature_ranges": ranges})
     train = data.train if backbone.frozen else data.train.sample(_SHIFT_SAMPLES)
     train_h, val_h = backbone.for_statistics(train), backbone.as_exported(data.val)
     has_extremity = isinstance(network.backbone, WithExtremity)
@@ -121,6 +134,8 @@ def build(
     def with_truth(outputs: dict[str, Floats], samples: Samples) -> Encoded:
         return Encoded(completed(engine, outputs), samples.labels.numpy(), samples.concepts.numpy())
 
+    if manifest.feature_names:
+        encodings = engine.with_ranges(encodings, _rows(data.val))
     val = with_truth(encodings, data.val)
     checked = [val]
     if manifest.preprocessing:
@@ -134,13 +149,17 @@ def build(
         "rules": collect_rules(network, manifest, train_h, train) if has_rules else (),
         "concept_columns": _concept_columns(network, manifest),
     }
-    bundle = Bundle.seal(bundle.manifest.model_copy(update=learned), bundle.files)
-    graphs.manifest = bundle.manifest
-    corrections = _guard.measure_corrections(Engine(graphs), val)
-    for warning in corrections.warnings:
+    graphs.manifest = bundle.manifest.model_copy(update=learned)
+    corrections = _guard.measure_corrections(engine := Engine(graphs), val)
+    manifest, decisions = keep_promises(engine, val, promises or Promises())
+    for warning in (*corrections.warnings, *decisions.warnings):
         _log.warning("WARNING for %r: %s", manifest.name, warning)
-    write_bundle(bundle, folder)
-    return Exported(folder, parity, corrections)
+    write_bundle(Bundle.seal(manifest, bundle.files), folder)
+    return Exported(folder, parity, corrections, decisions)
+
+
+def _rows(samples: Samples) -> Floats:
+    return samples.stack(range(len(samples))).numpy()
 
 
 def _assemble(
@@ -187,6 +206,8 @@ def export(
     data: Data | None = None,
     name: str | None = None,
     encoding: str | None = None,
+    sensitivity: Mapping[str, float] | None = None,
+    max_error: float | None = None,
 ) -> Exported:
     """Writes a training run as a bundle, which is served without PyTorch.
 
@@ -202,17 +223,22 @@ def export(
         data: A data folder or `Datasets`, to fit the guard and check on. By default the run's.
         name: What callers ask for. By default the name of `out`.
         encoding: That of the tables. By default the run's.
+        sensitivity: For a class, the share of its cases that `decision` must find.
+        max_error: The error rate to stay within, by referring the least certain decisions.
 
     Returns:
         Where the bundle is, and how it compares with PyTorch.
 
     Raises:
-        ConceptError: If the run or data is unusable, or the bundle would not answer alike.
+        ConceptError: If the run or data is unusable, the bundle would not answer alike, or the
+            validation data cannot support `sensitivity` or `max_error`.
     """
     folder = checked_destination(out, precision)
     run = run if isinstance(run, Run) else load_run(run)
+    promises = Promises.checked(run._record.task, sensitivity, max_error)
     _log.info("Exporting %s in %s.", run.path, precision)
-    return export_run(run, folder, model_name(name, folder), precision, data, encoding)
+    name = model_name(name, folder)
+    return export_run(run, folder, name, precision, data, encoding, promises=promises)
 
 
 def export_run(
@@ -223,6 +249,7 @@ def export_run(
     data: Data | None,
     encoding: str | None = None,
     make_backbone: Callable[..., Backbone] = Backbone,
+    promises: Promises | None = None,
 ) -> Exported:
     """Does the work of `export`. With `make_backbone`, several runs can share one backbone."""
     record = run._record
@@ -246,7 +273,7 @@ def export_run(
     network = _guard.with_extremity(run._network, splits.train)
     frozen = record.config.freeze_backbone
     backbone = make_backbone(network.backbone, manifest, splits.train, frozen=frozen)
-    return build(network, manifest, backbone, splits, folder)
+    return build(network, manifest, backbone, splits, folder, promises, record.ranges)
 
 
 def _own_data(run: Run) -> Data:

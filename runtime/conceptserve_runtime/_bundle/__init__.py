@@ -11,5 +11,6 @@ from ._manifest import (
     Precision,
     Rule,
 )
+from ._operating import AllowedRange, FeatureRange, Referral, Threshold
 from ._preprocessing import LATEST_EDITION, Preprocessing, SampleRange
 from ._schema import GROUP_SEPARATOR, Group, Schema

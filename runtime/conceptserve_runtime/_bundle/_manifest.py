@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from ._operating import FeatureRange, Referral, Threshold
 from ._preprocessing import Preprocessing
 from ._schema import Schema
 
@@ -23,6 +24,11 @@ HASHED_FILES = (ENCODER_FILE, HEAD_FILE, SELFTEST_FILE)
 REQUIREMENTS: dict[str, Callable[["Manifest"], object]] = {
     "missing-values": lambda manifest: manifest.allow_missing,
     "image-edition-2": lambda manifest: getattr(manifest.preprocessing, "edition", 1) == 2,
+    "thresholds": lambda manifest: manifest.thresholds,
+    "referral": lambda manifest: manifest.referral,
+    "allowed-ranges": lambda manifest: any(
+        (limits.min, limits.max) != (None, None) for limits in manifest.feature_ranges.values()
+    ),
 }
 # Programs read these from the file. Any other field is left out while it has its default.
 _ALWAYS_WRITTEN = (
@@ -73,6 +79,11 @@ class Manifest(Schema):
     guard_head_weight: float = Field(default=0.5, ge=0, le=1)
     # How likely the model is to be reliable on a flagged input. None in format 1.
     flagged_reliability: float | None = Field(default=None, gt=0, lt=1)
+    # The first whose class reaches it gives the decision.
+    thresholds: tuple[Threshold, ...] = ()
+    referral: Referral | None = None
+    # For a table's numeric features.
+    feature_ranges: dict[str, FeatureRange] = Field(default_factory=dict)
     # How far a probability in the self-test may be from the stored one.
     selftest_tolerance: float = Field(default=1e-3, gt=0, lt=1)
     files: dict[str, str] = Field(default_factory=dict)
@@ -81,6 +92,14 @@ class Manifest(Schema):
     def _check_input(self) -> Self:
         if (self.preprocessing is None) == (not self.feature_names):
             raise ValueError("a model takes either images (`preprocessing`) or `feature_names`")
+        return self
+
+    @model_validator(mode="after")
+    def _check_limits(self) -> Self:
+        if not {threshold.label for threshold in self.thresholds} < set(self.classes):
+            raise ValueError("`thresholds` must name classes of the model, and not all of them")
+        if not self.feature_ranges.keys() <= set(self.feature_names):
+            raise ValueError("`feature_ranges` names a feature that the model does not have")
         return self
 
     def to_json(self) -> str:

@@ -20,6 +20,7 @@ import numpy as np
 from conceptserve_runtime._bundle import Bundle, read_bundle
 from conceptserve_runtime._common import (
     FLOAT,
+    Flags,
     Floats,
     Inputs,
     InvalidInputError,
@@ -39,15 +40,20 @@ from conceptserve_runtime._inputs import (
 from conceptserve_runtime._onnx import PROBABILITIES, Device, GpuOptions, Graphs, Placement, place
 from ._batch import Answers, CorrectedBatch
 from ._corrections import Beliefs, Corrections, Resolved, mask_and_values, resolve
-from ._guard import Mode
+from ._guard import SHIFTED_ABOVE, Mode
 from ._state import Encoded, damaged_state
-from ._task import ClassTask, Outcome, rule_that_holds
+from ._task import REFER_REASONS, ClassTask, Outcome, rule_that_holds
 
 #: Kept in the state beside the encoder's outputs, so that a guarded correction costs one row of
 #: the head: the class probabilities before any correction.
 UNCORRECTED = "uncorrected_probs"
 # Also kept there: 1 for each feature that had no value.
 _MISSING = "missing"
+# And, only if there is one, 1 for each feature whose value is far outside the training range.
+_FAR = "out_of_range"
+# An output of the encoder: how unlike every class the input is, on the shift score's scale. Only
+# some bundles of one model may have it, and they share their states.
+_NOVELTY = "novelty"
 
 
 @dataclass(slots=True)
@@ -74,7 +80,8 @@ class Engine:
     ) -> None:
         bundle = read_bundle(bundle) if isinstance(bundle, Path) else bundle
         self.manifest = manifest = bundle.manifest
-        self.task, self.input = ClassTask(manifest.classes), input_kind(manifest)
+        self.task = ClassTask(manifest.classes, manifest.thresholds, manifest.referral)
+        self.input = input_kind(manifest, manifest.feature_ranges)
         if isinstance(bundle, Graphs):
             self.placement = Placement(bundle, {}, [])
         else:
@@ -89,6 +96,7 @@ class Engine:
         self._head_outputs = [self._scores[0], "concepts", *(self.extras & {"rule_literals"})]
 
         self._state_sizes = dict(self.placement.output_sizes)
+        self._state_sizes.pop(_NOVELTY, None)
         if self.has_guard:
             self._state_sizes[UNCORRECTED] = len(manifest.classes)
         sizes = self._state_sizes.items()
@@ -129,8 +137,9 @@ class Engine:
         outputs = self.encode_array(inputs)
         if self.input.allows_missing:
             outputs[_MISSING] = np.isnan(inputs).astype(np.float32)
+        far = outputs.pop(_FAR, None)
         rows = {name: np.ascontiguousarray(values, np.float32) for name, values in outputs.items()}
-        return [
+        encoded = [
             Encoded(
                 model_name=self.manifest.name,
                 model_id=self.manifest.model_id,
@@ -140,6 +149,10 @@ class Engine:
             )
             for row, item in enumerate(batch)
         ]
+        if far is not None and far.any():
+            for row in np.flatnonzero(far.any(axis=1)).tolist():
+                encoded[row].outputs = {**encoded[row].outputs, _FAR: far[row]}
+        return encoded
 
     def review(
         self, encoded: Encoded, corrections: Corrections = (), mode: str | None = None
@@ -153,7 +166,9 @@ class Engine:
                 reason="STATE_FROM_ANOTHER_MODEL",
                 field="state",
             )
-        if {name: len(values) for name, values in encoded.outputs.items()} != self._state_sizes:
+        sizes = {name: len(values) for name, values in encoded.outputs.items()}
+        optional = sizes.pop(_NOVELTY, 1), sizes.pop(_FAR, self.input.shape[0])
+        if sizes != self._state_sizes or optional != (1, self.input.shape[0]):
             raise damaged_state("its values do not fit this model")
         predicted = encoded.outputs["concept_probs"]
         return Review(encoded, resolve(self.manifest, corrections, predicted), self.mode(mode))
@@ -167,15 +182,29 @@ class Engine:
         (mode,), batch = modes, self.batch(reviews)
         answers = self.answer(batch, mode)
         outcomes = self.task.outcomes(answers, mode, batch.encodings.get("shift_score"))
-        if self.input.allows_missing:
-            for outcome, review in zip(outcomes, reviews, strict=True):
-                if any(gaps := review.encoded.outputs[_MISSING]):
-                    outcome.missing = self.input.names_of(gaps)
+        for outcome, review in zip(outcomes, reviews, strict=True):
+            kept = review.encoded.outputs
+            if _NOVELTY in kept and outcome.shift_score is not None:
+                outcome.shift_score = max(outcome.shift_score, float(kept[_NOVELTY][0]))
+            if _MISSING in kept and any(kept[_MISSING]):
+                outcome.missing = self.input.names_of(kept[_MISSING])
+            if _FAR in kept:
+                outcome.out_of_range = self.input.names_of(kept[_FAR])
         if answers.rule_literals is not None:
             for outcome, literals in zip(outcomes, answers.rule_literals, strict=True):
                 of_label, names = literals[outcome.label_index], self.manifest.concepts
                 outcome.rule = rule_that_holds(of_label, outcome.concept_probs, names)
         return outcomes
+
+    def referrals(self, encodings: Mapping[str, Floats], class_probs: Floats) -> dict[str, Flags]:
+        """For each reason to refer, the rows that have it."""
+        scores, none = shift_scores(encodings), np.zeros(len(class_probs), np.bool_)
+        flags = (
+            none if scores is None else scores > SHIFTED_ABOVE,
+            self.task.is_uncertain(class_probs, self.task.decisions(class_probs)),
+            encodings[_FAR].any(axis=1) if _FAR in encodings else none,
+        )
+        return dict(zip(REFER_REASONS, map(np.asarray, flags), strict=True))
 
     def mode(self, asked: str | None) -> Mode:
         """Checks the name of a mode. With none, it is guarded where the bundle has a guard."""
@@ -222,7 +251,12 @@ class Engine:
             if not (is_finite := np.isfinite(values)).all():
                 row = is_finite.reshape(len(values), -1).all(axis=1).argmin()
                 raise OutOfRangeError(self.input.name, int(row))
-        return self.complete(outputs)
+        return self.complete(self.with_ranges(outputs, inputs))
+
+    def with_ranges(self, outputs: dict[str, Floats], inputs: Inputs) -> dict[str, Floats]:
+        """Adds to the encoder's outputs which values of the inputs are far outside their range."""
+        far = self.input.far_outside(inputs)
+        return outputs if far is None else {**outputs, _FAR: far.astype(np.float32)}
 
     def complete(
         self, encodings: Mapping[str, Floats], judgeable: Floats | None = None
@@ -297,6 +331,12 @@ class Engine:
             outputs = self.run_head(CorrectedBatch(first, nothing, nothing), ["evidence_logits"])
             self._prior = np.maximum(self.task.link(outputs["evidence_logits"]), 1e-12)
         return self._prior
+
+
+def shift_scores(encodings: Mapping[str, Floats]) -> Floats | None:
+    """Returns [N]: the shift scores that replies give. None without a guard."""
+    parts = [encodings[name].ravel() for name in ("shift_score", _NOVELTY) if name in encodings]
+    return np.max(parts, axis=0) if parts else None
 
 
 @lru_cache(maxsize=64)

@@ -14,4 +14,5 @@ from ._row import (
     RowInput,
     is_missing_number,
     is_missing_text,
+    outside,
 )

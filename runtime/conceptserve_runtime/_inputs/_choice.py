@@ -1,8 +1,9 @@
 """Finds a model's input kind. This is the one place that tells the kinds apart."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
-from conceptserve_runtime._bundle import Preprocessing
+from conceptserve_runtime._bundle import FeatureRange, Preprocessing
 from ._images._input import ImageInput
 from ._kind import InputKind
 from ._row import RowInput
@@ -19,8 +20,10 @@ class _DescribesInput(Protocol):
     def allow_missing(self) -> bool: ...
 
 
-def input_kind(model: _DescribesInput) -> InputKind:
+def input_kind(
+    model: _DescribesInput, ranges: Mapping[str, FeatureRange] | None = None
+) -> InputKind:
     """Returns the kind of input that a bundle or a run takes."""
     if model.preprocessing:
         return ImageInput(model.preprocessing)
-    return RowInput(model.feature_names, allow_missing=model.allow_missing)
+    return RowInput(model.feature_names, allow_missing=model.allow_missing, ranges=ranges)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from conceptserve_runtime._common import Inputs, Pixels
+from conceptserve_runtime._common import Flags, Inputs, Pixels
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +53,10 @@ class InputKind(ABC):
 
     def preview(self, content: bytes, frame: int | None, max_pixels: int) -> Pixels | None:
         """Returns what the model sees of a file, as a picture; None if it takes no file."""
+        return None
+
+    def far_outside(self, inputs: Inputs) -> Flags | None:
+        """Marks the values of a batch that are far outside their range; None if none is known."""
         return None
 
     def names_of(self, marked: Iterable[object]) -> tuple[str, ...]:

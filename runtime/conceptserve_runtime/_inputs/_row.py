@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from conceptserve_runtime._bundle import GROUP_SEPARATOR
+from conceptserve_runtime._bundle import GROUP_SEPARATOR, AllowedRange, FeatureRange
 from conceptserve_runtime._common import (
     TRUTH_WORDS,
+    Flags,
     Floats,
     Inputs,
     InvalidInputError,
@@ -53,12 +54,19 @@ def is_missing_text(given: FeatureValue) -> bool:
 class RowInput(InputKind):
     """A row of a table. Among `feature_names`, a text column is one-hot as `column::value`.
 
-    With `allow_missing`, a missing value becomes NaN, for the encoder to impute.
+    With `allow_missing`, a missing value becomes NaN, for the encoder to impute. A number outside
+    the `min` and `max` of its `ranges` is refused.
     """
 
     name, noun, dtype = "features", "features", np.float32
 
-    def __init__(self, feature_names: Sequence[str], *, allow_missing: bool = False) -> None:
+    def __init__(
+        self,
+        feature_names: Sequence[str],
+        *,
+        allow_missing: bool = False,
+        ranges: Mapping[str, FeatureRange] | None = None,
+    ) -> None:
         self.shape, self.allows_missing = [len(feature_names)], allow_missing
         self._positions = {name: position for position, name in enumerate(feature_names)}
         self._categories: dict[str, dict[str, int]] = {}
@@ -67,6 +75,10 @@ class RowInput(InputKind):
             if separator:
                 self._categories.setdefault(column, {})[value] = position
         self._names = dict.fromkeys([*self._positions, *self._categories])
+        self._ranges = ranges or {}
+        self._usual = np.full((2, len(feature_names)), [[-np.inf], [np.inf]], np.float32)
+        for name, limits in self._ranges.items():
+            self._usual[:, self._positions[name]] = limits.refer_below, limits.refer_above
 
     def prepare(
         self, given: Features, frame: int | None, max_pixels: int, max_bytes: int | None
@@ -82,6 +94,9 @@ class RowInput(InputKind):
 
     def describe(self) -> dict[str, Any]:
         return {"names": list(self._positions)}
+
+    def far_outside(self, inputs: Inputs) -> Flags | None:
+        return (inputs < self._usual[0]) | (inputs > self._usual[1]) if self._ranges else None
 
     def row(self, features: Features) -> Floats:
         """Puts the values in order. All must be named: one left out may be a slip, not a gap."""
@@ -143,6 +158,8 @@ class RowInput(InputKind):
             value = math.nan
         if not abs(value) <= _LARGEST:
             raise _invalid(name, f"must be a finite number, not {quoted(given)}.")
+        if name in self._ranges and (problem := outside(value, self._ranges[name])):
+            raise _invalid(name, problem, "FEATURE_OUT_OF_RANGE")
         return value
 
     def _missing(self, name: str) -> float:
@@ -151,10 +168,21 @@ class RowInput(InputKind):
         return math.nan
 
 
-def _invalid(name: str, problem: str) -> InvalidInputError:
+def outside(value: float, allowed: AllowedRange) -> str:
+    """Says how a value breaks its limits, to follow the feature's name. Empty if it does not."""
+    unit = f" {allowed.unit}".rstrip()
+    # As the encoder sees them, so that a limit itself passes after a trip through float32.
+    if allowed.min is not None and np.float32(value) < np.float32(allowed.min):
+        return f"must be at least {allowed.min:g}{unit}, not {value:g}."
+    if allowed.max is not None and np.float32(value) > np.float32(allowed.max):
+        return f"must be at most {allowed.max:g}{unit}, not {value:g}."
+    return ""
+
+
+def _invalid(name: str, problem: str, reason: str = "INVALID_FEATURE_VALUE") -> InvalidInputError:
     return InvalidInputError(
         f"The feature {name!r} {problem}",
-        reason="INVALID_FEATURE_VALUE",
+        reason=reason,
         field="features",
         metadata={"feature": name},
     )

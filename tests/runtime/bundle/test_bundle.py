@@ -46,7 +46,7 @@ def test_a_manifest_that_does_not_fit_is_refused(folder, change, words):
 def test_a_field_from_a_later_release_is_ignored(folder, image_bundle):
     path = folder / "manifest.json"
     fields = json.loads(path.read_text())
-    fields["thresholds"], fields["preprocessing"]["gamma"], fields["groups"][0]["help"] = (
+    fields["seasons"], fields["preprocessing"]["gamma"], fields["groups"][0]["help"] = (
         [1],
         2,
         "3",

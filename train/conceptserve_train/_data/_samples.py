@@ -1,4 +1,4 @@
-"""Labelled samples as training and export read them, and their augmentation."""
+"""Labelled samples as training and export read them."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -14,12 +14,11 @@ from torch.utils.data import Dataset
 from conceptserve_dataio import LabelledData
 from conceptserve_dataio._columns import read_picture
 from conceptserve_runtime._bundle import Preprocessing
-from conceptserve_runtime._common import Inputs, Pixels, read_file
+from conceptserve_runtime._common import Inputs, read_file
 from conceptserve_train._config import Augment
+from ._augmentation import augment
 
 Item = tuple[Tensor, Tensor, Tensor]
-# Neither zoom nor colour: size and colour are often the very concepts to be learned.
-_SHIFT = 1 / 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,37 +104,3 @@ def _read_augmented(
     read: Callable[[int], Inputs], kind: Augment, size: tuple[int, int], index: int
 ) -> Inputs:
     return augment(read(index).astype(np.uint8, copy=False), kind, size)
-
-
-def augment(pixels: Pixels, kind: Augment, size: tuple[int, int]) -> Pixels:
-    """Changes an [H, W, 3] image at random, drawing from torch's generator, which a run seeds.
-
-    Only "paper" takes an image that is not yet of `size`.
-    """
-    if kind == "none":
-        return pixels
-    pixels = _jitter_and_crop(pixels, size) if kind == "paper" else _shift(pixels)
-    if kind == "rotations":
-        pixels = np.rot90(pixels, _below(4) if size[0] == size[1] else 2 * _below(2))
-    return pixels[:, ::-1] if _below(2) else pixels
-
-
-def _below(bound: int) -> int:
-    return int(torch.randint(bound, ()))
-
-
-def _shift(pixels: Pixels) -> Pixels:
-    height, width, _ = pixels.shape
-    rows, columns = round(height * _SHIFT), round(width * _SHIFT)
-    padded = np.pad(pixels, ((rows, rows), (columns, columns), (0, 0)), mode="reflect")
-    top, left = _below(2 * rows + 1), _below(2 * columns + 1)
-    return padded[top : top + height, left : left + width]
-
-
-def _jitter_and_crop(pixels: Pixels, size: tuple[int, int]) -> Pixels:
-    from torchvision.transforms import v2
-
-    image = torch.tensor(pixels).permute(2, 0, 1)
-    image = v2.ColorJitter(brightness=32 / 255, saturation=(0.5, 1.5))(image)
-    cropped: Pixels = v2.RandomResizedCrop(size)(image).permute(1, 2, 0).numpy()
-    return cropped

@@ -11,7 +11,7 @@ import torch
 from pydantic import BaseModel, Field, ValidationError
 from torch import Tensor, nn
 
-from conceptserve_runtime._bundle import Manifest, Preprocessing, Schema
+from conceptserve_runtime._bundle import AllowedRange, Manifest, Preprocessing, Schema
 from conceptserve_runtime._common import (
     InvalidInputError,
     NotFoundError,
@@ -109,6 +109,10 @@ class RunRecord(BaseModel, frozen=True, extra="forbid"):
     digests: dict[str, str] = Field(default_factory=dict)
     #: Whether the backbone imputes a feature that is NaN.
     allow_missing: bool = False
+    #: What the file in `config.ranges` said.
+    ranges: dict[str, AllowedRange] = Field(default_factory=dict)
+    #: The data folders after the first.
+    more_data: tuple[Path, ...] = ()
 
 
 def blank_inputs(model: RunRecord | Manifest) -> Tensor:
