@@ -20,6 +20,8 @@ class TrainConfig(BaseModel):
         features: For a table with no images, the input columns.
         ignore: Columns of labels.csv to leave out.
         encoding: That of labels.csv and of the list of concepts. UTF-8, or else Windows-1252.
+        ranges: A table of the values that each feature can have. A server refuses others.
+        start_from: A finished run to continue from. It gives the model, and the open settings.
         backbone: `timm/NAME`, `torchvision/NAME`, or a timm name alone.
         weights: A local file with the backbone's weights, in place of a download.
         pretrained: False starts from random weights.
@@ -46,6 +48,7 @@ class TrainConfig(BaseModel):
         accelerator: "auto" takes CUDA if there is a GPU.
         devices: More than one trains with DDP: that many GPUs, or that many processes on the CPU.
         precision: "auto" runs the backbone in bf16 where the hardware does that natively.
+        logger: Where else to send the settings and each epoch's figures.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -57,7 +60,9 @@ class TrainConfig(BaseModel):
     features: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     encoding: str | None = None
+    ranges: Path | None = None
 
+    start_from: Path | None = None
     backbone: str = ImageInput.default_backbone
     weights: Path | None = None
     pretrained: bool = True
@@ -84,3 +89,4 @@ class TrainConfig(BaseModel):
     accelerator: Literal["auto", "cpu", "cuda"] = "auto"
     devices: int = Field(default=1, ge=1)
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    logger: Literal["tensorboard", "mlflow"] | None = None

@@ -14,7 +14,7 @@ def export_command(
     precision: Literal["fp32", "fp16", "int8"] = Option(
         "fp32", help="int8 is for CPUs, fp16 for GPUs."
     ),
-    data: Path | None = optional("DATA", "Default: the run's data.", "--data"),
+    data: list[Path] | None = optional("DATA", "Default: the run's data. Repeatable.", "--data"),
     sensitivity: list[str] | None = optional(
         "CLASS=RATE", "Set a threshold that finds this share of the class. Repeatable."
     ),
@@ -39,7 +39,7 @@ def export_command(
         run,
         out,
         precision=precision,
-        data=data,
+        data=data or None,
         name=name,
         encoding=encoding,
         sensitivity=rates,

@@ -3,16 +3,19 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Context, Option
+from typer import Argument, Context, Option
 
 from conceptserve_cli import _common
-from conceptserve_cli._common import Data, Encoding, option, optional, switch
+from conceptserve_cli._common import Encoding, option, optional, switch
 
 
 def train_command(
     context: Context,
-    data: Data,
+    data: Annotated[
+        list[Path], Argument(metavar="DATA...", help="One or more folders with labels.csv.")
+    ],
     out: Annotated[Path, option("RUN", "The folder to write the run to.")],
+    start_from: Path | None = optional("RUN", "Continue from this run's model.", "--from"),
     family: str | None = optional("NAME", "Default: mixcem."),
     backbone: str | None = optional(
         "NAME", "timm/NAME or torchvision/NAME. Default: timm/resnet18.a1_in1k."
@@ -26,9 +29,10 @@ def train_command(
     concepts: Path | None = optional("FILE", "Train on these concepts only, one a line."),
     features: str | None = optional("A,B", "A table's input columns."),
     ignore: str | None = optional("A,B", "Columns to leave out."),
+    ranges: Path | None = optional("FILE", "A table of feature, min, max, and perhaps unit."),
     epochs: int | None = optional("N", "Default: 5 when fine-tuning, else 40; more on small data."),
     batch_size: int | None = optional("N", "Default: 32 a device."),
-    learning_rate: float | None = optional("X", "Default: 0.002."),
+    learning_rate: float | None = optional("X", "Default: 0.002, or a quarter with --from."),
     patience: int | None = optional("N", "Stop after N epochs without progress. Default: 15."),
     augment: str | None = optional("KIND", "none, standard (default), rotations, stain or paper."),
     class_weights: bool | None = switch(
@@ -38,6 +42,7 @@ def train_command(
     seed: int | None = optional("N", "Default: 0."),
     devices: int | None = optional("N", "GPUs, or CPU processes, to train on with DDP."),
     accelerator: str | None = optional("auto|cpu|cuda", "Default: auto."),
+    logger: str | None = optional("tensorboard|mlflow", "Also log each epoch's figures there."),
     pairs: list[str] | None = optional(
         "NAME=VALUE", "A setting of the family. Repeatable.", "--option"
     ),

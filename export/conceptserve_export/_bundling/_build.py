@@ -46,7 +46,7 @@ from conceptserve_runtime._onnx import (
 from conceptserve_train import Datasets, Run, load_run
 from conceptserve_train._data import Samples
 from conceptserve_train._runs import Network
-from conceptserve_train._training import Data, TrainingData
+from conceptserve_train._training import Data, TrainingData, folders_of
 from . import _parity
 from ._parity import Parity
 from ._rules import collect_rules
@@ -67,9 +67,15 @@ class Splits:
     val: Samples
 
     @classmethod
-    def of(cls, data: LabelledData | Datasets, preprocessing: Preprocessing | None) -> "Splits":
-        """Takes the training and validation splits of `data`."""
-        return cls(*(TrainingData(data).samples(name, preprocessing) for name in ("train", "val")))
+    def of(
+        cls,
+        data: LabelledData | Datasets,
+        preprocessing: Preprocessing | None,
+        more: dict[Path, LabelledData] | None = None,
+    ) -> "Splits":
+        """Takes the training and validation splits of `data`, and of any `more` folders."""
+        source = TrainingData(data, more=more or {})
+        return cls(*(source.samples(name, preprocessing) for name in ("train", "val")))
 
 
 @dataclass(frozen=True)
@@ -220,7 +226,7 @@ def export(
         run: A finished run, or its folder.
         out: The folder to write the bundle to.
         precision: "fp32"; "int8" for CPUs; or "fp16" for GPUs.
-        data: A data folder or `Datasets`, to fit the guard and check on. By default the run's.
+        data: Data folders or `Datasets`, to fit the guard and check on. By default the run's.
         name: What callers ask for. By default the name of `out`.
         encoding: That of the tables. By default the run's.
         sensitivity: For a class, the share of its cases that `decision` must find.
@@ -264,8 +270,9 @@ def export_run(
     )
     source = _own_data(run) if data is None else data
     if not isinstance(source, Datasets):
-        labelled = reader_for(manifest, encoding or record.config.encoding)(Path(source))
-        splits = Splits.of(labelled, record.preprocessing)
+        read = reader_for(manifest, encoding or record.config.encoding)
+        first, *others = folders_of(source)
+        splits = Splits.of(read(first), record.preprocessing, {path: read(path) for path in others})
     elif (source.schema.concepts, source.schema.classes) == (manifest.concepts, manifest.classes):
         splits = Splits.of(source, record.preprocessing)
     else:
@@ -277,11 +284,14 @@ def export_run(
 
 
 def _own_data(run: Run) -> Data:
-    data = run._datasets or run._record.data
-    if data is None or (isinstance(data, Path) and not data.exists()):
-        raise NotFoundError(
-            f"Export checks the bundle on validation data, and the data of {run.path} "
-            f"({data or 'Datasets, from Python'}) is not at hand. Give it with --data.",
-            reason="DATA_MISSING",
-        )
-    return data
+    if run._datasets:
+        return run._datasets
+    folders = [run._record.data, *run._record.more_data]
+    for folder in folders:
+        if folder is None or not folder.exists():
+            raise NotFoundError(
+                f"Export checks the bundle on validation data, and the data of {run.path} "
+                f"({folder or 'Datasets, from Python'}) is not at hand. Give it with --data.",
+                reason="DATA_MISSING",
+            )
+    return list(filter(None, folders))

@@ -7,10 +7,10 @@ from scipy.stats import binom
 
 from conceptserve_runtime._common import Flags, Floats
 
-#: How often, over draws of the validation data, a promise is to hold.
-CONFIDENCE = 0.9
+#: How often, over draws of the validation data, a threshold is to keep its promise.
+CONFIDENCE = 0.8
 # Referral takes the best of many cuts, so each has to meet a stricter bound.
-_CONFIDENCE_OF_ONE_CUT = 0.96
+_CONFIDENCE_OF_ONE_CUT = 0.9
 
 
 def sensitivity_cut(scores: Floats, sensitivity: float) -> tuple[float, float]:

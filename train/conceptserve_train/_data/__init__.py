@@ -2,4 +2,5 @@
 
 from ._datasets import Datasets, dataset_samples, feature_names_of, measure_item, native_size
 from ._embeddings import cached, embed, embed_cached, weights_digest
-from ._samples import Item, Samples, folder_samples
+from ._ranges import read_ranges, warn_of_rows_outside
+from ._samples import Item, Samples, folder_samples, joined

@@ -1,7 +1,7 @@
 """Labelled samples as training and export read them."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -81,6 +81,32 @@ def folder_samples(data: LabelledData, preprocessing: Preprocessing | None) -> S
     key = hashlib.sha256(repr(stamps).encode()).hexdigest()
     read = partial(_read_image, data, preprocessing)
     return Samples(read, concepts, labels, key, partial(_files_digest, pictures))
+
+
+def joined(parts: Sequence[Samples]) -> Samples:
+    """Puts the samples of several data folders one after another."""
+    if len(parts) == 1:
+        return parts[0]
+    keys = [part.inputs_key or "" for part in parts]
+    return Samples(
+        partial(_read_joined, parts),
+        torch.cat([part.concepts for part in parts]),
+        torch.cat([part.labels for part in parts]),
+        "+".join(keys) if all(keys) else None,
+        partial(_joined_digest, parts),
+    )
+
+
+def _read_joined(parts: Sequence[Samples], index: int) -> Inputs:
+    for part in parts[:-1]:
+        if index < len(part):
+            return part.read(index)
+        index -= len(part)
+    return parts[-1].read(index)
+
+
+def _joined_digest(parts: Sequence[Samples]) -> str:
+    return "+".join(part.inputs_digest() for part in parts)
 
 
 def _files_digest(pictures: list[tuple[Path, int | None]]) -> str:

@@ -206,7 +206,8 @@ def open_for_training(folder: Path, record: RunRecord, *, overwrite: bool) -> No
         elif any(map(Path.exists, _results(folder))):
             if changed := _differences(earlier, record):
                 raise _output_exists(folder, f"a run with {changed}. Use --overwrite to replace it")
-            if (earlier.data, earlier.config) == (record.data, record.config):
+            renewed = {"data", "more_data", "config", "ranges"}
+            if earlier.model_dump(include=renewed) == record.model_dump(include=renewed):
                 return
     elif folder.is_file() or any(map(Path.exists, _results(folder))):
         raise _output_exists(folder, "files that are not a run's")
@@ -227,10 +228,10 @@ def _results(folder: Path) -> list[Path]:
 
 def _differences(earlier: RunRecord, later: RunRecord) -> str:
     settings = [name for name, value in earlier.config if value != getattr(later.config, name)]
-    # Another encoding matters only if it changes what is read.
-    if named := [f"`{name}`" for name in settings if name != "encoding"]:
+    # Another encoding matters only if it changes what is read. Ranges change no weight.
+    if named := [f"`{name}`" for name in settings if name not in ("encoding", "ranges", "logger")]:
         return f"a different {' and '.join(named)}"
-    aside = {"format_version", "config", "data", "digests"}
+    aside = {"format_version", "config", "data", "more_data", "digests", "ranges"}
     if earlier.model_dump(exclude=aside) != later.model_dump(exclude=aside):
         return "a different data set or backbone"
     parts = [name for name, digest in earlier.digests.items() if later.digests.get(name) != digest]

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from lightning import Trainer
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.pytorch.loggers import Logger
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch.multiprocessing.spawn import ProcessRaisedException
@@ -45,7 +46,7 @@ def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
 
 
 def fit(
-    module: TrainingModule, train: Samples, val: Samples, checkpoint: Path
+    module: TrainingModule, train: Samples, val: Samples, checkpoint: Path, logger: Logger | None
 ) -> list[dict[str, float]]:
     """Trains or resumes, leaves the kept weights in `module`, and returns each epoch's figures."""
     if checkpoint.exists():
@@ -53,7 +54,7 @@ def fit(
         _log.info("Resuming after epoch %d.", len(module.history))
     if len(module.history) < (module.config.epochs or 1) and not module.out_of_patience():
         with _quiet_lightning():
-            _run_trainer(module, train, val, checkpoint)
+            _run_trainer(module, train, val, checkpoint, logger)
         # Through the file, because under DDP other processes did the training.
         module.on_load_checkpoint(_read_checkpoint(checkpoint))
     module.cpu().load_state_dict(module.kept_weights)
@@ -82,7 +83,9 @@ def _ordinary_errors(trainer: Trainer) -> Iterator[None]:
             signal.signal(signal.SIGINT, on_interrupt)
 
 
-def _run_trainer(module: TrainingModule, train: Samples, val: Samples, checkpoint: Path) -> None:
+def _run_trainer(
+    module: TrainingModule, train: Samples, val: Samples, checkpoint: Path, logger: Logger | None
+) -> None:
     config = module.config
     device = choose_device(config)
     # Spawned, so that what comes before and after training runs once, in the caller's process.
@@ -95,7 +98,7 @@ def _run_trainer(module: TrainingModule, train: Samples, val: Samples, checkpoin
         max_epochs=config.epochs or 1,
         callbacks=[ProgressReport(), SaveCheckpoint(checkpoint)],
         default_root_dir=checkpoint.parent,
-        logger=False,
+        logger=logger or False,
         enable_checkpointing=False,
         enable_progress_bar=False,
         enable_model_summary=False,

@@ -75,7 +75,9 @@ class TrainingModule(LightningModule):
                 reason="TRAINING_DIVERGED",
             )
         self.history.append(figures)
-        self.log("train_loss", figures["train_loss"], reduce_fx="max", sync_dist=True)
+        self.log("train_loss", figures["train_loss"], reduce_fx="max", sync_dist=True, logger=False)
+        if self.logger:
+            self.logger.log_metrics(figures, step=len(self.history))
 
         if self.config.keep == "last" or not self._epochs_since_best():
             self.kept_weights = {k: v.to("cpu", copy=True) for k, v in self.state_dict().items()}

@@ -5,7 +5,9 @@ import logging
 import math
 import os
 from collections.abc import Sequence, Sized
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal, cast
 
@@ -16,16 +18,31 @@ from torch import nn
 from conceptserve_dataio import LabelledData, read_data, read_data_for
 from conceptserve_dataio._columns import map_in_threads, may_be_deep_file, measure_picture
 from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing, SampleRange, Schema
-from conceptserve_runtime._common import InvalidInputError, read_file, track
+from conceptserve_runtime._common import ConceptError, InvalidInputError, read_file, track
 from conceptserve_runtime._inputs import ImageInput, fit_ranges
 from conceptserve_train import _data
-from conceptserve_train._backbones import ImageBackbone, TableBackbone, default_image_size
+from conceptserve_train._backbones import (
+    ImageBackbone,
+    TableBackbone,
+    default_image_size,
+    load_weights,
+)
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples
 from conceptserve_train._families import family_options
-from conceptserve_train._runs import Network, RunRecord, blank_inputs, build_backbone, build_network
+from conceptserve_train._runs import (
+    WEIGHTS_FILE,
+    Network,
+    Run,
+    RunRecord,
+    blank_inputs,
+    build_backbone,
+    build_network,
+    load_run,
+)
+from ._continuing import continued_config, uncalibrate
 
-Data = str | os.PathLike[str] | Datasets
+Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Datasets
 # Without it, cached features fit the training concepts perfectly, and MixCEM's residuals idle.
 _FROZEN_FEATURE_DROPOUT = 0.4
 _log = logging.getLogger(__name__)
@@ -37,25 +54,46 @@ _MOST_MEASURED = 2000
 
 @dataclass(frozen=True)
 class TrainingData:
-    """Data with a training and a validation split, from a folder or a user's Datasets."""
+    """Data with a training and a validation split, from folders or a user's Datasets."""
 
     data: LabelledData | Datasets
     folder: Path | None = None
+    #: The folders after the first, read in the names of the first.
+    more: dict[Path, LabelledData] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, data: Data, config: TrainConfig) -> "TrainingData":
-        """Opens the data. Of a folder, it reads the labels and no image yet."""
+    def open(
+        cls, data: Data, config: TrainConfig, start: RunRecord | None = None
+    ) -> "TrainingData":
+        """Opens the data, for the model of `start` if there is one. It reads no image yet."""
         if isinstance(data, Datasets):
+            if start and data.schema._plain() != start.task:
+                raise InvalidInputError("The Datasets' classes or concepts differ from the run's.")
             return cls(data)
-        labelled = read_data(
-            Path(data),
-            concepts=config.concepts,
-            features=config.features,
-            ignore=config.ignore,
-            discover=getattr(family_options(config.family, config.options), "discover", 0),
-            encoding=config.encoding,
+        first, *others = folders_of(data)
+        encoding = config.encoding
+        if start:
+            labelled = read_data_for(
+                first,
+                start.task,
+                start.feature_names,
+                encoding=encoding,
+                allow_missing=start.allow_missing,
+            )
+        else:
+            labelled = read_data(
+                first,
+                concepts=config.concepts,
+                features=config.features,
+                ignore=config.ignore,
+                discover=getattr(family_options(config.family, config.options), "discover", 0),
+                encoding=encoding,
+            )
+        read = partial(
+            read_data_for, encoding=encoding, allow_missing=not start or start.allow_missing
         )
-        return cls(labelled, Path(data).resolve())
+        more = {f.resolve(): read(f, labelled.schema, labelled.feature_names) for f in others}
+        return cls(labelled, first.resolve(), more)
 
     def as_read_by(self, run: RunRecord) -> "TrainingData":
         """Puts the names in that run's order, which an earlier release may have chosen."""
@@ -85,7 +123,19 @@ class TrainingData:
         """One split, with its images brought to `preprocessing`."""
         if isinstance(self.data, Datasets):
             return _data.dataset_samples(getattr(self.data, split), self.schema, preprocessing)
-        return _data.folder_samples(self.data.split(split), preprocessing)
+        parts = [self.data.split(split)]
+        for more in self.more.values():
+            with suppress(ConceptError):  # A handful of new cases need not fill every split.
+                parts.append(more.split(split))
+        return _data.joined([_data.folder_samples(part, preprocessing) for part in parts])
+
+
+def folders_of(data: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[Path]:
+    """Lists one or more data folders. Raises if one is named twice."""
+    folders = [Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data))
+    if len({folder.resolve() for folder in folders}) < max(len(folders), 1):
+        raise InvalidInputError("Give one or more data folders, and each of them once.")
+    return folders
 
 
 @dataclass(frozen=True)
@@ -107,6 +157,8 @@ def set_up_run(
     A run that was `begun` in format 1 goes on under the rules that it was begun with.
     """
     old = begun if begun and not begun.digests else None
+    start = load_run(config.start_from, backbone=own_backbone) if config.start_from else None
+    config = continued_config(config, start) if start else config
     options = family_options(config.family, config.options).model_dump(mode="json")
     dropout = config.feature_dropout
     if dropout is None:
@@ -116,10 +168,13 @@ def set_up_run(
         update = {"backbone": ImageInput.default_backbone, "weights": Path(config.backbone)}
         config = config.model_copy(update=update)
 
-    source = TrainingData.open(data, config)
+    source = TrainingData.open(data, config, start._record if start else None)
     source = source.as_read_by(old) if old else source
     features = source.feature_names
-    allow_missing = bool(features) and not old
+    allow_missing = start._record.allow_missing if start else bool(features) and not old
+    ranges = start._record.ranges if start else {}
+    if config.ranges:
+        ranges = _data.read_ranges(config.ranges, features, config.encoding)
     if features and config.freeze_backbone and own_backbone is None:
         raise InvalidInputError(
             "A table's MLP starts from random weights, so it cannot be frozen.",
@@ -127,16 +182,17 @@ def set_up_run(
         )
     seed_everything(config.seed, verbose=False)
     backbone = build_backbone(
-        config, len(features), own_backbone, with_weights=True, allow_missing=allow_missing
+        config, len(features), own_backbone, with_weights=not start, allow_missing=allow_missing
     )
-    preprocessing = None
-    if isinstance(backbone, ImageBackbone):
+    preprocessing = start._record.preprocessing if start else None
+    if isinstance(backbone, ImageBackbone) and not start:
         preprocessing = _choose_preprocessing(config, source, backbone)
         if old:
             preprocessing = preprocessing.model_copy(update={"edition": 1, "sample_ranges": None})
     train, val = source.samples("train", preprocessing), source.samples("val", preprocessing)
     if isinstance(backbone, TableBackbone):
         backbone.fit(rows := train.stack(range(len(train))))
+        _data.warn_of_rows_outside(ranges, features, rows.numpy())
         allow_missing |= bool(rows.isnan().any())  # So that such data counts as changed.
 
     fine_tunes = not (features or config.freeze_backbone)
@@ -149,15 +205,23 @@ def set_up_run(
         own_backbone=own_backbone is not None,
         data=source.folder,
         truth_digest=train.truth_digest(),
-        digests={} if old else _digests(config, train, val),
+        digests={} if old else _digests(config, train, val, start),
         allow_missing=allow_missing,
+        ranges=ranges,
+        more_data=tuple(source.more),
     )
     network = build_network(config, record.task, backbone, blank_inputs(record))
+    if start:
+        load_weights(network, start._network.state_dict(), str(start.path))
+        uncalibrate(network)
     return RunSetup(record, network, source, train, val)
 
 
-def _digests(config: TrainConfig, train: Samples, val: Samples) -> dict[str, str]:
+def _digests(
+    config: TrainConfig, train: Samples, val: Samples, start: Run | None
+) -> dict[str, str]:
     weights = config.weights if config.weights and config.weights.is_file() else None
+    weights = start.path / WEIGHTS_FILE if start else weights
     return {
         "training inputs": train.inputs_digest(),
         "validation inputs": val.inputs_digest(),

@@ -10,15 +10,18 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning.pytorch.loggers import Logger
 from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
+from conceptserve_runtime._common import InvalidInputError
 from conceptserve_train import _runs
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples, embed, embed_cached
 from conceptserve_train._families import Batch, Family, Fitted, Objective
 from conceptserve_train._runs import CHECKPOINT_FILE, WEIGHTS_FILE, Run
 from ._fit import choose_device, fit, uses_bf16
+from ._loggers import open_logger
 from ._module import TrainingModule
 from ._setup import Data, RunSetup, set_up_run
 
@@ -50,7 +53,8 @@ def train(
         ```
 
     Args:
-        data: A data folder, or your own `Datasets`.
+        data: A data folder, several of them, or your own `Datasets`. Unless the run continues
+            another, the first folder gives the classes and concepts.
         out: The run's folder.
         config: The settings. By default those of `TrainConfig()`.
         backbone: Your own module in place of `config.backbone`: from float [N, 3, H, W] in
@@ -66,7 +70,13 @@ def train(
     """
     started, folder = time.monotonic(), Path(out)
     device = choose_device(config := config or TrainConfig())
+    if config.start_from and config.start_from.resolve() == folder.resolve():
+        raise InvalidInputError(
+            f"{folder} is the run to continue from, and is kept as it is. Choose another --out.",
+            reason="OUTPUT_EXISTS",
+        )
     setup = set_up_run(data, config, backbone, None if overwrite else _runs.started_run(folder))
+    config = setup.record.config
     _runs.open_for_training(folder, setup.record, overwrite=overwrite)
     datasets = data if isinstance(data, Datasets) else None
     if not setup.record.digests:
@@ -87,7 +97,8 @@ def train(
     )
     objective = Objective(config, setup.train.concepts, setup.train.labels, len(task.classes))
     run_fit = _fit_frozen if config.freeze_backbone else _fit_end_to_end
-    history, fitted = run_fit(setup, objective, device, folder / CHECKPOINT_FILE)
+    logger = open_logger(config, folder)
+    history, fitted = run_fit(setup, objective, device, folder / CHECKPOINT_FILE, logger)
 
     family = setup.network.eval().family
     torch.manual_seed(config.seed)
@@ -100,11 +111,19 @@ def train(
         "epochs": history,
     }
     _runs.finish_run(folder, setup.network, metrics)
+    if logger:
+        final = {f"final_{k}": v for k, v in metrics["validation"].items() if v is not None}
+        logger.log_metrics(final, step=len(history))
+        logger.finalize("success")
     return Run(folder, metrics, setup.record, setup.network, datasets)
 
 
 def _fit_end_to_end(
-    setup: RunSetup, objective: Objective, device: torch.device, checkpoint: Path
+    setup: RunSetup,
+    objective: Objective,
+    device: torch.device,
+    checkpoint: Path,
+    logger: Logger | None,
 ) -> tuple[list[dict[str, float]], Fitted]:
     config, network, samples = setup.record.config, setup.network, setup.train
     if size := setup.record.preprocessing:
@@ -116,7 +135,7 @@ def _fit_end_to_end(
 
     bf16 = size is not None and uses_bf16(config, device)
     module = TrainingModule(network.backbone, network.family, objective, config, bf16)
-    history = fit(module, samples, setup.val, checkpoint)
+    history = fit(module, samples, setup.val, checkpoint, logger)
 
     def final(split: Samples) -> Batch:
         return Batch.of(embed(network.backbone, split, device), split.concepts, split.labels)
@@ -125,17 +144,22 @@ def _fit_end_to_end(
 
 
 def _fit_frozen(
-    setup: RunSetup, objective: Objective, device: torch.device, checkpoint: Path
+    setup: RunSetup,
+    objective: Objective,
+    device: torch.device,
+    checkpoint: Path,
+    logger: Logger | None,
 ) -> tuple[list[dict[str, float]], Fitted]:
     config, network, size = setup.record.config, setup.network, setup.record.preprocessing
     train_h = embed_cached(network.backbone, setup.train, size, device)
     val_h = embed_cached(network.backbone, setup.val, size, device)
-    network.neck.fit(train_h, per_column=False)
+    if not config.start_from:
+        network.neck.fit(train_h, per_column=False)
     train_h, val_h = network.neck(train_h), network.neck(val_h)
 
     module = TrainingModule(nn.Identity(), network.family, objective, config, bf16=False)
     train_samples, val_samples = setup.train.with_inputs(train_h), setup.val.with_inputs(val_h)
-    history = fit(module, train_samples, val_samples, checkpoint)
+    history = fit(module, train_samples, val_samples, checkpoint, logger)
     train = Batch.of(train_h, setup.train.concepts, setup.train.labels)
     val = Batch.of(val_h, setup.val.concepts, setup.val.labels)
     return history, Fitted(lambda: train, val, objective)

@@ -1,0 +1,43 @@
+"""What a run takes over from the run that it continues."""
+
+from conceptserve_runtime._common import InvalidInputError
+from conceptserve_train._config import TrainConfig
+from conceptserve_train._runs import Network, Run
+
+# These describe the model itself, so they cannot change.
+_FIXED = (
+    "family",
+    "backbone",
+    "hidden_layers",
+    "freeze_backbone",
+    "image_size",
+    "resize",
+    "concepts",
+    "features",
+)
+_KEPT = ("augment", "class_weights", "concept_weights", "feature_dropout", "encoding")
+# The full rate would undo what the run has learned before it learned it again.
+_RATE_SHARE = 0.25
+
+
+def continued_config(config: TrainConfig, start: Run) -> TrainConfig:
+    """Fills the settings that the user left open from `start`. Raises if one cannot differ."""
+    earlier, given = start._record.config, config.model_fields_set
+    for name in given.intersection(_FIXED):
+        if (asked := getattr(config, name)) != (was := getattr(earlier, name)):
+            raise InvalidInputError(
+                f"`{name}` cannot be {asked!r}: {start.path} was trained with {was!r}, and --from "
+                "continues that model. Leave the setting out, or train without --from.",
+                reason="INVALID_SETTING",
+            )
+    inherited = {name: getattr(earlier, name) for name in (*_FIXED, *_KEPT)}
+    inherited["learning_rate"] = earlier.learning_rate * (1 if earlier.start_from else _RATE_SHARE)
+    update = {name: value for name, value in inherited.items() if name not in given}
+    return config.model_copy(update={**update, "options": {**earlier.options, **config.options}})
+
+
+def uncalibrate(network: Network) -> None:
+    """Takes the earlier calibration off: the losses are of the raw outputs, and it is refitted."""
+    network.family.platt_scale.fill_(1)
+    network.family.platt_bias.zero_()
+    network.family.temperature.fill_(1)
