@@ -27,7 +27,7 @@ def switch(name: str, text: str, default: bool | None = False) -> Any:
 
 Bundle = Annotated[Path, Argument(metavar="BUNDLE", help="The exported model.")]
 Data = Annotated[Path, Argument(metavar="DATA", help="A folder with labels.csv.")]
-BundleOut = Annotated[Path, option("BUNDLE", "The folder to write the bundle to.")]
+BundleOut = Annotated[Path, option("BUNDLE", "The folder, or .zip, to write the bundle to.")]
 BundleName = Annotated[
     str | None,
     option("NAME", "What callers ask for. Default: the folder's name.", "--name"),

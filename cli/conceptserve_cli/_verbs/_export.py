@@ -45,7 +45,8 @@ def export_command(
         sensitivity=rates,
         max_error=most,
     )
-    megabytes = sum(file.stat().st_size for file in exported.path.iterdir()) / 1e6
+    files = exported.path.iterdir() if exported.path.is_dir() else [exported.path]
+    megabytes = sum(file.stat().st_size for file in files) / 1e6
     print(exported.parity)
     effect = exported.corrections
     if effect and effect.samples:

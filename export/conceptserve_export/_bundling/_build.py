@@ -32,6 +32,7 @@ from conceptserve_runtime._bundle import (
     Precision,
     Preprocessing,
     check_destination,
+    is_archive,
     write_bundle,
 )
 from conceptserve_runtime._common import Floats, InvalidInputError, NotFoundError, quoted
@@ -83,7 +84,7 @@ class Exported:
     """A bundle that was written, and how it compares with PyTorch.
 
     Attributes:
-        path: The bundle's folder.
+        path: The bundle's folder, or its `.zip`.
         parity: Its scores and logits beside PyTorch's. Print it for a table.
         corrections: What right corrections do to the validation accuracy; None without data.
         decisions: How its thresholds and referral do on validation data; None without data.
@@ -198,8 +199,8 @@ def _concept_columns(network: Network, manifest: Manifest) -> dict[str, tuple[st
 
 
 def model_name(name: str | None, folder: Path) -> str:
-    """Returns `name`, or else the folder's: `cells`, for `models/cells` and `models/cells/2`."""
-    folder = folder.resolve()
+    """Returns `name`, or else the folder's: `cells`, for `cells`, `cells/2` and `cells.zip`."""
+    folder = folder.resolve().with_suffix("") if is_archive(folder) else folder.resolve()
     is_version = re.fullmatch(r"v?\d+", folder.name) and folder.parent.name
     return (name or (folder.parent.name if is_version else folder.name))[:200]
 
@@ -224,7 +225,7 @@ def export(
 
     Args:
         run: A finished run, or its folder.
-        out: The folder to write the bundle to.
+        out: The folder to write the bundle to, or a file that ends in `.zip`.
         precision: "fp32"; "int8" for CPUs; or "fp16" for GPUs.
         data: Data folders or `Datasets`, to fit the guard and check on. By default the run's.
         name: What callers ask for. By default the name of `out`.

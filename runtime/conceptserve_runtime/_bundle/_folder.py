@@ -1,4 +1,4 @@
-"""Reads and writes a bundle's folder. Half a bundle is never seen, and a damaged one never read."""
+"""Reads and writes a bundle's folder or zip. Half of one is never seen, nor a damaged one read."""
 
 import hashlib
 import json
@@ -13,8 +13,10 @@ from conceptserve_runtime._common import (
     InvalidInputError,
     describe_invalid,
     quoted,
+    replace_file,
     replace_folder,
 )
+from ._archive import archive_of, is_archive, member_names, read_member
 from ._manifest import FORMAT_VERSION, HASHED_FILES, MANIFEST_FILE, REQUIREMENTS, Manifest
 
 
@@ -37,7 +39,7 @@ class Bundle:
 def read_manifest(folder: Path) -> Manifest:
     """Reads a bundle's manifest, and none of its graphs."""
     path = folder / MANIFEST_FILE
-    if not path.is_file():
+    if not (folder if is_archive(folder) else path).is_file():
         raise BundleError(f"{folder} is not a bundle: {_why_not(folder)}", reason="BUNDLE_MISSING")
     try:
         fields = json.loads(_read(path))
@@ -87,7 +89,11 @@ def check_destination(folder: Path) -> None:
     if not folder.exists():
         return
     ours = {MANIFEST_FILE, *HASHED_FILES}
-    if not folder.is_dir() or any(entry.name not in ours for entry in folder.iterdir()):
+    if is_archive(folder):
+        is_ours = set(member_names(folder)) == ours
+    else:
+        is_ours = folder.is_dir() and all(entry.name in ours for entry in folder.iterdir())
+    if not is_ours:
         raise InvalidInputError(
             f"{folder} exists and holds more than a bundle, so it is left alone. "
             "Choose another place.",
@@ -98,10 +104,16 @@ def check_destination(folder: Path) -> None:
 def write_bundle(bundle: Bundle, folder: Path) -> None:
     """Writes the bundle beside `folder`, then renames it into place."""
     check_destination(folder)
-    replace_folder(folder, {**bundle.files, MANIFEST_FILE: bundle.manifest.to_json().encode()})
+    files = {**bundle.files, MANIFEST_FILE: bundle.manifest.to_json().encode()}
+    if is_archive(folder):
+        replace_file(folder, archive_of(files))
+    else:
+        replace_folder(folder, files)
 
 
 def _read(path: Path) -> bytes:
+    if is_archive(path.parent):
+        return read_member(path.parent, path.name)
     try:
         return path.read_bytes()
     except OSError as error:
@@ -110,9 +122,9 @@ def _read(path: Path) -> bytes:
 
 def _why_not(folder: Path) -> str:
     if not folder.exists():
-        return "there is no such folder."
+        return f"there is no such {'file' if is_archive(folder) else 'folder'}."
     if not folder.is_dir():
-        return "it is a file, and a bundle is a folder."
+        return "it is a file, and a bundle is a folder or a .zip."
     if (folder / "weights.safetensors").exists():
         return "it looks like a training run. `conceptserve export` makes a bundle from it."
     return f"it has no {MANIFEST_FILE}."
