@@ -14,7 +14,14 @@ import onnx
 from conceptserve_dataio import LabelledData
 from conceptserve_evaluate._answers import Encoded, completed, reader_for
 from conceptserve_export import _guard
-from conceptserve_export._graphs import Backbone, encoder_graph, head_graph, run_top, top_graph
+from conceptserve_export._graphs import (
+    Backbone,
+    add_heat_maps,
+    encoder_graph,
+    head_graph,
+    run_top,
+    top_graph,
+)
 from conceptserve_export._guard import (
     CorrectionEffect,
     EvidenceClassifier,
@@ -180,6 +187,8 @@ def _assemble(
     encoder, head = encoder_graph(backbone.graph, top), head_graph(network, evidence)
     declared = (*encoder.graph.output, *head.graph.input, *head.graph.output)
     extras = [value.name for value in declared if value.name not in (*HEAD_INPUTS, *HEAD_OUTPUTS)]
+    if manifest.preprocessing and add_heat_maps(encoder):
+        extras.append("heat_maps")
     tolerance = _SELFTEST_TOLERANCE[manifest.precision]
     manifest = manifest.model_copy(
         update={"extras": tuple(extras), "selftest_tolerance": tolerance}
@@ -268,6 +277,7 @@ def export_run(
         preprocessing=record.preprocessing,
         feature_names=record.feature_names,
         allow_missing=record.allow_missing,
+        stable_splits=record.stable_splits,
     )
     source = _own_data(run) if data is None else data
     if not isinstance(source, Datasets):

@@ -2,4 +2,5 @@
 
 from ._encoder import Backbone, encoder_graph, run_backbone, run_top, split_encoder, top_graph
 from ._head import head_graph
+from ._heat_maps import add_heat_maps
 from ._onnx import BATCH_AXIS, FEATURES, OPSET, strip_notes, to_onnx

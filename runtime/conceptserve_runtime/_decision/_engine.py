@@ -41,6 +41,7 @@ from conceptserve_runtime._onnx import PROBABILITIES, Device, GpuOptions, Graphs
 from ._batch import Answers, CorrectedBatch
 from ._corrections import Beliefs, Corrections, Resolved, mask_and_values, resolve
 from ._guard import SHIFTED_ABOVE, Mode
+from ._heat_maps import HeatMaps, heat_maps
 from ._state import Encoded, damaged_state
 from ._task import REFER_REASONS, ClassTask, Outcome, rule_that_holds
 
@@ -195,6 +196,10 @@ class Engine:
                 of_label, names = literals[outcome.label_index], self.manifest.concepts
                 outcome.rule = rule_that_holds(of_label, outcome.concept_probs, names)
         return outcomes
+
+    def heat_maps(self, prepared: Prepared) -> HeatMaps:
+        """Runs the encoder again, on the CPU, to show where it found each concept and class."""
+        return heat_maps(self.graphs, prepared.array)
 
     def referrals(self, encodings: Mapping[str, Floats], class_probs: Floats) -> dict[str, Flags]:
         """For each reason to refer, the rows that have it."""

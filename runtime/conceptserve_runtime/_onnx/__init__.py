@@ -1,5 +1,6 @@
 """Runs a bundle's graphs with ONNX Runtime: sessions, devices, binding and the self-test."""
 
+from ._cells import HEAT_MAP_BRANCH
 from ._gpu import GpuOptions, Tuning
 from ._graphs import HEAD_INPUTS, HEAD_OUTPUTS, PROBABILITIES, Graphs
 from ._placement import Placement, place

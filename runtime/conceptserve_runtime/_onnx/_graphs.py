@@ -9,6 +9,7 @@ from conceptserve_runtime._bundle import ENCODER_FILE, HEAD_FILE, Bundle
 from conceptserve_runtime._common import BundleError, DeviceError, Floats, Inputs, usable_cpus
 from conceptserve_runtime._inputs import input_kind
 from ._bound_encoder import BoundEncoder
+from ._cells import HEAT_MAP_BRANCH, CellEncoder
 from ._gpu import Gpu, GpuOptions, Tuning
 from ._sessions import Device, Session, cpu_session, cuda_session, tensorrt_session
 
@@ -46,6 +47,8 @@ class Graphs:
         else:
             self._encoder = _on_cpu(ENCODER_FILE, bundle, threads)
         self._bound = gpu and _warmed_up(self._encoder, gpu, tuning)
+        branch = self._encoder.get_modelmeta().custom_metadata_map.get(HEAT_MAP_BRANCH)
+        self.cell_encoder = CellEncoder(graph, branch, threads) if branch else None
         self._input_name = input_kind(bundle.manifest).name
         self._encoder_outputs = [output.name for output in self._encoder.get_outputs()]
         self.input_shape: list[int] = self._encoder.get_inputs()[0].shape[1:]
