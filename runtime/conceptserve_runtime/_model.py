@@ -4,15 +4,17 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 
+from conceptserve_runtime import _frames
 from conceptserve_runtime._advice import Advice, AdviceRequest, Adviser, Explanation
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import read_file
 from conceptserve_runtime._decision import (
     Corrections,
+    CorrectionValue,
     Encoded,
     Engine,
     Mode,
@@ -20,8 +22,13 @@ from conceptserve_runtime._decision import (
     pack_state,
     unpack_state,
 )
-from conceptserve_runtime._inputs import FeatureValue
+from conceptserve_runtime._inputs import FeatureValue, Prepared
 from conceptserve_runtime._onnx import Device
+
+if TYPE_CHECKING:
+    from pandas import DataFrame, Series
+
+Picture = str | os.PathLike[str] | bytes | np.ndarray
 
 
 class Suggestion(NamedTuple):
@@ -66,6 +73,14 @@ class Answer:
     present or absent. None if it has no such rule that holds."""
     missing: tuple[str, ...] = ()
     """The features that had no value, and that the model imputed."""
+    decision: str = ""
+    """The class to act on, by the bundle's thresholds. Without any, it is `label`."""
+    refer: bool = False
+    """Whether a person should decide."""
+    refer_reasons: tuple[str, ...] = ()
+    """Why: any of "shifted", "uncertain" and "out_of_range"."""
+    out_of_range: tuple[str, ...] = ()
+    """The features whose values are far outside those that the model was trained on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,33 +147,58 @@ class ConceptModel:
         """Where the encoder runs: "cpu" or "cuda"."""
         return self._engine.graphs.device
 
+    @overload
     def predict(
         self,
-        image: str | os.PathLike[str] | bytes | np.ndarray | None = None,
+        image: Picture | None = None,
         *,
         frame: int | None = None,
         features: Mapping[str, FeatureValue] | None = None,
         corrections: Corrections = (),
         **options: Unpack[Options],
-    ) -> Answer:
-        """Answers for a new input.
+    ) -> Answer: ...
+
+    @overload
+    def predict(
+        self,
+        image: "DataFrame | Series[Any] | list[Any] | tuple[Any, ...]",
+        *,
+        frame: int | None = None,
+        corrections: Corrections = (),
+        **options: Unpack[Options],
+    ) -> "DataFrame": ...
+
+    def predict(
+        self,
+        image: Any = None,
+        *,
+        frame: int | None = None,
+        features: Mapping[str, FeatureValue] | None = None,
+        corrections: Corrections = (),
+        **options: Unpack[Options],
+    ) -> "Answer | DataFrame":
+        """Answers for a new input, or for many.
 
         Args:
-            image: A picture, as a path, a file's bytes or an array.
+            image: A picture, as a path, a file's bytes or an array. Or many inputs, which needs the
+                `tables` extra: a list of pictures or of rows, or a DataFrame that has the model's
+                features or a column `image`.
             frame: Which of the file's frames or pages, counted from 0.
             features: A table model's row, by name. None stands for a missing value.
             corrections: Concepts that are known in advance. The state does not keep them.
             **options: As for `intervene`.
 
         Returns:
-            The answer, with the state that `intervene` takes.
+            The answer, with the state that `intervene` takes. For many inputs, a DataFrame with
+            their index, the columns that are not features, and the answers. An input that cannot
+            be used has its message in the column `error`.
 
         Raises:
             ConceptError: The input, a correction or an option cannot be used.
         """
-        engine = self._engine
-        content = read_file(Path(image)) if isinstance(image, str | os.PathLike) else image
-        (encoded,) = engine.encode([engine.prepare(content, features, frame=frame)])
+        if features is None and _frames.is_many(image):
+            return self._predict_many(image, frame, corrections, options)
+        (encoded,) = self._engine.encode([self._prepare(image, features, frame)])
         return self._answer(encoded, pack_state(encoded), corrections, options)
 
     def intervene(
@@ -209,21 +249,51 @@ class ConceptModel:
             ConceptError: As for `intervene`, or the model has no such class.
         """
         state = _state_of(previous)
-        given = list(corrections.items() if isinstance(corrections, Mapping) else corrections)
+        given = _listed(corrections)
         found = self._adviser.counterfactual(unpack_state(state), given, mode, target, max_size)
         if found is None:
             return None
         return Counterfactual(found.corrections, self._named(found.outcome, state, Advice()))
 
+    def _prepare(
+        self, image: Picture | None, features: Mapping[str, FeatureValue] | None, frame: int | None
+    ) -> Prepared:
+        content = read_file(Path(image)) if isinstance(image, str | os.PathLike) else image
+        return self._engine.prepare(content, features, frame=frame)
+
+    def _predict_many(
+        self, given: object, frame: int | None, corrections: Corrections, options: Options
+    ) -> "DataFrame":
+        engine, settled = self._engine, _listed(corrections)
+
+        def prepare(row: dict[str, Any]) -> Prepared:
+            if engine.manifest.feature_names:
+                return self._prepare(None, row, frame)
+            image, own_frame = _frames.picture_of(row)
+            return self._prepare(image, None, frame if own_frame is None else own_frame)
+
+        def answer(batch: list[Prepared]) -> list[Answer]:
+            encoded = engine.encode(batch)
+            return self._answers(encoded, [b""] * len(batch), settled, options)
+
+        inputs = _frames.read_inputs(given, engine.manifest)
+        records = _frames.answer_in_batches(inputs.rows, prepare, answer)
+        return _frames.to_frame(inputs, records, engine.manifest)
+
     def _answer(
         self, encoded: Encoded, state: bytes, corrections: Corrections, options: Options
     ) -> Answer:
+        return self._answers([encoded], [state], corrections, options)[0]
+
+    def _answers(
+        self, batch: list[Encoded], states: list[bytes], corrections: Corrections, options: Options
+    ) -> list[Answer]:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        review = self._engine.review(encoded, corrections, options.get("mode"))
-        (outcome,) = self._engine.decide([review])
+        reviews = [self._engine.review(each, corrections, options.get("mode")) for each in batch]
+        outcomes = self._engine.decide(reviews)
         advise = self._adviser.prepare(_advice_request(options))
-        return self._named(outcome, state, advise(review, outcome))
+        return list(map(self._named, outcomes, states, map(advise, reviews, outcomes)))
 
     def _named(self, outcome: Outcome, state: bytes, advice: Advice) -> Answer:
         return Answer(
@@ -242,6 +312,10 @@ class ConceptModel:
             explanation=advice.explanation,
             rule=outcome.rule,
             missing=outcome.missing,
+            decision=self._engine.task.decision(outcome),
+            refer=bool(outcome.refer_reasons),
+            refer_reasons=tuple(outcome.refer_reasons),
+            out_of_range=outcome.out_of_range,
         )
 
 
@@ -253,6 +327,10 @@ def _advice_request(options: Options) -> AdviceRequest:
     return AdviceRequest(
         bool(suggest or costs), policy, costs, weight, classes if explain else None
     )
+
+
+def _listed(corrections: Corrections) -> list[tuple[str, CorrectionValue]]:
+    return list(corrections.items() if isinstance(corrections, Mapping) else corrections)
 
 
 def _state_of(previous: Answer | bytes) -> bytes:
