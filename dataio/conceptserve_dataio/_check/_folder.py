@@ -76,7 +76,7 @@ def check_data(
         inputs, chosen = [], {}
         problems.append(Problem.of(error))
     problems += check_columns(inputs, chosen)
-    splits = splits_by_row(table)
+    splits = splits_by_row(table, inputs)
     problems += check_splits(table, splits)
     if not features and (images := table.find("image")):
         problems += check_pictures(table, images, splits)
@@ -167,10 +167,11 @@ def _is_typo(one: str, other: str) -> bool:
     return common >= max(3, len(one) - 1, len(other) - 1)
 
 
-def splits_by_row(table: Table) -> Splits:
+def splits_by_row(table: Table, inputs: Sequence[Column]) -> Splits:
     """Returns the splits that training would use or, if it would refuse, the stated ones."""
     try:
-        return list(_columns.assign_splits(table, table.require("label", "")).tolist())
+        label = table.require("label", "")
+        return list(_columns.assign_splits(table, label, inputs, stable=True).tolist())
     except InvalidInputError:
         stated = texts_of(table.find("split")) or [""] * len(table)
         return [_columns.SPLIT_SPELLINGS.get(text.casefold()) for text in stated]

@@ -1,4 +1,4 @@
-"""What a table's columns mean: labels, concepts, features, images and splits."""
+"""What a table's columns mean: labels, concepts, features, images, splits and subgroups."""
 
 from ._cells import MOST_CATEGORIES, is_truth
 from ._concepts import (
@@ -6,10 +6,18 @@ from ._concepts import (
     Choice,
     choose_columns,
     concepts_of,
+    has_concepts,
     infer_concepts,
     read_concepts,
 )
-from ._features import infer_feature_names, measurements, measurements_by_value, read_features
+from ._features import (
+    ambiguities,
+    amounts_by_value,
+    feature_columns,
+    infer_feature_names,
+    measurements,
+    read_features,
+)
 from ._images import (
     frames,
     image_column,
@@ -23,4 +31,5 @@ from ._images import (
 )
 from ._labels import infer_classes, label_column, read_labels
 from ._notices import log_notices
-from ._splits import SPLIT_SPELLINGS, SPLITS, TRAIN, assign_splits, stated_splits, texts_of
+from ._splits import SPLIT_SPELLINGS, SPLITS, TEST, TRAIN, assign_splits, stated_splits, texts_of
+from ._subgroups import Subgroups, describing_columns, subgroups_of

@@ -65,6 +65,11 @@ def infer_concepts(chosen: Mapping[Column, set[str] | None]) -> tuple[list[str],
     return concepts, exclusive
 
 
+def has_concepts(table: Table, schema: Schema) -> bool:
+    """Whether the table has a column for any of the schema's concepts or groups."""
+    return any(map(table.find, (*schema.concepts, *schema.group_index)))
+
+
 def read_concepts(table: Table, schema: Schema) -> Floats:
     """Reads the concepts [N, K] in the schema's order, with NaN where a cell is empty."""
     # By column, as it is filled: across the rows of a large table, every write misses the cache.

@@ -120,29 +120,42 @@ def read_features(table: Table, feature_names: Sequence[str], *, allow_missing: 
     return rows
 
 
-def measurements_by_value(column: Column, beside: Sequence[Column]) -> list[float | None]:
+def feature_columns(table: Table, feature_names: Sequence[str]) -> list[Column]:
+    """The columns that a model's features are read from, each once."""
+    found = (table.find(n) or table.find(n.partition(GROUP_SEPARATOR)[0]) for n in feature_names)
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def amounts_by_value(column: Column, beside: Sequence[Column]) -> list[float | None]:
     """Parses each distinct value. The others, or else the columns `beside`, settle 1,234."""
-    doubtful = [value for value in column.values if is_ambiguous(value)]
-    mark = None
-    if doubtful:
-        marks = column.decimal_marks or {mark for other in beside for mark in other.decimal_marks}
-        if len(marks) == 1:
-            (mark,) = marks
-        else:
-            point_is_doubtful = bool(marks) or _may_group_with_points(column)
-            if unsettled := [value for value in doubtful if point_is_doubtful or "," in value]:
-                text = unsettled[0]
-                problem = (
-                    f"{quoted(text)} may have three decimals, or a thousands separator. "
-                    f"Write {text}0 or {text[:-4]}{text[-3:]}."
-                )
-                raise column.cell_error(text, problem, "AMBIGUOUS_NUMBER")
+    marks = _decimal_marks(column, beside) if any(map(is_ambiguous, column.values)) else set()
+    mark = marks.pop() if len(marks) == 1 else None
     return [as_number(value, mark) for value in column.values]
+
+
+def ambiguities(column: Column, beside: Sequence[Column]) -> dict[str, str]:
+    """The values such as 1,234 that nothing settles, each with what to tell the user."""
+    doubtful = [value for value in column.values if is_ambiguous(value)]
+    if not doubtful or len(marks := _decimal_marks(column, beside)) == 1:
+        return {}
+    point_is_doubtful = bool(marks) or _may_group_with_points(column)
+    return {
+        text: f"{quoted(text)} may have three decimals, or a thousands separator. "
+        f"Write {text}0 or {text[:-4]}{text[-3:]}."
+        for text in doubtful
+        if point_is_doubtful or "," in text
+    }
+
+
+def _decimal_marks(column: Column, beside: Sequence[Column]) -> set[str]:
+    return {*column.decimal_marks} or {mark for other in beside for mark in other.decimal_marks}
 
 
 def measurements(column: Column, beside: Sequence[Column]) -> NDArray[np.float64]:
     """Reads a column [N] in which every cell must be a number, or missing."""
-    amounts = measurements_by_value(column, beside)
+    for text, problem in ambiguities(column, beside).items():
+        raise column.cell_error(text, problem, "AMBIGUOUS_NUMBER")
+    amounts = amounts_by_value(column, beside)
     for text, amount in zip(column.values, amounts, strict=True):
         if amount is None and not is_missing_number(text):
             _, advice = measurement_format([text]) or ("", _LEAVE_EMPTY)

@@ -45,7 +45,7 @@ def log_notices(
     if label:
         found += [(label, find(label)) for find in (_joined_classes, _spellings, _gap_like)]
     found += [(c, _spellings(c)) for c in concepts if not all(map(is_truth, c.known))]
-    is_training = _training_rows(table) if inputs else np.ones(0, bool)
+    is_training = _training_rows(table, inputs) if inputs else np.ones(0, bool)
     for column in inputs:
         if is_numeric(column):
             found.append((column, _notices_of_numbers(column, inputs, is_training)))
@@ -59,9 +59,11 @@ def log_notices(
                 )
 
 
-def _training_rows(table: Table) -> Flags:
+def _training_rows(table: Table, inputs: Sequence[Column]) -> Flags:
     try:
-        return np.equal(assign_splits(table, table.require("label", "")), TRAIN)
+        return np.equal(
+            assign_splits(table, table.require("label", ""), inputs, stable=True), TRAIN
+        )
     except InvalidInputError:
         return np.ones(len(table), bool)
 

@@ -1,16 +1,21 @@
 """Puts each row in the training, validation or test split.
 
-A drawn split depends only on the `label`, `subject`, `image` and `split` columns, and on no random
-generator: training, export and evaluation must agree on it, in any release and on any machine.
+A drawn split depends on no random generator: training, export and evaluation must agree on it, in
+any release and on any machine. So neither draw may ever change. A run and its bundles say which one
+they have, in `stable_splits`.
 """
 
 import hashlib
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from conceptserve_dataio._tables import Column, Table
+from conceptserve_dataio._tables import Column, Table, name_key
 from conceptserve_runtime._common import Indices, quoted
+from conceptserve_runtime._inputs import is_missing_number
+from ._features import amounts_by_value
 
 SPLITS = ("train", "val", "test")
 TRAIN, VAL, TEST = range(3)
@@ -22,8 +27,20 @@ SPLIT_SPELLINGS = {
 _HELD_OUT_SHARE = 0.15
 
 
-def assign_splits(table: Table, label: Column) -> Indices:
-    """Returns each row's position in `SPLITS`, drawing the splits that are not stated."""
+class _Unit(NamedTuple):
+    """Rows that stay together, and a number from 0 to 1 that their name decides."""
+
+    lot: float
+    rows: list[int]
+
+
+def assign_splits(
+    table: Table, label: Column, inputs: Sequence[Column] = (), *, stable: bool
+) -> Indices:
+    """Returns each row's position in `SPLITS`, drawing the splits that are not stated.
+
+    `inputs` are the columns of a table model's features, by which the stable draw knows a row.
+    """
     if column := table.find("split"):
         splits = stated_splits(column)
         to_draw = [] if (splits == VAL).any() else [VAL]
@@ -33,12 +50,12 @@ def assign_splits(table: Table, label: Column) -> Indices:
     if not to_draw:
         return splits
 
-    for units in _units_by_class(table, label, np.flatnonzero(splits == TRAIN).tolist()):
-        share = max(1, round(_HELD_OUT_SHARE * len(units)))
-        for split in to_draw:
-            # Training always keeps one unit of each class.
-            for _ in range(min(share, len(units) - 1)):
-                splits[units.pop()] = split
+    rows = np.flatnonzero(splits == TRAIN).tolist()
+    names = _names_by_content(label, inputs, rows) if stable else map(str, rows)
+    draw = _draw_by_lot if stable else _draw_by_rank
+    for units in _units_by_class(table, label, zip(rows, names, strict=True)):
+        for unit, split in zip(units, draw([unit.lot for unit in units], to_draw), strict=True):
+            splits[unit.rows] = split
     return splits
 
 
@@ -53,23 +70,71 @@ def stated_splits(column: Column) -> Indices:
     return column.per_row(by_value, np.int64)
 
 
-def _units_by_class(table: Table, label: Column, rows: list[int]) -> list[list[list[int]]]:
-    """Shuffled units, which are rows that stay together, listed under their commonest class."""
-    subjects, images, labels = map(texts_of, (table.find("subject"), table.find("image"), label))
-    units: dict[str, list[int]] = defaultdict(list)
-    for row in rows:
-        if subjects and subjects[row]:
-            units[f"subject {subjects[row]}"].append(row)
-        elif images and images[row]:
-            units[f"image {images[row]}".replace("\\", "/")].append(row)
-        else:
-            units[f"row {row}"].append(row)
+def _draw_by_rank(lots: list[float], to_draw: list[int]) -> list[int]:
+    """Holds out an exact share of one class, so every new unit moves the boundaries."""
+    share = max(1, round(_HELD_OUT_SHARE * len(lots)))
+    # Training always keeps one unit of each class.
+    held_out = [split for split in to_draw for _ in range(share)][: len(lots) - 1]
+    return [TRAIN] * (len(lots) - len(held_out)) + held_out[::-1]
 
-    by_class: dict[str, list[list[int]]] = defaultdict(list)
-    for key in sorted(units, key=lambda key: hashlib.sha256(key.encode()).digest()):
-        votes = Counter(labels[row] for row in units[key])
-        by_class[max(sorted(votes), key=votes.__getitem__)].append(units[key])
+
+def _draw_by_lot(lots: list[float], to_draw: list[int]) -> list[int]:
+    """Places each unit of one class by its own lot, and fills a split that this leaves empty.
+
+    The highest lots are held out, as in the draw by rank, so the two mostly agree on pictures.
+    """
+    bands = (int((1 - lot) / _HELD_OUT_SHARE) for lot in lots)
+    splits = [to_draw[band] if band < len(to_draw) else TRAIN for band in bands]
+    if TRAIN not in splits:
+        splits[0] = TRAIN
+    for empty in (split for split in to_draw if split not in splits):
+        # From the highest lot down: more units can then only send a lent one back.
+        if spare := [split for split in (*to_draw, TRAIN) if splits.count(split) > 1]:
+            splits[max(at for at, split in enumerate(splits) if split == spare[0])] = empty
+    # Of two units, validation needs the second more than testing does.
+    return splits if VAL in splits else [min(split, VAL) for split in splits]
+
+
+def _names_by_content(label: Column, inputs: Sequence[Column], rows: list[int]) -> Iterator[str]:
+    """Names rows by their features and label, and numbers those that are alike in all of them."""
+    sums = np.zeros(len(label.codes), np.uint64)
+    for column in (label, *inputs):
+        # By value, so that a spreadsheet may save 61.50 as 61,5.
+        amounts, name = amounts_by_value(column, inputs), name_key(column.name)
+        texts = (
+            ("" if is_missing_number(text) else text) if amount is None else f"{amount + 0:.7g}"
+            for text, amount in zip(column.values, amounts, strict=True)
+        )
+        sums += column.per_row([_hash(f"{name}={text.casefold()}") for text in texts], np.uint64)
+    seen: Counter[int] = Counter()
+    for content in sums[rows].tolist():
+        seen[content] += 1
+        yield f"{content} {seen[content]}"
+
+
+def _units_by_class(
+    table: Table, label: Column, named_rows: Iterable[tuple[int, str]]
+) -> list[list[_Unit]]:
+    """Lists the units under their commonest class, in the order of their lots."""
+    subjects, images, labels = map(texts_of, (table.find("subject"), table.find("image"), label))
+    rows_of: dict[str, list[int]] = defaultdict(list)
+    for row, name in named_rows:
+        if subjects and subjects[row]:
+            rows_of[f"subject {subjects[row]}"].append(row)
+        elif images and images[row]:
+            rows_of[f"image {images[row]}".replace("\\", "/")].append(row)
+        else:
+            rows_of[f"row {name}"].append(row)
+
+    by_class: dict[str, list[_Unit]] = defaultdict(list)
+    for number, rows in sorted((_hash(key), rows) for key, rows in rows_of.items()):
+        votes = Counter(labels[row] for row in rows)
+        by_class[max(sorted(votes), key=votes.__getitem__)].append(_Unit(number / 2**64, rows))
     return list(by_class.values())
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8])
 
 
 def texts_of(column: Column | None) -> list[str]:

@@ -1,12 +1,15 @@
 """Data sets in memory: labelled data, rows to predict for, and shifted images."""
 
-from ._feature_rows import read_feature_rows
+from ._feature_rows import read_feature_rows, read_input_rows
+from ._folders import input_files, is_table_file
 from ._labelled import (
     LABELS_FILE,
     LabelledData,
     infer_data,
+    labels_files,
     read_data,
     read_data_for,
+    read_data_to_measure,
     read_labels_table,
     sort_columns,
 )

@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import ValidationError
 
 from conceptserve_dataio import _columns
-from conceptserve_dataio._columns import DISCOVERED, SPLIT_SPELLINGS, SPLITS
+from conceptserve_dataio._columns import DISCOVERED, SPLIT_SPELLINGS, SPLITS, Subgroups
 from conceptserve_dataio._tables import Column, OnBadRow, Table, read_table
-from conceptserve_runtime._bundle import Preprocessing, Schema
+from conceptserve_runtime._bundle import Manifest, Preprocessing, Schema
 from conceptserve_runtime._common import (
     Floats,
     Indices,
@@ -53,7 +53,9 @@ class LabelledData:
     concepts: Floats
     frames: Sequence[int | None] = field(kw_only=True)
     _splits: Indices = field(kw_only=True)
-    _has_split_column: bool = field(kw_only=True)
+    _table: Table = field(kw_only=True)
+    # Each sample's position in the table.
+    _rows: Indices = field(kw_only=True)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -95,7 +97,13 @@ class LabelledData:
             labels=self.labels[rows],
             concepts=self.concepts[rows],
             _splits=self._splits[rows],
+            _rows=self._rows[rows],
         )
+
+    def _subgroups(self, name: str) -> Subgroups:
+        """Divides the samples by a column of their table."""
+        names, of_rows = _columns.subgroups_of(self._table, name)
+        return Subgroups(names, of_rows[self._rows])
 
     def load_inputs(self, preprocessing: Preprocessing | None) -> Inputs:
         """Returns every input as the encoder takes it: uint8 [N, H, W, 3], or the features.
@@ -145,6 +153,7 @@ def read_data(
     discover: int = 0,
     encoding: str | None = None,
     allow_missing: bool = True,
+    stable_splits: bool = False,
 ) -> LabelledData:
     """Reads a data folder, and infers the classes, concepts and groups from its `labels.csv`.
 
@@ -161,6 +170,8 @@ def read_data(
         discover: How many concepts with no labels to add, for a model to find.
         encoding: That of the text files. By default UTF-8, or else Windows-1252.
         allow_missing: Whether a feature may have no value, which becomes NaN.
+        stable_splits: Whether to draw splits as `train` does, so that rows keep theirs when others
+            are added. Otherwise exactly 15% of each class is drawn.
 
     Returns:
         The samples of every split.
@@ -172,7 +183,15 @@ def read_data(
     classes = _columns.infer_classes(_columns.label_column(table))
     inputs, candidates = sort_columns(table, features, ignore)
     chosen = _columns.choose_columns(candidates, concepts, encoding)
-    data = infer_data(table, classes, inputs, chosen, discover, allow_missing=allow_missing)
+    data = infer_data(
+        table,
+        classes,
+        inputs,
+        chosen,
+        discover,
+        allow_missing=allow_missing,
+        stable_splits=stable_splits,
+    )
     _columns.log_notices(table, inputs, chosen, ignore)
     return data
 
@@ -184,6 +203,7 @@ def read_data_for(
     *,
     encoding: str | None = None,
     allow_missing: bool = True,
+    stable_splits: bool | None = None,
 ) -> LabelledData:
     """Reads a data folder in an existing model's names and order, ignoring other columns.
 
@@ -193,6 +213,8 @@ def read_data_for(
         feature_names: The model's features; empty for images.
         encoding: As in `read_data`.
         allow_missing: As in `read_data`.
+        stable_splits: As in `read_data`. By default, the `schema` of a `ConceptModel` gives the
+            splits that the model was trained with.
 
     Returns:
         The samples of every split.
@@ -201,7 +223,22 @@ def read_data_for(
         ConceptError: If the table is missing or unusable, or does not fit the model.
     """
     table = read_labels_table(Path(folder), encoding)
-    return _read_rows(table, schema, feature_names, allow_missing)
+    if stable_splits is None:
+        stable_splits = isinstance(schema, Manifest) and schema.stable_splits
+    return _read_rows(table, schema, feature_names, allow_missing, stable_splits)
+
+
+def read_data_to_measure(folder: Path, model: Manifest, encoding: str | None) -> LabelledData:
+    """Reads a folder for a bundle. With labels alone, every concept is unknown."""
+    table = read_labels_table(folder, encoding)
+    return _read_rows(
+        table,
+        model,
+        model.feature_names,
+        model.allow_missing,
+        model.stable_splits,
+        with_concepts=_columns.has_concepts(table, model),
+    )
 
 
 def infer_data(
@@ -212,6 +249,7 @@ def infer_data(
     discover: int = 0,
     *,
     allow_missing: bool = True,
+    stable_splits: bool = True,
 ) -> LabelledData:
     """Builds the schema of the chosen columns, and reads the rows with it."""
     names, exclusive = _columns.infer_concepts(chosen)
@@ -222,7 +260,8 @@ def infer_data(
         raise InvalidInputError(
             f"{table.source} cannot be used: {describe_invalid(error)}.", reason="INVALID_SCHEMA"
         ) from None
-    return _read_rows(table, schema, _columns.infer_feature_names(inputs), allow_missing)
+    feature_names = _columns.infer_feature_names(inputs)
+    return _read_rows(table, schema, feature_names, allow_missing, stable_splits)
 
 
 def sort_columns(
@@ -238,13 +277,17 @@ def sort_columns(
     return inputs, [column for column in table.columns if column not in not_concepts]
 
 
+def labels_files(folder: Path) -> list[Path]:
+    """The folder's tables of labels, the one to read first."""
+    files = sorted(folder.glob("[Ll]*")) if folder.is_dir() else []
+    return [f for n in (LABELS_FILE, _WORKBOOK_FILE) for f in files if f.name.casefold() == n]
+
+
 def read_labels_table(
     folder: Path, encoding: str | None, on_bad_row: OnBadRow | None = None
 ) -> Table:
     """Reads `labels.csv`, or else `labels.xlsx`, in any letter case."""
-    files = sorted(folder.glob("[Ll]*")) if folder.is_dir() else []
-    found = [f for n in (LABELS_FILE, _WORKBOOK_FILE) for f in files if f.name.casefold() == n]
-    if not found:
+    if not (found := labels_files(folder)):
         if folder.is_dir():
             problem = f"it has no {LABELS_FILE} or {_WORKBOOK_FILE}"
         elif folder.exists():
@@ -258,11 +301,18 @@ def read_labels_table(
 
 
 def _read_rows(
-    table: Table, schema: Schema, feature_names: Sequence[str], allow_missing: bool
+    table: Table,
+    schema: Schema,
+    feature_names: Sequence[str],
+    allow_missing: bool,
+    stable_splits: bool,
+    *,
+    with_concepts: bool = True,
 ) -> LabelledData:
     label = _columns.label_column(table)
     images = () if feature_names else _columns.image_paths(_columns.image_column(table))
     frame = table.find("frame") if images else None
+    inputs = _columns.feature_columns(table, feature_names)
     return LabelledData(
         schema=schema,
         feature_names=tuple(feature_names),
@@ -272,9 +322,12 @@ def _read_rows(
         if feature_names
         else None,
         labels=_columns.read_labels(label, schema.classes),
-        concepts=_columns.read_concepts(table, schema),
-        _splits=_columns.assign_splits(table, label),
-        _has_split_column=table.find("split") is not None,
+        concepts=_columns.read_concepts(table, schema)
+        if with_concepts
+        else np.full((len(table), len(schema.concepts)), np.nan, np.float32),
+        _splits=_columns.assign_splits(table, label, inputs, stable=stable_splits),
+        _table=table,
+        _rows=np.arange(len(table)),
     )
 
 

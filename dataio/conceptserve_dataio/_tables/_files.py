@@ -97,13 +97,9 @@ def read_table(
     encoding: str | None = None,
 ) -> Table:
     """Reads a table whose header has `expected` names. With `on_bad_row`, bad rows are left out."""
-    return parse_table(path, open_table(path, encoding), expected, on_bad_row)
-
-
-def open_table(path: Path, encoding: str | None) -> bytes | TextIO:
-    """Returns a workbook's bytes, or any other file's text."""
     content = read_file(path)
-    return content if is_workbook(content) else open_text(path, content, encoding)
+    opened = content if is_workbook(content) else open_text(path, content, encoding)
+    return parse_table(path, opened, expected, on_bad_row)
 
 
 def parse_table(
@@ -111,8 +107,13 @@ def parse_table(
     content: bytes | TextIO,
     expected: Collection[str],
     on_bad_row: OnBadRow | None = None,
+    *,
+    keep_others: bool = False,
 ) -> Table:
-    """Builds a table from what `open_table` gave. The arguments are those of `read_table`."""
+    """Builds a table from a workbook's bytes or a file's text, as `read_table` does.
+
+    With `keep_others`, a column that is not expected keeps its spelling, and may be a nameless one.
+    """
     if isinstance(content, bytes):
         delimiter, rows = None, workbook_rows(path, content, expected)
     else:
@@ -136,9 +137,13 @@ def parse_table(
         raise malformed(path, "it needs a header and at least one row below it.")
 
     row_numbers = np.array(numbers, dtype=np.int64)
-    columns = []
+    columns, keys = [], set(map(name_key, expected))
     for position, (name, builder) in enumerate(zip(header, builders, strict=True), start=1):
-        values, codes = builder.finish(are_paths=name_key(name) == "image")
+        is_kept = keep_others and name_key(name) not in keys
+        values, codes = builder.finish(as_written=is_kept or name_key(name) == "image")
+        if is_kept and position == 1 and any(values) and not tidy_name(name):
+            name = "index"  # As pandas calls it, which writes ids there with no name.
+            name = "" if name in map(name_key, header) else name
         if tidy_name(name):
             columns.append(Column(tidy_name(name), values, codes, path, row_numbers, delimiter))
         elif any(values) and not (position == 1 and _counts_rows(values, len(codes))):
@@ -187,12 +192,12 @@ class _ColumnBuilder:
         codes = list(map(self._code_of.__getitem__, cells))
         self._chunks.append(np.array(codes, dtype=np.min_scalar_type(len(self._code_of))))
 
-    def finish(self, *, are_paths: bool) -> tuple[list[str], np.ndarray]:
+    def finish(self, *, as_written: bool) -> tuple[list[str], np.ndarray]:
         """Returns the values and codes, merging spellings that differ in nothing that matters."""
         texts = list(map(tidy_cell, self._code_of))
         merged: dict[str, int] = defaultdict(count().__next__)
         new_codes = list(
-            map(merged.__getitem__, texts if are_paths else without_zero_decimals(texts))
+            map(merged.__getitem__, texts if as_written else without_zero_decimals(texts))
         )
         recode = np.array(new_codes, dtype=np.min_scalar_type(len(merged)))
         return list(merged), recode[np.concatenate(self._chunks)]

@@ -69,6 +69,8 @@ class Manifest(Schema):
     feature_names: tuple[str, ...] = ()
     # Whether the encoder imputes a feature that is NaN.
     allow_missing: bool = False
+    # Which draw of the splits it was trained with, so that it is tested on other rows.
+    stable_splits: bool = False
     # The optional graph inputs and outputs that this bundle has.
     extras: tuple[str, ...] = ()
     # For a model that answers through rules.

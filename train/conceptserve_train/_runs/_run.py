@@ -113,6 +113,8 @@ class RunRecord(BaseModel, frozen=True, extra="forbid"):
     ranges: dict[str, AllowedRange] = Field(default_factory=dict)
     #: The data folders after the first.
     more_data: tuple[Path, ...] = ()
+    #: Whether its drawn splits are those in which a row keeps its place as others are added.
+    stable_splits: bool = False
 
 
 def blank_inputs(model: RunRecord | Manifest) -> Tensor:

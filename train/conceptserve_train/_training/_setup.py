@@ -63,7 +63,12 @@ class TrainingData:
 
     @classmethod
     def open(
-        cls, data: Data, config: TrainConfig, start: RunRecord | None = None
+        cls,
+        data: Data,
+        config: TrainConfig,
+        start: RunRecord | None = None,
+        *,
+        stable_splits: bool = True,
     ) -> "TrainingData":
         """Opens the data, for the model of `start` if there is one. It reads no image yet."""
         if isinstance(data, Datasets):
@@ -79,6 +84,7 @@ class TrainingData:
                 start.feature_names,
                 encoding=encoding,
                 allow_missing=start.allow_missing,
+                stable_splits=stable_splits,
             )
         else:
             labelled = read_data(
@@ -88,9 +94,13 @@ class TrainingData:
                 ignore=config.ignore,
                 discover=getattr(family_options(config.family, config.options), "discover", 0),
                 encoding=encoding,
+                stable_splits=stable_splits,
             )
         read = partial(
-            read_data_for, encoding=encoding, allow_missing=not start or start.allow_missing
+            read_data_for,
+            encoding=encoding,
+            allow_missing=not start or start.allow_missing,
+            stable_splits=stable_splits,
         )
         more = {f.resolve(): read(f, labelled.schema, labelled.feature_names) for f in others}
         return cls(labelled, first.resolve(), more)
@@ -168,7 +178,9 @@ def set_up_run(
         update = {"backbone": ImageInput.default_backbone, "weights": Path(config.backbone)}
         config = config.model_copy(update=update)
 
-    source = TrainingData.open(data, config, start._record if start else None)
+    start_record = start._record if start else None
+    stable_splits = _draws_stable_splits(data, begun or start_record)
+    source = TrainingData.open(data, config, start_record, stable_splits=stable_splits)
     source = source.as_read_by(old) if old else source
     features = source.feature_names
     allow_missing = start._record.allow_missing if start else bool(features) and not old
@@ -209,12 +221,19 @@ def set_up_run(
         allow_missing=allow_missing,
         ranges=ranges,
         more_data=tuple(source.more),
+        stable_splits=stable_splits,
     )
     network = build_network(config, record.task, backbone, blank_inputs(record))
     if start:
         load_weights(network, start._network.state_dict(), str(start.path))
         uncalibrate(network)
     return RunSetup(record, network, source, train, val)
+
+
+def _draws_stable_splits(data: Data, earlier: RunRecord | None) -> bool:
+    """A model keeps the draw that it began with, or it would be tested on rows that it has seen."""
+    # If Datasets came from a folder, `read_data` drew them, by default with the exact draw.
+    return earlier.stable_splits if earlier else not isinstance(data, Datasets)
 
 
 def _digests(
