@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from conceptserve_evaluate import evaluate
 from conceptserve_export import export
 from conceptserve_studies._analyze._analyze import analyze
 from conceptserve_train import TrainConfig, train
@@ -37,7 +38,8 @@ def test_it_finds_the_planted_dependence_and_no_other(analysis, method):
 def test_the_concepts_are_complete_and_two_share_the_credit(analysis):
     assert analysis.completeness == pytest.approx(1, abs=0.05)
     assert analysis.needed_groups == ["a", "b"]
-    assert sum(analysis.concept_shap.values()) == pytest.approx(analysis.completeness)
+    gained = analysis.completeness - analysis.completeness_of_none
+    assert sum(analysis.concept_shap.values()) == pytest.approx(gained)
 
 
 def test_the_command_says_when_a_needed_concept_is_missing(run_command, tmp_path):
@@ -46,4 +48,7 @@ def test_the_command_says_when_a_needed_concept_is_missing(run_command, tmp_path
 
     assert "are not enough" in result.out
     assert "are not enough" in (tmp_path / "audit.html").read_text()
-    assert json.loads((tmp_path / "audit.json").read_text())["completeness"] < 0.2
+    alone = evaluate(bundle, data, mode="corrections-only").curve[-1].accuracy
+    model = evaluate(bundle, data).task_accuracy
+    completeness = json.loads((tmp_path / "audit.json").read_text())["completeness"]
+    assert completeness == pytest.approx((alone - 1 / 2) / (model - 1 / 2))

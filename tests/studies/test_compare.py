@@ -33,6 +33,7 @@ def test_the_report_stands_alone_with_a_verdict_and_its_plots(compared):
     page = (compared[0] / "r.html").read_text()
     assert re.findall(r'(?:src|href)="(\w+)', page) == ["data"] * 3
     assert re.search(r"mixcem</td>\s*<td class=\"(good|partial|bad)\">", page)
+    assert page.index("Use mixcem.") < page.index("<h2>")
     assert "&lt;b&gt;cells &amp;" in page
     assert "<b>" not in page
 

@@ -12,13 +12,13 @@ def analyze_command(
     encoding: Encoding = None,
 ) -> None:
     """Audit a model: which concepts it depends on, and whether they are enough."""
-    from conceptserve_studies._analyze import analyze, completeness_text
+    from conceptserve_studies._analyze import analyze, conclusion
     from conceptserve_studies._compare import report_path
 
     analysis = analyze(bundle, data, report := report_path(out), split, limit, encoding)
-    print(completeness_text(analysis))
+    print(*conclusion(analysis), "", sep="\n")
     by_method = {"CaCE": analysis.cace, "TCAV": analysis.tcav, "CAR": analysis.car}
     for method, findings in by_method.items():
         concepts = list(dict.fromkeys(finding.concept for finding in findings))
-        print(f"{method} finds {len(concepts)} concept(s). {', '.join(concepts[:5])}".strip())
+        print(f"{method} finds {len(concepts)} concept(s). {', '.join(concepts)}".strip())
     print(f"Wrote {report}.")

@@ -58,6 +58,8 @@ def compare_command(
         limit=limit,
         work=work,
     )
+    if result.recommendation:
+        print(*result.recommendation.sentences, "", sep="\n")
     for condition in result.conditions:
         print(f"{condition}, as trained:")
         for entry in result.entries:

@@ -1,15 +1,25 @@
 """`conceptserve diff`."""
 
 import json
+import math
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Exit, Option, echo
+from typer import Argument, BadParameter, Exit, Option, echo
 
 from conceptserve_cli._common import FAILED, Data, Encoding, optional, switch
 
-_SHOWN = 10
+
+def _limit(figure: str) -> Any:
+    text = f"Exit with 1 if {figure} falls by more than this."
+    return Option(metavar="SHARE", help=text, min=0, max=1, callback=_refuse_nan)
+
+
+def _refuse_nan(limit: float | None) -> float | None:
+    if limit is not None and math.isnan(limit):
+        raise BadParameter("It must be a number from 0 to 1.")
+    return limit
 
 
 def diff_command(
@@ -17,38 +27,35 @@ def diff_command(
     new: Annotated[Path, Argument(metavar="NEW", help="The bundle to promote.")],
     data: Data,
     split: str = Option("test", metavar="train|val|test|all"),
+    by: list[str] | None = optional("COLUMN", "Also compare each subgroup of it. Repeatable."),
     max_changed: float = optional(
         "SHARE", "Exit with 1 if more of the labels than this change.", default=1, min=0, max=1
     ),
+    max_accuracy_drop: Annotated[float | None, _limit("the accuracy")] = None,
+    max_corrected_drop: Annotated[float | None, _limit("the fully corrected accuracy")] = None,
+    max_decision_drop: Annotated[
+        float | None, _limit("a class's sensitivity or specificity")
+    ] = None,
+    max_subgroup_drop: Annotated[
+        float | None, _limit("a subgroup's accuracy, sensitivity or specificity")
+    ] = None,
     as_json: bool = switch("--json", "Print all, as one object."),
     encoding: Encoding = None,
 ) -> None:
-    """Show where two bundles disagree on a data folder."""
-    from ._differences import compare_bundles
+    """Show where two bundles disagree on a data folder, and whether the new one is worse."""
+    from conceptserve_evaluate._diff import as_text, breaches, compare_bundles
 
-    found = compare_bundles(old, new, data, split, encoding)
-    share = len(found.changed) / found.samples
-    if as_json:
-        print(json.dumps(asdict(found)))
-    else:
-        fixed = sum(each.new == each.truth for each in found.changed)
-        broken = sum(each.old == each.truth for each in found.changed)
-        print(f"Accuracy: {found.old_accuracy:.1%} -> {found.new_accuracy:.1%}")
-        print(
-            f"Labels changed: {len(found.changed)} of {found.samples} ({share:.1%}); "
-            f"{fixed} now right, {broken} now wrong"
-        )
-        for each in sorted(found.changed, key=lambda c: c.old != c.truth)[:_SHOWN]:
-            print(f"  {each.sample}: {each.old} -> {each.new} (truth: {each.truth})")
-        if len(found.changed) > _SHOWN:
-            print(f"  and {len(found.changed) - _SHOWN} more, which --json lists")
-        flips = sorted(found.concept_flips.items(), key=lambda pair: -pair[1])
-        print(f"Concepts that cross 0.5 on some sample: {len(flips)}")
-        for concept, count in flips[:_SHOWN]:
-            print(f"  {concept}: {count} ({count / found.samples:.1%})")
-        for title, names in [("Added", found.added), ("Removed", found.removed)]:
-            if names:
-                print(f"{title} classes and concepts: {', '.join(names)}")
-    if share > max_changed:
-        echo(f"More than {max_changed:.1%} of the labels changed.", err=True)
+    found = compare_bundles(old, new, data, split, by or (), encoding)
+    print(json.dumps(asdict(found), allow_nan=False) if as_json else as_text(found))
+    limits = {
+        "accuracy": max_accuracy_drop,
+        "corrected": max_corrected_drop,
+        "decision": max_decision_drop,
+        "subgroup": max_subgroup_drop,
+    }
+    failures = breaches(found, limits)
+    if len(found.changed) / found.samples > max_changed:
+        failures.append(f"More than {max_changed:.1%} of the labels changed.")
+    if failures:
+        echo("\n".join(failures), err=True)
         raise Exit(FAILED)

@@ -2,8 +2,9 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 
-from typer import Context
+from typer import BadParameter, Context
 
 from conceptserve_cli._common import Bundle, Data, Encoding, optional, switch
 
@@ -12,7 +13,14 @@ def evaluate_command(
     context: Context,
     bundle: Bundle,
     data: Data,
-    split: str = optional("train|val|test|all", "Which rows to measure.", default="test"),
+    split: str | None = optional(
+        "train|val|test|all",
+        "Which rows to measure. Default: test; all, if the table has neither splits nor concepts.",
+    ),
+    by: list[str] | None = optional("COLUMN", "Also measure each subgroup of it. Repeatable."),
+    report: Path | None = optional("FILE.html", "Write a model card."),
+    intended_use: str | None = optional("TEXT", "What the model is for, for the model card."),
+    intended_use_file: Path | None = optional("FILE", "The same, from a text file."),
     shift: str | None = optional(
         "SHIFT",
         "salt-pepper, blur, downsample or affine, with an optional :STRENGTH; "
@@ -35,10 +43,18 @@ def evaluate_command(
     as_json: bool = switch("--json", "Print one JSON object."),
     encoding: Encoding = None,
 ) -> None:
-    """Measure a bundle's accuracy, its concepts, and how much corrections help."""
+    """Measure a bundle's decisions, referrals and concepts, and how much corrections help."""
+    if intended_use is not None and intended_use_file:
+        raise BadParameter("Give --intended-use or --intended-use-file, and not both.")
+
+    from conceptserve_dataio._tables import open_text
     from conceptserve_evaluate import evaluate
-    from conceptserve_evaluate._measures import as_text
+    from conceptserve_evaluate._reports import as_text
 
     # Every other flag is the keyword of the same name.
-    result = evaluate(**{name: flag for name, flag in context.params.items() if name != "as_json"})
+    keywords = {**context.params, "by": by or ()}
+    del keywords["as_json"], keywords["intended_use_file"]
+    if intended_use_file:
+        keywords["intended_use"] = open_text(intended_use_file, encoding=encoding).read()
+    result = evaluate(**keywords)
     print(json.dumps(asdict(result), allow_nan=False) if as_json else as_text(result))

@@ -10,4 +10,5 @@ from ._answering import (
     encode,
     head_outputs,
 )
+from ._decided import Decided, decide
 from ._sets import EvalSet, reader_for

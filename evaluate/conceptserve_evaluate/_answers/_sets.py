@@ -41,7 +41,12 @@ class EvalSet:
     @classmethod
     def clean(cls, read: DataReader, folder: Path, split: str, limit: int | None) -> "EvalSet":
         """Reads one split of a data folder, or a fixed random draw of `limit` samples from it."""
-        return cls("clean", _at_most(read(folder).split(split), limit), read)
+        return cls.of(read(folder), read, split, limit)
+
+    @classmethod
+    def of(cls, data: LabelledData, read: DataReader, split: str, limit: int | None) -> "EvalSet":
+        """Does as `clean`, for a folder that has been read."""
+        return cls("clean", _at_most(data.split(split), limit), read)
 
     def shifted(self, shift: str | os.PathLike[str], split: str, limit: int | None) -> "EvalSet":
         """Returns the set under `shift`, which is `KIND[:STRENGTH]` or a second data folder."""
@@ -53,7 +58,7 @@ class EvalSet:
         other = self.read(Path(shift))
         try:
             # A folder that keeps the training rows too must not be measured on them.
-            rows = other.split(split) if other._has_split_column else other
+            rows = other.split(split) if other._table.find("split") else other
         except ConceptError:
             rows = other
         return EvalSet(str(shift), _at_most(rows, limit), self.read)

@@ -1,19 +1,24 @@
-"""Evaluates a bundle on a data folder."""
+"""An evaluation's figures, and measuring them on encoded samples."""
 
 import math
-import os
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from conceptserve_evaluate._answers import Encoded, EvalSet, answerer, encode, reader_for
-from conceptserve_runtime._common import Indices, InvalidInputError
-from conceptserve_runtime._decision import SHIFTED_ABOVE, Engine, Mode
-from conceptserve_runtime._onnx import Device
+from conceptserve_evaluate._answers import Encoded, answerer, decide
+from conceptserve_runtime._common import Indices
+from conceptserve_runtime._decision import Engine, Mode
 from . import _metrics
 from ._curve import CurvePoint, Expert, PolicySimulator, corrected_labels, curve_area
-from ._leakage import Leakage, measure_leakage
+from ._decisions import (
+    DecisionFigures,
+    GroupFigures,
+    PrecisionRecall,
+    decision_figures,
+    group_figures,
+    precision_recall,
+)
+from ._leakage import Leakage
 from ._metrics import ClassFigures, Interval, ReliabilityBin
 
 
@@ -24,10 +29,24 @@ class Evaluation:
     Attributes:
         samples: How many were measured.
         task_accuracy: With nothing corrected.
+        task_auc: The label's ROC AUC; of several classes, their mean. None if only one occurs.
+        precision_recall: By class: `average_precision`, and the `precision` at each `recall`.
+        decisions: By class: the `sensitivity`, `specificity` and `precision` of `decision` with
+            their `intervals`, and the counts `samples`, `missed`, `missed_not_referred` and
+            `false_alarms`.
+        decisions_corrected: The same with every concept corrected; None without concept labels.
+        referred: The share of the samples that are referred to a person.
+        refer_reasons: The share that has each reason.
+        accepted_error: The share of wrong decisions among the rest; None if there is no rest.
+        thresholds: By class: the bundle's `threshold`, and the `sensitivity` that it aims at.
+        max_error: The `accepted_error` that the bundle aims to stay below, if it has one.
+        subgroups: By column and value: `samples`, `small`, `task_accuracy`, `task_auc`,
+            `decisions`, `referred`, `accepted_error` and `intervals`.
         concept_auc: The mean ROC AUC of the concepts that vary; None if none does.
         curve: The accuracy from no concept group corrected to all of them.
         curve_auc: The area under `curve`.
-        intervals: 95% intervals of `task_accuracy`, `concept_auc`, `curve_auc`, `all_corrected`.
+        intervals: 95% intervals of `task_accuracy`, `task_auc`, `concept_auc`, `curve_auc`,
+            `all_corrected`, `referred` and `accepted_error`.
         calibration_error: The label's expected calibration error, with nothing corrected.
         reliability: The bins behind it, each with `confidence`, `accuracy` and `samples`.
         classes: Each class's `name`, `samples`, `sensitivity` and `specificity`.
@@ -43,6 +62,16 @@ class Evaluation:
 
     samples: int
     task_accuracy: float
+    task_auc: float | None = None
+    precision_recall: dict[str, PrecisionRecall] = field(default_factory=dict)
+    decisions: dict[str, DecisionFigures] = field(default_factory=dict)
+    decisions_corrected: dict[str, DecisionFigures] | None = None
+    referred: float = 0.0
+    refer_reasons: dict[str, float] = field(default_factory=dict)
+    accepted_error: float | None = None
+    thresholds: dict[str, dict[str, float]] = field(default_factory=dict)
+    max_error: float | None = None
+    subgroups: dict[str, dict[str, GroupFigures]] = field(default_factory=dict)
     concept_auc: float | None
     curve: tuple[CurvePoint, ...]
     curve_auc: float
@@ -73,7 +102,7 @@ def labels_along_curve(
 def measure(
     engine: Engine, data: Encoded, mode: Mode, expert: Expert, seed: int, policy: str = "random"
 ) -> Evaluation:
-    """Computes every figure of an evaluation but the leakage."""
+    """Computes every figure of an evaluation but the leakage and the subgroups."""
     schema, encodings, labels = engine.manifest, data.encodings, data.labels
     concepts, probs = data.concepts, encodings["concept_probs"]
     predicted = labels_along_curve(engine, data, mode, expert, seed, policy)
@@ -84,89 +113,41 @@ def measure(
         "all_corrected": right[-1],
         "curve_auc": np.trapezoid(right, dx=1 / groups, axis=0),
     }
-    nothing = np.zeros_like(concepts)
-    confidence = answerer(engine, mode)(encodings, nothing, nothing).max(axis=1)
-    bins = _metrics.reliability(confidence, predicted[0] == labels)
+    decided, corrected = decide(engine, data, mode), None
+    if not np.isnan(concepts).all():
+        stated = expert.statements(schema, concepts, probs, seed)
+        corrected = decision_figures(decide(engine, data, mode, stated))
+    overall = group_figures(decided, seed)
+    bins = _metrics.reliability(decided.probs.max(axis=1), predicted[0] == labels)
     confusion = _metrics.confusion_matrix(labels, predicted[0], len(schema.classes))
     aucs = [None if math.isnan(a) else a for a in _metrics.concept_aucs(concepts, probs)]
     defined = [auc for auc in aucs if auc is not None]
-    scores = encodings.get("shift_score")
     return Evaluation(
         samples=len(labels),
         task_accuracy=curve[0].accuracy,
+        task_auc=overall.task_auc,
+        precision_recall=precision_recall(decided),
+        decisions=overall.decisions,
+        decisions_corrected=corrected,
+        referred=overall.referred,
+        refer_reasons={name: float(flags.mean()) for name, flags in decided.reasons.items()},
+        accepted_error=overall.accepted_error,
+        thresholds={
+            each.label: {"sensitivity": each.sensitivity, "threshold": each.threshold}
+            for each in schema.thresholds
+        },
+        max_error=schema.referral.max_error if schema.referral else None,
         concept_auc=sum(defined) / len(defined) if defined else None,
         curve=curve,
         curve_auc=curve_area(curve),
-        intervals=_metrics.intervals(per_sample, concepts, probs, seed),
+        intervals=overall.intervals | _metrics.intervals(per_sample, concepts, probs, seed),
         calibration_error=_metrics.calibration_error(bins),
         reliability=bins,
         classes=_metrics.class_figures(schema.classes, confusion),
         confusion=confusion.tolist(),
         concepts=dict(zip(schema.concepts, aucs, strict=True)),
-        flagged=None if scores is None else float(np.mean(scores > SHIFTED_ABOVE)),
+        flagged=float(decided.reasons["shifted"].mean()) if "shift_score" in encodings else None,
         mode=mode.value,
         expert=str(expert),
         policy=policy.lower(),
     )
-
-
-def evaluate(
-    bundle: str | os.PathLike[str],
-    data: str | os.PathLike[str],
-    *,
-    split: str = "test",
-    shift: str | os.PathLike[str] | None = None,
-    mode: str | None = None,
-    expert: str = "right",
-    policy: str = "random",
-    leakage: bool = False,
-    limit: int | None = None,
-    seed: int = 0,
-    device: Device = "auto",
-    encoding: str | None = None,
-) -> Evaluation:
-    """Measures a bundle's accuracy, its concepts, and how much corrections help.
-
-    Example:
-        ```python
-        result = evaluate("models/cells", "data/cells", shift="blur")
-        print(result.task_accuracy, result.curve[-1].accuracy)
-        ```
-
-    Args:
-        bundle: The exported model's folder.
-        data: A data folder.
-        split: "train", "val", "test" or "all".
-        shift: `salt-pepper`, `blur`, `downsample` or `affine`, each with an optional
-            `:STRENGTH`; or a second data folder.
-        mode: "guarded", "as-trained" or "corrections-only". By default what a server would use.
-        expert: The simulated expert: `right`, `noisy:RATE` or `fixes-mistakes`.
-        policy: Orders each sample's groups: `random`, `ucp`, `cctp`, `ectp`, `coop`, `learned`,
-            or the `oracle`, which knows the label.
-        leakage: Whether to measure impurity and the bottleneck's shift too.
-        limit: Measures only this many samples, drawn at random.
-        seed: Sets the random order of the corrections.
-        device: Where the encoder runs: "auto", "cpu" or "cuda".
-        encoding: That of the tables.
-
-    Returns:
-        The figures.
-
-    Raises:
-        ConceptError: If the bundle, the data or an argument cannot be used.
-    """
-    if seed < 0:
-        raise InvalidInputError(f"The seed must be 0 or more, not {seed}.", field="seed")
-    simulated, engine = Expert.parse(expert), Engine(Path(bundle), device)
-    manifest, chosen_mode = engine.manifest, engine.mode(mode)
-    PolicySimulator(engine, policy)  # Refuses a wrong name before the encoding.
-    clean = EvalSet.clean(reader_for(manifest, encoding), Path(data), split, limit)
-    measured = clean.shifted(shift, split, limit) if shift else clean
-
-    encoded = encode(engine, measured)
-    result = measure(engine, encoded, chosen_mode, simulated, seed, policy)
-    result = replace(result, shift=measured.name if shift else None)
-    if leakage:
-        before, after = (encode(engine, clean), encoded) if shift else (encoded, None)
-        result = replace(result, leakage=measure_leakage(engine, before, after, seed))
-    return result

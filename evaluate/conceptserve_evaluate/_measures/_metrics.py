@@ -1,9 +1,10 @@
-"""Scores predictions: concept AUC, figures by class, calibration, and bootstrap intervals."""
+"""Scores predictions: concept AUC, figures by class, calibration, and intervals."""
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from conceptserve_runtime._common import Flags, Floats, Indices
 _BINS = 15
 _RESAMPLES = 400
 _AT_ONCE = 50
+_Z = NormalDist().inv_cdf(0.975)
 
 Interval = tuple[float, float]
 
@@ -114,6 +116,28 @@ def intervals(
             low, high = np.quantile(finite, (0.025, 0.975)).clip(0, 1).tolist()
             found[name] = (low, high)
     return found
+
+
+def auc_interval(truth: Floats, probs: Floats, seed: int) -> Interval:
+    """Bootstraps the 95% interval of the columns' mean AUC, which must be defined."""
+    return intervals({}, truth, probs, seed)["concept_auc"]
+
+
+def rate(count: int, total: int) -> float | None:
+    """`count` as a share of `total`; None of nothing."""
+    return count / total if total else None
+
+
+def wilson(count: int, total: int) -> Interval:
+    """Wilson's 95% interval of a rate. Unlike a bootstrap's, it stays wide at 0 out of 5."""
+    centre = (count + _Z**2 / 2) / (total + _Z**2)
+    reach = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
+    return (centre - reach if count else 0.0), (centre + reach if count < total else 1.0)
+
+
+def rate_intervals(counts: Mapping[str, tuple[int, int]]) -> dict[str, Interval]:
+    """The interval of each (count, total) whose total is not zero."""
+    return {name: wilson(count, total) for name, (count, total) in counts.items() if total}
 
 
 def weighted_concept_auc(

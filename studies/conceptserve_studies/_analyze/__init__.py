@@ -1,3 +1,4 @@
 """Audits a bundle: which concepts it depends on, and whether they are enough."""
 
-from ._analyze import analyze, completeness_text
+from ._analyze import analyze
+from ._conclusion import conclusion

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import compress
 from pathlib import Path
 
@@ -11,12 +11,14 @@ import torch
 from matplotlib.figure import Figure
 
 from conceptserve_evaluate._answers import EvalSet, head_outputs
+from conceptserve_evaluate._pages import render
 from conceptserve_export._graphs import run_top
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import Floats, replace_file
 from conceptserve_studies._compare import CachedEncoder, SplitBundle
-from conceptserve_studies._pages import render
-from ._methods import Scores, TrueClassLogits, car, causal_effects, concept_shap, tcav
+from ._conclusion import conclusion
+from ._methods import Completeness, Scores, TrueClassLogits, car, causal_effects, concept_shap, tcav
+from ._results import Analysis, Finding
 
 _ROWS_SHOWN = 40
 _SIGNIFICANCE = 0.05
@@ -24,48 +26,9 @@ _SIGNIFICANCE = 0.05
 _LEAST_LOGITS = 0.5
 _LEAST_SHARE = 0.1
 _LEAST_PROBABILITY = 0.05
+_LEAST_COMPLETENESS = 0.01
 _GRADIENT_SAMPLES = 200
-
-
-@dataclass(frozen=True)
-class Finding:
-    """A dependence between a concept and a class that is both significant and large enough."""
-
-    concept: str
-    label: str
-    score: float
-    effect: float
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """What an audit found. The JSON file is this class, field for field."""
-
-    model: str
-    samples: int
-    #: None for a bundle with no guard, or a model that is no better than a guess.
-    completeness: float | None
-    #: Each group's share of the completeness, and the groups whose share is clearly above zero.
-    concept_shap: dict[str, float]
-    needed_groups: list[str]
-    tcav: list[Finding]
-    car: list[Finding]
-    car_accuracy: dict[str, float | None]
-    #: Each concept's mean effect on the class probabilities, from 0 to 1, and the notable ones.
-    cace_size: dict[str, float]
-    cace: list[Finding]
-    format_version: int = 1
-
-
-def completeness_text(analysis: Analysis) -> str:
-    """Says in plain words whether the concepts are enough."""
-    if analysis.completeness is None:
-        return "Completeness is undefined: the bundle has no guard, or does no better than a guess."
-    verdict = "enough" if analysis.completeness >= 0.95 else "not enough"
-    return (
-        f"Completeness {analysis.completeness:.2f}: the true concepts alone are {verdict} to match "
-        f"the model. Groups that matter: {', '.join(analysis.needed_groups) or 'none'}."
-    )
+_LEAST_LABELLED = 10
 
 
 def _bar_chart(values: dict[str, float], title: str) -> Figure:
@@ -97,35 +60,50 @@ def analyze(
     effects, sizes = causal_effects(engine, encoded)
     causes = Scores(sizes[:, None] + 0 * effects, np.zeros_like(effects), effects)
 
-    completeness, shares, needed = math.nan, {}, []
-    if engine.has_guard:
-        completeness, values, errors = concept_shap(engine, encoded)
-    if not math.isnan(completeness):
-        shares = dict(zip(schema.group_index, values.tolist(), strict=True))
-        needed = list(compress(shares, values > np.maximum(3 * errors, 0.01)))
+    cace = _findings(causes, _LEAST_PROBABILITY, schema)
+
+    found = concept_shap(engine, encoded) if engine.has_guard else None
+    shares = dict(zip(schema.group_index, found.shares.tolist(), strict=True)) if found else {}
+    needed, unsure = sort_groups(found, schema, encoded.concepts, cace) if found else ([], [])
 
     analysis = Analysis(
         model=schema.name,
         samples=len(h),
-        completeness=_or_none(completeness),
+        completeness=found.of_all if found else None,
+        completeness_of_none=found.of_none if found else None,
         concept_shap=shares,
         needed_groups=needed,
+        unsure_groups=unsure,
         tcav=_findings(directions, _LEAST_LOGITS, schema),
         car=_findings(regions, _LEAST_SHARE, schema),
         car_accuracy=dict(zip(schema.concepts, map(_or_none, accuracy.tolist()), strict=True)),
         cace_size=dict(zip(schema.concepts, sizes.tolist(), strict=True)),
-        cace=_findings(causes, _LEAST_PROBABILITY, schema),
+        cace=cace,
     )
     replace_file(report.with_suffix(".json"), json.dumps(asdict(analysis)).encode())
     page = render(
-        "analysis.html",
+        Path(__file__).with_name("analysis.html"),
         analysis=analysis,
-        completeness=completeness_text(analysis),
+        conclusion=conclusion(analysis),
         bar_chart=_bar_chart,
         most=_ROWS_SHOWN,
     )
     replace_file(report, page.encode())
     return analysis
+
+
+def sort_groups(
+    found: Completeness, schema: Schema, truth: Floats, cace: list[Finding]
+) -> tuple[list[str], list[str]]:
+    """Returns the groups that are clearly needed, and the others that cannot be ruled out."""
+    needed = found.shares > np.maximum(3 * found.errors, _LEAST_COMPLETENESS)
+    possible = found.shares + 2 * found.errors > _LEAST_COMPLETENESS
+    # Without labels a group's share is exactly zero, which is no evidence.
+    possible |= (~np.isnan(truth) @ (schema.membership().T > 0)).sum(axis=0) < _LEAST_LABELLED
+    for finding in cace:
+        possible[schema.group_of[schema.concept_index[finding.concept]]] = True
+    names = list(schema.group_index)
+    return list(compress(names, needed)), list(compress(names, possible & ~needed))
 
 
 def _true_class_logits(model: SplitBundle, h: Floats, condition: EvalSet) -> TrueClassLogits:

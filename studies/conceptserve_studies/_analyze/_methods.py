@@ -36,6 +36,17 @@ class Scores:
     effect: np.ndarray
 
 
+@dataclass(frozen=True)
+class Completeness:
+    """The completeness of all concepts and of none, and how the groups divide the difference."""
+
+    of_all: float
+    of_none: float
+    #: [G], with their standard errors.
+    shares: np.ndarray
+    errors: np.ndarray
+
+
 class TrueClassLogits:
     """Each sample's logit for its own class, less the mean logit, as its features `h` move."""
 
@@ -130,11 +141,11 @@ def _welch(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray(stats.ttest_ind_from_stats(*parts[0], *parts[1], equal_var=False).pvalue)
 
 
-def concept_shap(engine: Engine, data: Encoded) -> tuple[float, np.ndarray, np.ndarray]:
-    """The completeness, each group's Shapley share of it [G], and that share's standard error.
+def concept_shap(engine: Engine, data: Encoded) -> Completeness | None:
+    """The completeness and each group's Shapley share; None if the model is no better than chance.
 
-    Completeness is what the true concepts gain over no evidence, over what the model gains.
-    Each sample draws its own orders of the groups, so the shares add up to it exactly.
+    Completeness is what the true concepts gain over a random guess, over what the model gains.
+    Each sample draws its own orders of the groups, so the shares add up exactly.
     """
     schema, nothing = engine.manifest, np.zeros_like(data.concepts)
     alone = answerer(engine, Mode.CORRECTIONS_ONLY)
@@ -145,10 +156,14 @@ def concept_shap(engine: Engine, data: Encoded) -> tuple[float, np.ndarray, np.n
         gains += np.take_along_axis(np.diff(right.astype(float), axis=0).T, turns, axis=1) / _ORDERS
 
     model = answerer(engine, Mode.AS_TRAINED)(data.encodings, nothing, nothing)
-    lead = np.mean(model.argmax(axis=1) == data.labels) - right[0].mean()
-    shares = gains / lead if lead > 0 else np.full_like(gains, np.nan)
-    errors = shares.std(axis=0) / len(gains) ** 0.5
-    return float(shares.sum(axis=1).mean()), shares.mean(axis=0), errors
+    chance = 1 / len(schema.classes)
+    if (lead := np.mean(model.argmax(axis=1) == data.labels) - chance) <= 0:
+        return None
+    of_none, of_all = (float((right[step].mean() - chance) / lead) for step in (0, -1))
+    shares = gains / lead
+    return Completeness(
+        of_all, of_none, shares.mean(axis=0), shares.std(axis=0) / len(gains) ** 0.5
+    )
 
 
 def causal_effects(engine: Engine, data: Encoded) -> tuple[np.ndarray, np.ndarray]:

@@ -6,8 +6,8 @@ import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from functools import partial
+from dataclasses import asdict, dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from conceptserve_train._families import family_options
 from conceptserve_train._runs import WEIGHTS_FILE
 from conceptserve_train._training import TrainingData
 from ._measuring import CachedEncoder, measure_seed
+from ._recommendation import recommend
 from ._report import render_report
 from ._results import Comparison, FamilyResult, SeedResult
 
@@ -69,7 +70,8 @@ def compare(
         raise _invalid("Name at least one family to compare.")
     # Every name and setting is checked before anything is trained.
     specs = [_model_spec(name, settings, base) for name, settings in overrides.items()]
-    conditions = _eval_sets(folder, base, split, shifts, limit)
+    eval_sets = cache(partial(_eval_sets, folder, base, split, shifts, limit))
+    conditions = eval_sets(stable_splits=True)
     store = ModelStore(folder, Path(work) if work else report.with_name(f"{report.stem}-models"))
     encoder, entries = CachedEncoder(folder), []
 
@@ -82,6 +84,8 @@ def compare(
             model = encoder.load(store.bundle(name, chosen.model_copy(update={"seed": seed})))
             if model.engine.manifest.concepts != conditions[0].samples.schema.concepts:
                 raise InvalidInputError(f"{name} must have the same concepts as the others.")
+            # A run that an earlier release left in `work` keeps its own test rows.
+            conditions = eval_sets(stable_splits=model.engine.manifest.stable_splits)
             encoded = {condition.name: encoder.encode(model, condition) for condition in conditions}
             trials.append(measure_seed(model.engine, encoded, seed, with_map=not trials))
         settings = spec.searched_values(chosen)
@@ -89,6 +93,7 @@ def compare(
 
     names = [condition.name for condition in conditions]
     comparison = Comparison(folder.resolve().name, split, base.freeze_backbone, names, entries)
+    comparison = replace(comparison, recommendation=recommend(comparison))
     figures = json.dumps(asdict(comparison), allow_nan=False)
     replace_file(report.with_suffix(".json"), figures.encode())
     replace_file(report, render_report(comparison).encode())
@@ -101,12 +106,24 @@ def report_path(out: Path) -> Path:
 
 
 def _eval_sets(
-    folder: Path, config: TrainConfig, split: str, shifts: Sequence[str] | None, limit: int | None
+    folder: Path,
+    config: TrainConfig,
+    split: str,
+    shifts: Sequence[str] | None,
+    limit: int | None,
+    *,
+    stable_splits: bool,
 ) -> list[EvalSet]:
     """Reads the clean and shifted sets, so that a mistake shows before hours of training."""
     source = TrainingData.open(folder, config)
     schema, features = source.schema, source.feature_names
-    read = partial(read_data_for, schema=schema, feature_names=features, encoding=config.encoding)
+    read = partial(
+        read_data_for,
+        schema=schema,
+        feature_names=features,
+        encoding=config.encoding,
+        stable_splits=stable_splits,
+    )
     clean = EvalSet.clean(read, folder, split, limit)
     if shifts is None:
         shifts = [] if features else [_DEFAULT_SHIFT]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from matplotlib import colormaps
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from conceptserve_studies._pages import render
+from conceptserve_evaluate._pages import render
 from ._results import Comparison, FamilyResult, SetResult, area, verdict
 
 _OF_CONCEPTS: dict[str, Callable[[SetResult], float | None]] = {
@@ -28,7 +29,7 @@ _LEAST_IN_BIN = 5
 def render_report(comparison: Comparison) -> str:
     """Returns the page, which needs no other file and no network."""
     return render(
-        "comparison.html",
+        Path(__file__).with_name("comparison.html"),
         comparison=comparison,
         figures={name: _figures(comparison, name) for name in comparison.conditions},
         verdict=verdict,

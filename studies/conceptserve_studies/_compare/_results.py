@@ -9,7 +9,7 @@ import numpy as np
 from conceptserve_evaluate._measures import Interval, ReliabilityBin
 
 # Two points of accuracy: about the sampling error of a thousand test samples.
-_MARGIN = 0.02
+MARGIN = 0.02
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,14 @@ class FamilyResult:
 
 
 @dataclass(frozen=True)
+class Recommendation:
+    """The family to use, if any can be corrected, and why."""
+
+    family: str | None
+    sentences: list[str]
+
+
+@dataclass(frozen=True)
 class Comparison:
     """The figures of every family. The first of the `conditions` is the clean data."""
 
@@ -64,6 +72,7 @@ class Comparison:
     frozen_backbone: bool
     conditions: list[str]
     entries: list[FamilyResult]
+    recommendation: Recommendation | None = None
     format_version: int = 1
 
 
@@ -82,11 +91,11 @@ class Verdict(NamedTuple):
 def judge(before: float, after: float, bayes: float) -> Verdict:
     """Grades the accuracy with no concept corrected, with all, and of the corrections alone."""
     change = f"{before:.1%} to {after:.1%}"
-    if after >= bayes - _MARGIN and after >= before - _MARGIN:
-        lead = "Corrections work" if after > before + _MARGIN else "Little is left to correct"
+    if after >= bayes - MARGIN and after >= before - MARGIN:
+        lead = "Corrections work" if after > before + MARGIN else "Little is left to correct"
         return Verdict("good", f"{lead}: {change}; the corrections alone give {bayes:.1%}.")
     alone = f"alone they give {bayes:.1%}"
-    if after <= before + _MARGIN:
+    if after <= before + MARGIN:
         return Verdict("bad", f"Corrections do not help: {change}; {alone}.")
     if after < (before + bayes) / 2:
         return Verdict("bad", f"The model outvotes most corrections: {change}; {alone}.")

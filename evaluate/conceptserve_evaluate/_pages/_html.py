@@ -9,21 +9,20 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-)
 
-
-def render(template: str, **values: object) -> str:
-    """Fills a template of this folder. Every value is escaped, so a user's text stays text."""
-    return _TEMPLATES.get_template(template).render(values, png=_png)
+def render(template: Path, **values: object) -> str:
+    """Fills a template, which may extend `base.html`. Values are escaped, so text stays text."""
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return templates.get_template(template.name).render(values, png=_png)
 
 
 def _png(draw: Callable[..., Figure], *arguments: object) -> str:
     file = io.BytesIO()
     # A dollar sign in a name is not the start of a formula.
     with matplotlib.rc_context({"text.parse_math": False}):
-        draw(*arguments).savefig(file, format="png", dpi=110, metadata={"Software": None})
+        draw(*arguments).savefig(file, format="png", dpi=140, metadata={"Software": None})
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
