@@ -1,6 +1,7 @@
 """Gets the answers of `conceptserve predict` from a server or a bundle, and prints them."""
 
 import json
+import math
 import sys
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -26,6 +27,7 @@ _IN_FLIGHT = 8
 Result = Answer | Prediction | ConceptError | ConceptServeError
 
 _ALWAYS = ("label", "probabilities", "concepts", "mode", "trust", "shift_score", "missing")
+_DECISION = ("decision", "refer", "refer_reasons", "out_of_range")
 _FLAGS = {
     "shifted": "The input is unlike the training data, so the model may be confidently wrong.",
     "low_confidence": "The confidence is low.",
@@ -60,28 +62,30 @@ def open_predictor(
             yield Predictor(partial(client.predict, model=model, **options), describe)
 
 
+def gather_cases(
+    model: Manifest | ModelInfo, files: Sequence[str], features: Sequence[str], encoding: str | None
+) -> list[Case]:
+    """Reads the inputs from the files, or else the one row of `features`."""
+    columns = with_groups(model.feature_names)
+    if files:
+        return list(read_cases(files, columns, encoding))
+    return [Case(features=_split_pairs(features, columns))]
+
+
 def predict_all(
     predictor: Predictor,
-    files: Sequence[str],
-    features: Sequence[str],
+    model: Manifest | ModelInfo,
+    cases: Sequence[Case],
     corrections: Sequence[str],
-    encoding: str | None,
 ) -> Iterator[tuple[Case, Result]]:
     """Yields each input with its answer or its error, in the order given."""
-    try:
-        model = predictor.describe()
-    except ConceptServeError as error:  # No server, or no such model: every file fails alike.
-        yield from ((case, error) for case in [*map(Case, files)] or [Case()])
-        return
-    columns = with_groups(model.feature_names)
     settled = _split_pairs(corrections, with_groups(model.concepts))
-    row = [] if files else [Case(features=_split_pairs(features, columns))]
-    cases = row or read_cases(files, columns, encoding)
 
     def attempt(case: Case) -> tuple[Case, Result]:
+        frame = {} if case.frame is None else {"frame": case.frame}
         try:
             return case, case.error or predictor.predict(
-                image=case.image, features=case.features, corrections=settled
+                image=case.image, features=case.features, corrections=settled, **frame
             )
         except (ConceptError, ConceptServeError) as error:
             return case, error
@@ -112,11 +116,13 @@ def print_json(case: Case, result: Result) -> None:
     line: dict[str, object] = {"file": case.file}
     if case.row is not None:
         line["row"] = case.row
+    if case.kept:
+        line["columns"] = {name: _plain(value) for name, value in case.kept.items()}
     if isinstance(result, Exception):
         code = result.code if isinstance(result, ConceptError) else result.code.name
         line["error"] = {"code": code, "reason": result.reason, "message": result.message}
     else:
-        line.update({name: getattr(result, name) for name in (*_ALWAYS, *_FLAGS)})
+        line.update({name: getattr(result, name) for name in (*_ALWAYS, *_DECISION, *_FLAGS)})
         if version := getattr(result, "version", ""):
             line["version"] = version
         if result.rule:
@@ -129,14 +135,26 @@ def print_json(case: Case, result: Result) -> None:
     print(json.dumps(line), flush=True)
 
 
+def _plain(value: object) -> object:
+    """A cell as JSON can hold it: Parquet also has dates, bytes and NaN."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)
+
+
 def print_text(case: Case, result: Result) -> None:
-    """Prints the likeliest classes and every concept on stdout, or the error on stderr."""
+    """Prints the likeliest classes, the decision and the concepts; or the error, on stderr."""
     if isinstance(result, Exception):
         print(f"Error: {case}: {result.message}", file=sys.stderr)
         return
     ranked = sorted(result.probabilities.items(), key=lambda entry: -entry[1])[:_CLASSES_SHOWN]
     best, *others = (f"{name} ({probability:.1%})" for name, probability in ranked)
     print(f"{case}: {best}, then {', '.join(others)}")
+    print(f"  Decision: {result.decision}")
+    if result.refer:
+        print(f"  Refer to a person: {', '.join(result.refer_reasons)}")
+    if result.out_of_range:
+        print(f"  Far outside the training range: {', '.join(result.out_of_range)}")
     for flag, warning in _FLAGS.items():
         if getattr(result, flag):
             print(f"  Warning: {warning}")

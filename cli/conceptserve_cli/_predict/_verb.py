@@ -5,13 +5,18 @@ from pathlib import Path
 from typer import Argument, BadParameter, Exit
 
 from conceptserve_cli import _common
-from conceptserve_cli._common import Address, Credentials, Encoding, Model, optional, switch
+from conceptserve_cli._common import Address, Case, Credentials, Encoding, Model, optional, switch
+
+# With --out, the table holds the rest.
+_ERRORS_SHOWN = 10
 
 
 @_common.with_credentials
 def predict_command(
     files: list[str] | None = Argument(
-        None, metavar="FILE...", help="Images; for a table model, .csv or .json files of rows."
+        None,
+        metavar="FILE...",
+        help="Pictures, folders, or tables: CSV, .xlsx, Parquet or JSON.",
     ),
     address: Address = None,
     bundle: Path | None = optional("BUNDLE", "Answer from a bundle, with no server.", "--bundle"),
@@ -37,18 +42,21 @@ def predict_command(
         "GROUP=COST", "Suggest by coop, with this cost. Repeatable.", "--cost"
     ),
     explain: bool = switch("--explain", "Give each concept's contribution to the label."),
+    out: Path | None = optional("FILE", "Write the answers to a .csv or .parquet file."),
     as_json: bool = switch("--json", "Print one JSON object a line."),
     *,
     credentials: Credentials,
     encoding: Encoding = None,
 ) -> None:
-    """Print each input's label and concepts. Exits with 1 if any input failed."""
+    """Print each input's label, decision and concepts. Exits with 1 if any input failed."""
     if bundle and (address or model or version or case_id):
         raise BadParameter(
             "--bundle needs no server, so leave out --address, --model, --version and --case-id."
         )
     if bool(files) == bool(features):
         raise BadParameter("Give one or more FILEs, or one row as --feature NAME=VALUE.")
+    if out and (out.suffix.lower() not in (".csv", ".parquet") or out.is_dir()):
+        raise BadParameter(f"--out is a file whose name ends in .csv or .parquet, not {out}.")
     for pair in [*(corrections or ()), *(features or ())]:
         if "=" not in pair:
             raise BadParameter(f"{pair!r} is not of the form NAME=VALUE.")
@@ -63,14 +71,28 @@ def predict_command(
     if not bundle:
         options |= {"version": version, "case_id": case_id}
 
-    from ._answers import open_predictor, predict_all, print_json, print_text
+    from conceptserve import ConceptServeError
+    from ._answers import gather_cases, open_predictor, predict_all, print_json, print_text
 
-    failed = False
+    show = print_json if as_json else print_text
     with open_predictor(address, bundle, model, options, credentials()) as predictor:
-        results = predict_all(predictor, files or [], features or [], corrections or [], encoding)
+        try:
+            described = predictor.describe()
+        except ConceptServeError as error:  # No server, or no such model: every file fails alike.
+            for case in [*map(Case, files or ())] or [Case()]:
+                show(case, error)
+            raise Exit(_common.FAILED) from None
+        cases = gather_cases(described, files or [], features or [], encoding)
+        results = predict_all(predictor, described, cases, corrections or [])
+        if out:
+            from ._table import AnswerTable
+
+            results = AnswerTable(out, described, cases).fill(results)
+        failed = 0
         for case, result in results:
-            (print_json if as_json else print_text)(case, result)
-            failed |= isinstance(result, Exception)
+            failed += (has_failed := isinstance(result, Exception))
+            if as_json or not out or (has_failed and failed <= _ERRORS_SHOWN):
+                show(case, result)
     if failed:
         raise Exit(_common.FAILED)
 

@@ -48,13 +48,18 @@ def test_json_has_the_corrected_answer(run_command, source, image, image_bundle)
             "low_confidence": False,
             "overruled": False,
             "missing": [],
+            "decision": expected.label,
+            "refer": False,
+            "refer_reasons": [],
+            "out_of_range": [],
         }
     ]
 
 
 def test_a_bad_file_fails_alone_and_order_is_kept(run_command, source, image, tmp_path):
     (tmp_path / "text.png").write_text("Not a picture.")
-    files = [tmp_path / "absent.png", tmp_path / "text.png", *[image] * 10, tmp_path]
+    (tmp_path / "empty").mkdir()
+    files = [tmp_path / "absent.png", tmp_path / "text.png", *[image] * 10, tmp_path / "empty"]
     finished = run_command("predict", *files, *source, "--json")
 
     assert finished.code == 1
