@@ -9,6 +9,7 @@ import typer
 from conceptserve_cli import _verbs
 from conceptserve_cli._audit import audit_command
 from conceptserve_cli._bench import bench_command
+from conceptserve_cli._cases import cases_command
 from conceptserve_cli._common import exit_on_failure
 from conceptserve_cli._demo import demo_command
 from conceptserve_cli._predict import predict_command
@@ -31,6 +32,7 @@ VERBS: dict[str, Callable[..., object]] = {
     "bench": bench_command,
     "preview": _verbs.preview_command,
     "review": review_command,
+    "cases": cases_command,
     "memory": _verbs.memory_command,
     "diff": _verbs.diff_command,
     "audit": audit_command,

@@ -19,10 +19,15 @@ from conceptserve._calls import (
     Previous,
     Result,
     Values,
+    cases_request,
+    confirm_call,
+    erase_call,
+    get_case_call,
+    read_case,
     read_entry,
     read_model,
 )
-from conceptserve._results import Counterfactual, MemoryEntry, ModelInfo, Prediction
+from conceptserve._results import Case, Counterfactual, MemoryEntry, ModelInfo, Prediction
 from conceptserve._streams import AsyncReviewStream, ReviewStream
 from conceptserve._transport import (
     DEFAULT_ADDRESS,
@@ -122,7 +127,8 @@ class Client(_BaseClient):
             explain (bool | str | Iterable[str]): The classes to explain, or True for the label.
             recall (bool): Whether to look for similar inputs in the server's memory.
             version (str | int): The model's version. By default the latest.
-            case_id (str): Your own name for the case, for the server's audit log.
+            case_id (str): Your own name for the case, for the audit log and the case store.
+            heat_maps (bool): Whether to show where in the picture each concept and class is seen.
 
         Returns:
             The answer, which `intervene` can correct.
@@ -145,7 +151,7 @@ class Client(_BaseClient):
             corrections: The whole set so far: leave one out to undo it. A concept takes a boolean
                 or a probability, a group takes a member's name, and either takes `CANNOT_JUDGE`.
             timeout: Seconds for this call, in place of the client's.
-            **options: The keywords of `predict`, except `version`, which the state decides.
+            **options: The keywords of `predict`, except `version` and `heat_maps`.
 
         Returns:
             The corrected answer.
@@ -202,6 +208,77 @@ class Client(_BaseClient):
     def stream(self) -> ReviewStream:
         """Opens a `ReviewStream`, on which each correction costs less. Use it in `with`."""
         return self._open_stream(ReviewStream)
+
+    def confirm(
+        self,
+        previous: Previous | Case,
+        label: str | None = None,
+        corrections: Values | None = None,
+        *,
+        replaces: int = 0,
+        timeout: float | None = None,
+    ) -> Case:
+        """Stores what an expert settled on, in the server's case store. Safe to repeat.
+
+        Args:
+            previous: A prediction for the input, its `state`, or a stored case.
+            label: The expert's class. By default the prediction's `decision`, which accepts it.
+            corrections: All that the expert said of the concepts, as in `intervene`. By default
+                those that the prediction was asked with.
+            replaces: The `number` of the case's confirmation, to replace it. Otherwise one that
+                differs from it is kept as a dissent, and fails with "CONFIRMATION_CONFLICT".
+            timeout: Seconds for this call, in place of the client's.
+
+        Returns:
+            The case, once the confirmation is on disk.
+        """
+        return self._run(confirm_call(previous, label, corrections, replaces), timeout)
+
+    def get_case(self, key: str, *, timeout: float | None = None) -> Case:
+        """Gives one stored case, whose prediction `intervene` can go on from.
+
+        Args:
+            key: The case's `key`.
+            timeout: Seconds for this call, in place of the client's.
+
+        Returns:
+            The case.
+        """
+        return self._run(get_case_call(key), timeout)
+
+    def list_cases(
+        self,
+        model: str | None = None,
+        *,
+        case_id: str | None = None,
+        status: str | None = None,
+        timeout: float | None = None,
+    ) -> list[Case]:
+        """Lists the stored cases.
+
+        Args:
+            model: Only this model's. By default all.
+            case_id: Only those with this case id.
+            status: Only those that are "open", "confirmed" or "disputed".
+            timeout: Seconds for each page of the list, in place of the client's.
+
+        Returns:
+            The cases, oldest first.
+        """
+        pages = self._pages(self._stub.ListCases, cases_request(model, case_id, status), timeout)
+        return [read_case(case) for page in pages for case in page.cases]
+
+    def erase_case(self, case_id: str, *, timeout: float | None = None) -> int:
+        """Removes a patient's inputs, answers, confirmations and embeddings from the store.
+
+        Args:
+            case_id: The `case_id` that `predict` was given, or one case's `key`.
+            timeout: Seconds for this call, in place of the client's.
+
+        Returns:
+            How many cases were removed.
+        """
+        return self._run(erase_call(case_id), timeout)
 
     def remember(
         self, previous: Previous, corrections: Values, *, timeout: float | None = None
@@ -371,6 +448,39 @@ class AsyncClient(_BaseClient):
     def stream(self) -> AsyncReviewStream:
         """Opens an `AsyncReviewStream` for many corrections. Use it in `async with`."""
         return self._open_stream(AsyncReviewStream)
+
+    async def confirm(
+        self,
+        previous: Previous | Case,
+        label: str | None = None,
+        corrections: Values | None = None,
+        *,
+        replaces: int = 0,
+        timeout: float | None = None,
+    ) -> Case:
+        """Stores what an expert settled on, as `Client.confirm` does."""
+        return await self._run(confirm_call(previous, label, corrections, replaces), timeout)
+
+    async def get_case(self, key: str, *, timeout: float | None = None) -> Case:
+        """Gives one stored case, as `Client.get_case` does."""
+        return await self._run(get_case_call(key), timeout)
+
+    async def list_cases(
+        self,
+        model: str | None = None,
+        *,
+        case_id: str | None = None,
+        status: str | None = None,
+        timeout: float | None = None,
+    ) -> list[Case]:
+        """Lists the stored cases, oldest first, as `Client.list_cases` does."""
+        request = cases_request(model, case_id, status)
+        pages = await self._pages(self._stub.ListCases, request, timeout)
+        return [read_case(case) for page in pages for case in page.cases]
+
+    async def erase_case(self, case_id: str, *, timeout: float | None = None) -> int:
+        """Removes all that is stored under a case id, as `Client.erase_case` does."""
+        return await self._run(erase_call(case_id), timeout)
 
     async def remember(
         self, previous: Previous, corrections: Values, *, timeout: float | None = None

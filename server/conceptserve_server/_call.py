@@ -4,7 +4,7 @@ import re
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from conceptserve_runtime._common import ConceptError
 
@@ -13,6 +13,9 @@ _FIT_ID = re.compile(r"[\w.:/+=-]{1,128}", re.ASCII)
 
 class Peer(Protocol):
     """What a protocol knows about the other end of a call."""
+
+    #: The protocol, as OpenTelemetry names it.
+    system: ClassVar[str]
 
     def header(self, name: str) -> str:
         """Returns one of the call's headers, or nothing."""
@@ -52,6 +55,8 @@ class Call:
     started: float = 0
     #: For the audit log: when it came, in microseconds since 1970. No two calls share a value.
     received: int = 0
+    #: Its key's role; empty if it has none.
+    role: str = ""
     _id: str = ""
 
     @property

@@ -5,7 +5,7 @@ import logging
 import os
 from collections import deque
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +27,7 @@ from conceptserve_server._process import (
     share_one_heap,
 )
 from conceptserve_server._telemetry import Metrics, configure_logs
-from conceptserve_server._worker import listening, run_loop, run_worker
+from conceptserve_server._worker import Ports, listening, run_loop, run_worker
 
 logger = logging.getLogger(__name__)
 
@@ -83,40 +83,48 @@ async def _serve_alone(
     with reserved(endpoint):  # Names the cause, which gRPC's own error leaves out.
         pass
     metrics, stop = Metrics(), StopEvent(deadline, settings.drain_seconds)
-    ready, http = deque([False], maxlen=1), endpoint._replace(port=settings.metrics_port)
-    with metrics_endpoint(http, metrics.registry, lambda: ready[0]) as scrape:
+    ready, probes = deque([False], maxlen=1), endpoint._replace(port=settings.metrics_port)
+    with metrics_endpoint(probes, metrics.registry, lambda: ready[0]) as scrape:
         serving = listening(
             models, endpoint, settings, metrics, ready.append, stop.fail, deadline.set
         )
         async with serving as bound:
             handle_stop_signals(stop.request)
-            _announce(list(map(str, models.served)), bound, scrape)
+            _announce(list(map(str, models.served)), bound, scrape, settings)
             await stop.wait()
             _announce_drain(settings)
 
 
 def _serve_with_workers(models: Path, endpoint: Endpoint, settings: Settings) -> None:
-    http, level = endpoint._replace(port=settings.metrics_port), logger.getEffectiveLevel()
-    with (
-        reserved(endpoint) as bound,
-        Workers(partial(run_worker, models, bound, settings, level), settings) as workers,
-        metrics_endpoint(http, workers.metrics, workers.is_ready) as scrape,
-    ):
+    probes, level = endpoint._replace(port=settings.metrics_port), logger.getEffectiveLevel()
+    with ExitStack() as stack:
+        bound = Ports(stack.enter_context(reserved(endpoint)), None)
+        if settings.http_port is not None:
+            wanted = endpoint._replace(port=settings.http_port)
+            shared = stack.enter_context(reserved(wanted, "--http-port"))
+            bound = bound._replace(http=shared)
+            settings = settings.model_copy(update={"http_port": shared.port})
+        work = partial(run_worker, models, bound.grpc, settings, level)
+        workers = stack.enter_context(Workers(work, settings))
+        scrape = stack.enter_context(metrics_endpoint(probes, workers.metrics, workers.is_ready))
         handle_stop_signals(workers.request_stop)
         try:
             if descriptions := workers.start():
-                _announce([*descriptions, f"Started {settings.workers} workers."], bound, scrape)
+                descriptions.append(f"Started {settings.workers} workers.")
+                _announce(descriptions, bound, scrape, settings)
                 workers.supervise()
                 _announce_drain(settings)
         finally:
             workers.drain()
 
 
-def _announce(lines: Iterable[str], bound: Endpoint, scrape: Endpoint) -> None:
+def _announce(lines: Iterable[str], bound: Ports, scrape: Endpoint, settings: Settings) -> None:
     for line in lines:
         logger.info("%s", line)
     logger.info("Metrics on http://%s/metrics", scrape)
-    logger.info("Serving gRPC on %s", bound)
+    if bound.http:
+        logger.info("Serving HTTP on %s://%s", "https" if settings.tls_cert else "http", bound.http)
+    logger.info("Serving gRPC on %s", bound.grpc)
 
 
 def _announce_drain(settings: Settings) -> None:

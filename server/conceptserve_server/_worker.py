@@ -1,4 +1,4 @@
-"""One worker: the service, its gRPC server and its reloader, put together."""
+"""One worker: the service, its gRPC and HTTP servers and its reloader, put together."""
 
 import asyncio
 import sys
@@ -6,17 +6,25 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from conceptserve_runtime._common import ConceptError, DeviceFailedError
 from conceptserve_runtime._decision import Engine
 from conceptserve_server._access import read_certificates
 from conceptserve_server._grpc import GrpcServer
+from conceptserve_server._http import HttpServer
 from conceptserve_server._models import LoadedVersion, ModelFolder
 from conceptserve_server._process import Endpoint, ExitDeadline, Settings, StopEvent, share_one_heap
 from conceptserve_server._queues import UploadWatcher
 from conceptserve_server._service import Reloader, open_service
 from conceptserve_server._telemetry import Metrics, configure_logs
+
+
+class Ports(NamedTuple):
+    """Where a worker listens."""
+
+    grpc: Endpoint
+    http: Endpoint | None
 
 
 @asynccontextmanager
@@ -28,7 +36,7 @@ async def listening(
     on_ready: Callable[[bool], object] = lambda ready: None,
     on_device_failure: Callable[[DeviceFailedError], object] = lambda error: None,
     on_drained: Callable[[], object] = lambda: None,
-) -> AsyncIterator[Endpoint]:
+) -> AsyncIterator[Ports]:
     """Answers calls inside the block. Leaving it refuses new calls and finishes the rest."""
     tls, told = None, None
     if settings.tls_cert and settings.tls_key:
@@ -44,17 +52,27 @@ async def listening(
     with open_service(settings, metrics, on_device_failure) as service:
         source = models if isinstance(models, ModelFolder) else list(map(LoadedVersion, models))
         reloader, server = Reloader(service, source, tls), GrpcServer(service)
-        bound = await server.start(endpoint, tls)
+        http = HttpServer(service)
+        http_bound = await http.start(endpoint.host, tls)
+        try:
+            bound = Ports(await server.start(endpoint, tls), http_bound)
+        except BaseException:
+            await http.drain()
+            raise
         await tell(service.is_ready())
         reloading = asyncio.create_task(reloader.run(tell))
         watching = asyncio.create_task(UploadWatcher(service.calls.uploads, settings).run())
+        storing = asyncio.create_task(service.cases.run()) if service.cases else None
         try:
             yield bound
         finally:
             reloading.cancel()
             await tell(False)
-            await server.drain()
+            await asyncio.gather(server.drain(), http.drain())
             watching.cancel()
+            if service.cases and storing:
+                await service.cases.drain()
+                storing.cancel()
             on_drained()
 
 

@@ -10,8 +10,9 @@ from tests.support.tools import ROOT
 
 PUBLIC = {
     "conceptserve": (
-        "AsyncClient CANNOT_JUDGE ClassExplanation Client ConceptGroup ConceptServeError "
-        "Counterfactual Explanation MemoryEntry ModelInfo Prediction Suggestion"
+        "AsyncClient CANNOT_JUDGE Case ClassExplanation Client ConceptGroup ConceptServeError "
+        "Confirmation Counterfactual Explanation FeatureRange HeatMaps MemoryEntry ModelInfo "
+        "Prediction Suggestion"
     ),
     "conceptserve_cli": "main",
     "conceptserve_dataio": "LabelledData read_data read_data_for",

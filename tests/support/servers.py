@@ -1,5 +1,7 @@
 """Real servers on loopback: the command in a process, or its gRPC server in the test's own loop."""
 
+import http.client
+import json
 import os
 import re
 import socket
@@ -8,10 +10,12 @@ import sys
 import tempfile
 import time
 import urllib.error
+import urllib.parse
 import urllib.request
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import grpc
 from prometheus_client.parser import text_string_to_metric_families
@@ -34,6 +38,8 @@ class ServerProcess:
     log_file: Path
     address: str = ""
     metrics_url: str = ""
+    #: With `http_port=0`: such as "http://127.0.0.1:41234".
+    http_url: str = ""
 
     @property
     def log(self):
@@ -91,6 +97,8 @@ def server_process(*arguments, **settings):
         server = ServerProcess(process, Path(log.name))
         server.address = server.wait_for_log(r"Serving gRPC on ([^\s\"]+)[\n\"]")[1]
         server.metrics_url = server.wait_for_log(r"Metrics on ([^\s\"]+)[\n\"]")[1]
+        if served := re.search(r"Serving HTTP on ([^\s\"]+)", server.log):
+            server.http_url = served[1]
         yield server
 
 
@@ -100,7 +108,7 @@ async def server_in_loop(*engines, **settings):
     metrics = Metrics()
     async with (
         listening(engines, Endpoint("127.0.0.1", 0), Settings(**settings), metrics) as bound,
-        AsyncClient(str(bound), timeout=PATIENCE_S, retries=0) as client,
+        AsyncClient(str(bound.grpc), timeout=PATIENCE_S, retries=0) as client,
     ):
         yield client, metrics.registry
 
@@ -129,6 +137,42 @@ def fetch(url):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(url, timeout=PATIENCE_S) as page:
         return page.read().decode()
+
+
+class HttpReply(NamedTuple):
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+    @property
+    def reason(self):
+        """Of an error."""
+        return self.json["details"][0]["debug"]["reason"]
+
+
+def http_request(server, method, path, body=None, headers=None, tls=None):
+    """Sends one request to a server's `--http-port`. `tls` is an `ssl.SSLContext`."""
+    port = urllib.parse.urlsplit(server.http_url).port
+    if tls:
+        connection = http.client.HTTPSConnection("localhost", port, timeout=PATIENCE_S, context=tls)
+    else:
+        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_S)
+    with closing(connection):
+        connection.request(method, path, body, headers or {})
+        reply = connection.getresponse()
+        return HttpReply(reply.status, reply.headers, reply.read())
+
+
+def http_rpc(server, rpc, request=None, key=None, headers=None, tls=None):
+    """Calls a unary RPC with JSON."""
+    sent = {"Content-Type": "application/json"} | (headers or {})
+    sent |= {"Authorization": f"Bearer {key}"} if key else {}
+    path = f"/conceptserve.v1.ConceptService/{rpc}"
+    return http_request(server, "POST", path, json.dumps(request or {}), sent, tls)
 
 
 @contextmanager

@@ -20,17 +20,19 @@ def serve_command(
     ),
     host: str | None = optional("H", "Address to listen on. Default: 127.0.0.1."),
     port: int | None = optional("N", "gRPC port; 0 picks one. Default: 50051."),
+    http_port: int | None = optional("N", "Also serve JSON over HTTP here; 0 picks a port."),
     metrics_port: int | None = optional("N", "Port of /metrics; 0 picks one. Default: 9464."),
     device: str | None = optional("auto|cpu|cuda", "Where the encoder runs. Default: auto."),
     workers: str | None = optional("N|auto", "Processes that share the port. Default: 1."),
     min_confidence: float | None = optional("P", "Flag labels less probable than this."),
     memory: Path | None = optional("FILE", "Keep confirmed corrections in this SQLite file."),
+    cases: str | None = optional("URL", "Store cases here: sqlite:///FILE or postgresql://..."),
     tls_cert: Path | None = optional("FILE", "The server's PEM certificate chain."),
     tls_key: Path | None = optional("FILE", "Its PEM private key."),
     tls_client_ca: Path | None = optional(
         "FILE", "Require client certificates from these authorities."
     ),
-    api_keys_file: Path | None = optional("FILE", "Require API keys: a line NAME KEY each."),
+    api_keys_file: Path | None = optional("FILE", "Require API keys: a line NAME KEY [ROLE] each."),
     allow_unauthenticated: bool = switch(
         "--allow-unauthenticated", "Let anyone call, even beyond loopback."
     ),
@@ -39,7 +41,7 @@ def serve_command(
     config: Path | None = optional("FILE", "Settings, in TOML."),
     others: list[str] | None = optional("NAME=VALUE", "Any setting, by name. Repeatable.", "--set"),
 ) -> None:
-    """Serve models over gRPC, until SIGTERM or Ctrl-C.
+    """Serve models over gRPC and HTTP, until SIGTERM or Ctrl-C.
 
     Every setting can also come from the environment: --port is CONCEPTSERVE_SERVE_PORT.
     A flag overrides the environment, which overrides --config.

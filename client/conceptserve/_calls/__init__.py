@@ -10,6 +10,7 @@ from ._calls import (
     read_item,
     read_model,
 )
+from ._cases import cases_request, confirm_call, erase_call, get_case_call, read_case
 from ._requests import (
     Features,
     Image,

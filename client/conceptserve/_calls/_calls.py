@@ -14,6 +14,8 @@ from conceptserve._results import (
     ConceptServeError,
     Counterfactual,
     Explanation,
+    FeatureRange,
+    HeatMaps,
     MemoryEntry,
     ModelInfo,
     Prediction,
@@ -82,7 +84,7 @@ class CallBuilder:
         add_corrections(request, corrections or {})
         if options:
             write_options(request, options)
-        corrected = tuple(corrections or ())
+        corrected = dict(corrections or {})
         return Call(
             "Predict", request, lambda reply: self._read(reply, reply.state, names, corrected)
         )
@@ -102,7 +104,7 @@ class CallBuilder:
         add_corrections(request, corrections)
         if options:
             write_options(request, options)
-        corrected = tuple(corrections)
+        corrected = dict(corrections)
         request.resent = self._sent.count_leading(getattr(previous, "prediction_id", ""), corrected)
         return Call("Intervene", request, lambda reply: self._read(reply, state, names, corrected))
 
@@ -123,13 +125,14 @@ class CallBuilder:
             max_size=max_size,
             known_model_id=names.model_id,
         )
-        add_corrections(request, corrections or {})
+        add_corrections(request, given := dict(corrections or {}))
 
         def read(reply: pb.CounterfactualResponse) -> Counterfactual | None:
             if not reply.found:
                 return None
             added = {each.name: each.present for each in reply.corrections}
-            return Counterfactual(added, self._reader.read(reply.prediction, state, names))
+            # The added ones are suppositions, which `confirm` must not take for a person's word.
+            return Counterfactual(added, self._reader.read(reply.prediction, state, names, given))
 
         return Call("Counterfactual", request, read)
 
@@ -175,9 +178,9 @@ class CallBuilder:
         return Call("GetModel", request, lambda reply: read_model(reply.model))
 
     def _read(
-        self, reply: Any, state: bytes, names: ModelNames, corrected: tuple[str, ...]
+        self, reply: Any, state: bytes, names: ModelNames, corrected: dict[str, Any]
     ) -> Prediction:
-        prediction = self._reader.read(reply.prediction, state, names)
+        prediction = self._reader.read(reply.prediction, state, names, corrected)
         if corrected:
             self._sent.add(prediction.prediction_id, corrected)
         return prediction
@@ -237,7 +240,9 @@ class PredictionReader:
         """Returns the best guess at the names of the model that will answer."""
         return self._names.get(model or None) or ModelNames()
 
-    def read(self, reply: pb.Prediction, state: bytes, names: ModelNames) -> Prediction:
+    def read(
+        self, reply: pb.Prediction, state: bytes, names: ModelNames, corrections: dict[str, Any]
+    ) -> Prediction:
         """Converts a reply. `names` is what `known` gave for this call."""
         if reply.HasField("packed"):
             classes = dict(zip(names.classes, reply.packed.classes, strict=True))
@@ -260,6 +265,13 @@ class PredictionReader:
             advice["missing"] = tuple(reply.missing)
         if reply.recalled:
             advice["recalled"] = tuple(map(read_entry, reply.recalled))
+        if reply.HasField("heat_maps"):
+            advice["heat_maps"] = _read_heat_maps(reply.heat_maps)
+        if reply.refer:
+            advice["refer_reasons"] = tuple(reply.refer_reasons)
+            advice["out_of_range"] = tuple(reply.out_of_range)
+        elif reply.shifted:  # From a server that knows no referral.
+            advice["refer_reasons"] = ("shifted",)
         return Prediction(
             label=reply.label,
             probabilities=classes,
@@ -275,8 +287,19 @@ class PredictionReader:
             shifted=reply.shifted,
             low_confidence=reply.low_confidence,
             overruled=reply.overruled,
+            decision=reply.decision or reply.label,
+            refer=reply.refer or reply.shifted,
+            corrections=corrections,
             **advice,
         )
+
+
+def _read_heat_maps(reply: pb.HeatMaps) -> HeatMaps:
+    def rows(maps: Iterable[pb.HeatMap]) -> dict[str, list[list[float]]]:
+        starts = range(0, reply.height * reply.width, reply.width)
+        return {each.name: [each.values[at : at + reply.width] for at in starts] for each in maps}
+
+    return HeatMaps(rows(reply.concepts), rows(reply.classes))
 
 
 def _read_explanation(reply: pb.Explanation, concepts: Collection[str]) -> Explanation:
@@ -296,20 +319,24 @@ def _read_explanation(reply: pb.Explanation, concepts: Collection[str]) -> Expla
     )
 
 
-def read_entry(entry: pb.MemoryEntry) -> MemoryEntry:
-    """Converts an entry of the server's memory."""
-    corrections = {
+def read_corrections(corrections: Iterable[pb.Correction]) -> dict[str, Any]:
+    """Converts the corrections that a reply holds."""
+    return {
         each.name: CANNOT_JUDGE
         if each.cannot_judge
         else getattr(each, each.WhichOneof("value") or "text")
-        for each in entry.corrections
+        for each in corrections
     }
+
+
+def read_entry(entry: pb.MemoryEntry) -> MemoryEntry:
+    """Converts an entry of the server's memory."""
     return MemoryEntry(
         id=entry.id,
         model=entry.model,
         model_id=entry.model_id,
         input_digest=entry.input_digest,
-        corrections=corrections,
+        corrections=read_corrections(entry.corrections),
         created=entry.create_time.ToDatetime(UTC),
         similarity=entry.similarity if entry.HasField("similarity") else None,
     )
@@ -335,4 +362,13 @@ def read_model(model: pb.Model) -> ModelInfo:
         version=model.version,
         versions=tuple(model.versions),
         digest=model.digest,
+        thresholds={each.label: each.threshold for each in model.thresholds},
+        max_error=model.referral.max_error if model.HasField("referral") else None,
+        feature_ranges={each.name: _read_range(each) for each in model.features.ranges},
     )
+
+
+def _read_range(limits: pb.FeatureRange) -> FeatureRange:
+    least = limits.min if limits.HasField("min") else None
+    most = limits.max if limits.HasField("max") else None
+    return FeatureRange(limits.lowest, limits.highest, least, most, limits.unit)

@@ -35,7 +35,11 @@ Values = Mapping[str, Value]
 #: None is a missing value.
 Features = Mapping[str, Value | None]
 Correctable = (
-    pb.PredictRequest | pb.InterveneRequest | pb.CounterfactualRequest | pb.RememberRequest
+    pb.PredictRequest
+    | pb.InterveneRequest
+    | pb.CounterfactualRequest
+    | pb.RememberRequest
+    | pb.ConfirmCaseRequest
 )
 
 
@@ -173,6 +177,7 @@ class Options(TypedDict, total=False):
     recall: bool
     version: str | int | None
     case_id: str | None
+    heat_maps: bool
 
 
 def _names(enum: Any) -> dict[int, str]:
@@ -194,12 +199,16 @@ def write_options(request: pb.PredictRequest | pb.InterveneRequest, options: Opt
         if isinstance(request, pb.InterveneRequest):
             raise TypeError("a state goes to the version that made it, so leave out 'version'")
         request.version = valid_text(version)
+    if options.get("heat_maps"):
+        if isinstance(request, pb.InterveneRequest):
+            raise TypeError("a state holds no picture, so ask `predict` for 'heat_maps'")
+        request.heat_maps = True
     suggest, costs = options.get("suggest"), options.get("costs")
     if suggest or costs:
         asked = request.advice.suggest
         asked.SetInParent()
         if isinstance(suggest, str):
-            asked.policy = _number(POLICIES, suggest, "policy")
+            asked.policy = enum_number(POLICIES, suggest, "policy")
         try:
             asked.costs.update({name: float(cost) for name, cost in (costs or {}).items()})
             if (weight := options.get("cost_weight")) is not None:
@@ -216,7 +225,7 @@ def write_options(request: pb.PredictRequest | pb.InterveneRequest, options: Opt
 
 def mode_number(name: str | None) -> Any:
     """Returns the proto's enum value for a mode's name."""
-    return _number(MODES, name, "mode") if name else pb.MODE_UNSPECIFIED
+    return enum_number(MODES, name, "mode") if name else pb.MODE_UNSPECIFIED
 
 
 def valid_text(name: object) -> str:
@@ -224,7 +233,8 @@ def valid_text(name: object) -> str:
     return str(name).encode(errors="replace").decode()
 
 
-def _number(names: Mapping[int, str], given: str, what: str) -> Any:
+def enum_number(names: Mapping[int, str], given: str, what: str) -> Any:
+    """Returns the number of an enum's value, or raises an error that lists the names."""
     for number, name in names.items():
         if name == str(given).lower().replace("_", "-"):
             return number

@@ -10,10 +10,14 @@ from ._errors import (
 )
 from ._values import (
     CANNOT_JUDGE,
+    Case,
     ClassExplanation,
     ConceptGroup,
+    Confirmation,
     Counterfactual,
     Explanation,
+    FeatureRange,
+    HeatMaps,
     MemoryEntry,
     ModelInfo,
     Prediction,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 #: As a correction's value: the person cannot judge this concept, or this whole group.
 CANNOT_JUDGE = "cannot-judge"
@@ -81,6 +81,18 @@ class MemoryEntry:
     similarity: float | None
 
 
+class HeatMaps(NamedTuple):
+    """Where the model looks. Each map is rows of numbers from 0 to 1, over the picture it saw.
+
+    Attributes:
+        concepts: Each concept's map.
+        classes: Each class's map.
+    """
+
+    concepts: dict[str, list[list[float]]]
+    classes: dict[str, list[list[float]]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
     """A label with its probabilities, and the concepts behind it.
@@ -107,6 +119,12 @@ class Prediction:
         explanation: For `explain=`, each concept's contribution.
         recalled: For `recall=`, entries for similar inputs, the closest first. None is applied.
         missing: The features that had no value, and that the model imputed.
+        decision: The class to act on, by the model's thresholds. Without any, it is `label`.
+        refer: Whether a person should decide.
+        refer_reasons: Why: "shifted", "uncertain" or "out_of_range".
+        out_of_range: The features whose values are far outside those of the training data.
+        heat_maps: For `heat_maps=`, where each concept and class is seen.
+        corrections: Those that this answer was asked with.
     """
 
     label: str
@@ -129,6 +147,12 @@ class Prediction:
     explanation: Explanation | None = None
     recalled: tuple[MemoryEntry, ...] = ()
     missing: tuple[str, ...] = ()
+    decision: str = ""
+    refer: bool = False
+    refer_reasons: tuple[str, ...] = ()
+    out_of_range: tuple[str, ...] = ()
+    heat_maps: HeatMaps | None = field(default=None, repr=False)
+    corrections: dict[str, Any] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -159,6 +183,24 @@ class ConceptGroup:
     exclusive: bool
 
 
+class FeatureRange(NamedTuple):
+    """The values of one numeric feature.
+
+    Attributes:
+        lowest: The lowest in the training data.
+        highest: The highest in the training data.
+        min: A lower value is refused. None is no limit.
+        max: A higher value is refused. None is no limit.
+        unit: Empty if it is not known.
+    """
+
+    lowest: float
+    highest: float
+    min: float | None
+    max: float | None
+    unit: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
     """A served model's inputs and outputs.
@@ -178,6 +220,9 @@ class ModelInfo:
         version: This version; empty for a model that is served without versions.
         versions: All the versions that can be pinned.
         digest: Identifies the bundle, as in the audit log.
+        thresholds: By class, the probability from which it is the decision.
+        max_error: The error rate that its referral of uncertain answers aims to stay within.
+        feature_ranges: By numeric feature, where the bundle knows it.
     """
 
     name: str
@@ -194,3 +239,54 @@ class ModelInfo:
     version: str = ""
     versions: tuple[str, ...] = ()
     digest: str = ""
+    thresholds: dict[str, float] = field(default_factory=dict, hash=False)
+    max_error: float | None = None
+    feature_ranges: dict[str, FeatureRange] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confirmation:
+    """What one expert settled on.
+
+    Attributes:
+        number: Counts a case's confirmations from 1. `confirm` takes it as `replaces`.
+        label: The expert's class.
+        corrections: What the expert said of the concepts.
+        reviewer: The name of the expert's key or certificate.
+        created: When it was stored.
+    """
+
+    number: int
+    label: str
+    corrections: dict[str, bool | float | str]
+    reviewer: str
+    created: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """An input in the server's case store, with its answer and what experts made of it.
+
+    Attributes:
+        key: The store's name for it, which `get_case` takes.
+        case_id: The `case_id` that `predict` was given.
+        input_digest: Identifies the input, as in the audit log.
+        caller: Who called `predict`.
+        created: When the input first came.
+        status: "open", "confirmed" or "disputed".
+        prediction: The model's answer. It has its `state` only from `get_case`.
+        confirmation: The one that counts. None while the case is open.
+        dissents: The confirmations that disagree with it, and are not settled.
+        superseded: Those that were replaced or settled.
+    """
+
+    key: str
+    case_id: str
+    input_digest: str
+    caller: str
+    created: datetime
+    status: str
+    prediction: Prediction
+    confirmation: Confirmation | None
+    dissents: tuple[Confirmation, ...]
+    superseded: tuple[Confirmation, ...]

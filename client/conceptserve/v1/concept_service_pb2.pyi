@@ -25,6 +25,13 @@ class Policy(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     POLICY_ECTP: _ClassVar[Policy]
     POLICY_COOP: _ClassVar[Policy]
     POLICY_LEARNED: _ClassVar[Policy]
+
+class CaseStatus(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    CASE_STATUS_UNSPECIFIED: _ClassVar[CaseStatus]
+    CASE_STATUS_OPEN: _ClassVar[CaseStatus]
+    CASE_STATUS_CONFIRMED: _ClassVar[CaseStatus]
+    CASE_STATUS_DISPUTED: _ClassVar[CaseStatus]
 MODE_UNSPECIFIED: Mode
 MODE_GUARDED: Mode
 MODE_AS_TRAINED: Mode
@@ -36,9 +43,13 @@ POLICY_CCTP: Policy
 POLICY_ECTP: Policy
 POLICY_COOP: Policy
 POLICY_LEARNED: Policy
+CASE_STATUS_UNSPECIFIED: CaseStatus
+CASE_STATUS_OPEN: CaseStatus
+CASE_STATUS_CONFIRMED: CaseStatus
+CASE_STATUS_DISPUTED: CaseStatus
 
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "image", "features", "pixels", "known_model_id", "frame", "corrections", "mode", "advice", "version", "case_id")
+    __slots__ = ("model", "image", "features", "pixels", "known_model_id", "frame", "corrections", "mode", "advice", "version", "case_id", "heat_maps")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     IMAGE_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
@@ -50,6 +61,7 @@ class PredictRequest(_message.Message):
     ADVICE_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     CASE_ID_FIELD_NUMBER: _ClassVar[int]
+    HEAT_MAPS_FIELD_NUMBER: _ClassVar[int]
     model: str
     image: bytes
     features: _struct_pb2.Struct
@@ -61,7 +73,8 @@ class PredictRequest(_message.Message):
     advice: Advice
     version: str
     case_id: str
-    def __init__(self, model: _Optional[str] = ..., image: _Optional[bytes] = ..., features: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., known_model_id: _Optional[str] = ..., frame: _Optional[int] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., mode: _Optional[_Union[Mode, str]] = ..., advice: _Optional[_Union[Advice, _Mapping]] = ..., version: _Optional[str] = ..., case_id: _Optional[str] = ...) -> None: ...
+    heat_maps: bool
+    def __init__(self, model: _Optional[str] = ..., image: _Optional[bytes] = ..., features: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., known_model_id: _Optional[str] = ..., frame: _Optional[int] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., mode: _Optional[_Union[Mode, str]] = ..., advice: _Optional[_Union[Advice, _Mapping]] = ..., version: _Optional[str] = ..., case_id: _Optional[str] = ..., heat_maps: bool = ...) -> None: ...
 
 class Pixels(_message.Message):
     __slots__ = ("height", "width", "channels", "dtype", "data")
@@ -78,12 +91,14 @@ class Pixels(_message.Message):
     def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ..., channels: _Optional[int] = ..., dtype: _Optional[str] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
-    __slots__ = ("prediction", "state")
+    __slots__ = ("prediction", "state", "case_key")
     PREDICTION_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
+    CASE_KEY_FIELD_NUMBER: _ClassVar[int]
     prediction: Prediction
     state: bytes
-    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., state: _Optional[bytes] = ...) -> None: ...
+    case_key: str
+    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., state: _Optional[bytes] = ..., case_key: _Optional[str] = ...) -> None: ...
 
 class InterveneRequest(_message.Message):
     __slots__ = ("state", "corrections", "known_model_id", "mode", "advice", "case_id", "resent")
@@ -124,7 +139,7 @@ class Correction(_message.Message):
     def __init__(self, name: _Optional[str] = ..., present: bool = ..., probability: _Optional[float] = ..., text: _Optional[str] = ..., cannot_judge: bool = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("model", "model_id", "prediction_id", "label", "classes", "concepts", "packed", "mode", "trust", "shift_score", "shifted", "low_confidence", "overruled", "ranking", "explanation", "recalled", "rule", "version", "missing")
+    __slots__ = ("model", "model_id", "prediction_id", "label", "classes", "concepts", "packed", "mode", "trust", "shift_score", "shifted", "low_confidence", "overruled", "ranking", "explanation", "recalled", "rule", "version", "missing", "decision", "refer", "refer_reasons", "out_of_range", "heat_maps")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     PREDICTION_ID_FIELD_NUMBER: _ClassVar[int]
@@ -144,6 +159,11 @@ class Prediction(_message.Message):
     RULE_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     MISSING_FIELD_NUMBER: _ClassVar[int]
+    DECISION_FIELD_NUMBER: _ClassVar[int]
+    REFER_FIELD_NUMBER: _ClassVar[int]
+    REFER_REASONS_FIELD_NUMBER: _ClassVar[int]
+    OUT_OF_RANGE_FIELD_NUMBER: _ClassVar[int]
+    HEAT_MAPS_FIELD_NUMBER: _ClassVar[int]
     model: str
     model_id: str
     prediction_id: str
@@ -163,7 +183,32 @@ class Prediction(_message.Message):
     rule: _containers.RepeatedCompositeFieldContainer[Literal]
     version: str
     missing: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, model: _Optional[str] = ..., model_id: _Optional[str] = ..., prediction_id: _Optional[str] = ..., label: _Optional[str] = ..., classes: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., concepts: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., packed: _Optional[_Union[PackedProbabilities, _Mapping]] = ..., mode: _Optional[_Union[Mode, str]] = ..., trust: _Optional[float] = ..., shift_score: _Optional[float] = ..., shifted: bool = ..., low_confidence: bool = ..., overruled: bool = ..., ranking: _Optional[_Union[Ranking, _Mapping]] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., recalled: _Optional[_Iterable[_Union[MemoryEntry, _Mapping]]] = ..., rule: _Optional[_Iterable[_Union[Literal, _Mapping]]] = ..., version: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ...) -> None: ...
+    decision: str
+    refer: bool
+    refer_reasons: _containers.RepeatedScalarFieldContainer[str]
+    out_of_range: _containers.RepeatedScalarFieldContainer[str]
+    heat_maps: HeatMaps
+    def __init__(self, model: _Optional[str] = ..., model_id: _Optional[str] = ..., prediction_id: _Optional[str] = ..., label: _Optional[str] = ..., classes: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., concepts: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., packed: _Optional[_Union[PackedProbabilities, _Mapping]] = ..., mode: _Optional[_Union[Mode, str]] = ..., trust: _Optional[float] = ..., shift_score: _Optional[float] = ..., shifted: bool = ..., low_confidence: bool = ..., overruled: bool = ..., ranking: _Optional[_Union[Ranking, _Mapping]] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., recalled: _Optional[_Iterable[_Union[MemoryEntry, _Mapping]]] = ..., rule: _Optional[_Iterable[_Union[Literal, _Mapping]]] = ..., version: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., decision: _Optional[str] = ..., refer: bool = ..., refer_reasons: _Optional[_Iterable[str]] = ..., out_of_range: _Optional[_Iterable[str]] = ..., heat_maps: _Optional[_Union[HeatMaps, _Mapping]] = ...) -> None: ...
+
+class HeatMaps(_message.Message):
+    __slots__ = ("height", "width", "concepts", "classes")
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    CONCEPTS_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    height: int
+    width: int
+    concepts: _containers.RepeatedCompositeFieldContainer[HeatMap]
+    classes: _containers.RepeatedCompositeFieldContainer[HeatMap]
+    def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ..., concepts: _Optional[_Iterable[_Union[HeatMap, _Mapping]]] = ..., classes: _Optional[_Iterable[_Union[HeatMap, _Mapping]]] = ...) -> None: ...
+
+class HeatMap(_message.Message):
+    __slots__ = ("name", "values")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    values: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, name: _Optional[str] = ..., values: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Literal(_message.Message):
     __slots__ = ("concept", "present")
@@ -462,7 +507,7 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "model_id", "family", "precision", "device", "image", "features", "classes", "concepts", "groups", "capabilities", "version", "versions", "digest")
+    __slots__ = ("name", "model_id", "family", "precision", "device", "image", "features", "classes", "concepts", "groups", "capabilities", "version", "versions", "digest", "thresholds", "referral")
     NAME_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     FAMILY_FIELD_NUMBER: _ClassVar[int]
@@ -477,6 +522,8 @@ class Model(_message.Message):
     VERSION_FIELD_NUMBER: _ClassVar[int]
     VERSIONS_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLDS_FIELD_NUMBER: _ClassVar[int]
+    REFERRAL_FIELD_NUMBER: _ClassVar[int]
     name: str
     model_id: str
     family: str
@@ -491,7 +538,27 @@ class Model(_message.Message):
     version: str
     versions: _containers.RepeatedScalarFieldContainer[str]
     digest: str
-    def __init__(self, name: _Optional[str] = ..., model_id: _Optional[str] = ..., family: _Optional[str] = ..., precision: _Optional[str] = ..., device: _Optional[str] = ..., image: _Optional[_Union[ImageInput, _Mapping]] = ..., features: _Optional[_Union[FeatureInput, _Mapping]] = ..., classes: _Optional[_Iterable[str]] = ..., concepts: _Optional[_Iterable[str]] = ..., groups: _Optional[_Iterable[_Union[ConceptGroup, _Mapping]]] = ..., capabilities: _Optional[_Iterable[str]] = ..., version: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., digest: _Optional[str] = ...) -> None: ...
+    thresholds: _containers.RepeatedCompositeFieldContainer[Threshold]
+    referral: Referral
+    def __init__(self, name: _Optional[str] = ..., model_id: _Optional[str] = ..., family: _Optional[str] = ..., precision: _Optional[str] = ..., device: _Optional[str] = ..., image: _Optional[_Union[ImageInput, _Mapping]] = ..., features: _Optional[_Union[FeatureInput, _Mapping]] = ..., classes: _Optional[_Iterable[str]] = ..., concepts: _Optional[_Iterable[str]] = ..., groups: _Optional[_Iterable[_Union[ConceptGroup, _Mapping]]] = ..., capabilities: _Optional[_Iterable[str]] = ..., version: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., digest: _Optional[str] = ..., thresholds: _Optional[_Iterable[_Union[Threshold, _Mapping]]] = ..., referral: _Optional[_Union[Referral, _Mapping]] = ...) -> None: ...
+
+class Threshold(_message.Message):
+    __slots__ = ("label", "sensitivity", "threshold")
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    SENSITIVITY_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    label: str
+    sensitivity: float
+    threshold: float
+    def __init__(self, label: _Optional[str] = ..., sensitivity: _Optional[float] = ..., threshold: _Optional[float] = ...) -> None: ...
+
+class Referral(_message.Message):
+    __slots__ = ("max_error", "least_probability")
+    MAX_ERROR_FIELD_NUMBER: _ClassVar[int]
+    LEAST_PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    max_error: float
+    least_probability: float
+    def __init__(self, max_error: _Optional[float] = ..., least_probability: _Optional[float] = ...) -> None: ...
 
 class ImageInput(_message.Message):
     __slots__ = ("height", "width")
@@ -502,10 +569,28 @@ class ImageInput(_message.Message):
     def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ...) -> None: ...
 
 class FeatureInput(_message.Message):
-    __slots__ = ("names",)
+    __slots__ = ("names", "ranges")
     NAMES_FIELD_NUMBER: _ClassVar[int]
+    RANGES_FIELD_NUMBER: _ClassVar[int]
     names: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
+    ranges: _containers.RepeatedCompositeFieldContainer[FeatureRange]
+    def __init__(self, names: _Optional[_Iterable[str]] = ..., ranges: _Optional[_Iterable[_Union[FeatureRange, _Mapping]]] = ...) -> None: ...
+
+class FeatureRange(_message.Message):
+    __slots__ = ("name", "lowest", "highest", "min", "max", "unit")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    LOWEST_FIELD_NUMBER: _ClassVar[int]
+    HIGHEST_FIELD_NUMBER: _ClassVar[int]
+    MIN_FIELD_NUMBER: _ClassVar[int]
+    MAX_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    lowest: float
+    highest: float
+    min: float
+    max: float
+    unit: str
+    def __init__(self, name: _Optional[str] = ..., lowest: _Optional[float] = ..., highest: _Optional[float] = ..., min: _Optional[float] = ..., max: _Optional[float] = ..., unit: _Optional[str] = ...) -> None: ...
 
 class ConceptGroup(_message.Message):
     __slots__ = ("name", "concepts", "exclusive")
@@ -516,3 +601,161 @@ class ConceptGroup(_message.Message):
     concepts: _containers.RepeatedScalarFieldContainer[str]
     exclusive: bool
     def __init__(self, name: _Optional[str] = ..., concepts: _Optional[_Iterable[str]] = ..., exclusive: bool = ...) -> None: ...
+
+class PreviewRequest(_message.Message):
+    __slots__ = ("model", "version", "image", "pixels", "frame")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
+    PIXELS_FIELD_NUMBER: _ClassVar[int]
+    FRAME_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    version: str
+    image: bytes
+    pixels: Pixels
+    frame: int
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[str] = ..., image: _Optional[bytes] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., frame: _Optional[int] = ...) -> None: ...
+
+class PreviewResponse(_message.Message):
+    __slots__ = ("png",)
+    PNG_FIELD_NUMBER: _ClassVar[int]
+    png: bytes
+    def __init__(self, png: _Optional[bytes] = ...) -> None: ...
+
+class GetCallerRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class GetCallerResponse(_message.Message):
+    __slots__ = ("name", "role", "rpcs")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    RPCS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    role: str
+    rpcs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., role: _Optional[str] = ..., rpcs: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Case(_message.Message):
+    __slots__ = ("key", "case_id", "input_digest", "caller", "create_time", "status", "prediction", "corrections", "confirmation", "dissents", "superseded")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    CASE_ID_FIELD_NUMBER: _ClassVar[int]
+    INPUT_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    PREDICTION_FIELD_NUMBER: _ClassVar[int]
+    CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
+    CONFIRMATION_FIELD_NUMBER: _ClassVar[int]
+    DISSENTS_FIELD_NUMBER: _ClassVar[int]
+    SUPERSEDED_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    case_id: str
+    input_digest: str
+    caller: str
+    create_time: _timestamp_pb2.Timestamp
+    status: CaseStatus
+    prediction: Prediction
+    corrections: _containers.RepeatedCompositeFieldContainer[Correction]
+    confirmation: Confirmation
+    dissents: _containers.RepeatedCompositeFieldContainer[Confirmation]
+    superseded: _containers.RepeatedCompositeFieldContainer[Confirmation]
+    def __init__(self, key: _Optional[str] = ..., case_id: _Optional[str] = ..., input_digest: _Optional[str] = ..., caller: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., status: _Optional[_Union[CaseStatus, str]] = ..., prediction: _Optional[_Union[Prediction, _Mapping]] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., confirmation: _Optional[_Union[Confirmation, _Mapping]] = ..., dissents: _Optional[_Iterable[_Union[Confirmation, _Mapping]]] = ..., superseded: _Optional[_Iterable[_Union[Confirmation, _Mapping]]] = ...) -> None: ...
+
+class Confirmation(_message.Message):
+    __slots__ = ("number", "label", "corrections", "reviewer", "create_time")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
+    REVIEWER_FIELD_NUMBER: _ClassVar[int]
+    CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    label: str
+    corrections: _containers.RepeatedCompositeFieldContainer[Correction]
+    reviewer: str
+    create_time: _timestamp_pb2.Timestamp
+    def __init__(self, number: _Optional[int] = ..., label: _Optional[str] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., reviewer: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+
+class ConfirmCaseRequest(_message.Message):
+    __slots__ = ("state", "key", "label", "corrections", "replaces")
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
+    REPLACES_FIELD_NUMBER: _ClassVar[int]
+    state: bytes
+    key: str
+    label: str
+    corrections: _containers.RepeatedCompositeFieldContainer[Correction]
+    replaces: int
+    def __init__(self, state: _Optional[bytes] = ..., key: _Optional[str] = ..., label: _Optional[str] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., replaces: _Optional[int] = ...) -> None: ...
+
+class ConfirmCaseResponse(_message.Message):
+    __slots__ = ("case",)
+    CASE_FIELD_NUMBER: _ClassVar[int]
+    case: Case
+    def __init__(self, case: _Optional[_Union[Case, _Mapping]] = ...) -> None: ...
+
+class GetCaseRequest(_message.Message):
+    __slots__ = ("key", "with_input")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    WITH_INPUT_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    with_input: bool
+    def __init__(self, key: _Optional[str] = ..., with_input: bool = ...) -> None: ...
+
+class GetCaseResponse(_message.Message):
+    __slots__ = ("case", "state", "input")
+    CASE_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    case: Case
+    state: bytes
+    input: PredictRequest
+    def __init__(self, case: _Optional[_Union[Case, _Mapping]] = ..., state: _Optional[bytes] = ..., input: _Optional[_Union[PredictRequest, _Mapping]] = ...) -> None: ...
+
+class ListCasesRequest(_message.Message):
+    __slots__ = ("model", "case_id", "caller", "status", "doubtful_first", "page_size", "page_token")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    CASE_ID_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    DOUBTFUL_FIRST_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    case_id: str
+    caller: str
+    status: CaseStatus
+    doubtful_first: bool
+    page_size: int
+    page_token: str
+    def __init__(self, model: _Optional[str] = ..., case_id: _Optional[str] = ..., caller: _Optional[str] = ..., status: _Optional[_Union[CaseStatus, str]] = ..., doubtful_first: bool = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListCasesResponse(_message.Message):
+    __slots__ = ("cases", "next_page_token", "open_count", "confirmed_count", "disputed_count")
+    CASES_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    OPEN_COUNT_FIELD_NUMBER: _ClassVar[int]
+    CONFIRMED_COUNT_FIELD_NUMBER: _ClassVar[int]
+    DISPUTED_COUNT_FIELD_NUMBER: _ClassVar[int]
+    cases: _containers.RepeatedCompositeFieldContainer[Case]
+    next_page_token: str
+    open_count: int
+    confirmed_count: int
+    disputed_count: int
+    def __init__(self, cases: _Optional[_Iterable[_Union[Case, _Mapping]]] = ..., next_page_token: _Optional[str] = ..., open_count: _Optional[int] = ..., confirmed_count: _Optional[int] = ..., disputed_count: _Optional[int] = ...) -> None: ...
+
+class EraseCaseRequest(_message.Message):
+    __slots__ = ("case_id",)
+    CASE_ID_FIELD_NUMBER: _ClassVar[int]
+    case_id: str
+    def __init__(self, case_id: _Optional[str] = ...) -> None: ...
+
+class EraseCaseResponse(_message.Message):
+    __slots__ = ("cases", "memory_entries")
+    CASES_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    cases: int
+    memory_entries: int
+    def __init__(self, cases: _Optional[int] = ..., memory_entries: _Optional[int] = ...) -> None: ...

@@ -28,8 +28,8 @@ if _version_not_supported:
 class ConceptServiceStub(object):
     """Answers with a label and the concepts behind it, and answers again when a person corrects them.
 
-    The server keeps nothing between calls but its optional memory, so every call is safe to retry,
-    on any replica.
+    The server keeps nothing between calls but its optional memory and case store, and every call is
+    safe to retry, on any replica.
     A failure carries a `google.rpc.ErrorInfo` with a stable reason and, where one field is at
     fault, a `google.rpc.BadRequest` that names it. One that may pass carries a
     `google.rpc.RetryInfo`. A server with API keys wants the metadata `authorization: Bearer KEY`.
@@ -91,13 +91,43 @@ class ConceptServiceStub(object):
                 request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.ListModelsRequest.SerializeToString,
                 response_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.ListModelsResponse.FromString,
                 _registered_method=True)
+        self.Preview = channel.unary_unary(
+                '/conceptserve.v1.ConceptService/Preview',
+                request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.PreviewRequest.SerializeToString,
+                response_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.PreviewResponse.FromString,
+                _registered_method=True)
+        self.GetCaller = channel.unary_unary(
+                '/conceptserve.v1.ConceptService/GetCaller',
+                request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.GetCallerRequest.SerializeToString,
+                response_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.GetCallerResponse.FromString,
+                _registered_method=True)
+        self.ConfirmCase = channel.unary_unary(
+                '/conceptserve.v1.ConceptService/ConfirmCase',
+                request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.ConfirmCaseRequest.SerializeToString,
+                response_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.ConfirmCaseResponse.FromString,
+                _registered_method=True)
+        self.GetCase = channel.unary_unary(
+                '/conceptserve.v1.ConceptService/GetCase',
+                request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.GetCaseRequest.SerializeToString,
+                response_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.GetCaseResponse.FromString,
+                _registered_method=True)
+        self.ListCases = channel.unary_unary(
+                '/conceptserve.v1.ConceptService/ListCases',
+                request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.ListCasesRequest.SerializeToString,
+                response_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.ListCasesResponse.FromString,
+                _registered_method=True)
+        self.EraseCase = channel.unary_unary(
+                '/conceptserve.v1.ConceptService/EraseCase',
+                request_serializer=conceptserve_dot_v1_dot_concept__service__pb2.EraseCaseRequest.SerializeToString,
+                response_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.EraseCaseResponse.FromString,
+                _registered_method=True)
 
 
 class ConceptServiceServicer(object):
     """Answers with a label and the concepts behind it, and answers again when a person corrects them.
 
-    The server keeps nothing between calls but its optional memory, so every call is safe to retry,
-    on any replica.
+    The server keeps nothing between calls but its optional memory and case store, and every call is
+    safe to retry, on any replica.
     A failure carries a `google.rpc.ErrorInfo` with a stable reason and, where one field is at
     fault, a `google.rpc.BadRequest` that names it. One that may pass carries a
     `google.rpc.RetryInfo`. A server with API keys wants the metadata `authorization: Bearer KEY`.
@@ -177,6 +207,51 @@ class ConceptServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Preview(self, request, context):
+        """Gives the picture that a model sees of an input: upright, windowed, resized and cropped.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCaller(self, request, context):
+        """Says who the caller is, and what it may do.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ConfirmCase(self, request, context):
+        """Stores what an expert settled on. Sending the same again changes nothing. Another label or
+        other corrections fail with `ALREADY_EXISTS`, and are kept with the case as a dissent.
+        This and the next three fail with `FAILED_PRECONDITION` if the server has no case store, and
+        with `UNAVAILABLE` while its database is down.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCase(self, request, context):
+        """Gives one stored case, with its input if that is asked for.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCases(self, request, context):
+        """Lists the stored cases, without their inputs.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EraseCase(self, request, context):
+        """Removes all that is stored under a case id. Fails with `NOT_FOUND` if there is nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ConceptServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -230,6 +305,36 @@ def add_ConceptServiceServicer_to_server(servicer, server):
                     request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.ListModelsRequest.FromString,
                     response_serializer=conceptserve_dot_v1_dot_concept__service__pb2.ListModelsResponse.SerializeToString,
             ),
+            'Preview': grpc.unary_unary_rpc_method_handler(
+                    servicer.Preview,
+                    request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.PreviewRequest.FromString,
+                    response_serializer=conceptserve_dot_v1_dot_concept__service__pb2.PreviewResponse.SerializeToString,
+            ),
+            'GetCaller': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCaller,
+                    request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.GetCallerRequest.FromString,
+                    response_serializer=conceptserve_dot_v1_dot_concept__service__pb2.GetCallerResponse.SerializeToString,
+            ),
+            'ConfirmCase': grpc.unary_unary_rpc_method_handler(
+                    servicer.ConfirmCase,
+                    request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.ConfirmCaseRequest.FromString,
+                    response_serializer=conceptserve_dot_v1_dot_concept__service__pb2.ConfirmCaseResponse.SerializeToString,
+            ),
+            'GetCase': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCase,
+                    request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.GetCaseRequest.FromString,
+                    response_serializer=conceptserve_dot_v1_dot_concept__service__pb2.GetCaseResponse.SerializeToString,
+            ),
+            'ListCases': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCases,
+                    request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.ListCasesRequest.FromString,
+                    response_serializer=conceptserve_dot_v1_dot_concept__service__pb2.ListCasesResponse.SerializeToString,
+            ),
+            'EraseCase': grpc.unary_unary_rpc_method_handler(
+                    servicer.EraseCase,
+                    request_deserializer=conceptserve_dot_v1_dot_concept__service__pb2.EraseCaseRequest.FromString,
+                    response_serializer=conceptserve_dot_v1_dot_concept__service__pb2.EraseCaseResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'conceptserve.v1.ConceptService', rpc_method_handlers)
@@ -241,8 +346,8 @@ def add_ConceptServiceServicer_to_server(servicer, server):
 class ConceptService(object):
     """Answers with a label and the concepts behind it, and answers again when a person corrects them.
 
-    The server keeps nothing between calls but its optional memory, so every call is safe to retry,
-    on any replica.
+    The server keeps nothing between calls but its optional memory and case store, and every call is
+    safe to retry, on any replica.
     A failure carries a `google.rpc.ErrorInfo` with a stable reason and, where one field is at
     fault, a `google.rpc.BadRequest` that names it. One that may pass carries a
     `google.rpc.RetryInfo`. A server with API keys wants the metadata `authorization: Bearer KEY`.
@@ -508,6 +613,168 @@ class ConceptService(object):
             '/conceptserve.v1.ConceptService/ListModels',
             conceptserve_dot_v1_dot_concept__service__pb2.ListModelsRequest.SerializeToString,
             conceptserve_dot_v1_dot_concept__service__pb2.ListModelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Preview(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/conceptserve.v1.ConceptService/Preview',
+            conceptserve_dot_v1_dot_concept__service__pb2.PreviewRequest.SerializeToString,
+            conceptserve_dot_v1_dot_concept__service__pb2.PreviewResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCaller(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/conceptserve.v1.ConceptService/GetCaller',
+            conceptserve_dot_v1_dot_concept__service__pb2.GetCallerRequest.SerializeToString,
+            conceptserve_dot_v1_dot_concept__service__pb2.GetCallerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ConfirmCase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/conceptserve.v1.ConceptService/ConfirmCase',
+            conceptserve_dot_v1_dot_concept__service__pb2.ConfirmCaseRequest.SerializeToString,
+            conceptserve_dot_v1_dot_concept__service__pb2.ConfirmCaseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/conceptserve.v1.ConceptService/GetCase',
+            conceptserve_dot_v1_dot_concept__service__pb2.GetCaseRequest.SerializeToString,
+            conceptserve_dot_v1_dot_concept__service__pb2.GetCaseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCases(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/conceptserve.v1.ConceptService/ListCases',
+            conceptserve_dot_v1_dot_concept__service__pb2.ListCasesRequest.SerializeToString,
+            conceptserve_dot_v1_dot_concept__service__pb2.ListCasesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EraseCase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/conceptserve.v1.ConceptService/EraseCase',
+            conceptserve_dot_v1_dot_concept__service__pb2.EraseCaseRequest.SerializeToString,
+            conceptserve_dot_v1_dot_concept__service__pb2.EraseCaseResponse.FromString,
             options,
             channel_credentials,
             insecure,

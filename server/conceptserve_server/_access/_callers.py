@@ -9,11 +9,31 @@ from conceptserve_server._call import Call, RetryableError
 from conceptserve_server._process import Settings
 from ._key_files import SHORTEST_KEY, WatchedFiles, numbered_lines, require_narrow_text, unmarked
 
+# Each may do all that those before it may.
+_ROLES = ("caller", "reviewer", "administrator")
+# The RPCs that need more than the first role.
+_LEAST_ROLE = {
+    **dict.fromkeys(("ConfirmCase", "GetCase", "ListCases"), "reviewer"),
+    **dict.fromkeys(("Remember", "ListMemoryEntries"), "reviewer"),
+    **dict.fromkeys(("EraseCase", "DeleteMemoryEntry"), "administrator"),
+}
+
 
 class UnauthenticatedError(ConceptError):
     """The caller did not prove who it is."""
 
     code = "UNAUTHENTICATED"
+
+
+class PermissionDeniedError(ConceptError):
+    """The caller's role does not allow the call."""
+
+    code, reason = "PERMISSION_DENIED", "ROLE_TOO_LOW"
+
+
+def may_call(role: str, rpc: str) -> bool:
+    """Whether the role allows the RPC. A caller with no role may call every one."""
+    return not role or _ROLES.index(role) >= _ROLES.index(_LEAST_ROLE.get(rpc, _ROLES[0]))
 
 
 class AccessControl:
@@ -28,7 +48,16 @@ class AccessControl:
 
     def admit(self, call: Call) -> None:
         """Sets `call.caller`, or raises. Every message of a stream comes here, so a key can end."""
-        call.caller = _owner(call, self.keys.value) if self.keys else call.peer.certified_name()
+        if self.keys:
+            call.caller, call.role = _owner(call, self.keys.value)
+        else:
+            call.caller = call.peer.certified_name()
+        if not may_call(call.role, call.rpc):
+            raise PermissionDeniedError(
+                f"{call.rpc} needs the role {_LEAST_ROLE[call.rpc]}, and the key of "
+                f"{call.caller!r} has the role {call.role}.",
+                metadata={"role": call.role, "needed": _LEAST_ROLE[call.rpc]},
+            )
         if self._rate:
             # A second's worth may come at once.
             wait = self._paid_until.get(call.caller, 0) - time.monotonic() - 1
@@ -48,7 +77,7 @@ class AccessControl:
             self._paid_until[caller] = since + requests / self._rate
 
 
-def _owner(call: Call, names: dict[bytes, str]) -> str:
+def _owner(call: Call, names: dict[bytes, tuple[str, str]]) -> tuple[str, str]:
     scheme, _, key = call.peer.header("authorization").partition(" ")
     if scheme.lower() != "bearer" or not key:
         raise UnauthenticatedError(
@@ -56,7 +85,7 @@ def _owner(call: Call, names: dict[bytes, str]) -> str:
             reason="API_KEY_MISSING",
         )
     # Digests of one length, and every one compared: the time tells nothing about any key.
-    given, owner = hashlib.sha256(key.strip().encode(errors="replace")).digest(), ""
+    given, owner = hashlib.sha256(key.strip().encode(errors="replace")).digest(), None
     for digest, name in names.items():
         if hmac.compare_digest(digest, given):
             owner = name
@@ -65,17 +94,22 @@ def _owner(call: Call, names: dict[bytes, str]) -> str:
     return owner
 
 
-def _parse_api_keys(content: bytes) -> dict[bytes, str]:
-    """Each key's digest, with its caller's name. A file with no key lets no one in."""
+def _parse_api_keys(content: bytes) -> dict[bytes, tuple[str, str]]:
+    """Each key's digest, with its caller's name and role. A file with no key lets no one in."""
     require_narrow_text(content)
-    names: dict[bytes, str] = {}
+    names: dict[bytes, tuple[str, str]] = {}
     for number, line in numbered_lines(content):
         words = unmarked(line).split()
-        if len(words) != 2 or len(words[1]) < SHORTEST_KEY or not words[1].isascii():
+        if len(words) not in (2, 3) or len(words[1]) < SHORTEST_KEY or not words[1].isascii():
             raise ValueError(
                 f"line {number} is not a name and a key of {SHORTEST_KEY} or more ASCII characters"
             )
+        role = b"".join(words[2:]).decode(errors="replace").lower()
+        if role and role not in _ROLES:
+            raise ValueError(
+                f"line {number} has a third word that is not a role ({', '.join(_ROLES)})"
+            )
         if (digest := hashlib.sha256(words[1]).digest()) in names:
             raise ValueError(f"line {number} repeats a key")
-        names[digest] = words[0].decode(errors="replace")
+        names[digest] = words[0].decode(errors="replace"), role
     return names

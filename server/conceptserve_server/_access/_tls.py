@@ -15,6 +15,8 @@ class Certificates(NamedTuple):
     cert: bytes
     key: bytes
     client_ca: bytes | None
+    #: The same, as the HTTP server takes them.
+    context: ssl.SSLContext
 
 
 def read_certificates(cert: Path, key: Path, client_ca: Path | None) -> WatchedFiles[Certificates]:
@@ -35,6 +37,7 @@ def _checked(
         check.load_cert_chain(paths[0], paths[1], password="")
         if client_ca is not None:
             check.load_verify_locations(paths[2])
+            check.verify_mode = ssl.CERT_REQUIRED
     except ssl.SSLError as error:
         raise ValueError(
             f"they are not PEM certificates with a matching, unencrypted key ({error.reason})"
@@ -43,4 +46,4 @@ def _checked(
     if [path.read_bytes() for path in paths[:2]] != [cert, key]:
         raise ValueError("they are being written")
     # OpenSSL passes over a byte-order mark, and gRPC does not.
-    return Certificates(unmarked(cert), unmarked(key), client_ca and unmarked(client_ca))
+    return Certificates(unmarked(cert), unmarked(key), client_ca and unmarked(client_ca), check)

@@ -1,9 +1,11 @@
-"""The messages of advice: a ranking, an explanation, remembered entries and their corrections."""
+"""The messages of advice: a ranking, an explanation, heat maps, and remembered corrections."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._advice import Advice, Policy
+from conceptserve_runtime._bundle import Schema
+from conceptserve_runtime._common import Floats
 from conceptserve_runtime._decision import CANNOT_JUDGE, CorrectionValue
 from conceptserve_server._stores import MemoryEntry
 
@@ -31,6 +33,15 @@ def write_advice(reply: pb.Prediction, advice: Advice, recalled: Iterable[Memory
             )
     if recalled:
         reply.recalled.extend(map(entry_message, recalled))
+
+
+def write_heat_maps(reply: pb.HeatMaps, schema: Schema, concepts: Floats, classes: Floats) -> None:
+    """Fills `reply` in place, from the grids [K, h, w] and [L, h, w]."""
+    _, reply.height, reply.width = concepts.shape
+    for name, grid in zip(schema.concepts, concepts, strict=True):
+        reply.concepts.add(name=name, values=grid.ravel().tolist())
+    for name, grid in zip(schema.classes, classes, strict=True):
+        reply.classes.add(name=name, values=grid.ravel().tolist())
 
 
 def entry_message(entry: MemoryEntry) -> pb.MemoryEntry:

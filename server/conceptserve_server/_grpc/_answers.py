@@ -32,7 +32,7 @@ from conceptserve_server._service import (
     intervene,
     predict,
 )
-from ._advice import POLICY_NUMBERS, correction_messages, write_advice
+from ._advice import POLICY_NUMBERS, correction_messages, write_advice, write_heat_maps
 from ._context import GrpcPeer, abort, error_message
 from ._raw_views import RawProbabilities
 
@@ -55,8 +55,7 @@ def unary_handler(
 ) -> "grpc.RpcMethodHandler[bytes, bytes]":
     """Wraps a method for gRPC. `types` are the classes of its request and its reply."""
     (request_type, reply_type), calls = types, service.calls
-    queue = calls.inputs if rpc in ("Predict", "BatchPredict", "ModelInfer") else calls.others
-    upload = calls.uploads.read_in_turn if queue is calls.inputs else calls.uploads.read
+    queue, upload = calls.entrance(rpc)
 
     async def answer(call: Call) -> bytes:
         content = await upload(call, cast(GrpcPeer, call.peer).context.read)
@@ -99,8 +98,7 @@ async def predict_rpc(
     asked, known_model_id = _read_predict(request), request.known_model_id
     del request
     answer = await predict(service, asked, call)
-    reply.state = answer.state
-    write_prediction(service, reply.prediction, answer, known_model_id)
+    _write_first_answer(service, reply, answer, known_model_id)
 
 
 async def intervene_rpc(
@@ -144,9 +142,7 @@ async def batch_predict_rpc(
         if isinstance(result, ConceptError):
             reply.results.add(error=error_message(result))
         else:
-            written = reply.results.add().predict
-            written.state = result.state
-            write_prediction(service, written.prediction, result, item.known_model_id)
+            _write_first_answer(service, reply.results.add().predict, result, item.known_model_id)
 
 
 class _Lazy(Collection[Item]):
@@ -178,6 +174,7 @@ def read_pixels_message(raw: pb.Pixels) -> RawPixels:
 def _read_predict(request: pb.PredictRequest) -> PredictRequest:
     read = PredictRequest(request.model, request.version, _read_options(request))
     read.frame = request.frame if request.HasField("frame") else None
+    read.heat_maps = request.heat_maps
     match request.WhichOneof("input"):
         case "image":
             read.image = request.image
@@ -233,6 +230,17 @@ def _read_feature(name: str, value: Value) -> tuple[str, FeatureValue]:
     return name, None if kind == "null_value" else getattr(value, kind)
 
 
+def _write_first_answer(
+    service: Service, reply: pb.PredictResponse, answer: Answer, known_model_id: str
+) -> None:
+    reply.state = answer.state
+    if answer.case_key:
+        reply.case_key = answer.case_key
+    write_prediction(service, reply.prediction, answer, known_model_id)
+    if answer.heat_maps:
+        write_heat_maps(reply.prediction.heat_maps, answer.model.manifest, *answer.heat_maps)
+
+
 def write_prediction(
     service: Service, reply: pb.Prediction, answer: Answer, known_model_id: str
 ) -> None:
@@ -242,6 +250,7 @@ def write_prediction(
     reply.model_id = model.model_id
     reply.prediction_id = answer.prediction_id
     reply.label = task.label(outcome)
+    reply.decision = task.decision(outcome)
     reply.mode = _MODE_NUMBERS[outcome.mode]
     reply.trust = outcome.trust
     # Setting a field to its default costs more than testing for that.
@@ -251,6 +260,10 @@ def write_prediction(
         reply.shift_score = outcome.shift_score
     if outcome.shifted:
         reply.shifted = True
+    if reasons := outcome.refer_reasons:
+        reply.refer = True
+        reply.refer_reasons.extend(reasons)
+        reply.out_of_range.extend(outcome.out_of_range)
     if outcome.overruled:
         reply.overruled = True
     if outcome.is_below(service.settings.min_confidence):

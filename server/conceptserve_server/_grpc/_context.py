@@ -1,9 +1,11 @@
 """gRPC's side of a call: what it knows about the caller, and the status that an error becomes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import grpc
+from google.protobuf.message import Message
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
@@ -19,6 +21,7 @@ class GrpcPeer:
     """The `Peer` of a gRPC call."""
 
     context: Any
+    system: ClassVar[str] = "grpc"
 
     def header(self, name: str) -> str:
         metadata = self.context.invocation_metadata() or ()
@@ -48,21 +51,25 @@ def error_message(error: ConceptError) -> pb.Error:
     return message
 
 
+def error_details(error: pb.Error, call: Call) -> Iterator[Message]:
+    """Yields the `google.rpc` messages that go with a failed call's status."""
+    metadata = dict(error.metadata)
+    yield error_details_pb2.ErrorInfo(reason=error.reason, domain=ERROR_DOMAIN, metadata=metadata)
+    if error.field:
+        fault = error_details_pb2.BadRequest()
+        fault.field_violations.add(field=error.field, description=_clip(error.message, 400))
+        yield fault
+    if error.HasField("retry_delay"):
+        yield error_details_pb2.RetryInfo(retry_delay=error.retry_delay)
+    yield error_details_pb2.RequestInfo(request_id=call.request_id)
+
+
 async def abort(context: Any, call: Call, cause: ConceptError) -> NoReturn:
     """Ends the call with the error's status and details."""
     error = error_message(cause)
     status = status_pb2.Status(code=error.code, message=error.message)
-    metadata = dict(error.metadata)
-    status.details.add().Pack(
-        error_details_pb2.ErrorInfo(reason=error.reason, domain=ERROR_DOMAIN, metadata=metadata)
-    )
-    if error.field:
-        fault = error_details_pb2.BadRequest()
-        fault.field_violations.add(field=error.field, description=_clip(error.message, 400))
-        status.details.add().Pack(fault)
-    if error.HasField("retry_delay"):
-        status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay=error.retry_delay))
-    status.details.add().Pack(error_details_pb2.RequestInfo(request_id=call.request_id))
+    for detail in error_details(error, call):
+        status.details.add().Pack(detail)
     await context.abort_with_status(rpc_status.to_status(status))
     raise AssertionError("abort_with_status raises")
 

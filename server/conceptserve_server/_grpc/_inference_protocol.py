@@ -23,6 +23,7 @@ _OUTPUTS = {
     "class_names": "BYTES",
     "concept_names": "BYTES",
     "state": "BYTES",
+    "decision": "BYTES",
 }
 _DATA_TYPES = {"BYTES": oip.INFER_DATA_TYPE_BYTES, "FP32": oip.INFER_DATA_TYPE_FP32}
 
@@ -64,6 +65,7 @@ async def _infer(
         "class_names": [name.encode() for name in model.manifest.classes],
         "concept_names": [name.encode() for name in model.manifest.concepts],
         "state": [state or answer.state],
+        "decision": [model.engine.task.decision(outcome).encode()],
     }
     reply.model_name, reply.model_version, reply.id = model.name, model.version, request.id
     for name in dict.fromkeys(wanted):
@@ -77,8 +79,10 @@ async def _infer(
     is_low = outcome.is_below(service.settings.min_confidence)
     reply.parameters["low_confidence"].bool_param = is_low
     reply.parameters["overruled"].bool_param = outcome.overruled
-    if outcome.missing:
-        reply.parameters["missing"].string_param = json.dumps(outcome.missing)
+    reply.parameters["refer"].bool_param = bool(outcome.refer_reasons)
+    for name in ("missing", "refer_reasons", "out_of_range"):
+        if listed := getattr(outcome, name):
+            reply.parameters[name].string_param = json.dumps(listed)
 
 
 def _require_state_of(service: Service, name: str, version: str, state: bytes, call: Call) -> None:

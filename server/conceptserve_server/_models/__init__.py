@@ -2,3 +2,4 @@
 
 from ._folder import LoadedVersion, ModelFolder
 from ._registry import Registry, ServedModel
+from ._shadow import Shadow

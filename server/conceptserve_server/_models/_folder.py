@@ -11,7 +11,7 @@ from conceptserve_runtime._decision import Engine
 from conceptserve_runtime._inputs import Prepared
 from conceptserve_runtime._onnx import GpuOptions, Tuning
 from conceptserve_server._process import Settings, count_gpus
-from ._layout import BundleOnDisk, find_bundles, is_leftover, strays_among
+from ._layout import SHADOW_SUFFIX, BundleOnDisk, find_bundles, is_leftover, strays_among
 
 logger = logging.getLogger(__name__)
 
@@ -26,11 +26,13 @@ class LoadedVersion:
     engine: Engine
     #: Empty for a model that is served without versions.
     version: str = ""
+    is_shadow: bool = False
 
     def __str__(self) -> str:
         """The log's line about it, which says where it runs and why."""
         manifest = self.engine.manifest
         version = f" version {self.version}" if self.version else ""
+        version += " in shadow" * self.is_shadow
         return (
             f"Loaded {manifest.name!r}{version} ({manifest.family}, {manifest.precision}, "
             f"{len(manifest.concepts)} concepts, {len(manifest.classes)} classes) "
@@ -55,7 +57,8 @@ def load(found: BundleOnDisk, settings: Settings, worker: int) -> LoadedVersion:
     )
     engine = Engine(bundle, settings.device, settings.encoder_threads, gpu)
     _warm(engine)
-    return LoadedVersion(engine, found.version)
+    version = found.version[: -len(SHADOW_SUFFIX)] if found.is_shadow else found.version
+    return LoadedVersion(engine, version, found.is_shadow)
 
 
 def _warm(engine: Engine) -> None:
@@ -89,7 +92,7 @@ class ModelFolder:
 
     @property
     def served(self) -> list[LoadedVersion]:
-        """Every version that takes new inputs."""
+        """Every version that takes new inputs, shadows too."""
         return [loaded for versions in self._served.values() for loaded in versions.values()]
 
     @property
@@ -115,14 +118,15 @@ class ModelFolder:
         """Lists each model's versions, without the stray folders, which are logged once."""
         models, strays = {}, set()
         for name, folders in find_bundles(self._path).items():
-            named = strays_among([found.version for found in folders])
+            named = strays_among([found.version for found in folders if not found.is_shadow])
             for found in folders:
                 # A backup does not become the latest when the versions beside it are removed.
                 was_left = found.folder in self._strays and is_leftover(found.version)
                 if found.version in named or was_left:
                     strays.add(found.folder)
-            if versions := [found for found in folders if found.folder not in strays]:
-                models[name] = versions
+            versions = [found for found in folders if found.folder not in strays]
+            if not all(found.is_shadow for found in versions):
+                models[name] = sorted(versions, key=lambda found: found.is_shadow)
         for folder in sorted(strays - self._strays):
             logger.warning(
                 "Passed over %s, which is named like a stray folder and not like a version. "
@@ -133,15 +137,24 @@ class ModelFolder:
         return models
 
     def _choose(self, name: str, on_disk: list[BundleOnDisk]) -> dict[BundleOnDisk, LoadedVersion]:
-        before, chosen = self._served.get(name, {}), {}
+        """Picks the newest versions that work, and beside them the newest shadow that does."""
+        before, most = self._served.get(name, {}), self._settings.max_versions
+        live = self._newest([found for found in on_disk if not found.is_shadow], before, most)
+        live = live or {found: each for found, each in before.items() if not found.is_shadow}
+        return live and live | self._newest([f for f in on_disk if f.is_shadow], before, 1)
+
+    def _newest(
+        self, on_disk: list[BundleOnDisk], before: dict[BundleOnDisk, LoadedVersion], most: int
+    ) -> dict[BundleOnDisk, LoadedVersion]:
+        chosen = {}
         for found in on_disk:
             if loaded := before.get(found) or self._try(found):
                 chosen[found] = loaded
             else:  # If it is being overwritten, what it was before stays.
                 chosen |= {old: each for old, each in before.items() if old.folder == found.folder}
-            if len(chosen) == self._settings.max_versions:
+            if len(chosen) == most:
                 break
-        return chosen or before
+        return chosen
 
     def _try(self, found: BundleOnDisk) -> LoadedVersion | None:
         if found in self._failed and time.monotonic() < self._failed[found][0]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from conceptserve_runtime._bundle import HASHED_FILES, MANIFEST_FILE
 
 _FILES = (MANIFEST_FILE, *HASHED_FILES)
+SHADOW_SUFFIX = ".shadow"
 # 7, v1.10, 2026-03-01, 20260301T120000Z.
 _NUMBER = re.compile(r"v?[0-9]+([-._:+T][0-9]+)*Z?", re.IGNORECASE)
 _LEFTOVER_WORDS = "backup|bak|broken|copy|disabled|failed|old|orig|partial|temp|tmp|wip"
@@ -22,6 +23,11 @@ class BundleOnDisk(NamedTuple):
     name: str
     version: str
     stamps: tuple[object, ...]
+
+    @property
+    def is_shadow(self) -> bool:
+        """Whether it is to run beside the live version, and answer no one."""
+        return self.version.lower().endswith(SHADOW_SUFFIX)
 
 
 def find_bundles(path: Path) -> dict[str, list[BundleOnDisk]]:

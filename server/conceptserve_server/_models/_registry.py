@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 
 from conceptserve_runtime._advice import Adviser
 from conceptserve_runtime._common import (
@@ -22,6 +22,7 @@ from conceptserve_server._queues import Batcher, EncoderQueue, Pools
 from conceptserve_server._telemetry import Metrics
 from ._folder import LoadedVersion
 from ._layout import strays_among, version_order
+from ._shadow import Shadow
 
 logger = logging.getLogger(__name__)
 
@@ -62,8 +63,15 @@ class ServedModel:
 class Registry:
     """The served versions, and the retired ones that still answer for their states."""
 
-    def __init__(self, serve: Callable[[LoadedVersion], ServedModel], settings: Settings) -> None:
-        self._serve = serve
+    def __init__(
+        self,
+        serve: Callable[[LoadedVersion], ServedModel],
+        shadow: Callable[[LoadedVersion], Shadow],
+        settings: Settings,
+    ) -> None:
+        self._serve, self._shadow = serve, shadow
+        #: By their model's name.
+        self.shadows: dict[str, Shadow] = {}
         self._retire_seconds = settings.retire_seconds
         self._catch_up_seconds = min(max(settings.poll_seconds / 2, 0.25), 5)
         self._served: dict[LoadedVersion, ServedModel] = {}
@@ -75,10 +83,17 @@ class Registry:
         self._latest: dict[str, ServedModel] = {}
         self._makers: dict[tuple[str, str] | str, ServedModel] = {}
 
-    def update(self, wanted: Iterable[LoadedVersion]) -> int:
+    def update(self, wanted: Collection[LoadedVersion]) -> int:
         """Serves exactly these from now on. Returns how many versions were unloaded."""
         before, now = self._served, time.monotonic()
-        self._served = {each: before.get(each) or self._serve(each) for each in wanted}
+        live = (each for each in wanted if not each.is_shadow)
+        self._served = {each: before.get(each) or self._serve(each) for each in live}
+        running = {shadow.engine: shadow for shadow in self.shadows.values()}
+        self.shadows = {
+            each.engine.manifest.name: running.get(each.engine) or self._shadow(each)
+            for each in wanted
+            if each.is_shadow
+        }
         for each in before.keys() - self._served.keys():
             self.retired[before[each]] = now + self._retire_seconds
             logger.info("Retired %r for %g s.", before[each].label, self._retire_seconds)
@@ -89,7 +104,7 @@ class Registry:
             logger.info("Unloaded %r.", version.label)
         if expired or before.keys() != self._served.keys():
             self._index()
-        return len(expired)
+        return len(expired) + len(set(running.values()).difference(self.shadows.values()))
 
     def named(self, name: str, version: str, field: str) -> ServedModel:
         """Finds a version. With no name, of the only model; with no version, the latest."""

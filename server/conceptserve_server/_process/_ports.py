@@ -32,15 +32,15 @@ def resolve_host(host: str, port: int) -> Endpoint:
 
 
 @contextmanager
-def reserved(endpoint: Endpoint) -> Iterator[Endpoint]:
-    """Holds a free gRPC port, without listening, where only workers that share it can bind."""
+def reserved(endpoint: Endpoint, flag: str = "--port") -> Iterator[Endpoint]:
+    """Holds a free port, without listening, where only workers that share it can bind."""
     with socket.socket(socket.AF_INET6 if ":" in endpoint.host else socket.AF_INET) as holder:
         # While binding, pass over a previous run's closing connections but not a live server.
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             holder.bind(endpoint)
         except OSError as error:
-            raise port_unavailable(endpoint, "--port", error) from None
+            raise port_unavailable(endpoint, flag, error) from None
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
         if hasattr(socket, "SO_REUSEPORT"):
             holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)

@@ -28,10 +28,14 @@ class Settings(BaseSettings):
     )
 
     host: str = Field(default="127.0.0.1", min_length=1)
-    """The address that gRPC and /metrics listen on."""
+    """The address that gRPC, HTTP and /metrics listen on."""
     port: int = Field(default=50051, ge=0, le=65535)
-    """For both ports, 0 picks a free one, which the log then gives."""
+    """For every port, 0 picks a free one, which the log then gives."""
     metrics_port: int = Field(default=9464, ge=0, le=65535)
+    http_port: int | None = Field(default=None, ge=0, le=65535)
+    """Serves the API as JSON over HTTP too. Unset: it does not."""
+    http_origins: str = Field(default="", pattern=r"^(https?://[^\s,/*]+(, *|$))*$")
+    """Other sites whose pages may call it, with commas between: "https://lab.example.org"."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where encoders run. "auto" takes CUDA if it works; "cuda" stops if it does not."""
     workers: int = Field(default=1, ge=1, le=256)
@@ -64,9 +68,18 @@ class Settings(BaseSettings):
     min_confidence: float = Field(default=0, ge=0, le=1)
     """A reply whose label is less probable than this is flagged `low_confidence`."""
     memory: Path | None = None
-    """A SQLite file for confirmed corrections, made if it is missing. Unset: nothing is kept."""
+    """A SQLite file for confirmed corrections, made if it is missing. Unset: nothing is kept.
+    With `cases`, its entries are copied into that store, which then holds the memory."""
     memory_similarity: float = Field(default=0.8, ge=-1, le=1)
     """How close, as a cosine, an input must be to a remembered one for it to be suggested."""
+    cases: SecretStr | None = Field(default=None, min_length=1)
+    """The case store: "sqlite:///cases.db", or "postgresql://USER:PASSWORD@HOST/DATABASE"."""
+    case_retention_days: float | None = Field(default=None, gt=0, le=100_000)
+    """How long any case, and any entry of the store's memory, is kept. Unset: until erased."""
+    open_case_retention_days: float = Field(default=30, gt=0, le=100_000)
+    """How long a case that no one has confirmed is kept."""
+    max_unstored_bytes: int = Field(default=256 << 20, ge=1)
+    """The answered cases that one worker holds while the database is down. More are not stored."""
     drain_seconds: float = Field(default=20, ge=0, le=3600)
     """How long the calls in flight get to finish after SIGTERM."""
     state_key: SecretStr | None = Field(default=None, min_length=16)
@@ -84,7 +97,7 @@ class Settings(BaseSettings):
     """The decoded size of the large pictures that one worker decodes at once. The rest wait."""
     stall_seconds: float = Field(default=10, gt=0, le=3600)
     """How long an upload may make no progress, and a call may wait for its turn to upload, for
-    the audit log or for the memory."""
+    the audit log, for the memory or for the case store."""
 
     poll_seconds: float = Field(default=2, gt=0, le=3600)
     """How often the folder of models and the files of keys are looked at."""
@@ -92,6 +105,8 @@ class Settings(BaseSettings):
     """How many of a model's newest working versions are served."""
     retire_seconds: float = Field(default=900, ge=0)
     """How long a version that is no longer served still answers for its states."""
+    shadow_share: float = Field(default=0.2, ge=0, le=1)
+    """The share of a model's inputs that its shadow, in a folder VERSION.shadow, is given."""
 
     tls_cert: Path | None = None
     """PEM files: the server's certificate chain and its private key."""
@@ -99,7 +114,7 @@ class Settings(BaseSettings):
     tls_client_ca: Path | None = None
     """A PEM file of authorities. Callers then need a certificate from one of them."""
     api_keys_file: Path | None = None
-    """A file with a line "NAME KEY" for each caller."""
+    """A file with a line "NAME KEY" or "NAME KEY ROLE" for each caller."""
     rate_limit: float | None = Field(default=None, gt=0)
     """The requests a second that one caller may send to one worker."""
     allow_unauthenticated: bool = False
@@ -133,6 +148,8 @@ class Settings(BaseSettings):
             raise ValueError("`tls_client_ca` needs `tls_cert` and `tls_key`")
         if self.state_key and self.state_keys_file:
             raise ValueError("give `state_key` or `state_keys_file`, not both")
+        if self.case_retention_days and not self.cases:
+            raise ValueError("`case_retention_days` needs `cases`")
         if self.rate_limit and not self.authenticates:
             raise ValueError("`rate_limit` needs `api_keys_file` or `tls_client_ca`")
         return self

@@ -1,6 +1,7 @@
 """Where requests wait: admission, turns between callers, batching, and the working threads."""
 
 from ._admission import (
+    ENVELOPE_BYTES,
     LONGEST_CASE_ID,
     UNREAD_BYTES,
     AdmissionQueue,

@@ -40,16 +40,16 @@ class AdmissionQueue:
     def __init__(self, max_requests: int, max_bytes: int) -> None:
         self._max_requests = max_requests
         self.max_bytes = max_bytes
-        self._requests = self.bytes = 0
+        self.requests = self.bytes = 0
         self._by_owner: dict[tuple[str, str], int] = {}
         self._usual_seconds = 0.0
 
     def require_room(self, call: Call, requests: int, size: int) -> None:
         """Raises unless the call can have that much more room. One that is alone always can."""
-        total, total_bytes = self._requests + requests, self.bytes + size
+        total, total_bytes = self.requests + requests, self.bytes + size
         if total <= self._max_requests and total_bytes < self.max_bytes:
             return
-        if self._requests == call.requests:
+        if self.requests == call.requests:
             return
         if total <= _RESERVE * self._max_requests and total_bytes < _RESERVE * self.max_bytes:
             # A caller who has filled the queue cannot lock out the rest, nor they a whole batch.
@@ -62,7 +62,7 @@ class AdmissionQueue:
     def admit(self, call: Call, requests: int, size: int) -> None:
         """Gives the call that much more room, or raises."""
         self.require_room(call, requests, size)
-        self._requests += requests
+        self.requests += requests
         self.bytes += size
         self._by_owner[call.owner] = self._by_owner.get(call.owner, 0) + requests
         call.requests += requests
@@ -73,7 +73,7 @@ class AdmissionQueue:
         if call.threads:
             call.when_idle = partial(self.release, call)
         elif call.requests:
-            self._requests -= call.requests
+            self.requests -= call.requests
             self.bytes -= call.size
             if held := self._by_owner.pop(call.owner) - call.requests:
                 self._by_owner[call.owner] = held

@@ -74,6 +74,13 @@ class EncoderQueue:
         prepared = await self._decode(prepare, call)
         return await self._queue.submit(lambda: prepared, Arrival.SOON, call)
 
+    async def decode(
+        self, image: bytes | np.ndarray | None, frame: int | None, call: Call
+    ) -> Prepared:
+        """Makes the encoder's array of a picture, and runs no encoder."""
+        prepare = partial(self._engine.prepare, image, frame=frame, max_pixels=self._max_pixels)
+        return await self._decode(prepare, call)
+
     async def _decode(self, prepare: Callable[..., Prepared], call: Call) -> Prepared:
         """Decodes on a thread. A large picture is tried again once there is memory for it."""
         pools, size, queued = self._pools, self._large_bytes, time.perf_counter()

@@ -1,4 +1,4 @@
-"""The threads that keep decoding, the encoder, advice and the memory off the event loop."""
+"""The threads that keep decoding, the encoder, advice and the stores off the event loop."""
 
 import os
 import sys
@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 
 # About a third of the event loop's share of a core, when both want it.
 _NICENESS = 5
+# Not the very lowest: a thread that is starved while it holds the GIL stops the event loop.
+_SHADOW_NICENESS = 10
 
 
 class FairPool:
@@ -72,21 +74,23 @@ class Pools:
         # Apart, since these wait for memory.
         self.large_decoders = FairPool(max(2, cores), "decoder_large")
         self.decoded_bytes = MemoryBudget(settings.max_decoded_bytes)
-        # Rankings and explanations; apart from searches, which can take a second.
+        # Rankings and explanations; apart from searches and heat maps, which can take a second.
         self.advisers = FairPool(max(2, cores), "adviser")
         self.searchers = FairPool(max(1, cores // 2), "searcher")  # Leaves cores to the encoder.
-        self.memory = FairPool(1, "memory")
+        self.memory, self.cases = FairPool(1, "memory"), FairPool(4, "case_calls")
+        self.shadows = ThreadPoolExecutor(1, "shadow", _give_way, (_SHADOW_NICENESS,))
 
     def close(self) -> None:
         """Drops the queued work, and waits for what is running."""
         fair = self.decoders, self.large_decoders, self.advisers, self.searchers, self.memory
-        for executor in (self.encoders, *(pool.executor for pool in fair)):
+        others = self.encoders, self.shadows, self.cases.executor
+        for executor in (*others, *(pool.executor for pool in fair)):
             executor.shutdown(cancel_futures=True)
 
 
-def _give_way() -> None:
+def _give_way(niceness: int = _NICENESS) -> None:
     """Lets a correction go first. Not for threads that keep the GIL: the loop waits for those."""
     # Only on Linux has each thread its own niceness.
     if sys.platform == "linux":
         with suppress(OSError):
-            os.nice(_NICENESS)
+            os.nice(niceness)

@@ -1,22 +1,25 @@
-"""The calls that answer for a model: Predict, Intervene and Counterfactual.
+"""The calls that answer for a model: Predict, Intervene, Counterfactual and Preview.
 
 Each raises a `ConceptError` for what is wrong with its request.
 """
 
 import asyncio
 import copy
+import io
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
 import numpy as np
+from PIL import Image
 
 from conceptserve_runtime._advice import Advice, AdviceRequest
-from conceptserve_runtime._common import ConceptError, InvalidInputError
+from conceptserve_runtime._common import ConceptError, Floats, InvalidInputError, PreconditionError
 from conceptserve_runtime._decision import (
     CorrectionValue,
     Encoded,
+    Mode,
     Outcome,
     Review,
     pack_state,
@@ -24,7 +27,7 @@ from conceptserve_runtime._decision import (
     unpack_state,
 )
 from conceptserve_runtime._inputs import FeatureValue, RawPixels
-from conceptserve_server._call import Call
+from conceptserve_server._call import Call, RetryableError
 from conceptserve_server._models import ServedModel
 from conceptserve_server._process import Settings
 from conceptserve_server._queues import (
@@ -33,8 +36,9 @@ from conceptserve_server._queues import (
     require_short_case_id,
     require_within,
 )
-from conceptserve_server._stores import MemoryEntry
+from conceptserve_server._stores import CaseInput, MemoryEntry, case_key
 from ._service import Service
+from ._shadows import show_to_shadow
 
 # Of one batch. Enough to keep a GPU's encoder busy.
 _ITEMS_AT_ONCE = 64
@@ -64,6 +68,7 @@ class PredictRequest:
     image: bytes | RawPixels | None = None
     features: Iterable[tuple[str, FeatureValue]] | None = None
     frame: int | None = None
+    heat_maps: bool = False
 
 
 @dataclass(slots=True)
@@ -77,6 +82,10 @@ class Answer:
     state: bytes = b""
     advice: Advice | None = None
     recalled: Sequence[MemoryEntry] = ()
+    #: From Predict, on a server with a case store.
+    case_key: str = ""
+    #: Of the concepts, and of the classes.
+    heat_maps: tuple[Floats, Floats] | None = None
 
 
 async def predict(service: Service, request: PredictRequest, call: Call) -> Answer:
@@ -84,17 +93,26 @@ async def predict(service: Service, request: PredictRequest, call: Call) -> Answ
     model, options = service.models.named(request.model, request.version, "model"), request.options
     call.model = model.name
     # Everything that can be refused is, before the encoder is paid for.
-    if service.audit:
+    if service.audit or service.cases:
         require_short_case_id(options.case_id)
+    if service.cases and "\0" in options.case_id:  # PostgreSQL's text cannot hold it.
+        message = "A case id cannot hold the character NUL."
+        raise InvalidInputError(message, reason="INVALID_CASE_ID", field="case_id")
     advise = _adviser(service, model, options, call)
     mode = model.engine.mode(options.mode)
+    if request.heat_maps and "heat_maps" not in model.engine.extras:
+        raise PreconditionError(
+            f"The model {model.name!r} has no heat maps. GetModel lists its capabilities.",
+            reason="HEAT_MAPS_MISSING",
+            field="heat_maps",
+        )
     require_within(service.settings, "max_corrections", len(options.corrections), "corrections")
     if corrections := list(options.corrections):
         resolve(model.manifest, corrections, np.ones(len(model.manifest.concepts), np.float32))
 
-    image, row = _image(service.settings, request, model), request.features
-    if row is not None:  # One too many is enough for the runtime to name.
-        row = list(islice(row, 2 * len(model.manifest.feature_names) + 1))
+    image, row = _image(service.settings, request, model), None
+    if request.features is not None:  # One too many is enough for the runtime to name.
+        row = list(islice(request.features, 2 * len(model.manifest.feature_names) + 1))
     encoded = await model.encoder_queue.encode(image, row, request.frame, call)
     if len(options.case_id) <= LONGEST_CASE_ID:  # No audit log would take a longer one.
         encoded.case_id = options.case_id
@@ -105,11 +123,17 @@ async def predict(service: Service, request: PredictRequest, call: Call) -> Answ
     answer = Answer(model, encoded.prediction_id, outcome, state)
     if advise:
         await advise(review, answer)
+    if request.heat_maps:
+        prepared = await model.encoder_queue.decode(image, request.frame, call)
+        maps = await service.pools.searchers.run(call, model.engine.heat_maps, prepared)
+        answer.heat_maps = maps.concepts, maps.classes
     if service.audit:
         reviewed = review, corrections, options.case_id, outcome
         await service.audit.record_review("predict", call, model, *reviewed, frame=request.frame)
-    label = model.engine.task.label(outcome)
-    service.metrics.record_prediction(model.name, label, outcome.shift_score)
+    if service.cases or service.models.shadows:
+        await _pass_on(service, request, row, review, corrections, answer, call)
+    label, reasons = model.engine.task.label(outcome), outcome.refer_reasons
+    service.metrics.record_prediction(model.name, label, outcome.shift_score, reasons)
     model.corrections.record(encoded.prediction_id, review.corrections.named)
     return answer
 
@@ -198,6 +222,43 @@ async def batch_predict(
     return [results[position] for position in range(len(requests))]
 
 
+async def preview(service: Service, request: PredictRequest, call: Call) -> bytes:
+    """Returns, as a PNG, the very pixels that the encoder would be given."""
+    model = service.models.named(request.model, request.version, "model")
+    call.model = model.name
+    image = _image(service.settings, request, model)
+    prepared = await model.encoder_queue.decode(image, request.frame, call)
+    return await service.pools.decoders.run(call, _png, prepared.array)
+
+
+async def _pass_on(
+    service: Service,
+    request: PredictRequest,
+    row: Sequence[tuple[str, FeatureValue]] | None,
+    review: Review,
+    corrections: Sequence[tuple[str, CorrectionValue]],
+    answer: Answer,
+    call: Call,
+) -> None:
+    """Gives an answered input to the case store, and perhaps to its model's shadow."""
+    model, encoded, outcome = answer.model, review.encoded, answer.outcome
+    given = CaseInput(request.image, row, request.frame)
+    if service.cases:
+        answer.case_key = case_key(model.name, encoded.case_id, encoded.input_digest)
+        answered = given, encoded, answer.state, corrections, outcome
+        await service.cases.keep(answer.case_key, call, model, *answered)
+    shadow = service.models.shadows.get(model.name)
+    # The two versions are compared only where each decides alone.
+    is_plain = not (request.version or corrections) and outcome.mode is not Mode.CORRECTIONS_ONLY
+    if shadow and is_plain and shadow.is_drawn():
+        show_to_shadow(service, shadow, model, given, outcome, answer.case_key)
+
+
+def _png(pixels: np.ndarray) -> bytes:
+    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG", compress_level=1)
+    return file.getvalue()
+
+
 def open_state(
     service: Service, state: bytes, corrections: SentCorrections, call: Call
 ) -> tuple[ServedModel, Encoded, list[tuple[str, CorrectionValue]]]:
@@ -237,8 +298,13 @@ def _adviser(
 
     async def add_advice(review: Review, answer: Answer) -> None:
         answer.advice = await service.pools.advisers.run(call, advise, review, answer.outcome)
-        if memory:
-            least = service.settings.memory_similarity
+        if not memory or (service.cases and service.cases.is_behind):
+            return
+        least = service.settings.memory_similarity
+        try:
             answer.recalled = await service.use_memory(call, memory.recall, review.encoded, least)
+        except RetryableError:
+            if not service.cases:  # Answers go on while the case store's database is down.
+                raise
 
     return add_advice

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from time import perf_counter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from conceptserve_runtime._common import ConceptError
 from conceptserve_server._access import AccessControl
@@ -16,6 +16,9 @@ from conceptserve_server._telemetry import Metrics, Traces
 logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
+#: Reads a call's request, given the protocol's way to do so.
+Upload = Callable[[Call, Callable[[], Awaitable[Any]]], Awaitable[Any]]
+_WITH_INPUTS = ("Predict", "BatchPredict", "ModelInfer", "Preview")
 
 
 class Calls:
@@ -32,6 +35,12 @@ class Calls:
         self._metrics = metrics
         self._traces = traces
         self._last_received = 0
+
+    def entrance(self, rpc: str) -> tuple[AdmissionQueue, Upload]:
+        """Returns the queue that admits a unary RPC, and how its request is read."""
+        if rpc in _WITH_INPUTS:
+            return self.inputs, self.uploads.read_in_turn
+        return self.others, self.uploads.read
 
     async def run(
         self,

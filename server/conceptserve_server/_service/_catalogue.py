@@ -1,8 +1,10 @@
-"""The calls that describe the served models."""
+"""The calls that describe the served models, and the caller."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from conceptserve_runtime._common import InvalidInputError
+from conceptserve_server._access import may_call
 from conceptserve_server._call import Call
 from conceptserve_server._models import ServedModel
 from ._service import Service
@@ -17,7 +19,15 @@ def describe_model(service: Service, model: ServedModel) -> dict[str, Any]:
         "guard": engine.has_guard,
         "missing_values": engine.input.allows_missing,
         "memory": service.memory and "embedding" in engine.extras,
+        "cases": service.cases,
     }
+    described = engine.input.describe()
+    if ranges := manifest.feature_ranges:
+        fields = {"lowest", "highest", "min", "max", "unit"}
+        described["ranges"] = [
+            {"name": n, **r.model_dump(include=fields)} for n, r in ranges.items()
+        ]
+    referral = manifest.referral
     return {
         **manifest.model_dump(
             include={"name", "family", "precision", "classes", "concepts", "groups"}
@@ -28,8 +38,19 @@ def describe_model(service: Service, model: ServedModel) -> dict[str, Any]:
         "digest": manifest.digest,
         "device": engine.graphs.device,
         "capabilities": [*manifest.extras, *filter(capabilities.get, capabilities)],
-        engine.input.name: engine.input.describe(),
+        engine.input.name: described,
+        "thresholds": [
+            each.model_dump(include={"label", "sensitivity", "threshold"})
+            for each in manifest.thresholds
+        ],
+        "referral": referral and referral.model_dump(include={"max_error", "least_probability"}),
     }
+
+
+def describe_caller(call: Call, rpcs: Iterable[str]) -> dict[str, Any]:
+    """Returns what GetCaller says, by the names of its fields."""
+    allowed = [rpc for rpc in rpcs if may_call(call.role, rpc)]
+    return {"name": call.caller, "role": call.role, "rpcs": allowed}
 
 
 def find_model(service: Service, name: str, version: str, call: Call) -> ServedModel:

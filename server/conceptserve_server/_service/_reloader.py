@@ -94,6 +94,7 @@ class Reloader:
         models, audit = self._service.models, self._service.audit
         versions = {
             "served": [name for name, served in models.by_name.items() for _ in served],
+            "shadow": list(models.shadows),
             "retired": [model.name for model in models.retired],
             "broken": self._broken,
         }

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from conceptserve_runtime._bundle import GROUP_SEPARATOR, Schema
 from conceptserve_runtime._common import PreconditionError
-from conceptserve_runtime._decision import CorrectionValue, Outcome, Review
+from conceptserve_runtime._decision import CorrectionValue, Engine, Outcome, Review
 from conceptserve_server._access import read_audit_keys
 from conceptserve_server._call import Call, RetryableError
 from conceptserve_server._models import ServedModel
@@ -33,6 +33,7 @@ class AuditLog:
             raise PreconditionError("The audit log needs Linux or macOS.")
         self.keys = read_audit_keys(settings.audit_key, settings.audit_keys_file)
         self._path, self._metrics, self._stall_seconds = path, metrics, settings.stall_seconds
+        self._min_confidence = settings.min_confidence
         self._bookmark = Bookmark(self._on_loss)
         #: Whether the last write failed, or the present one hangs.
         self.failing = False
@@ -68,12 +69,14 @@ class AuditLog:
         outcome: Outcome | None = None,
         **fields: object,
     ) -> None:
-        """Records one input's corrections, and its label without and with them."""
+        """Records one input's corrections, its label without and with them, and any `outcome`."""
         require_short_case_id(case_id)
         engine, encoded, sent = model.engine, review.encoded, dict(corrections)
         before = after = outcome or engine.decide([review])[0]
         if sent:
             (before,) = engine.decide([engine.review(encoded, (), review.mode)])
+        if outcome:
+            fields["answer"] = _as_seen(engine, outcome, self._min_confidence)
         await self.record(
             event,
             call,
@@ -141,6 +144,25 @@ class AuditLog:
         self._metrics.lost_audit_logs.inc()
         message = "The audit log %s was %s while in use. It had at least the records up to %s."
         logger.error(message, self._path, notice["earlier_log"], notice["anchor"])
+
+
+def _as_seen(engine: Engine, outcome: Outcome, min_confidence: float) -> Record:
+    """What the caller was told, under the names of a `Prediction`'s attributes."""
+    concepts = zip(engine.manifest.concepts, outcome.concept_probs.tolist(), strict=True)
+    return {
+        "decision": engine.task.decision(outcome),
+        "probabilities": {n: round(p, 7) for n, p in engine.task.probabilities(outcome).items()},
+        "concepts": {name: round(probability, 7) for name, probability in concepts},
+        "refer": bool(outcome.refer_reasons),
+        "refer_reasons": outcome.refer_reasons,
+        "out_of_range": outcome.out_of_range,
+        "missing": outcome.missing,
+        "shift_score": outcome.shift_score,
+        "shifted": outcome.shifted,
+        "low_confidence": outcome.is_below(min_confidence),
+        "overruled": outcome.overruled,
+        "trust": outcome.trust,
+    }
 
 
 def _certain(schema: Schema, review: Review) -> dict[str, str]:

@@ -21,7 +21,7 @@ from conceptserve_runtime._decision import CorrectionValue, Encoded
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"CSME")
-_MOST_RECALLED = 3
+MOST_RECALLED = 3
 _FIELDS = "id, model, model_id, input_digest, corrections, created"
 _TABLE = """CREATE TABLE entries (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -76,23 +76,22 @@ class Memory:
         """Stores an entry on disk, in place of any that the model had for the same input."""
         row = (encoded.model_name, encoded.model_id, encoded.input_digest)
         stored = (*row, json.dumps(corrections), time.time())
-        embedding = _embedding(encoded).astype("<f4").tobytes()
+        embedding = embedding_of(encoded).astype("<f4").tobytes()
         with self._guarded():
             added = self._db.execute(_INSERT, (time.time_ns() // 1000, *stored, embedding))
             return _entry((added.lastrowid, *stored))
 
     def recall(self, encoded: Encoded, least_similarity: float) -> list[MemoryEntry]:
         """Returns the same model's entries for the closest inputs, the closest first."""
-        embedding, recalled = _embedding(encoded), []
+        embedding, recalled = embedding_of(encoded), []
         with self._guarded():
             ids, embeddings = self._index(encoded.model_id, len(embedding))
-            similarities = np.einsum("ne,e->n", embeddings, embedding)
-            close, gone = np.flatnonzero(similarities >= least_similarity - 1e-5), []
-            for at in close[np.argsort(-similarities[close], kind="stable")]:
+            (order, similarities), gone = closest(embeddings, embedding, least_similarity), []
+            for at in order:
                 select = f"SELECT {_FIELDS} FROM entries WHERE id = ?"
                 if rows := self._db.execute(select, (int(ids[at]),)).fetchall():
                     recalled.append(replace(_entry(rows[0]), similarity=float(similarities[at])))
-                    if len(recalled) == _MOST_RECALLED:
+                    if len(recalled) == MOST_RECALLED:
                         break
                 else:  # Deleted or replaced since, perhaps by another process.
                     gone.append(at)
@@ -114,9 +113,13 @@ class Memory:
         with self._guarded():
             deleted = self._db.execute("DELETE FROM entries WHERE id = ?", (entry_id,)).rowcount
         if not deleted:
-            raise NotFoundError(
-                f"The memory has no entry {entry_id}.", reason="MEMORY_ENTRY_NOT_FOUND", field="id"
-            )
+            raise entry_not_found(entry_id)
+
+    def with_embeddings(self) -> list[tuple[MemoryEntry, bytes]]:
+        """Returns every entry, with its embedding as it is stored."""
+        with self._guarded():
+            rows = self._db.execute(f"SELECT {_FIELDS}, embedding FROM entries ORDER BY id")
+            return [(_entry(row[:-1]), row[-1]) for row in rows]
 
     def close(self) -> None:
         """Closes the file, after the operation in progress."""
@@ -167,7 +170,21 @@ def _entry(row: tuple[Any, ...]) -> MemoryEntry:
     return MemoryEntry(entry_id, model, model_id, input_digest, json.loads(corrections), created)
 
 
-def _embedding(encoded: Encoded) -> Floats:
+def entry_not_found(entry_id: int) -> NotFoundError:
+    """Makes the error for an id that the memory does not have."""
+    message = f"The memory has no entry {entry_id}."
+    return NotFoundError(message, reason="MEMORY_ENTRY_NOT_FOUND", field="id")
+
+
+def closest(embeddings: Floats, embedding: Floats, least: float) -> tuple[Indices, Floats]:
+    """Returns the rows that are similar enough, the closest first, and every row's cosine."""
+    similarities = np.einsum("ne,e->n", embeddings, embedding)
+    close = np.flatnonzero(similarities >= least - 1e-5)
+    return close[np.argsort(-similarities[close], kind="stable")], similarities
+
+
+def embedding_of(encoded: Encoded) -> Floats:
+    """Returns the embedding by which an input is remembered, or raises if its model has none."""
     if "embedding" not in encoded.outputs:
         raise PreconditionError(
             f"The model {encoded.model_name!r} gives no embedding, so it can have no memory. "

@@ -49,6 +49,11 @@ class Metrics:
         labels = counter(
             "predictions_total", "Inputs, by the label that Predict gave.", "model label"
         )
+        referrals = counter(
+            "referrals_total",
+            "Inputs that Predict referred to a person. One with two reasons counts under both.",
+            "model reason",
+        )
         scores = histogram(
             "shift_score",
             "How unlike the training data inputs are. Above 0.5, one is flagged as shifted.",
@@ -57,7 +62,7 @@ class Metrics:
         )
         self._versions = gauge(
             "model_versions",
-            "A model's versions that are served, retired or broken.",
+            "A model's versions that are served, in shadow, retired or broken.",
             "model state",
         )
         self._unusable = gauge(
@@ -68,21 +73,45 @@ class Metrics:
         self.lost_audit_logs: Counter = counter(
             "audit_logs_lost_total", "Times that the audit log was deleted or cut while in use.", ""
         )
+        self._cases = counter(
+            "cases_total", "Cases that were stored, dropped unstored, erased or expired.", "event"
+        )
+        self.case_store_behind: Gauge = gauge(
+            "case_store_behind", "1 while answered cases wait for a failing or slow database.", ""
+        )
+        self._shadowed = counter(
+            "shadow_inputs_total",
+            "Inputs drawn for a shadow: its decision agreed or disagreed, or it skipped or failed.",
+            "model version outcome",
+        )
         self._model_names: set[str] = set()
         # `labels` takes a lock and checks its arguments each time, which a hot path can feel.
         self._requests_of, self._latency_of = cache(requests.labels), cache(latency.labels)
         self._labels_of, self._scores_of = cache(labels.labels), cache(scores.labels)
+        self._referrals_of = cache(referrals.labels)
 
     def record_call(self, rpc: str, model: str, status: str, seconds: float) -> None:
         """Counts one finished call. `model` is empty if the call reached none."""
         self._requests_of(rpc, model, status).inc()
         self._latency_of(rpc, model).observe(seconds)
 
-    def record_prediction(self, model: str, label: str, shift_score: float | None) -> None:
+    def record_prediction(
+        self, model: str, label: str, shift_score: float | None, refer_reasons: Sequence[str]
+    ) -> None:
         """Counts one input of Predict, which shows a drift in what the model is sent."""
         self._labels_of(model, label).inc()
         if shift_score is not None:
             self._scores_of(model).observe(shift_score)
+        for reason in refer_reasons:
+            self._referrals_of(model, reason).inc()
+
+    def count_cases(self, event: str, count: int) -> None:
+        """Counts what became of some cases."""
+        self._cases.labels(event).inc(count)
+
+    def count_shadow(self, model: str, version: str, outcome: str) -> None:
+        """Counts one input that was drawn for a shadow version."""
+        self._shadowed.labels(model, version, outcome).inc()
 
     def record_files(self, versions: Mapping[str, Sequence[str]], unusable_files: int) -> None:
         """Sets the gauges. `versions` has, for each state, the model's name of each version."""

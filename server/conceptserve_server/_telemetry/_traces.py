@@ -29,10 +29,10 @@ class Traces:
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(endpoint, timeout=3)))
         self._tracer = self._provider.get_tracer("conceptserve")
         self._propagator = TraceContextTextMapPropagator()
-        self._system = {"rpc.system.name": "grpc"}
+        self._system_keys = ["rpc.system.name"]
         # OpenTelemetry's own switch, for queries that still use the deprecated name.
         if "rpc/dup" in os.environ.get("OTEL_SEMCONV_STABILITY_OPT_IN", ""):
-            self._system["rpc.system"] = "grpc"
+            self._system_keys.append("rpc.system")
 
     def record(self, call: Call, status: str, seconds: float) -> str:
         """Makes the span of a call that has ended, and returns its trace's id."""
@@ -43,7 +43,7 @@ class Traces:
             self._propagator.extract(headers),
             self._kind,
             {
-                **self._system,
+                **dict.fromkeys(self._system_keys, call.peer.system),
                 "rpc.method": call.rpc,
                 "conceptserve.status": status,
                 "conceptserve.model": call.model,

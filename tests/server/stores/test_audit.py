@@ -61,6 +61,9 @@ def test_a_record_says_who_asked_what_and_holds_no_input(reviewed):
         }.items()
     )
     assert first.label != last.label
+    assert records[3]["answer"]["probabilities"] == pytest.approx(last.probabilities, abs=1e-6)
+    for record in records:
+        record.pop("answer", None)
     assert max(len(str(value)) for each in records for value in each.values()) < 80
 
 

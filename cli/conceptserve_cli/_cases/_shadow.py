@@ -1,0 +1,57 @@
+"""Puts a shadow's counts as shares, and says what they show."""
+
+from typing import Any
+
+from scipy.stats import binomtest
+
+from conceptserve_server._cases import ShadowReport
+
+_SIGNIFICANCE = 0.05
+
+
+def figures(report: ShadowReport) -> dict[str, Any]:
+    """Returns the report as `--json` prints it. An accuracy is None until a case is confirmed."""
+    better, worse = report.right - report.both_right, report.live_right - report.both_right
+    inputs, confirmed = report.inputs, report.confirmed
+    return {
+        "model": report.model,
+        "version": report.version,
+        "digest": report.digest,
+        "live_version": report.live_version,
+        "inputs": inputs,
+        "agreement": report.agreed / inputs,
+        "referred": report.referred / inputs,
+        "live_referred": report.live_referred / inputs,
+        "confirmed": confirmed,
+        "accuracy": report.right / confirmed if confirmed else None,
+        "live_accuracy": report.live_right / confirmed if confirmed else None,
+        "only_shadow_right": better,
+        "only_live_right": worse,
+        # McNemar's exact test.
+        "p_value": float(binomtest(better, better + worse).pvalue) if better + worse else 1.0,
+    }
+
+
+def as_text(report: ShadowReport) -> str:
+    """Returns the report for a person, with its conclusion first."""
+    found = figures(report)
+    better, worse = found["only_shadow_right"], found["only_live_right"]
+    if not report.confirmed:
+        verdict = "None of its cases is confirmed yet, so its accuracy is not known."
+    elif found["p_value"] >= _SIGNIFICANCE:
+        verdict = "The confirmed cases do not show that either is more accurate."
+    else:
+        verdict = f"The shadow is {'more' if better > worse else 'less'} accurate."
+    lines = [
+        f"{report.model}: version {report.version} in shadow, beside version {report.live_version}",
+        f"  {verdict}",
+        f"  Same decision: {found['agreement']:.1%} of {report.inputs:,} cases",
+        f"  Referred:      {found['referred']:.1%} (live: {found['live_referred']:.1%})",
+    ]
+    if report.confirmed:
+        lines += [
+            f"  Accuracy:      {found['accuracy']:.1%} (live: {found['live_accuracy']:.1%}) "
+            f"of {report.confirmed:,} confirmed cases",
+            f"  Right alone:   {better:,} (live: {worse:,}); p = {found['p_value']:.2g}",
+        ]
+    return "\n".join(lines)

@@ -1,0 +1,108 @@
+"""Turns a body into a request's message, and a reply's message into JSON."""
+
+import base64
+import binascii
+import json
+from typing import Any
+from urllib.parse import parse_qsl
+
+from google.protobuf import json_format
+from google.protobuf.message import Message
+
+from conceptserve_runtime._common import InvalidInputError, quoted, suggestion
+from conceptserve_server._queues import LimitError
+
+#: What the query of `POST /v1/predict` may set, with each field's type in JSON.
+QUERY_FIELDS = {
+    "model": "string",
+    "version": "string",
+    "case_id": "string",
+    "frame": "integer",
+    "heat_maps": "boolean",
+}
+# Each value costs some microseconds and an object, however few its bytes.
+_MOST_VALUES = 500_000
+
+
+def read_json(request_type: type[Message], content: bytes) -> Message:
+    """Parses a request in proto3's JSON. An unknown field is refused, since it may be a slip."""
+    return _parse(request_type, _load(content))
+
+
+def read_file_request(
+    request_type: type[Message], query: bytes, is_row: bool, content: bytes
+) -> Message:
+    """Makes the PredictRequest for a file, or for one row as a JSON object."""
+    fields: dict[str, Any] = {"features": _load(content)} if is_row else {}
+    try:
+        pairs = parse_qsl(query.decode(), errors="strict")
+    except ValueError:
+        raise _malformed("its query is not UTF-8") from None
+    for name, text in pairs:
+        if name not in QUERY_FIELDS:
+            hint = suggestion(name, QUERY_FIELDS, f"It takes {', '.join(QUERY_FIELDS)}.")
+            raise InvalidInputError(
+                f"The query cannot set {quoted(name)}. {hint}", reason="MALFORMED_REQUEST"
+            )
+        is_flag = QUERY_FIELDS[name] == "boolean"
+        fields[name] = {"true": True, "false": False}.get(text, text) if is_flag else text
+    request: Any = _parse(request_type, fields)
+    if content and not is_row:
+        request.image = content
+    return request  # type: ignore[no-any-return]
+
+
+def write_json(reply: Message) -> bytes:
+    """Writes a reply in proto3's JSON, with the fields that have their default too."""
+    fields = json_format.MessageToDict(reply, always_print_fields_with_no_presence=True)
+    return json.dumps(fields, separators=(",", ":")).encode()
+
+
+def _load(content: bytes) -> dict[str, Any]:
+    is_long = len(content) > _MOST_VALUES
+    if is_long and content.count(b",") + content.count(b"[") > _MOST_VALUES:
+        raise LimitError(
+            f"The JSON has over {_MOST_VALUES:,} values. Send fewer in one request.",
+            reason="REQUEST_TOO_LARGE",
+        )
+    try:
+        fields = json.loads(content or b"{}", object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise _malformed(f"it is not JSON ({error})") from None
+    if not isinstance(fields, dict):
+        raise _malformed("it is not a JSON object")
+    return fields
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
+        raise _malformed("an object in it has one name twice")
+    return fields
+
+
+def _parse(request_type: type[Message], fields: dict[str, Any]) -> Message:
+    request: Any = request_type()
+    # protobuf's reader copies a picture several times, and passes over what is not base64.
+    is_only_input = fields.keys().isdisjoint(("features", "pixels"))
+    if is_only_input and isinstance(fields.get("image"), str) and hasattr(request, "image"):
+        request.image = _from_base64(fields.pop("image"))
+    try:
+        return json_format.ParseDict(fields, request)  # type: ignore[no-any-return]
+    except (json_format.ParseError, ValueError, TypeError, OverflowError, SystemError) as error:
+        raise _malformed(" ".join(str(error)[:600].split()).rstrip(".")) from None
+
+
+def _from_base64(text: str) -> bytes:
+    try:
+        return binascii.a2b_base64(text, strict_mode=True)
+    except ValueError:
+        pass
+    try:  # It may be unpadded, in lines, or in the alphabet for URLs.
+        bare = "".join(text.split()).rstrip("=")
+        return base64.b64decode(bare + "=" * (-len(bare) % 4), b"-_", validate=True)
+    except ValueError:
+        raise _malformed("its `image` is not base64") from None
+
+
+def _malformed(cause: str) -> InvalidInputError:
+    return InvalidInputError(f"The request cannot be read: {cause}.", reason="MALFORMED_REQUEST")
