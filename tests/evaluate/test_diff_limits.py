@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from conceptserve_dataio import read_data
 from conceptserve_evaluate import evaluate
 from tests.support.bundles import FEATURES, make_bundle
 from tests.support.clinic import SCHEMA, clinic_bundle, write_rows
@@ -57,8 +58,6 @@ def test_a_limit_with_nothing_to_check_is_an_error(clinic, tmp_path, run_command
 def test_bundles_of_two_draws_are_compared_on_rows_that_both_hold_out(
     clinic, tmp_path, run_command
 ):
-    from conceptserve_dataio import read_data
-
     data = write_rows(tmp_path / "data/labels.csv", clinic.rows, without=("split",)).parent
     new = clinic_bundle(tmp_path / "new", stable_splits=True)
     options = {"features": ["age", "weight", "ward"], "ignore": ["id", "site"]}

@@ -50,7 +50,7 @@ def rates_by_kind(found: Differences) -> dict[str, list[Rate]]:
 
 def breaches(found: Differences, limits: Mapping[str, float | None]) -> list[str]:
     """Says which rates fell by more than the limit of their kind."""
-    lines = []
+    lines: list[str] = []
     for kind, rates in rates_by_kind(found).items():
         if (limit := limits[kind]) is None:
             continue

@@ -40,6 +40,8 @@ class Evaluation:
         accepted_error: The share of wrong decisions among the rest; None if there is no rest.
         thresholds: By class: the bundle's `threshold`, and the `sensitivity` that it aims at.
         max_error: The `accepted_error` that the bundle aims to stay below, if it has one.
+        watched_classes: The classes whose misses a report counts: those with a threshold, or the
+            rarer of two, or else all.
         subgroups: By column and value: `samples`, `small`, `task_accuracy`, `task_auc`,
             `decisions`, `referred`, `accepted_error` and `intervals`.
         concept_auc: The mean ROC AUC of the concepts that vary; None if none does.
@@ -71,6 +73,7 @@ class Evaluation:
     accepted_error: float | None = None
     thresholds: dict[str, dict[str, float]] = field(default_factory=dict)
     max_error: float | None = None
+    watched_classes: tuple[str, ...] = ()
     subgroups: dict[str, dict[str, GroupFigures]] = field(default_factory=dict)
     concept_auc: float | None
     curve: tuple[CurvePoint, ...]
@@ -137,6 +140,7 @@ def measure(
             for each in schema.thresholds
         },
         max_error=schema.referral.max_error if schema.referral else None,
+        watched_classes=_watched_classes(engine, data),
         concept_auc=sum(defined) / len(defined) if defined else None,
         curve=curve,
         curve_auc=curve_area(curve),
@@ -151,3 +155,13 @@ def measure(
         expert=str(expert),
         policy=policy.lower(),
     )
+
+
+def _watched_classes(engine: Engine, data: Encoded) -> tuple[str, ...]:
+    classes, thresholds = engine.manifest.classes, engine.manifest.thresholds
+    if thresholds or len(classes) > 2:
+        return tuple(each.label for each in thresholds) or classes
+    # The rarer in training, where the bundle knows it: a test set may have more ill than well.
+    if engine.has_guard:
+        return (classes[int(engine.prior(data.encodings).argmin())],)
+    return (classes[int(np.bincount(data.labels, minlength=2).argmin())],)

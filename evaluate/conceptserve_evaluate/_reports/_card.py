@@ -22,7 +22,7 @@ from conceptserve_evaluate._measures import (
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import InvalidInputError, replace_file
 from ._baselines import Contender, baselines
-from ._conclusion import REASONS, cases_of, conclusion, miss_counts, watched_classes
+from ._conclusion import REASONS, cases_of, conclusion, miss_counts
 from ._words import Share, percent, span
 
 _log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def write_card(path: Path, evidence: Evidence, intended_use: str | None) -> None
         columns = {name: measured._subgroups(name) for name in names}
         subgroups = subgroup_figures(evidence.decided, columns, evidence.seed)
         result = replace(result, subgroups=subgroups)
-    watched = watched_classes(result)
+    watched = result.watched_classes
     own = Contender("This model", evidence.decided, group_figures(evidence.decided, evidence.seed))
     concepts = _concept_quality(evidence)
     page = render(
@@ -94,6 +94,8 @@ def write_card(path: Path, evidence: Evidence, intended_use: str | None) -> None
         cases=cases_of(result, watched),
         plotted=_plotted_classes(result, watched),
         contenders=[own, *_baselines(evidence)],
+        only_concepts=result.subgroups
+        and {*result.subgroups} <= {*manifest.concepts, *manifest.group_index},
         chose_subgroups=not evidence.result.subgroups,
         concepts=concepts,
         weak_concepts=[c.name for c in concepts if c.auc is not None and c.auc < _WEAK_AUC],
@@ -126,7 +128,7 @@ def _seen_in_training(evidence: Evidence) -> bool:
     return bool(is_stated and _is_one_folder(evidence) and (measured._splits != TEST).any())
 
 
-def _plotted_classes(result: Evaluation, watched: list[str]) -> dict[str, int]:
+def _plotted_classes(result: Evaluation, watched: tuple[str, ...]) -> dict[str, int]:
     """The watched classes that have a curve, the most missed first, with their positions."""
     figures, positions = result.decisions, list(result.decisions)
     varying = [name for name in watched if 0 < figures[name].samples < result.samples]

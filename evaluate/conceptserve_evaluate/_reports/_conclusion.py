@@ -7,6 +7,7 @@ from conceptserve_evaluate._measures import FEW_CASES, DecisionFigures, Evaluati
 from ._words import Share, listed, percent, span
 
 _RUNNERS_UP = 2
+_COLUMNS_NAMED = 4
 REASONS = {
     "uncertain": "it is not sure enough",
     "shifted": "the input is unlike its training data",
@@ -24,9 +25,14 @@ class Finding(NamedTuple):
 
 
 class _GroupMisses(NamedTuple):
-    name: str
+    column: str
+    value: str
     misses: Share
     is_small: bool
+
+    @property
+    def name(self) -> str:
+        return f'{self.column} is "{self.value}"'
 
     def __str__(self) -> str:
         mark = ", a small group" if self.is_small else ""
@@ -35,17 +41,8 @@ class _GroupMisses(NamedTuple):
 
 def conclusion(result: Evaluation) -> list[Finding]:
     """Answers the three questions."""
-    watched = watched_classes(result)
+    watched = result.watched_classes
     return [_misses(result, watched), _for_whom(result, watched), _referrals(result)]
-
-
-def watched_classes(result: Evaluation) -> list[str]:
-    """The classes whose misses count: those with a threshold, the rarer of two, or else all."""
-    figures = result.decisions
-    if result.thresholds or len(figures) > 2:
-        return list(result.thresholds or figures)
-    occurring = [name for name in reversed(figures) if figures[name].samples]
-    return [min(occurring, key=lambda name: figures[name].samples)]
 
 
 def miss_counts(decisions: Mapping[str, DecisionFigures], watched: Sequence[str]) -> Share:
@@ -83,7 +80,7 @@ def _misses(result: Evaluation, watched: Sequence[str]) -> Finding:
     if result.decisions_corrected:
         corrected = miss_counts(result.decisions_corrected, watched)
         details.append(f"With every concept corrected, it misses {corrected.part:,}.")
-    return Finding(question, str(misses), answer, details)
+    return Finding(question, f"{percent(misses.rate)} missed", answer, details)
 
 
 def _against_aim(result: Evaluation, name: str) -> str | None:
@@ -109,12 +106,15 @@ def _for_whom(result: Evaluation, watched: Sequence[str]) -> Finding:
         advice = "To see for whom, give --by a column of the table, such as age, sex or site."
         return Finding(question, "Not measured", advice, [])
     groups = [
-        _GroupMisses(f"{column} is {value}", misses, group.small or misses.total < FEW_CASES)
+        _GroupMisses(column, value, misses, group.small or misses.total < FEW_CASES)
         for column, by_value in result.subgroups.items()
         for value, group in by_value.items()
         if (misses := miss_counts(group.decisions, watched)).total
     ]
-    compared = f"Groups compared: by {listed(list(result.subgroups))}."
+    columns = list(result.subgroups)
+    if len(columns) > _COLUMNS_NAMED + 1:
+        columns[_COLUMNS_NAMED:] = [f"{len(columns) - _COLUMNS_NAMED} more columns"]
+    compared = f"Groups were compared by {listed(columns)}."
     # By the least that the rate can be, so that 1 of 1 does not outrank 26 of 30.
     worse = [each for each in groups if each.misses.rate > overall.rate]
     worse.sort(key=lambda each: -each.misses.interval[0])
@@ -124,15 +124,17 @@ def _for_whom(result: Evaluation, watched: Sequence[str]) -> Finding:
     worst, *others = worse[: 1 + _RUNNERS_UP]
     details = [f"Next: where {each.name}, {each}." for each in others]
     if small := sum(each.is_small for each in groups):
-        details.append(f"{small} of {len(groups)} groups have too few cases to judge.")
+        details.append(f"Groups with too few cases to judge: {small} of {len(groups)}.")
     details.append(compared)
     if worst.misses.interval[0] > overall.rate:
         answer = (
             f"It misses most where {worst.name}: {worst}, against {percent(overall.rate)} overall."
         )
-        return Finding(question, worst.name, answer, details)
-    answer = f"The worst is where {worst.name}: it misses {worst}, which may be chance."
-    return Finding(question, "No group is clearly worse", answer, details)
+        return Finding(question, f"{worst.column}: {worst.value}", answer, details)
+    answer = (
+        f"No group is clearly worse. Where {worst.name}, it misses {worst}, which may be chance."
+    )
+    return Finding(question, "Not certain", answer, details)
 
 
 def _referrals(result: Evaluation) -> Finding:
@@ -153,10 +155,15 @@ def _referrals(result: Evaluation) -> Finding:
         if (limit := result.max_error) is not None:
             outcome = _outcome(error <= limit, wrong.interval[0] <= limit)
             details.append(f"It was set to keep that within {100 * limit:g}%, and {outcome}.")
-    watched = watched_classes(result)
+    watched = result.watched_classes
     if missed := miss_counts(result.decisions, watched).part:
-        unseen = Share(sum(result.decisions[name].missed_not_referred for name in watched), missed)
-        details.append(f"Missed and not referred: {unseen} missed {cases_of(result, watched)}.")
+        unseen = sum(result.decisions[name].missed_not_referred for name in watched)
+        details.append(f"Misses that it does not refer: {Share(unseen, missed)}.")
     if result.max_error is None:
         details.append("No limit was set on its errors, so it never refers for being unsure.")
-    return Finding('When does it say "I don\'t know"?', str(referred), answer + ".", details)
+    return Finding(
+        'When does it say "I don\'t know"?',
+        f"{percent(referred.rate)} referred",
+        answer + ".",
+        details,
+    )

@@ -1,6 +1,7 @@
 """The model card's plots. Names stay in the page, since a plot's font lacks many scripts."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,6 +15,13 @@ from ._baselines import Contender
 _OURS, _MARK, _GREY = "#14568c", "#b3401d", "#7b8794"
 _LINES = ((_OURS, "-", 2.2), ("#d18f00", "--", 1.3), ("#2e8b6b", ":", 1.6))
 _BINS = 10
+# Below the plot, where its dot cannot be taken for a point of the curve.
+_LEGEND: dict[str, Any] = {
+    "loc": "outside lower center",
+    "ncols": 3,
+    "frameon": False,
+    "fontsize": 8,
+}
 
 
 def roc(contenders: Sequence[Contender], label: int) -> Figure:
@@ -27,7 +35,7 @@ def roc(contenders: Sequence[Contender], label: int) -> Figure:
         axes.plot(alarms, found, style, color=colour, lw=width, label=each.name)
     own = list(contenders[0].figures.decisions.values())[label]
     _mark(axes, 1 - (own.specificity or 0), own.sensitivity or 0)
-    axes.legend(loc="lower right", frameon=False)
+    figure.legend(**_LEGEND)
     return figure
 
 
@@ -44,7 +52,7 @@ def precision_recall(contenders: Sequence[Contender], label: int) -> Figure:
     own = list(contenders[0].figures.decisions.values())[label]
     if own.precision is not None:
         _mark(axes, own.sensitivity or 0, own.precision)
-    axes.legend(loc="lower left", frameon=False)
+    figure.legend(**_LEGEND)
     return figure
 
 
@@ -84,7 +92,7 @@ def referral(decided: Decided, result: Evaluation) -> Figure:
         axes.axhline(result.max_error, color=_GREY, ls="--", lw=1, label="Its limit")
     if result.accepted_error is not None:
         _mark(axes, result.referred, result.accepted_error)
-        axes.legend(frameon=False)
+        figure.legend(**_LEGEND)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.set(xlim=(-0.02, 1.02), ylim=(0, max(0.01, axes.get_ylim()[1] * 1.1)))
     return figure
@@ -101,7 +109,7 @@ def intervention(result: Evaluation) -> Figure:
 
 
 def _axes(across: str, up: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(4.8, 3.9), layout="constrained")
+    figure = Figure(figsize=(4.8, 4.1), layout="constrained")
     axes = figure.add_subplot(xlabel=across, ylabel=up)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)

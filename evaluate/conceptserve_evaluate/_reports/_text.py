@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from conceptserve_evaluate._measures import SMALL, DecisionFigures, Evaluation, GroupFigures
-from ._conclusion import conclusion, miss_counts, watched_classes
+from ._conclusion import conclusion, miss_counts
 from ._words import percent, span
 
 _BAR_WIDTH = 40
@@ -78,7 +78,10 @@ def _curve(result: Evaluation) -> list[str]:
 
 def _classes(result: Evaluation) -> list[str]:
     rows = list(zip(result.classes, result.confusion, strict=True))
-    title, is_whole = "Class", len(rows) <= _MOST_CLASSES
+    title, is_whole = (
+        "Most probable class" if result.thresholds else "Class",
+        len(rows) <= _MOST_CLASSES,
+    )
     if not is_whole:
         seen = (row for row in rows if row[0].samples)
         rows = sorted(seen, key=lambda row: row[0].sensitivity or 0)[:_MOST_CLASSES]
@@ -115,7 +118,7 @@ def _decisions(result: Evaluation) -> list[str]:
 
 
 def _subgroups(result: Evaluation, column: str, groups: Mapping[str, GroupFigures]) -> list[str]:
-    watched = watched_classes(result)
+    watched = result.watched_classes
     missed_title = f"Missed {watched[0]}" if len(watched) == 1 else "Missed"
     rows = [[column, "Samples", "Accuracy (95%)", "AUC", missed_title, "(95%)", "Referred"]]
     largest = sorted(groups, key=lambda value: -groups[value].samples)[:_MOST_GROUPS]

@@ -4,6 +4,9 @@ import re
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import StandardScaler
 
 from conceptserve_evaluate import evaluate
 from conceptserve_evaluate._answers import Decided
@@ -48,10 +51,6 @@ def test_the_card_has_every_section_and_keeps_text_as_text(card):
 
 
 def test_logistic_regression_has_the_auc_of_one_fitted_by_hand(card, clinic):
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.metrics import roc_auc_score
-    from sklearn.preprocessing import StandardScaler
-
     inputs = np.array(
         [[r["age"], r["weight"], r["ward"] == "north", r["ward"] == "south"] for r in clinic.rows]
     )
@@ -59,7 +58,8 @@ def test_logistic_regression_has_the_auc_of_one_fitted_by_hand(card, clinic):
     train = np.array([row["split"] == "train" for row in clinic.rows])
     inputs = StandardScaler().fit(inputs[train]).transform(inputs)
     scores = LogisticRegression().fit(inputs[train], died[train]).decision_function(inputs[~train])
-    assert f"Logistic regression {roc_auc_score(died[~train], scores):.3f}" in words(card)
+    shown = float(re.search(r"Logistic regression (0\.\d+)", words(card))[1])
+    assert shown == pytest.approx(roc_auc_score(died[~train], scores), abs=0.001)
 
 
 @pytest.mark.slow

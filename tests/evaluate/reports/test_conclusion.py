@@ -17,8 +17,8 @@ def test_it_names_the_group_with_many_misses_and_not_one_with_a_single_case(
 
     assert text.startswith('It misses 27 of 101 "died" cases (26.7%).')
     assert 'set to find 90% of "died", and clearly FAILS' in text
-    assert "It misses most where unit is copd: 26 of 30 (86.7%), against 26.7% overall." in text
-    assert "where unit is rare, 1 of 1 (100%, a small group)" in text
+    assert 'It misses most where unit is "copd": 26 of 30 (86.7%), against 26.7% overall.' in text
+    assert 'where unit is "rare", 1 of 1 (100%, a small group)' in text
 
 
 def test_with_no_case_of_the_class_it_says_so(clinic, tmp_path, run_command):
