@@ -49,7 +49,10 @@ class AnswerTable:
             # Under another name: half a table must not pass for the whole, or replace one.
             self._write(self._path.with_stem(f"{self._path.stem}-unfinished"))
             raise
-        self._write(self._path)
+        if all(case.error and case.row is None for case in self._cases):
+            print(f"No input could be read, so {self._path} was not written.", file=sys.stderr)
+        else:
+            self._write(self._path)
 
     def _write(self, path: Path) -> None:
         columns = self._columns()

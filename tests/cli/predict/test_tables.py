@@ -108,6 +108,7 @@ def test_bad_places_are_named_and_the_input_survives(run_command, table, table_b
     assert "holds no tables" in run_command(*command, tmp_path / "empty").err
     assert "one of the inputs" in run_command(*command, table, "--out", table).err
     assert run_command(*command, table, "--out", tmp_path / "out.xlsx").code == 2
+    assert "not written" in run_command(*command, tmp_path / "absent.csv", "--out", table).err
     assert table.read_text("utf-8") == TABLE
 
 
