@@ -196,6 +196,8 @@ class ConceptModel:
         Raises:
             ConceptError: The input, a correction or an option cannot be used.
         """
+        if image is None and hasattr(features, "columns"):  # A DataFrame, under the likelier name.
+            image, features = features, None
         if features is None and _frames.is_many(image):
             return self._predict_many(image, frame, corrections, options)
         (encoded,) = self._engine.encode([self._prepare(image, features, frame)])

@@ -6,7 +6,7 @@ import logging
 import re
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import TextIO
@@ -29,7 +29,7 @@ from ._table import (
     tidy_cell,
     tidy_name,
 )
-from ._workbook import is_workbook, workbook_rows
+from ._workbook import as_shown, is_workbook, workbook_rows
 
 _log = logging.getLogger(__name__)
 
@@ -127,19 +127,21 @@ def parse_table(
     body = _even_rows(path, header, chain(start[at + 1 :], rows), not delimiter, on_bad_row)
 
     builders = [_ColumnBuilder() for _ in header]
+    keys = set(map(name_key, expected))
+    kept = [keep_others and name_key(name) not in keys for name in header]
     numbers = array("q")
     while chunk := list(islice(body, _ROWS_PER_CHUNK)):
         numbers.extend(number for number, _ in chunk)
         by_column = zip(*(cells for _, cells in chunk), strict=True)
-        for builder, column_cells in zip(builders, by_column, strict=True):
-            builder.extend(column_cells)
+        for builder, is_kept, cells in zip(builders, kept, by_column, strict=True):
+            builder.extend(map(as_shown, cells) if is_kept else cells)
     if not numbers:
         raise malformed(path, "it needs a header and at least one row below it.")
 
     row_numbers = np.array(numbers, dtype=np.int64)
-    columns, keys = [], set(map(name_key, expected))
+    columns = []
     for position, (name, builder) in enumerate(zip(header, builders, strict=True), start=1):
-        is_kept = keep_others and name_key(name) not in keys
+        is_kept = kept[position - 1]
         values, codes = builder.finish(as_written=is_kept or name_key(name) == "image")
         if is_kept and position == 1 and any(values) and not tidy_name(name):
             name = "index"  # As pandas calls it, which writes ids there with no name.
@@ -188,7 +190,7 @@ class _ColumnBuilder:
         self._code_of: dict[str, int] = defaultdict(count().__next__)
         self._chunks: list[np.ndarray] = []
 
-    def extend(self, cells: tuple[str, ...]) -> None:
+    def extend(self, cells: Iterable[str]) -> None:
         codes = list(map(self._code_of.__getitem__, cells))
         self._chunks.append(np.array(codes, dtype=np.min_scalar_type(len(self._code_of))))
 

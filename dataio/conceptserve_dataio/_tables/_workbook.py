@@ -28,6 +28,17 @@ class _Range(NamedTuple):
     bottom: int
 
 
+class _PaddedNumber(str):
+    """A whole number that its cell shows with leading zeros, as ids often are."""
+
+    shown: str
+
+
+def as_shown(cell: str) -> str:
+    """A cell of `workbook_rows`, with the leading zeros that its format adds."""
+    return cell.shown if isinstance(cell, _PaddedNumber) else cell
+
+
 def is_workbook(content: bytes) -> bool:
     """Whether a file's first bytes are those of an Excel workbook."""
     return content.startswith((_ZIP, _OLD_OFFICE))
@@ -123,8 +134,17 @@ def _sheet_rows(path: Path, results: Any, formulas: Any) -> Iterator[Row]:
                     f"the formula in {typed.coordinate} has no stored result. "
                     "Open the file in a spreadsheet, and save it again.",
                 )
-        if is_filled(cells := [_text(cell.value) for cell in row]):
+        if is_filled(cells := list(map(_cell_text, row))):
             yield number, cells
+
+
+def _cell_text(cell: Any) -> str:
+    text = _text(cell.value)
+    if type(cell.value) is not int or not re.fullmatch("00+", cell.number_format):
+        return text
+    padded = _PaddedNumber(text)
+    padded.shown = text.zfill(len(cell.number_format))
+    return padded
 
 
 def _text(value: object) -> str:

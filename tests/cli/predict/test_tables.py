@@ -4,6 +4,7 @@ import csv
 import json
 import sys
 
+import openpyxl
 import pandas
 import pytest
 
@@ -50,6 +51,16 @@ def test_a_table_keeps_its_ids_and_its_good_rows(run_command, table, table_bundl
     assert (first["decision"], rows[1]["note"]) == (expected.decision, "Müller")
     for name, probability in expected.probabilities.items():
         assert float(first[f"probability_{name}"]) == pytest.approx(probability, abs=1e-6)
+
+
+def test_a_workbooks_id_keeps_the_zeros_that_its_cell_shows(run_command, table_bundle, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["mrn", "age", "weight", "ward"], [712, 1, 2, "north"]):
+        book.active.append(row)
+    book.active["A2"].number_format = "000000"
+    book.save(path := tmp_path / "rows.xlsx")
+    line = json.loads(run_command("predict", path, "--bundle", table_bundle, "--json").out)
+    assert (line["columns"], "error" in line) == ({"mrn": "000712"}, False)
 
 
 def test_an_ambiguous_number_costs_only_its_row(run_command, table, table_bundle):

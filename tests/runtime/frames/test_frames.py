@@ -70,6 +70,11 @@ def test_no_rows_give_the_same_columns(table_bundle):
     assert list(model.predict([]).columns) == list(model.predict([ROW]).columns)
 
 
+def test_a_frame_may_be_given_as_the_features(table_bundle):
+    model, given = ConceptModel(table_bundle), pandas.DataFrame([ROW] * 2)
+    pandas.testing.assert_frame_equal(model.predict(features=given), model.predict(given))
+
+
 def test_what_is_wrong_for_every_row_is_raised(table_bundle, monkeypatch):
     model = ConceptModel(table_bundle)
     with pytest.raises(ConceptError, match=r"lacks these columns: \['ward'\]"):
