@@ -27,7 +27,7 @@ def export_command(
     """Turn a run into a bundle, if it answers as PyTorch does on validation data."""
     rates: dict[str, float] = {}
     for pair in sensitivity or ():
-        label, _, rate = pair.rpartition("=")
+        label, _, rate = map(str.strip, pair.rpartition("="))
         if not label or label in rates:
             raise BadParameter(f"--sensitivity takes CLASS=RATE, once for a class, not {pair!r}.")
         rates[label] = _rate(rate, "--sensitivity")

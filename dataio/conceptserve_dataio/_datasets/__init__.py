@@ -11,6 +11,7 @@ from ._labelled import (
     read_data_for,
     read_data_to_measure,
     read_labels_table,
+    read_new_cases,
     sort_columns,
 )
 from ._shifts import KINDS, Shift, ShiftKind

@@ -229,15 +229,26 @@ def read_data_for(
 
 
 def read_data_to_measure(folder: Path, model: Manifest, encoding: str | None) -> LabelledData:
-    """Reads a folder for a bundle. With labels alone, every concept is unknown."""
+    """Reads a folder for a bundle, as `read_new_cases` does."""
+    names, allow_missing = model.feature_names, model.allow_missing
+    return read_new_cases(folder, model, names, allow_missing, model.stable_splits, encoding)
+
+
+def read_new_cases(
+    folder: Path,
+    schema: Schema,
+    feature_names: Sequence[str],
+    allow_missing: bool,
+    stable_splits: bool,
+    encoding: str | None,
+) -> LabelledData:
+    """Reads a folder for an existing model. With labels alone, every concept is unknown."""
     table = read_labels_table(folder, encoding)
+    has_concepts = _columns.has_concepts(table, schema)
+    if not has_concepts:
+        _log.info("%s has none of the model's concepts, so only its labels count.", table.source)
     return _read_rows(
-        table,
-        model,
-        model.feature_names,
-        model.allow_missing,
-        model.stable_splits,
-        with_concepts=_columns.has_concepts(table, model),
+        table, schema, feature_names, allow_missing, stable_splits, with_concepts=has_concepts
     )
 
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import get_args
@@ -12,7 +13,8 @@ from typing import get_args
 import onnx
 
 from conceptserve_dataio import LabelledData
-from conceptserve_evaluate._answers import Encoded, completed, reader_for
+from conceptserve_dataio._datasets import read_data_to_measure
+from conceptserve_evaluate._answers import Encoded, completed
 from conceptserve_export import _guard
 from conceptserve_export._graphs import (
     Backbone,
@@ -281,7 +283,8 @@ def export_run(
     )
     source = _own_data(run) if data is None else data
     if not isinstance(source, Datasets):
-        read = reader_for(manifest, encoding or record.config.encoding)
+        encoding = encoding or record.config.encoding
+        read = partial(read_data_to_measure, model=manifest, encoding=encoding)
         first, *others = folders_of(source)
         splits = Splits.of(read(first), record.preprocessing, {path: read(path) for path in others})
     elif (source.schema.concepts, source.schema.classes) == (manifest.concepts, manifest.classes):

@@ -17,6 +17,7 @@ from torch import nn
 
 from conceptserve_dataio import LabelledData, read_data, read_data_for
 from conceptserve_dataio._columns import map_in_threads, may_be_deep_file, measure_picture
+from conceptserve_dataio._datasets import read_new_cases
 from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing, SampleRange, Schema
 from conceptserve_runtime._common import ConceptError, InvalidInputError, read_file, track
 from conceptserve_runtime._inputs import ImageInput, fit_ranges
@@ -76,16 +77,14 @@ class TrainingData:
                 raise InvalidInputError("The Datasets' classes or concepts differ from the run's.")
             return cls(data)
         first, *others = folders_of(data)
-        encoding = config.encoding
+        read = partial(
+            read_new_cases,
+            allow_missing=not start or start.allow_missing,
+            stable_splits=stable_splits,
+            encoding=config.encoding,
+        )
         if start:
-            labelled = read_data_for(
-                first,
-                start.task,
-                start.feature_names,
-                encoding=encoding,
-                allow_missing=start.allow_missing,
-                stable_splits=stable_splits,
-            )
+            labelled = read(first, start.task, start.feature_names)
         else:
             labelled = read_data(
                 first,
@@ -93,15 +92,9 @@ class TrainingData:
                 features=config.features,
                 ignore=config.ignore,
                 discover=getattr(family_options(config.family, config.options), "discover", 0),
-                encoding=encoding,
+                encoding=config.encoding,
                 stable_splits=stable_splits,
             )
-        read = partial(
-            read_data_for,
-            encoding=encoding,
-            allow_missing=not start or start.allow_missing,
-            stable_splits=stable_splits,
-        )
         more = {f.resolve(): read(f, labelled.schema, labelled.feature_names) for f in others}
         return cls(labelled, first.resolve(), more)
 
