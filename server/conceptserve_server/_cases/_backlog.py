@@ -22,8 +22,11 @@ logger = logging.getLogger(__name__)
 # The pause between two writes that no call waits for.
 _GATHER_S = 0.05
 _RETRY_S = 0.5
-# After this long, a call stops waiting for its case to be stored.
+# If a write takes this long, calls stop waiting for their cases to be stored.
 _PATIENCE_S = 1
+_SLOW = f"A write to the case store has not ended after {_PATIENCE_S} s."
+# A case that has waited this long may have been erased meanwhile, through another process.
+_LATE_US = 250_000
 _MOST_ROWS, _MOST_BYTES = 512, 32 << 20
 _ROW_BYTES = 2048
 # A later Predict of an open case replaces its answer.
@@ -81,11 +84,7 @@ class Backlog:
             return
         self._waiters.append((self._added, stored := asyncio.get_running_loop().create_future()))
         self._is_awaited.set()
-        try:
-            async with asyncio.timeout(_PATIENCE_S):
-                await stored
-        except TimeoutError:
-            self._fall_behind(f"A write has not ended after {_PATIENCE_S} s.")
+        await stored
 
     async def run(self) -> None:
         """Writes until it is cancelled."""
@@ -132,12 +131,16 @@ class Backlog:
             batch.append(item)
             size += item.size
         is_all = len(batch) == len(self._items)
+        loop = asyncio.get_running_loop()
+        watchdog = loop.call_later(_PATIENCE_S, self._fall_behind, _SLOW)
         try:
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._write, batch)
+            await loop.run_in_executor(self._thread, self._write, batch)
         except Exception as error:
             self._stored_models.clear()  # What comes back may be a backup.
             self._fall_behind(error.message if isinstance(error, ConceptError) else repr(error))
             return False
+        finally:
+            watchdog.cancel()
         for _ in batch:
             self._items.popleft()
         self._bytes, self._written = self._bytes - size, self._written + len(batch)
@@ -184,7 +187,7 @@ class Backlog:
             if new:
                 described = [new[digest] for digest in sorted(new)]
                 connection.execute(database.insert(models).on_conflict_do_nothing(), described)
-            if rows and now() - min(row["created"] for row in rows) > _RETRY_S * 1e6 / 2:
+            if rows and now() - min(row["created"] for row in rows) > _LATE_US:
                 rows = without_erased(connection, rows)
             if rows:
                 connection.execute(self._store_case, rows)

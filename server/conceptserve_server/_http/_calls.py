@@ -14,13 +14,14 @@ from conceptserve_server._grpc import SERVICE, Route, parse, unary_routes
 from conceptserve_server._queues import ENVELOPE_BYTES, LimitError
 from conceptserve_server._service import Service
 from ._errors import HttpError, send_error, send_reply
-from ._messages import read_file_request, read_json, write_json
 from ._peer import HttpPeer
+from ._replies import JsonWriter
+from ._requests import read_file_request, read_json
 
 FILE_PATH = "/v1/predict"
 _JSON, _PROTO = "application/json", "application/proto"
-# Larger JSON is parsed on a thread, since protobuf does that in Python.
-_INLINE_BYTES = 128 << 10
+# Larger JSON is read or written on a thread, since protobuf does that in Python.
+_INLINE_BYTES, _INLINE_REPLY_BYTES = 128 << 10, 32 << 10
 
 
 def call_routes(service: Service) -> dict[str, ASGIApp]:
@@ -39,6 +40,7 @@ class _Rpc:
         self._service, self._rpc, self._method = service, rpc, route.method
         self._request_type, self._reply_type = route.types
         self._queue, self._upload = service.calls.entrance(rpc)
+        self._json = JsonWriter()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         peer = HttpPeer(scope)
@@ -88,12 +90,17 @@ class _Rpc:
             request = await self._service.pools.decoders.run(call, read, content)
         else:
             request = read(content)
+        write = (
+            self._reply_type.SerializeToString if kind == _PROTO else self._json.prepare(request)
+        )
         answering = self._method(self._service, request, reply := self._reply_type(), call)
         del content, request  # Each is a copy of the input, and only one is counted.
         await answering
         if kind == _PROTO:
-            return _PROTO.encode(), reply.SerializeToString()
-        return _JSON.encode(), write_json(reply)
+            return _PROTO.encode(), write(reply)
+        if reply.ByteSize() > _INLINE_REPLY_BYTES:
+            return _JSON.encode(), await self._service.pools.advisers.run(call, write, reply)
+        return _JSON.encode(), write(reply)
 
     def _reader(self, scope: Scope, kind: str) -> tuple[Callable[[bytes], Any], int]:
         """Returns what makes the request of a body, and the most bytes that the body may have."""

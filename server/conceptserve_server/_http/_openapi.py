@@ -9,7 +9,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
 from conceptserve_server._grpc import SERVICE, unary_routes
 from ._calls import FILE_PATH
-from ._messages import QUERY_FIELDS
+from ._requests import QUERY_FIELDS
 
 Json = dict[str, Any]
 

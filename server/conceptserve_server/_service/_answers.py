@@ -184,9 +184,16 @@ async def counterfactual(
     found = await service.pools.searchers.run(call, search, target, max_size)
     if service.audit:
         review = model.engine.review(encoded, corrections, options.mode)
-        added = found.corrections if found else None
+        added, supposed = (found.corrections, found.outcome) if found else (None, None)
         await service.audit.record_review(
-            "counterfactual", call, model, review, corrections, target=target, found=added
+            "counterfactual",
+            call,
+            model,
+            review,
+            corrections,
+            supposed=supposed,
+            target=target,
+            found=added,
         )
     if found is None:
         return None

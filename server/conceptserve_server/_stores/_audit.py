@@ -67,16 +67,20 @@ class AuditLog:
         corrections: Iterable[tuple[str, CorrectionValue]],
         case_id: str = "",
         outcome: Outcome | None = None,
+        supposed: Outcome | None = None,
         **fields: object,
     ) -> None:
-        """Records one input's corrections, its label without and with them, and any `outcome`."""
+        """Records one input's corrections, its label without and with them, and the answer sent.
+
+        That is the review's own `outcome`, or the one `supposed` by a counterfactual, or none.
+        """
         require_short_case_id(case_id)
         engine, encoded, sent = model.engine, review.encoded, dict(corrections)
         before = after = outcome or engine.decide([review])[0]
         if sent:
             (before,) = engine.decide([engine.review(encoded, (), review.mode)])
-        if outcome:
-            fields["answer"] = _as_seen(engine, outcome, self._min_confidence)
+        if seen := outcome or supposed:
+            fields["answer"] = _as_seen(engine, seen, self._min_confidence)
         await self.record(
             event,
             call,

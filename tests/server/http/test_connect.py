@@ -10,13 +10,17 @@ import threading
 import jsonschema
 import numpy as np
 import pytest
+from google.protobuf.json_format import Parse
 from google.rpc import error_details_pb2
 from PIL import Image
 
 from conceptserve import Client
 from conceptserve.v1 import concept_service_pb2 as pb
+from conceptserve_runtime import Schema
 from conceptserve_server._stores import read_verified
 from tests.support.bundles import FEATURES, ROW, make_bundle, picture
+from tests.support.digits import CLEAN
+from tests.support.environments import run
 from tests.support.pictures import saved
 from tests.support.servers import (
     PATIENCE_S,
@@ -26,10 +30,12 @@ from tests.support.servers import (
     server_process,
     wait_until,
 )
+from tests.support.tools import ROOT, require_tool
 
 PREDICT = "/conceptserve.v1.ConceptService/Predict"
 JSON = {"Content-Type": "application/json"}
 LIMIT = 100_000
+ODD = Schema.from_names(["50%s", '"é"'], ["%", "a\\b", "{c}", "d"])
 LAB = "https://lab.example.org"
 
 
@@ -59,6 +65,7 @@ def web(tmp_path_factory, log):
     folder = tmp_path_factory.mktemp("models")
     make_bundle(folder / "cells")
     make_bundle(folder / "patients", seed=1, features=FEATURES)
+    make_bundle(folder / "odd", schema=ODD)
     settings = {"max_request_bytes": LIMIT, "stall_seconds": 2, "http_origins": LAB}
     with server_process(folder, "--http-port", 0, "--audit-log", log, **settings) as server:
         yield server
@@ -95,6 +102,18 @@ def test_a_file_a_row_and_a_binary_message_can_be_the_body(web, log):
     assert by_name(row.json["prediction"]["classes"]) == pytest.approx(patient)
     classes = pb.PredictResponse.FromString(binary.body).prediction.classes
     assert {each.name: each.probability for each in classes} == pytest.approx(cell)
+
+
+def test_later_replies_are_the_same_message_as_the_first(web):
+    state = http_rpc(web, "Predict", {"model": "odd", "image": text(picture())}).json["state"]
+    asked = {"state": state, "target": ODD.classes[1]}
+    for rpc, request in (("Intervene", {"state": state}), ("Counterfactual", asked)):
+        replies = [http_rpc(web, rpc, request).body for _ in range(2)]
+        first, later = (Parse(each, getattr(pb, f"{rpc}Response")()) for each in replies)
+        assert first == later
+        assert [each.name for each in later.prediction.concepts] == list(ODD.concepts)
+    packed = http_rpc(web, "Intervene", {"state": state, "knownModelId": first.prediction.model_id})
+    assert len(packed.json["prediction"]["packed"]["concepts"]) == len(ODD.concepts)
 
 
 def test_an_error_has_connects_form_and_grpcs_details(web):
@@ -244,6 +263,18 @@ def test_the_preview_is_what_the_model_saw(web):
     assert of_png.concepts == pytest.approx(of_file.concepts)
     table = http_rpc(web, "Preview", {"model": "patients", "image": text(file)})
     assert table.reason == "WRONG_INPUT_KIND"
+
+
+@pytest.mark.slow
+def test_the_documented_curl_commands_work(tmp_path):
+    require_tool("curl")
+    section = (ROOT / "docs/api.md").read_text("utf-8").partition("\n## HTTP\n")[2]
+    script = section.partition("```bash\n")[2].partition("```")[0]
+    (tmp_path / "digits.png").write_bytes(CLEAN[0])
+    with server_process(http_port=0) as server:
+        script = "export no_proxy='*'\n" + script.replace("localhost:8080", server.http_url)
+        reply = json.loads(run("bash", "-euc", script, cwd=tmp_path))
+    assert by_name(reply["prediction"]["concepts"])["first::9"] == 1
 
 
 def test_a_port_that_is_taken_is_named(web, image_bundle, run_command):

@@ -1,8 +1,9 @@
-"""Turns a body into a request's message, and a reply's message into JSON."""
+"""Turns a body into a request's message."""
 
 import base64
 import binascii
 import json
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -50,12 +51,6 @@ def read_file_request(
     if content and not is_row:
         request.image = content
     return request  # type: ignore[no-any-return]
-
-
-def write_json(reply: Message) -> bytes:
-    """Writes a reply in proto3's JSON, with the fields that have their default too."""
-    fields = json_format.MessageToDict(reply, always_print_fields_with_no_presence=True)
-    return json.dumps(fields, separators=(",", ":")).encode()
 
 
 def _load(content: bytes) -> dict[str, Any]:
