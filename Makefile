@@ -1,13 +1,13 @@
 PYTHON ?= python3
 DEV_EXTRAS := train,dev
 # Without the linters, whose own needs would raise the floors.
-FLOOR_EXTRAS := train,heic,traces
+FLOOR_EXTRAS := train,heic,postgres,traces
 PROTOS := $(wildcard proto/conceptserve/v1/*.proto)
 # A stamp that is written last, so that an install which was cut short is done again.
 DEV := .venv/.installed
 PEERS := $(patsubst %,.venv-peers/%/.installed,triton mosec mlserver)
 FLOOR_TESTS := $(addprefix tests/,client dataio formats runtime train/training export/bundling \
-	server/process server/telemetry)
+	server/cases server/http server/process server/telemetry)
 PYTEST_OPTIONS := --numprocesses auto --maxprocesses 4 --dist loadfile
 # Many container images turn Python's bytecode cache off. Each process that a test starts would then
 # compile PyTorch anew.
@@ -51,7 +51,7 @@ stubs: .venv-stubs/.installed ## Generate the Python stubs from proto/
 demo-bundle: $(DEV) ## Train and export the built-in model again
 	.venv/bin/python -m examples.digit_sum
 
-tools: .tools/.installed ## Install the programs that the tests need, such as buf and nginx; needs micromamba
+tools: .tools/.installed ## Install the programs that the tests need, such as buf and PostgreSQL; needs micromamba
 
 bench: $(DEV) ## Measure the server beside Triton, mosec and MLServer; needs Linux and two cores
 	-@$(MAKE) --no-print-directory --keep-going $(PEERS)
@@ -84,9 +84,9 @@ $(DEV): pyproject.toml
 	mkdir -p $(@D)
 	grep -oE '"[a-z0-9-]+>=[0-9.]+' $< | sed -e 's/"//' -e 's/>=/==/' > $(@D)/floors.txt
 	$(call install,--no-compile --constraint $(@D)/floors.txt --editable '.[$(FLOOR_EXTRAS)]' \
-		hypothesis pytest pytest-xdist trustme)
+		hypothesis jsonschema pytest pytest-xdist trustme)
 
 .tools/.installed: Makefile
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge \
-		buf grpcurl docker-compose kubernetes-helm kustomize nginx nodejs postgresql prometheus
+		buf curl grpcurl docker-compose kubernetes-helm kustomize nginx nodejs postgresql prometheus
 	@touch $@

@@ -40,6 +40,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The audit log was deleted or cut while in use. The server's log has its anchor.
+      - alert: ConceptserveCasesNotStored
+        expr: conceptserve_case_store_behind > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The case store's database is down or too slow. Cases cannot be confirmed.
       - alert: ConceptserveWorkersDying
         expr: increase(conceptserve_worker_deaths_total[15m]) > 2
         labels: {severity: warning}

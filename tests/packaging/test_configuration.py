@@ -17,13 +17,19 @@ def test_the_proto_passes_buf():
 
 def test_compose_is_valid_and_publishes_on_loopback_only(monkeypatch):
     monkeypatch.delenv("MODELS", raising=False)
-    command = [require_tool("docker-compose"), "--profile", "gpu", "config", "--format", "json"]
+    command = [require_tool("docker-compose"), "--profile", "*", "config", "--format", "json"]
     services = json.loads(run(*command, cwd=ROOT))["services"]
 
-    assert services.keys() == {"server", "server-gpu", "prometheus"}
+    assert services.keys() == {"server", "server-gpu", "server-cases", "postgres", "prometheus"}
+    database, given = services.pop("postgres"), services["server-cases"]["environment"]
+    user, name, password = (
+        database["environment"][f"POSTGRES_{n}"] for n in ("USER", "DB", "PASSWORD")
+    )
+    assert given["CONCEPTSERVE_SERVE_CASES"] == f"postgresql://{user}@postgres/{name}"
+    assert (given["PGPASSWORD"], "ports" in database) == (password, False)
     assert {p["host_ip"] for each in services.values() for p in each["ports"]} == {"127.0.0.1"}
     stages = re.findall(r"^FROM .* AS (\S+)$", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
-    for name in ("server", "server-gpu"):
+    for name in ("server", "server-gpu", "server-cases"):
         assert services[name]["build"]["target"] in stages
         assert DEMO_BUNDLE.samefile(services[name]["volumes"][0]["source"])
     assert f"port: {Settings().metrics_port}" in (ROOT / "deploy/prometheus.yml").read_text()
