@@ -58,11 +58,14 @@ nav:
       - Importing: importing.md
       - Bundles: bundles.md
       - Evaluating: evaluating.md
+      - Signing off: sign-off.md
+      - Adapting: adapting.md
       - Auditing a model: auditing.md
   - Using a model:
       - The API: api.md
       - The guard: guard.md
       - Reviewing: reviewing.md
+      - Cases: cases.md
   - Running a server:
       - Serving: serving.md
       - Operating a server: operating.md
