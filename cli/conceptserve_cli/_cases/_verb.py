@@ -52,10 +52,11 @@ def erase(
     ],
 ) -> None:
     """Remove a patient's inputs, answers, confirmations and embeddings. It cannot be undone."""
+    from conceptserve._calls import valid_text
     from conceptserve_server import _cases
 
     with closing(_cases.Database(url, create=False)) as database:
-        erased = _cases.erase(database, case_id)
+        erased = _cases.erase(database, valid_text(case_id))
     print(f"Erased {erased.cases:,} cases and {erased.memory_entries:,} entries of the memory.")
 
 

@@ -19,4 +19,5 @@ from ._requests import (
     add_corrections,
     mode_number,
     predict_request,
+    valid_text,
 )

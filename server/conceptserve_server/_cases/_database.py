@@ -14,6 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from conceptserve_runtime._common import InvalidInputError, NotFoundError, PreconditionError
 from conceptserve_server._call import RetryableError
+from ._tables import REVISION
 
 VERSION_TABLE = "case_store_version"
 _MIGRATIONS = Path(__file__).parent / "_migrations"
@@ -103,14 +104,12 @@ class Database:
         """Makes or migrates the tables, unless that has been done."""
         if self._is_prepared:
             return
-        with self._connected() as connection, _MIGRATING:
-            if self._is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            else:  # Replicas may start at once.
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-            self._migrate(connection)
-            connection.commit()
-            if self._is_sqlite:
+        with self._connected() as connection:
+            # With no lock, so that a read-only copy can be exported.
+            if not _is_current(connection):
+                with _MIGRATING:
+                    self._migrate(connection)
+            if self._is_sqlite and self._create:
                 self._use_a_log(connection)
         self._is_prepared = True
 
@@ -123,9 +122,14 @@ class Database:
         if not self._is_sqlite:
             return
         with self._connected() as connection:
-            if thoroughly:
-                connection.exec_driver_sql("VACUUM")
-            if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
+            execute = connection.exec_driver_sql
+            # Waiting for a reader, such as an export, holds up every writer.
+            execute("VACUUM" if thoroughly else "PRAGMA busy_timeout = 200")
+            try:
+                is_blocked = execute("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+            finally:
+                execute(f"PRAGMA busy_timeout = {round(1000 * self._patience)}")
+            if is_blocked and thoroughly:
                 raise DatabaseDownError("another program is still reading its earlier content")
 
     def close(self) -> None:
@@ -149,6 +153,10 @@ class Database:
     def _migrate(self, connection: sa.Connection) -> None:
         from alembic import command, config, util
 
+        if self._is_sqlite:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:  # Replicas may start at once.
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
         tables = sa.inspect(connection).get_table_names()
         if VERSION_TABLE not in tables:
             if tables and self._is_sqlite:
@@ -159,9 +167,10 @@ class Database:
         settings = config.Config(attributes=attributes)
         settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
         try:
-            command.upgrade(settings, "head")
+            command.upgrade(settings, REVISION)
         except util.CommandError:
             raise self._unusable("a newer release wrote it. Upgrade conceptserve") from None
+        connection.commit()
 
     def _use_a_log(self, connection: sa.Connection) -> None:
         """Lets readers and a writer work at once. This statement waits for no lock by itself."""
@@ -188,6 +197,12 @@ class Database:
     def _unusable(self, cause: str) -> PreconditionError:
         message = f"The case store {self.name} cannot be used: {cause}."
         return PreconditionError(message, reason="CASE_STORE_UNUSABLE")
+
+
+def _is_current(connection: sa.Connection) -> bool:
+    if VERSION_TABLE not in sa.inspect(connection).get_table_names():
+        return False
+    return connection.exec_driver_sql(f"SELECT * FROM {VERSION_TABLE}").scalar() == REVISION
 
 
 def _parse(url: str) -> sa.URL:

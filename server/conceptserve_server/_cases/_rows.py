@@ -7,10 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from conceptserve_runtime._decision import Corrections, Encoded, Outcome
 from conceptserve_runtime._inputs import RawPixels
 from conceptserve_server._models import ServedModel
-from conceptserve_server._stores import Case, CaseInput, CaseModel, CaseStatus, Confirmation
+from conceptserve_server._stores import (
+    AnsweredCase,
+    Case,
+    CaseInput,
+    CaseModel,
+    CaseStatus,
+    Confirmation,
+)
 
 Row = dict[str, Any]
 
@@ -22,17 +28,9 @@ def now() -> int:
     return time.time_ns() // 1000
 
 
-def case_row(
-    key: str,
-    caller: str,
-    model: ServedModel,
-    given: CaseInput,
-    encoded: Encoded,
-    state: bytes,
-    corrections: Corrections,
-    outcome: Outcome,
-) -> Row:
+def case_row(case: AnsweredCase) -> Row:
     """Makes the row of an input that has just been answered."""
+    key, caller, model, given, encoded, state, corrections, outcome = case
     task, reasons, moment = model.engine.task, outcome.refer_reasons, now()
     answer = {
         "version": model.version,

@@ -4,14 +4,21 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from conceptserve_runtime._common import ConceptError
 from conceptserve_server._call import Call
-from conceptserve_server._models import ServedModel
 from conceptserve_server._process import Settings
 from conceptserve_server._queues import LONGEST_TRANSFER, Pools
-from conceptserve_server._stores import Case, CaseInput, CasePage, CaseQuery, Confirmation, Erased
+from conceptserve_server._stores import (
+    AnsweredCase,
+    Case,
+    CaseInput,
+    CasePage,
+    CaseQuery,
+    Confirmation,
+    Erased,
+)
 from conceptserve_server._telemetry import Metrics
 from . import _records
 from ._backlog import Backlog
@@ -47,10 +54,10 @@ class CaseStore:
         """Whether answered cases are waiting for a database that fails or is slow."""
         return self._backlog.is_behind
 
-    async def keep(self, key: str, call: Call, model: ServedModel, *answered: Any) -> None:
+    async def keep(self, case: AnsweredCase) -> None:
         """Queues a case. One that has a case id is waited for, while the database is well."""
-        self._backlog.add_case(row := case_row(key, call.caller, model, *answered), model)
-        if row["case_id"] or self._backlog.is_crowded:
+        self._backlog.add_case(case_row(case), case.model)
+        if case.encoded.case_id or self._backlog.is_crowded:
             await self._backlog.flush()
 
     def keep_shadow_answer(self, row: Row) -> None:
@@ -73,7 +80,7 @@ class CaseStore:
         self, key: str, with_input: bool, call: Call
     ) -> tuple[Case, bytes, CaseInput | None]:
         """Returns a case with its state, and with its input if that is asked for."""
-        await self._backlog.flush()
+        await self.find(key, call)
         return await self._run(call, _records.get, key, with_input)
 
     async def page(self, query: CaseQuery, size: int, token: str, call: Call) -> CasePage:
@@ -139,4 +146,6 @@ class CaseStore:
                 continue
             except ConceptError as error:
                 logger.error("Old cases were not removed. %s", error.message)
+            except Exception:
+                logger.exception("Removing old cases failed unexpectedly.")
             await asyncio.sleep(period)

@@ -18,6 +18,9 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
+#: The last migration.
+REVISION = "1"
+
 metadata = MetaData()
 
 models = Table(

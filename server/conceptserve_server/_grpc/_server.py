@@ -15,7 +15,7 @@ from conceptserve_server._process import Endpoint
 from conceptserve_server._queues import UNREAD_BYTES, largest_message
 from conceptserve_server._service import Service
 from ._context import GrpcPeer, abort
-from ._inference_protocol import inference_routes
+from ._inference import inference_routes
 from ._routes import SERVICE_NAME, concept_service_routes
 from ._stream import ReviewStreams
 

@@ -23,7 +23,7 @@ class BrowserGuard:
     """Lets through programs, the server's own pages, and the pages of `http_origins`."""
 
     def __init__(self, app: ASGIApp, settings: Settings, host: str) -> None:
-        self._origins = set(settings.http_origins.lower().replace(",", " ").split())
+        self._origins = set(filter(None, settings.http_origins.split(",")))
         self._names = {"localhost", host, settings.host.lower(), *map(_name, self._origins)}
         # Under another site's name, a page has no key of ours, and TLS fails.
         self._is_open = not settings.authenticates and not settings.tls_cert

@@ -104,9 +104,11 @@ class _Rpc:
 
     def _reader(self, scope: Scope, kind: str) -> tuple[Callable[[bytes], Any], int]:
         """Returns what makes the request of a body, and the most bytes that the body may have."""
-        largest = self._service.settings.max_request_bytes
+        largest = (settings := self._service.settings).max_request_bytes
         if kind == _JSON:  # In which bytes are base64.
-            return partial(read_json, self._request_type), largest * 4 // 3 + ENVELOPE_BYTES
+            return partial(
+                read_json, self._request_type, settings
+            ), largest * 4 // 3 + ENVELOPE_BYTES
         if kind == _PROTO:
             return partial(parse, self._request_type), largest + ENVELOPE_BYTES
         raise _unsupported(f"Send the header `Content-Type: {_JSON}`, or `{_PROTO}`.")

@@ -12,6 +12,7 @@ from conceptserve_server._process import Endpoint
 #: How long a connection may go without a request's headers. Longer than a proxy keeps one idle.
 IDLE_S = 75
 _MOST_HEADER_BYTES = 64 << 10
+_MOST_PIPELINED = 64
 # Past this many, the one that has been idle longest is dropped: they use up the process's files.
 _MOST_CONNECTIONS = min(os.sysconf("SC_OPEN_MAX") * 3 // 4, 8192) if os.name == "posix" else 384
 # Java's client offers HTTP/2 so, and the parser would then pass over the request's body.
@@ -44,19 +45,23 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         if not self._in_body:
-            head = data.find(b"\r\n\r\n") + 2
-            if upgrade := _UPGRADE.search(data, 0, head):
-                data = data[: upgrade.start()] + data[upgrade.end() :]
-            self._header_bytes += head if head > 1 else len(data)
-            if self._header_bytes > _MOST_HEADER_BYTES:
-                self.send_400_response(f"The headers have over {_MOST_HEADER_BYTES} bytes.")
-                return
+            end = data.find(b"\r\n\r\n") + 2
+            data = _UPGRADE.sub(b"", data[:end]) + data[end:] if b"h2c" in data[:end] else data
+        self._header_bytes += len(data)  # Until the parser finds their end, or a part of a body.
         super().data_received(data)
+        if self._header_bytes > _MOST_HEADER_BYTES:
+            self.send_400_response(f"The headers have over {_MOST_HEADER_BYTES} bytes.")
+        elif len(self.pipeline) > _MOST_PIPELINED:
+            self.transport.abort()
 
     def on_headers_complete(self) -> None:
         self._header_bytes, self._in_body, self._idle_since = 0, True, None
         self.scope["connection"] = self  # type: ignore[typeddict-unknown-key]
         super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
 
     def on_message_complete(self) -> None:
         self._in_body = False

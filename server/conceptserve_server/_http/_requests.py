@@ -11,7 +11,8 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 
 from conceptserve_runtime._common import InvalidInputError, quoted, suggestion
-from conceptserve_server._queues import LimitError
+from conceptserve_server._process import Settings
+from conceptserve_server._queues import LimitError, require_within
 
 #: What the query of `POST /v1/predict` may set, with each field's type in JSON.
 QUERY_FIELDS = {
@@ -25,9 +26,13 @@ QUERY_FIELDS = {
 _MOST_VALUES = 500_000
 
 
-def read_json(request_type: type[Message], content: bytes) -> Message:
+def read_json(request_type: type[Message], settings: Settings, content: bytes) -> Message:
     """Parses a request in proto3's JSON. An unknown field is refused, since it may be a slip."""
-    return _parse(request_type, _load(content))
+    fields = _load(content)
+    for name, setting in (("corrections", "max_corrections"), ("requests", "max_batch_items")):
+        if isinstance(listed := fields.get(name), list):  # Before each is made a message.
+            require_within(settings, setting, len(listed), name)
+    return _parse(request_type, fields)
 
 
 def read_file_request(

@@ -1,11 +1,12 @@
 """Every setting of the server, from flags, the environment or a file."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, SecretStr, ValidationError, model_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict
 
 from conceptserve_runtime._common import InvalidInputError, describe_invalid, suggestion
@@ -14,6 +15,7 @@ from ._hardware import automatic_workers
 # Kubernetes sets CONCEPTSERVE_PORT and the like for a service of that name, so not that prefix.
 ENV_PREFIX = "CONCEPTSERVE_SERVE_"
 SAVE_AS_UTF8 = "Save it as UTF-8; Windows PowerShell writes UTF-16 unless given `-Encoding utf8`"
+_ORIGIN = re.compile(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?", re.ASCII)
 
 
 class Settings(BaseSettings):
@@ -34,7 +36,7 @@ class Settings(BaseSettings):
     metrics_port: int = Field(default=9464, ge=0, le=65535)
     http_port: int | None = Field(default=None, ge=0, le=65535)
     """Serves the API as JSON over HTTP too. Unset: it does not."""
-    http_origins: str = Field(default="", pattern=r"^(https?://[^\s,/*]+(, *|$))*$")
+    http_origins: str = ""
     """Other sites whose pages may call it, with commas between: "https://lab.example.org"."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where encoders run. "auto" takes CUDA if it works; "cuda" stops if it does not."""
@@ -139,6 +141,14 @@ class Settings(BaseSettings):
         if given.get("workers") == "auto":
             return given | {"workers": automatic_workers(given.get("device", "auto"))}
         return given
+
+    @field_validator("http_origins")
+    @classmethod
+    def _check_origins(cls, given: str) -> str:
+        origins = [each.rstrip("/") for each in given.lower().replace(",", " ").split()]
+        if not all(map(_ORIGIN.fullmatch, origins)):
+            raise ValueError("give each site as https://NAME or https://NAME:PORT, with no path")
+        return ",".join(origins)
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:

@@ -9,10 +9,10 @@ from ._answers import (
     counterfactual,
     intervene,
     predict,
-    preview,
 )
 from ._cases import confirm_case, erase_case, get_case, list_cases
 from ._catalogue import describe_caller, describe_model, find_model, list_models
 from ._memory import forget, list_memory, remember
+from ._preview import preview
 from ._reloader import Reloader
 from ._service import Service, open_service

@@ -1,25 +1,22 @@
-"""The calls that answer for a model: Predict, Intervene, Counterfactual and Preview.
+"""The calls that answer for a model: Predict, Intervene and Counterfactual.
 
 Each raises a `ConceptError` for what is wrong with its request.
 """
 
 import asyncio
 import copy
-import io
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
 import numpy as np
-from PIL import Image
 
 from conceptserve_runtime._advice import Advice, AdviceRequest
 from conceptserve_runtime._common import ConceptError, Floats, InvalidInputError, PreconditionError
 from conceptserve_runtime._decision import (
     CorrectionValue,
     Encoded,
-    Mode,
     Outcome,
     Review,
     pack_state,
@@ -36,7 +33,7 @@ from conceptserve_server._queues import (
     require_short_case_id,
     require_within,
 )
-from conceptserve_server._stores import CaseInput, MemoryEntry, case_key
+from conceptserve_server._stores import AnsweredCase, CaseInput, MemoryEntry, case_key
 from ._service import Service
 from ._shadows import show_to_shadow
 
@@ -110,7 +107,7 @@ async def predict(service: Service, request: PredictRequest, call: Call) -> Answ
     if corrections := list(options.corrections):
         resolve(model.manifest, corrections, np.ones(len(model.manifest.concepts), np.float32))
 
-    image, row = _image(service.settings, request, model), None
+    image, row = checked_image(service.settings, request, model), None
     if request.features is not None:  # One too many is enough for the runtime to name.
         row = list(islice(request.features, 2 * len(model.manifest.feature_names) + 1))
     encoded = await model.encoder_queue.encode(image, row, request.frame, call)
@@ -131,7 +128,14 @@ async def predict(service: Service, request: PredictRequest, call: Call) -> Answ
         reviewed = review, corrections, options.case_id, outcome
         await service.audit.record_review("predict", call, model, *reviewed, frame=request.frame)
     if service.cases or service.models.shadows:
-        await _pass_on(service, request, row, review, corrections, answer, call)
+        key = case_key(model.name, encoded.case_id, encoded.input_digest)
+        given = CaseInput(request.image, row, request.frame)
+        case = AnsweredCase(key, call.caller, model, given, encoded, state, corrections, outcome)
+        if service.cases:
+            answer.case_key = key
+            await service.cases.keep(case)
+        if not request.version:
+            show_to_shadow(service, case)
     label, reasons = model.engine.task.label(outcome), outcome.refer_reasons
     service.metrics.record_prediction(model.name, label, outcome.shift_score, reasons)
     model.corrections.record(encoded.prediction_id, review.corrections.named)
@@ -229,43 +233,6 @@ async def batch_predict(
     return [results[position] for position in range(len(requests))]
 
 
-async def preview(service: Service, request: PredictRequest, call: Call) -> bytes:
-    """Returns, as a PNG, the very pixels that the encoder would be given."""
-    model = service.models.named(request.model, request.version, "model")
-    call.model = model.name
-    image = _image(service.settings, request, model)
-    prepared = await model.encoder_queue.decode(image, request.frame, call)
-    return await service.pools.decoders.run(call, _png, prepared.array)
-
-
-async def _pass_on(
-    service: Service,
-    request: PredictRequest,
-    row: Sequence[tuple[str, FeatureValue]] | None,
-    review: Review,
-    corrections: Sequence[tuple[str, CorrectionValue]],
-    answer: Answer,
-    call: Call,
-) -> None:
-    """Gives an answered input to the case store, and perhaps to its model's shadow."""
-    model, encoded, outcome = answer.model, review.encoded, answer.outcome
-    given = CaseInput(request.image, row, request.frame)
-    if service.cases:
-        answer.case_key = case_key(model.name, encoded.case_id, encoded.input_digest)
-        answered = given, encoded, answer.state, corrections, outcome
-        await service.cases.keep(answer.case_key, call, model, *answered)
-    shadow = service.models.shadows.get(model.name)
-    # The two versions are compared only where each decides alone.
-    is_plain = not (request.version or corrections) and outcome.mode is not Mode.CORRECTIONS_ONLY
-    if shadow and is_plain and shadow.is_drawn():
-        show_to_shadow(service, shadow, model, given, outcome, answer.case_key)
-
-
-def _png(pixels: np.ndarray) -> bytes:
-    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG", compress_level=1)
-    return file.getvalue()
-
-
 def open_state(
     service: Service, state: bytes, corrections: SentCorrections, call: Call
 ) -> tuple[ServedModel, Encoded, list[tuple[str, CorrectionValue]]]:
@@ -277,7 +244,7 @@ def open_state(
     return model, encoded, list(corrections)
 
 
-def _image(
+def checked_image(
     settings: Settings, request: PredictRequest, model: ServedModel
 ) -> bytes | np.ndarray | None:
     """Checks that the request has an input, within the limit. Returns it if it is a picture."""

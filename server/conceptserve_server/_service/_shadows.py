@@ -2,24 +2,27 @@
 
 from functools import partial
 
-from conceptserve_runtime._decision import Engine, Outcome
+from conceptserve_runtime._decision import Engine, Mode, Outcome
 from conceptserve_runtime._inputs import RawPixels
-from conceptserve_server._models import ServedModel, Shadow
-from conceptserve_server._stores import CaseInput
+from conceptserve_server._stores import AnsweredCase
 from ._service import Service
 
 
-def show_to_shadow(
-    service: Service, shadow: Shadow, live: ServedModel, given: CaseInput, said: Outcome, key: str
-) -> None:
-    """Has the shadow answer too, and stores both decisions with the case of this key."""
+def show_to_shadow(service: Service, case: AnsweredCase) -> None:
+    """Has the shadow answer too, if the case is drawn, and stores both decisions with the case."""
+    live, given, said = case.model, case.given, case.outcome
+    shadow = service.models.shadows.get(live.name)
+    # The two versions are compared only where each decides alone.
+    is_alone = not case.corrections and said.mode is not Mode.CORRECTIONS_ONLY
+    if not (shadow and is_alone and shadow.is_drawn()):
+        return
     live_decision = live.engine.task.decision(said)
 
     def keep(outcome: Outcome) -> None:
         if service.cases:
             service.cases.keep_shadow_answer(
                 {
-                    "key": key,
+                    "key": case.key,
                     "digest": shadow.engine.manifest.digest,
                     "version": shadow.version,
                     "decision": shadow.engine.task.decision(outcome),

@@ -3,6 +3,7 @@
 from ._audit import AuditLog
 from ._audit_file import AuditError, Record, read_verified
 from ._case_records import (
+    AnsweredCase,
     Case,
     CaseInput,
     CaseModel,

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import Floats
-from conceptserve_runtime._decision import CorrectionValue
+from conceptserve_runtime._decision import Corrections, CorrectionValue, Encoded, Outcome
 from conceptserve_runtime._inputs import FeatureValue, RawPixels
+from conceptserve_server._models import ServedModel
 
 
 def case_key(model: str, case_id: str, input_digest: str) -> str:
@@ -38,6 +39,19 @@ class CaseInput(NamedTuple):
     image: bytes | RawPixels | None
     features: Sequence[tuple[str, FeatureValue]] | None
     frame: int | None
+
+
+class AnsweredCase(NamedTuple):
+    """An input that Predict has just answered."""
+
+    key: str
+    caller: str
+    model: ServedModel
+    given: CaseInput
+    encoded: Encoded
+    state: bytes
+    corrections: Corrections
+    outcome: Outcome
 
 
 @dataclass(frozen=True)

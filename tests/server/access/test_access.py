@@ -144,6 +144,8 @@ def test_flags_override_the_environment_which_overrides_the_file(tmp_path, monke
     [
         ("rate_limits = 5", [], "Did you mean 'rate_limit'?"),
         ("", ["--set", "audit-logs=x"], "Did you mean 'audit_log'?"),
+        ('http_origins = "lab.example.org"', [], "https://NAME"),
+        ("case_retention_days = 9", [], "needs `cases`"),
         ("port = ", [], "not valid TOML"),
         ('tls_cert = "cert.pem"', [], "go together"),
     ],

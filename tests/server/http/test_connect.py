@@ -6,6 +6,7 @@ import json
 import signal
 import socket
 import threading
+from contextlib import suppress
 
 import jsonschema
 import numpy as np
@@ -143,6 +144,9 @@ def test_an_error_has_connects_form_and_grpcs_details(web):
         (PREDICT, '{"features": {"\\ud800": 1}}', JSON, 400, "cannot be read"),
         (PREDICT, '{"frame": 1e999}', JSON, 400, "frame"),
         (PREDICT, '{"advice": 3}', JSON, 400, "advice"),
+        pytest.param(
+            PREDICT, json.dumps({"corrections": [0] * 10_001}), JSON, 429, "10,001", id="many"
+        ),
         (PREDICT, "[1]", JSON, 400, "not a JSON object"),
         pytest.param(PREDICT, "[" * 50_000, JSON, 400, "not JSON", id="deep"),
         (PREDICT, b"\xff\xfe{", JSON, 400, "not JSON"),
@@ -183,9 +187,12 @@ def test_a_body_past_the_limit_is_refused_before_it_is_sent_or_as_it_comes(web):
     assert too_long.reason == "REQUEST_TOO_LARGE"
 
 
-def test_endless_headers_are_refused(web):
+@pytest.mark.parametrize("before", [b"", b"Transfer-Encoding: chunked\r\n\r\n0\r\n"])
+def test_endless_headers_and_trailers_are_refused(web, before):
     with connect(web) as connection:
-        connection.sendall(b"POST /v1/predict HTTP/1.1\r\nX: " + b"x" * 70_000)
+        connection.sendall(b"POST /v1/predict HTTP/1.1\r\n" + before + b"X: ")
+        with suppress(ConnectionError):
+            connection.sendall(b"x" * 700_000)
         assert connection.recv(100).startswith(b"HTTP/1.1 400")
 
 

@@ -13,8 +13,8 @@ from conceptserve_runtime._common import ConceptError, PreconditionError, quoted
 from conceptserve_runtime._decision import unpack_state
 from conceptserve_server._call import Call
 from conceptserve_server._service import Service, find_model, intervene, predict
-from ._answers import Method, unary_handler
-from ._inference_tensors import invalid_tensor, pack_strings, read_request
+from .._answers import Method, unary_handler
+from ._tensors import invalid_tensor, pack_strings, read_request
 
 _OUTPUTS = {
     "label": "BYTES",

@@ -11,7 +11,7 @@ from conceptserve_runtime._common import InvalidInputError, quoted
 from conceptserve_runtime._decision import Mode
 from conceptserve_runtime._inputs import RawPixels
 from conceptserve_server._service import PredictRequest, ReviewOptions
-from ._answers import read_pixels_message
+from .._answers import read_pixels_message
 
 _SUBJECTS = ("image", "features", "state")
 # JSON is parsed on the event loop.

@@ -1,0 +1,3 @@
+"""The Open Inference Protocol (KServe v2), on the same port."""
+
+from ._protocol import inference_routes
