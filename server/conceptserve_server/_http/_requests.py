@@ -3,7 +3,6 @@
 import base64
 import binascii
 import json
-from collections.abc import Iterable
 from typing import Any
 from urllib.parse import parse_qsl
 
