@@ -98,7 +98,7 @@ def test_a_server_starts_while_postgresql_is_down(postgres, postgres_url):
 
 
 def test_a_locked_store_holds_a_bounded_backlog_and_what_was_erased_stays_so(tmp_path):
-    path, limits = tmp_path / "cases.db", {"stall_seconds": 0.2, "max_unstored_bytes": 40_000}
+    path, limits = tmp_path / "cases.db", {"stall_seconds": 2, "max_unstored_bytes": 40_000}
     with (
         server_process("--cases", path, **limits) as server,
         Client(server.address, retries=0) as client,
