@@ -1,0 +1,152 @@
+// The list of cases, its progress, and the ways to add to it.
+
+import { exportWorklist } from "../files/export.js";
+import { chosenFiles, droppedFiles } from "../files/intake.js";
+import { inOrder, statusOf } from "../work/items.js";
+import { can } from "../work/model.js";
+import { counted, percent } from "../work/wording.js";
+import { button, byId, element, enable, fill, onClick, say, show } from "./dom.js";
+
+// The browser is slow with thousands of rows, so only those around the open case are drawn.
+const ROWS_DRAWN = 200;
+const STATUS_WORDS = {
+  waiting: "waiting",
+  draft: "edited",
+  open: "",
+  referred: "referred",
+  problem: "no answer",
+  unsent: "not stored",
+  disputed: "disputed",
+  confirmed: "✓ confirmed",
+};
+
+function describe(item) {
+  const status = statusOf(item) === "open" && item.first.reasons.length ? "referred" : statusOf(item);
+  const { decision, probability } = item.first ?? {};
+  const label = (item.unsent ?? item.confirmation)?.label ?? (decision ? `${decision} ${percent(probability)}` : "");
+  const name = item.caseId || (item.key ? `No id (${item.key.slice(0, 8)})` : "No id");
+  return { status, label, name: item.frame === null ? name : `${name}, frame ${item.frame}` };
+}
+
+/** The cases that match the search, in the order of work. */
+export function listedItems({ items }) {
+  const sought = byId("search").value.trim().toLowerCase();
+  const matches = ({ name, label, status }) =>
+    `${name} ${label} ${STATUS_WORDS[status]}`.toLowerCase().includes(sought);
+  return inOrder(sought ? items.filter((item) => matches(describe(item))) : items);
+}
+
+export function setFolded(isFolded) {
+  byId("worklist").classList.toggle("folded", isFolded);
+  byId("fold").setAttribute("aria-expanded", !isFolded);
+}
+
+export function worklistView(desk) {
+  const { list } = desk;
+  let rows = new Map();
+  let current = null;
+
+  for (const kind of ["files", "folder"]) {
+    onClick(`add-${kind}`, () => byId(kind).click());
+    byId(kind).addEventListener("change", ({ target }) => {
+      desk.addFiles(chosenFiles(target.files));
+      target.value = ""; // So that the same file can be chosen again.
+    });
+  }
+  for (const kind of ["dragover", "dragleave", "drop"]) {
+    document.addEventListener(kind, (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      document.body.classList.toggle("dragging", kind === "dragover");
+      if (kind === "drop") desk.addFiles(droppedFiles(event.dataTransfer));
+    });
+  }
+  document.addEventListener("paste", ({ clipboardData, target }) => {
+    // A copied spreadsheet cell comes with a picture of itself.
+    if (clipboardData.files.length && !target.matches("input")) desk.addPasted(chosenFiles(clipboardData.files));
+  });
+  onClick("add-row", () => desk.addRow());
+  onClick("fetch", () => desk.fetchStored());
+  onClick("export", () => list.items.length && exportWorklist(list));
+  onClick("fold", () => setFolded(!byId("worklist").classList.contains("folded")));
+  byId("search").addEventListener("input", () => list.changed());
+
+  function rowOf(item) {
+    const parts = [element("span", "id", element("bdi", "")), element("span", "note"), element("span", "status")];
+    const row =
+      rows.get(item) ??
+      element(
+        "li",
+        "",
+        button("", () => desk.open(item), ...parts),
+      );
+    const { name, label, status } = describe(item);
+    const [id, answer, word] = row.firstChild.children;
+    say(id.firstChild, name);
+    say(answer, label);
+    say(word, STATUS_WORDS[status]);
+    word.className = `status ${status}`;
+    row.firstChild.setAttribute("aria-current", item === desk.review?.item);
+    row.firstChild.tabIndex = -1;
+    return row;
+  }
+
+  function drawRows() {
+    const [items, open] = [listedItems(list), desk.review?.item];
+    const start = Math.max(0, Math.min(items.indexOf(open) - ROWS_DRAWN / 2, items.length - ROWS_DRAWN));
+    rows = new Map(items.slice(start, start + ROWS_DRAWN).map((item) => [item, rowOf(item)]));
+    const [cases, focused] = [byId("cases"), document.activeElement];
+    const hasFocus = cases.contains(focused);
+    fill(
+      "cases",
+      [...rows.keys()].map(({ id }) => id),
+      () => rows.values(),
+    );
+    // The list is one stop for Tab.
+    const stop = (rows.get(open) ?? cases.firstChild)?.firstChild;
+    if (stop) stop.tabIndex = 0;
+    if (hasFocus) (open === current && focused.isConnected ? focused : stop)?.focus({ preventScroll: true });
+    if (open !== current) rows.get(open)?.scrollIntoView({ block: "nearest" });
+    current = open;
+    const part = `Showing ${start + 1} to ${start + rows.size} of ${items.length}. Search for any other.`;
+    say("list-more", items.length > rows.size ? part : !items.length && list.items.length && "No case matches.");
+  }
+
+  function drawWelcome() {
+    const things = list.model.image ? "pictures or a folder" : "a table";
+    const count = list.items.length;
+    show("welcome", !desk.review);
+    say(
+      "welcome-title",
+      list.waiting ? "The model is reading the cases" : count ? "Choose a case" : `Drop ${things} here`,
+    );
+    const kinds = list.model.image
+      ? "JPEG, PNG, TIFF, DICOM and more; or paste a picture."
+      : "A CSV file with a row for each case; or type in a new row.";
+    say("welcome-text", `${count ? "" : kinds} The cases that most need a person come first.`);
+  }
+
+  return () => {
+    const { items, model, waiting } = list;
+    const count = (status) => items.filter((item) => statusOf(item) === status).length;
+    const [done, unsent, disputed] = ["confirmed", "unsent", "disputed"].map(count);
+    say("progress-text", items.length ? `${done} of ${items.length} confirmed` : "No cases");
+    Object.assign(byId("progress"), { max: items.length || 1, value: done });
+    const statuses = [waiting && `${counted(waiting, "case")} to be read.`, disputed && `${disputed} disputed.`];
+    say("list-status", statuses.filter(Boolean).join(" "));
+    const delay = list.delay && `${list.delay} The desk keeps trying.`;
+    const failed = items.some((item) => item.unsent?.problem) && `${counted(unsent, "confirmation")} not stored yet.`;
+    say("list-problem", [list.storageProblem, delay, failed].filter(Boolean).join(" "));
+    show("intake-problems", desk.problems.length);
+    const dismiss = () => button("quiet", () => desk.report([]), "Dismiss");
+    fill("intake-problems", desk.problems, () => [...desk.problems.map((text) => element("p", "", text)), dismiss()]);
+    say("add-files", model.image ? "Add files" : "Add table");
+    show("add-folder", model.image);
+    show("add-row", model.features);
+    show("fetch", can(model, "cases") && list.may("ListCases"));
+    show("search", items.length);
+    enable("export", items.length);
+    drawRows();
+    drawWelcome();
+  };
+}
