@@ -23,6 +23,7 @@ VERBS: dict[str, Callable[..., object]] = {
     "export": _verbs.export_command,
     "import": _verbs.import_command,
     "evaluate": _verbs.evaluate_command,
+    "adapt": _verbs.adapt_command,
     "compare": _verbs.compare_command,
     "analyze": _verbs.analyze_command,
     "rules": _verbs.rules_command,
