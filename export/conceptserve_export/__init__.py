@@ -2,8 +2,9 @@
 
 # First, because it switches ONNX Runtime's telemetry off before anything imports ONNX Runtime.
 import conceptserve_runtime as _runtime  # noqa: F401
+from conceptserve_export._adapt import Adapted, adapt
 from conceptserve_export._bundling import Exported, export
 from conceptserve_export._import import import_checkpoint
 from conceptserve_export._wrap import wrap
 
-__all__ = ["Exported", "export", "import_checkpoint", "wrap"]
+__all__ = ["Adapted", "Exported", "adapt", "export", "import_checkpoint", "wrap"]

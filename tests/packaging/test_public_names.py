@@ -17,7 +17,7 @@ PUBLIC = {
     "conceptserve_cli": "main",
     "conceptserve_dataio": "LabelledData read_data read_data_for",
     "conceptserve_evaluate": "CurvePoint Evaluation evaluate",
-    "conceptserve_export": "Exported export import_checkpoint wrap",
+    "conceptserve_export": "Adapted Exported adapt export import_checkpoint wrap",
     "conceptserve_runtime": (
         "Answer CANNOT_JUDGE ClassExplanation ConceptError ConceptModel Counterfactual "
         "Explanation Group Schema Suggestion"

@@ -1,5 +1,6 @@
 """One thin module for each verb that only calls another package."""
 
+from ._adapt import adapt_command
 from ._analyze import analyze_command
 from ._compare import compare_command
 from ._data import data_command

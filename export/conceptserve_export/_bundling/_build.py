@@ -10,6 +10,7 @@ from itertools import compress
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
 import onnx
 
 from conceptserve_dataio import LabelledData
@@ -18,6 +19,7 @@ from conceptserve_evaluate._answers import Encoded, completed
 from conceptserve_export import _guard
 from conceptserve_export._graphs import (
     Backbone,
+    Colours,
     add_heat_maps,
     encoder_graph,
     head_graph,
@@ -27,6 +29,7 @@ from conceptserve_export._graphs import (
 from conceptserve_export._guard import (
     CorrectionEffect,
     EvidenceClassifier,
+    Novelty,
     ShiftScore,
     WithExtremity,
 )
@@ -64,6 +67,7 @@ from ._rules import collect_rules
 _log = logging.getLogger(__name__)
 # Enough for the covariance of some hundred features, once it is shrunk.
 _SHIFT_SAMPLES = 4000
+_COLOUR_SAMPLES = 400
 # On each output, by its size. GPUs multiply float32 in TF32; fp16 and int8 round differently from
 # one kernel to the next, and a deep network amplifies that. A wrong kernel is off by far more.
 _SELFTEST_TOLERANCE = {"fp32": 0.02, "fp16": 0.05, "int8": 0.15}
@@ -131,14 +135,19 @@ def build(
         return Exported(folder, parity)
 
     if manifest.feature_names:
-        ranges = feature_ranges(manifest.feature_names, _rows(data.train), allowed or {})
+        ranges = feature_ranges(manifest.feature_names, _inputs(data.train), allowed or {})
         manifest = manifest.model_copy(update={"feature_ranges": ranges})
     train = data.train if backbone.frozen else data.train.sample(_SHIFT_SAMPLES)
     train_h, val_h = backbone.for_statistics(train), backbone.as_exported(data.val)
     has_extremity = isinstance(network.backbone, WithExtremity)
-    top = top_graph(network, ShiftScore(train_h, val_h, has_extremity=has_extremity))
+    shift, novelty = ShiftScore(train_h, val_h, has_extremity=has_extremity), None
+    if manifest.preprocessing:  # In a table, a row between the classes is a risk and no stranger.
+        novelty = Novelty(network, train_h, train.labels, val_h, shift(val_h)[0])
+    top = top_graph(network, shift, novelty)
     evidence = _guard.fit_evidence(manifest._plain(), data.train)
-    bundle, graphs = _assemble(network, manifest, backbone, top, evidence)
+    pictures = data.train.sample(_COLOUR_SAMPLES) if manifest.preprocessing else None
+    colours = Colours.of(_inputs(pictures)) if pictures else None
+    bundle, graphs = _assemble(network, manifest, backbone, top, evidence, colours)
 
     top_session, engine = cpu_session(top.SerializeToString(), 1), Engine(graphs)
     encodings = run_top(top_session, val_h)
@@ -151,7 +160,7 @@ def build(
         return Encoded(completed(engine, outputs), samples.labels.numpy(), samples.concepts.numpy())
 
     if manifest.feature_names:
-        encodings = engine.with_ranges(encodings, _rows(data.val))
+        encodings = engine.with_ranges(encodings, _inputs(data.val))
     val = with_truth(encodings, data.val)
     checked = [val]
     if manifest.preprocessing:
@@ -174,7 +183,7 @@ def build(
     return Exported(folder, parity, corrections, decisions)
 
 
-def _rows(samples: Samples) -> Floats:
+def _inputs(samples: Samples) -> np.ndarray:
     return samples.stack(range(len(samples))).numpy()
 
 
@@ -184,6 +193,7 @@ def _assemble(
     backbone: Backbone,
     top: onnx.ModelProto,
     evidence: EvidenceClassifier | None,
+    colours: Colours | None = None,
 ) -> tuple[Bundle, Graphs]:
     """Puts graphs, manifest and self-test together. Also returns the graphs, loaded."""
     encoder, head = encoder_graph(backbone.graph, top), head_graph(network, evidence)
@@ -191,6 +201,8 @@ def _assemble(
     extras = [value.name for value in declared if value.name not in (*HEAD_INPUTS, *HEAD_OUTPUTS)]
     if manifest.preprocessing and add_heat_maps(encoder):
         extras.append("heat_maps")
+    if colours:
+        colours.store_in(encoder)
     tolerance = _SELFTEST_TOLERANCE[manifest.precision]
     manifest = manifest.model_copy(
         update={"extras": tuple(extras), "selftest_tolerance": tolerance}

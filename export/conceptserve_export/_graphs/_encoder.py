@@ -8,7 +8,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from conceptserve_export._guard import ShiftScore
+from conceptserve_export._guard import Novelty, ShiftScore
 from conceptserve_export._precision import to_fp16, to_int8
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import Floats, Inputs, PreconditionError, track, usable_cpus
@@ -105,10 +105,15 @@ def run_backbone(session: Session, batches: Iterable[Inputs], count: int) -> Ten
     return torch.cat([torch.tensor(session.run(None, {name: batch})[0]) for batch in tracked])
 
 
-def top_graph(network: Network, shift: ShiftScore | None) -> onnx.ModelProto:
+def top_graph(
+    network: Network, shift: ShiftScore | None, novelty: Novelty | None = None
+) -> onnx.ModelProto:
     """Exports the layers from the backbone's features to every output of the encoder."""
     outputs = ["concept_probs", "context", *(["shift_score", "embedding"] if shift else [])]
-    return to_onnx(_Top(network, shift), {FEATURES: torch.zeros(2, network.width)}, outputs)
+    outputs += ["novelty"] if novelty else []
+    return to_onnx(
+        _Top(network, shift, novelty), {FEATURES: torch.zeros(2, network.width)}, outputs
+    )
 
 
 def encoder_graph(backbone: onnx.ModelProto, top: onnx.ModelProto) -> onnx.ModelProto:
@@ -148,11 +153,15 @@ def run_top(top: Session, h: Tensor) -> dict[str, Floats]:
 class _Top(nn.Module):
     """The encoder's layers after the backbone."""
 
-    def __init__(self, network: Network, shift: ShiftScore | None) -> None:
+    def __init__(self, network: Network, shift: ShiftScore | None, novelty: Novelty | None) -> None:
         super().__init__()
-        self.neck, self.shift = network.neck, shift
+        self.neck, self.shift, self.novelty = network.neck, shift, novelty
         self.family = mixture_of(network.family) or network.family
 
     def forward(self, h: Tensor) -> tuple[Tensor, ...]:
-        """Returns the concepts, the context and, with a guard, the shift score's outputs."""
-        return (*self.family.encode(self.neck(h)), *(self.shift(h) if self.shift else ()))
+        """Returns the concepts, the context and, with a guard, its scores and the embedding."""
+        scores = (
+            *(self.shift(h) if self.shift else ()),
+            *([self.novelty(h)] if self.novelty else ()),
+        )
+        return (*self.family.encode(self.neck(h)), *scores)

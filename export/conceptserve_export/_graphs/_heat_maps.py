@@ -60,7 +60,8 @@ def add_heat_maps(encoder: onnx.ModelProto) -> bool:
     for name in ("grid", "concept_logits", "concept_probs", "context"):
         branch.graph.output.add(name=_PREFIX + name)
     text = base64.b64encode(branch.SerializeToString()).decode()
-    onnx.helper.set_model_props(encoder, {HEAT_MAP_BRANCH: text})
+    others = {each.key: each.value for each in encoder.metadata_props}
+    onnx.helper.set_model_props(encoder, others | {HEAT_MAP_BRANCH: text})
     return True
 
 

@@ -3,5 +3,6 @@
 from ._degradations import degraded
 from ._effect import CorrectionEffect, measure_corrections
 from ._evidence import EvidenceClassifier, fit_evidence
+from ._novelty import Novelty
 from ._shift_score import ShiftScore, WithExtremity, with_extremity
 from ._tuning import choose_flagged_reliability, choose_head_weight

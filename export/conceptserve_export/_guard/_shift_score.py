@@ -34,7 +34,7 @@ class ShiftScore(nn.Module):
         self.width = train.shape[1] - has_extremity
         train = train[:, : self.width]
         self.centre = nn.Buffer(train.mean(dim=0))
-        self.whiten = nn.Buffer(_whitening(train))
+        self.whiten = nn.Buffer(whitening(train))
         self.clusters = nn.Buffer(_cluster_directions(train))
         distances = self._distances(val)
         self.spread = nn.Buffer(distances.std(dim=0, correction=0).clamp(min=0.01))
@@ -59,7 +59,8 @@ class ShiftScore(nn.Module):
         return torch.stack([angle, mahalanobis, *extremity], dim=1).clamp(min=1e-4).log()
 
 
-def _whitening(train: Tensor) -> Tensor:
+def whitening(train: Tensor) -> Tensor:
+    """Returns the matrix that gives the rows a unit covariance, by Ledoit and Wolf's estimate."""
     variances, axes = np.linalg.eigh(ledoit_wolf(train.double().numpy())[0])
     floor = max(1e-6 * variances.max(), 1e-12)
     return torch.tensor(axes / np.sqrt(variances.clip(floor))).float()

@@ -55,6 +55,8 @@ _FAR = "out_of_range"
 # An output of the encoder: how unlike every class the input is, on the shift score's scale. Only
 # some bundles of one model may have it, and they share their states.
 _NOVELTY = "novelty"
+#: The outputs of the encoder, the larger of which is a reply's `shift_score`.
+SHIFT_SCORES = ("shift_score", _NOVELTY)
 
 
 @dataclass(slots=True)
@@ -340,7 +342,7 @@ class Engine:
 
 def shift_scores(encodings: Mapping[str, Floats]) -> Floats | None:
     """Returns [N]: the shift scores that replies give. None without a guard."""
-    parts = [encodings[name].ravel() for name in ("shift_score", _NOVELTY) if name in encodings]
+    parts = [encodings[name].ravel() for name in SHIFT_SCORES if name in encodings]
     return np.max(parts, axis=0) if parts else None
 
 

@@ -1,0 +1,164 @@
+"""`adapt`: from a bundle and a new site's confirmed cases to a bundle for both sites."""
+
+import io
+import logging
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+
+from conceptserve_dataio import LabelledData
+from conceptserve_dataio._columns import TEST, texts_of
+from conceptserve_dataio._datasets import read_data_to_measure
+from conceptserve_export._bundling import checked_destination
+from conceptserve_export._graphs import Colours, run_backbone, split_encoder
+from conceptserve_runtime._bundle import (
+    ENCODER_FILE,
+    SELFTEST_FILE,
+    Bundle,
+    Manifest,
+    read_bundle,
+    write_bundle,
+)
+from conceptserve_runtime._common import Floats, Indices, Inputs, InvalidInputError, usable_cpus
+from conceptserve_runtime._decision import Engine
+from conceptserve_runtime._onnx import Graphs, Session, cpu_session, record_selftest
+from conceptserve_train._runs import blank_inputs
+from ._encoder import adapted_encoder, typical_features
+from ._fitting import FOLDS, Cases, Fit, Top, fit, joined
+from ._layers import ColourMatch, Home
+from ._report import Adapted, figures_of, warnings_of
+
+_log = logging.getLogger(__name__)
+_LEAST_SUBJECTS = 2 * FOLDS
+# With more cases than the first, mirrored copies add little. With more than the second, train.
+_MOST_MIRRORED, _MOST_CASES = 200, 2000
+_BATCH = 16
+
+
+def adapt(
+    bundle: str | os.PathLike[str],
+    data: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    encoding: str | None = None,
+) -> Adapted:
+    """Fits a bundle to a new site from a few dozen confirmed cases, without training its backbone.
+
+    Example:
+        ```python
+        print(adapt("models/cells/1", "data/other-lab", "models/cells/2"))
+        ```
+
+    Args:
+        bundle: The bundle to start from. It is left as it is.
+        data: A data folder of the site's cases. It needs no concepts. Its `test` rows are not used.
+        out: The folder, or `.zip`, to write the new bundle to.
+        encoding: That of the table.
+
+    Returns:
+        Where the bundle is, and the figures before and after.
+
+    Raises:
+        ConceptError: If the bundle has no guard, or the data is unusable, too small or too large.
+    """
+    folder = checked_destination(out)
+    if folder.resolve() == Path(bundle).resolve():
+        raise InvalidInputError(
+            f"{folder} is the bundle to adapt, and is kept as it is. Choose another --out.",
+            reason="OUTPUT_EXISTS",
+        )
+    original = read_bundle(Path(bundle))
+    manifest, encoder = original.manifest, onnx.load_from_string(original.files[ENCODER_FILE])
+    typical, colouring = typical_features(encoder)
+    confirmed, subjects = _confirmed_cases(Path(data), manifest, encoding)
+    backbone, top_graph = split_encoder(original.files[ENCODER_FILE])
+    top = Top(Engine(original, "cpu"), cpu_session(top_graph, 1))
+
+    inputs, colours = [confirmed.load_inputs(manifest.preprocessing)], None
+    if home_colours := Colours.stored_in(encoder):
+        colours = ColourMatch(Colours.of(inputs[0].astype(np.uint8, copy=False)), home_colours)
+        parts = torch.from_numpy(inputs[0]).split(_BATCH)
+        inputs.append(torch.cat([colours(part)[0] for part in parts]).numpy())
+    session = cpu_session(backbone, usable_cpus())
+    features = [_views(session, each, Path(data)) for each in inputs]
+    cases = Cases(features, confirmed.labels, confirmed.concepts, subjects)
+    width = features[0].shape[2]
+    padded = np.pad(typical, ((0, 0), (0, width - typical.shape[1])))
+    home = Home(typical, top.probabilities(top.encode(padded)).argmax(axis=1), colouring)
+
+    def outputs_of(fitted: Fit, h: Floats) -> dict[str, Floats]:
+        graph = adapted_encoder(
+            onnx.load_from_string(top_graph), fitted.layer, width, fitted.offsets
+        )
+        return Top(top.engine, cpu_session(graph.SerializeToString(), 1)).encode(h)
+
+    held_out, order = [], []
+    for fitted_on, tested in cases.folds():
+        fitted = fit(top, home, cases.take(fitted_on))
+        held_out.append(outputs_of(fitted, cases.features[fitted.preparation][0, tested]))
+        order.append(tested)
+    tested_cases = cases.take(np.concatenate(order))
+    both = top.encode(tested_cases.features[0][0]), joined(held_out)
+    figures = figures_of(top.engine, [top.with_truth(each, tested_cases) for each in both])
+
+    fitted = fit(top, home, cases)
+    matching = (colours, blank_inputs(manifest)) if colours and fitted.preparation else None
+    encoder = adapted_encoder(encoder, fitted.layer, width, fitted.offsets, matching)
+    write_bundle(_with_encoder(original, encoder), folder)
+    warnings = warnings_of(manifest, cases.labels, figures)
+    for warning in warnings:
+        _log.warning("WARNING for %r: %s", manifest.name, warning)
+    return Adapted(folder, len(confirmed), figures, warnings)
+
+
+def _confirmed_cases(
+    folder: Path, manifest: Manifest, encoding: str | None
+) -> tuple[LabelledData, Indices]:
+    """The rows to use, and a number for each row's subject."""
+    data = read_data_to_measure(folder, manifest, encoding)
+    if data._table.find("split"):
+        data = data.take(np.flatnonzero(data._splits != TEST))
+    named = texts_of(data._table.find("subject"))
+    keys = [(named and named[row]) or f"\0{row}" for row in data._rows.tolist()]
+    subjects = np.unique(keys, return_inverse=True)[1]
+    if (count := len(set(keys))) < _LEAST_SUBJECTS:
+        raise InvalidInputError(
+            f"{folder} has confirmed cases of {count} subjects, outside any test split. Adapting "
+            f"needs {_LEAST_SUBJECTS} or more, and does well from about 30.",
+            reason="TOO_FEW_CASES",
+        )
+    if len(data) > _MOST_CASES:
+        raise InvalidInputError(
+            f"{folder} has {len(data)} cases, and adapting takes {_MOST_CASES} at most. With so "
+            "many, `conceptserve train OLD NEW --from RUN` does better.",
+            reason="TOO_MANY_CASES",
+        )
+    return data, subjects
+
+
+def _views(backbone: Session, inputs: Inputs, folder: Path) -> Floats:
+    """The features [V, N, width] of the inputs, and of few pictures' mirror images too."""
+    views = [inputs]
+    if inputs.ndim == 4 and len(inputs) <= _MOST_MIRRORED:
+        views += [inputs[:, :, ::-1], inputs[:, ::-1], inputs[:, ::-1, ::-1]]
+    starts = range(0, len(inputs), _BATCH)
+    batches = (np.ascontiguousarray(view[at : at + _BATCH]) for view in views for at in starts)
+    features: Floats = run_backbone(backbone, batches, len(views) * len(starts)).numpy()
+    if not np.isfinite(features).all():
+        raise InvalidInputError(
+            f"A case in {folder} is so far outside the model's range that its outputs are not "
+            "finite numbers.",
+            reason="INPUT_OUT_OF_RANGE",
+        )
+    return features.reshape(len(views), len(inputs), -1)
+
+
+def _with_encoder(original: Bundle, encoder: onnx.ModelProto) -> Bundle:
+    files = {**original.files, ENCODER_FILE: encoder.SerializeToString()}
+    with np.load(io.BytesIO(files[SELFTEST_FILE]), allow_pickle=False) as selftest:
+        graphs = Graphs(Bundle(original.manifest, files))
+        files[SELFTEST_FILE] = record_selftest(graphs, selftest["inputs"])
+    return Bundle.seal(original.manifest, files)
