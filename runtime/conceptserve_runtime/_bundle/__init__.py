@@ -1,6 +1,6 @@
 """A bundle on disk: its manifest, schema and checksums. Nothing here loads ONNX Runtime."""
 
-from ._archive import is_archive
+from ._archive import holds_bundle, is_archive
 from ._folder import Bundle, check_destination, read_bundle, read_manifest, write_bundle
 from ._manifest import (
     ENCODER_FILE,

@@ -37,11 +37,16 @@ def member_names(path: Path) -> list[str]:
         return []
 
 
+def holds_bundle(path: Path) -> bool:
+    """Whether the file is a whole archive with a manifest in it."""
+    return any(_as_path(name).name == MANIFEST_FILE for name in member_names(path))
+
+
 def read_member(path: Path, name: str) -> bytes:
     """Reads one file of the bundle, which may be in a folder, as when a file manager packs it."""
     try:
         with zipfile.ZipFile(path) as archive:
-            members = {PurePosixPath(m.filename.replace("\\", "/")): m for m in archive.infolist()}
+            members = {_as_path(m.filename): m for m in archive.infolist()}
             folders = [member.parent for member in members if member.name == MANIFEST_FILE]
             if len(folders) != 1:
                 raise BundleError(
@@ -62,3 +67,7 @@ def read_member(path: Path, name: str) -> bytes:
         raise BundleError(
             f"{path} cannot be read as a zip file: {error}. Copy or export the bundle again."
         ) from None
+
+
+def _as_path(name: str) -> PurePosixPath:
+    return PurePosixPath(name.replace("\\", "/"))  # Windows PowerShell writes backslashes.

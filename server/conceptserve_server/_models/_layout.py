@@ -1,11 +1,11 @@
-"""Finds the bundles under a path: PATH itself, PATH/name, or PATH/name/version."""
+"""Finds the bundles under a path: PATH itself, PATH/name, or PATH/name/version; or a .zip."""
 
 import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from conceptserve_runtime._bundle import HASHED_FILES, MANIFEST_FILE
+from conceptserve_runtime._bundle import HASHED_FILES, MANIFEST_FILE, holds_bundle, is_archive
 
 _FILES = (MANIFEST_FILE, *HASHED_FILES)
 SHADOW_SUFFIX = ".shadow"
@@ -35,16 +35,16 @@ def find_bundles(path: Path) -> dict[str, list[BundleOnDisk]]:
     if lone := _found(path, "", ""):
         return {"": [lone]}
     models = {}
-    for folder in _visible_folders(path):
-        if flat := _found(folder, folder.name, ""):
-            models[folder.name] = [flat]
+    for name, folder in _entries(path).items():
+        if flat := _found(folder, name, ""):
+            models[name] = [flat]
             continue
         try:
-            versions = [_found(each, folder.name, each.name) for each in _visible_folders(folder)]
+            versions = [_found(each, name, version) for version, each in _entries(folder).items()]
         except OSError as error:  # Loading it fails, and the other models are not held up.
-            versions = [BundleOnDisk(folder, folder.name, "", (error.errno,))]
+            versions = [BundleOnDisk(folder, name, "", (error.errno,))]
         if found := [each for each in versions if each]:
-            models[folder.name] = sorted(found, key=lambda f: version_order(f.version))[::-1]
+            models[name] = sorted(found, key=lambda f: version_order(f.version))[::-1]
     return models
 
 
@@ -70,19 +70,24 @@ def is_leftover(name: str) -> bool:
     return bool(_LEFTOVER.search(name))
 
 
-def _visible_folders(path: Path) -> list[Path]:
+def _entries(path: Path) -> dict[str, Path]:
+    """The folders and zipped bundles in `path`, by name. A folder hides its own zip."""
     try:
         entries = sorted(path.iterdir())
     except (FileNotFoundError, NotADirectoryError):
-        return []
+        return {}
     # A hidden folder may be a bundle that is still being written.
-    return [e for e in entries if not e.name.startswith(".") and e.name != "lost+found"]
+    visible = [e for e in entries if not e.name.startswith(".") and e.name != "lost+found"]
+    # Any other zip is passed over, and so is one that is still being copied.
+    zipped = {e.stem: e for e in visible if is_archive(e) and holds_bundle(e)}
+    return zipped | {e.name: e for e in visible if not is_archive(e)}
 
 
 def _found(folder: Path, name: str, version: str) -> BundleOnDisk | None:
     # Any one file will do: a bundle that lacks its manifest is reported, not passed over.
     try:
-        stamps = tuple(_stamp(folder / file) for file in _FILES)
+        files = [folder] if is_archive(folder) else [folder / file for file in _FILES]
+        stamps = tuple(map(_stamp, files))
     except OSError as error:
         if not name:
             raise
