@@ -7,14 +7,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from conceptserve_dataio._datasets import CASES_FILE
 from conceptserve_dataio._tables import csv_bytes
 from conceptserve_runtime._common import InvalidInputError, NotFoundError, quoted, suggestion
 from conceptserve_server._cases import Database, confirmed_cases, confirmed_models
 from conceptserve_server._stores import Case, CaseInput, Confirmation
 from ._cells import FeatureTable, concept_cells, save_picture
 
-#: Says where each row of labels.csv came from. Further columns there would be read as concepts.
-CASES_FILE = "cases.csv"
 _RESERVED = {"image", "frame", "label", "subject", "split"}
 
 Cells = dict[str, str]
@@ -99,6 +98,7 @@ def _write(model: str, cases: Iterable[tuple[Case, CaseInput]], folder: Path) ->
         first | second | third for first, second, third in zip(own, inputs, concepts, strict=True)
     ]
     _write_table(folder / "labels.csv", [*_columns(own), *others], rows)
+    # In a file of their own, since further columns of labels.csv would be read as concepts.
     _write_table(folder / CASES_FILE, _columns(origins), origins)
     disputed = sum(origin["status"] == "disputed" for origin in origins)
     return Exported(model, len(own), disputed, _columns(inputs))

@@ -28,8 +28,9 @@ def export(
     model: str | None = optional("NAME", "Which model, where the store has several."),
 ) -> None:
     """Write the confirmed cases as a data folder, for train, evaluate and adapt."""
+    from conceptserve_dataio._datasets import CASES_FILE
     from conceptserve_server._cases import Database
-    from ._export import CASES_FILE, export_cases
+    from ._export import export_cases
 
     with closing(Database(url, create=False)) as database:
         exported = export_cases(database, model, out)

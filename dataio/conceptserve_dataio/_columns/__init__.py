@@ -31,5 +31,5 @@ from ._images import (
 )
 from ._labels import infer_classes, label_column, read_labels
 from ._notices import log_notices
-from ._splits import SPLIT_SPELLINGS, SPLITS, TEST, TEST, TRAIN, assign_splits, stated_splits, texts_of
+from ._splits import SPLIT_SPELLINGS, SPLITS, TEST, TRAIN, assign_splits, stated_splits, texts_of
 from ._subgroups import Subgroups, describing_columns, subgroups_of

@@ -3,6 +3,7 @@
 from ._feature_rows import read_feature_rows, read_input_rows
 from ._folders import input_files, is_table_file
 from ._labelled import (
+    CASES_FILE,
     LABELS_FILE,
     LabelledData,
     infer_data,

@@ -27,6 +27,8 @@ from conceptserve_runtime._common import (
 _log = logging.getLogger(__name__)
 
 LABELS_FILE = "labels.csv"
+#: Beside it in a folder that `cases export` wrote: where each row came from.
+CASES_FILE = "cases.csv"
 _WORKBOOK_FILE = "labels.xlsx"
 _RESERVED = ("image", "label", "split", "subject")
 
@@ -285,6 +287,9 @@ def sort_columns(
         raise both[0].error("both --features and --ignore name it.", "INVALID_COLUMN_CHOICE")
     of_pictures = () if inputs else (_columns.image_column(table), table.find("frame"))
     not_concepts = {*inputs, *ignored, *of_pictures, *map(table.find, _RESERVED)}
+    if table.source.with_name(CASES_FILE).is_file():
+        # An export has a column for every concept, though the experts spoke of only some.
+        not_concepts.update(column for column in table.columns if not column.known)
     return inputs, [column for column in table.columns if column not in not_concepts]
 
 

@@ -234,3 +234,10 @@ def test_the_public_data_sets_have_their_published_shapes():
     assert (len(cells.split("train")), len(cells.schema.groups)) == (6169, 11)
     assert not np.isnan(cells.concepts).any()
     assert (len(birds.schema.concepts), len(birds.schema.groups)) == (22, 7)
+
+
+def test_an_export_of_cases_may_have_concepts_that_no_expert_spoke_of(tmp_path):
+    rows = "".join(f"{n},{'ab'[n % 2]},{n % 2},\n" for n in range(20))
+    (tmp_path / "labels.csv").write_text(f"age,label,shock,coma\n{rows}")
+    (tmp_path / "cases.csv").write_text("key\n")
+    assert read_data(tmp_path, features=["age"]).schema.concepts == ("shock",)
