@@ -1,4 +1,5 @@
-"""HTTP: the API as JSON on one port, and the metrics page and the health probes on another."""
+"""HTTP: the API as JSON and the review desk on one port, and metrics and probes on another."""
 
+from ._desk import PAGE_HEADERS, desk_routes
 from ._probes import metrics_endpoint
 from ._server import HttpServer

@@ -17,13 +17,14 @@ from conceptserve_server._service import Service
 from ._browsers import BrowserGuard
 from ._calls import call_routes
 from ._connection import IDLE_S, Connection
+from ._desk import desk_routes
 from ._errors import HttpError, send_error
 from ._openapi import openapi_json
 
 
 def _pages() -> list[BaseRoute]:
-    """What is served beside the calls, with no key. Static pages are mounted here."""
-    return [Route("/openapi.json", _describe)]
+    """What is served beside the calls, with no key."""
+    return [Route("/openapi.json", _describe), *desk_routes()]
 
 
 def _describe(request: Request) -> Response:

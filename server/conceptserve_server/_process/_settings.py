@@ -35,7 +35,7 @@ class Settings(BaseSettings):
     """For every port, 0 picks a free one, which the log then gives."""
     metrics_port: int = Field(default=9464, ge=0, le=65535)
     http_port: int | None = Field(default=None, ge=0, le=65535)
-    """Serves the API as JSON over HTTP too. Unset: it does not."""
+    """Serves the API as JSON over HTTP too, and the review desk. Unset: it does not."""
     http_origins: str = ""
     """Other sites whose pages may call it, with commas between: "https://lab.example.org"."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
