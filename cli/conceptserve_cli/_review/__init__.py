@@ -1,3 +1,3 @@
-"""`conceptserve review`: a page on which an expert corrects answers."""
+"""`conceptserve review`: the review desk, in front of a server that offers only gRPC."""
 
 from ._verb import review_command

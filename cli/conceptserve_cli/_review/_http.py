@@ -1,19 +1,16 @@
-"""The review page's HTTP server. It answers only its own page, not the other sites in a browser."""
+"""The command's HTTP server. It answers only its own desk, not the other sites in a browser."""
 
 import asyncio
 import ipaddress
 import json
 import socket
 import threading
-from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
-from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
 
 import uvicorn
-from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
@@ -21,25 +18,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from conceptserve import ConceptServeError
-from conceptserve_runtime._common import ConceptError, PreconditionError
-from ._api import Json, PageRequest, ReviewApi
+from conceptserve_runtime._common import PreconditionError
+from conceptserve_server._http import PAGE_HEADERS, desk_routes
+from ._relay import RPCS, SERVICE, Json, Relay, error_content
 
-_FOLDER = Path(__file__).parent / "page"
-_FILES = {
-    "/": ("index.html", "text/html"),
-    "/review.css": ("review.css", "text/css"),
-    "/review.js": ("review.js", "text/javascript"),
-    "/view.js": ("view.js", "text/javascript"),
-}
-_METHODS = ("describe", "predict", "intervene", "remember", "preview")
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; "
-    "form-action 'none'; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-    "Connection": "close",  # Or the body of a refused request would be read to its end.
-}
+# Closed, or the body of a refused request would be read to its end.
+_HEADERS = PAGE_HEADERS | {"Connection": "close"}
 # Room for a file of 96 MiB, in base64.
 _MAX_BODY_BYTES = 128 << 20
 _IDLE_SECONDS = 60
@@ -48,7 +32,7 @@ _IDLE_SECONDS = 60
 class PageServer:
     """Listens once it is made, and answers from a thread of its own inside a `with` block."""
 
-    def __init__(self, host: str, port: int, api: ReviewApi) -> None:
+    def __init__(self, host: str, port: int, relay: Relay) -> None:
         self._host = host.strip("[]").lower()
         listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -65,13 +49,11 @@ class PageServer:
         self.on_loopback = ipaddress.ip_address(bound).is_loopback
         self.url = f"http://[{bound}]:{port}/" if ":" in bound else f"http://{bound}:{port}/"
 
-        app = Starlette(exception_handlers={404: _not_found, 405: _not_found})
+        app = Starlette(routes=desk_routes(), exception_handlers={404: _not_found, 405: _not_found})
         app.router.redirect_slashes = False
         app.add_middleware(BaseHTTPMiddleware, dispatch=self._admit)
-        for route, (name, kind) in _FILES.items():
-            app.add_route(route, partial(_file, name, kind))
-        for name in _METHODS:
-            app.add_route(f"/api/{name}", partial(_call, getattr(api, name)), ["POST"])
+        for rpc in RPCS:
+            app.add_route(f"/{SERVICE}/{rpc}", partial(_call, relay, rpc), ["POST"])
         self._server = uvicorn.Server(
             uvicorn.Config(app, http=_Connection, ws="none", log_config=None, log_level="error")
         )
@@ -119,11 +101,7 @@ class _Connection(H11Protocol):
         super().data_received(data)
 
 
-def _file(name: str, kind: str, request: Request) -> Response:
-    return Response((_FOLDER / name).read_bytes(), headers=_HEADERS, media_type=kind)
-
-
-async def _call(method: Callable[[PageRequest], Json], request: Request) -> Response:
+async def _call(relay: Relay, rpc: str, request: Request) -> Response:
     headers = request.headers
     if headers.get("Content-Type", "").partition(";")[0].strip().lower() != "application/json":
         # No other site's form can send this type, and its scripts would have to ask first.
@@ -134,12 +112,9 @@ async def _call(method: Callable[[PageRequest], Json], request: Request) -> Resp
         limit = f"Send a Content-Length of at most {_MAX_BODY_BYTES >> 20} MiB."
         return _refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, limit)
     try:
-        body = PageRequest.model_validate_json(await request.body())
-        return _json(HTTPStatus.OK, await run_in_threadpool(method, body))
-    except (ValidationError, ClientDisconnect):
-        return _refusal(HTTPStatus.BAD_REQUEST, "The request is not one that the page makes.")
-    except (ConceptServeError, ConceptError) as error:
-        return _refusal(HTTPStatus.UNPROCESSABLE_ENTITY, error.message, error.reason)
+        return _json(*await run_in_threadpool(relay.answer, rpc, await request.body()))
+    except ClientDisconnect:
+        return _refusal(HTTPStatus.BAD_REQUEST, "The request was cut off.")
 
 
 def _not_found(request: Request, error: Exception) -> Response:
@@ -147,8 +122,8 @@ def _not_found(request: Request, error: Exception) -> Response:
     return _refusal(HTTPStatus.NOT_FOUND, f"There is no such {missing}.")
 
 
-def _refusal(status: HTTPStatus, message: str, reason: str | None = None) -> Response:
-    return _json(status, {"message": message, "reason": reason or status.name})
+def _refusal(status: HTTPStatus, message: str) -> Response:
+    return _json(status, error_content(message, status.name))
 
 
 def _json(status: HTTPStatus, content: Json) -> Response:

@@ -18,23 +18,27 @@ def review_command(
     *,
     credentials: Credentials,
 ) -> None:
-    """Serve a web page for checking and correcting answers, until Ctrl-C."""
+    """Serve the review desk, for correcting and confirming answers, until Ctrl-C."""
     if bundle and address:
         raise BadParameter("--bundle starts its own server, so leave out --address.")
 
-    from conceptserve import Client
     from conceptserve._transport import DEFAULT_ADDRESS
     from conceptserve_cli._demo import child_server
-    from ._api import ReviewApi
     from ._http import PageServer
+    from ._relay import Relay
 
     with ExitStack() as stack:
         if bundle:
             address = stack.enter_context(child_server(bundle, "auto"))
         secured = {} if bundle else credentials()
-        client = stack.enter_context(Client(address or DEFAULT_ADDRESS, **secured))
-        client.get_model(model)  # A wrong address or name is better told here than in the browser.
-        page = stack.enter_context(PageServer(host, port, ReviewApi(client, model)))
+        relay = stack.enter_context(Relay(address or DEFAULT_ADDRESS, **secured))
+        relay.model = model
+        # A wrong address, key or name is better told here than in the browser.
+        if model:
+            relay.get_model(model)
+        else:
+            relay.list_models()
+        page = stack.enter_context(PageServer(host, port, relay))
         if not page.on_loopback:
             echo("Other machines can reach this page, which has no TLS and no log-in.", err=True)
         echo(f"Review page on {page.url}", err=True)

@@ -1,180 +1,114 @@
-"""The review page, in a real Chromium, in front of a real server."""
+"""`conceptserve review`, in a real Chromium, in front of a real server."""
 
 import http.client
-import io
+import os
 import re
 import socket
 import subprocess
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
-from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from conceptserve import Client
-from conceptserve_cli._review._api import ReviewApi
 from conceptserve_cli._review._http import PageServer
+from conceptserve_cli._review._relay import SERVICE, Relay
 from conceptserve_runtime import Schema
+from tests.support.browsers import KEYS, keys_file
 from tests.support.bundles import make_bundle, picture
-from tests.support.digits import CLEAN, NOISY, ROWS
-from tests.support.servers import COMMAND, PATIENCE_S, server_process
-from tests.support.tools import require_tool
+from tests.support.digits import CLEAN
+from tests.support.releases import RELEASED, unpack_commit
+from tests.support.servers import COMMAND, PATIENCE_S, background, server_process
 
 pytestmark = pytest.mark.slow
 
-expect.set_options(timeout=PATIENCE_S * 250)
+GET_MODEL = f"/{SERVICE}/GetModel"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=require_tool("chromium"))
+@contextmanager
+def review(*arguments):
+    """Runs the command, and yields its page's address."""
+    command = [*COMMAND, "review", "--port", "0", *arguments]
+    with background(*command, stderr=subprocess.PIPE, text=True) as process, process.stderr:
+        yield re.fullmatch(r"Review page on (http://\S+/)\n", process.stderr.readline())[1]
+    if "--bundle" in arguments:  # It takes SIGTERM as the cue to stop its server.
+        assert process.returncode == 0
 
 
-@pytest.fixture
-def page(browser):
-    """Fails the test on a script error, or on a request to anywhere but the page's server."""
-    with browser.new_page() as page:
-        errors, addresses = [], []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: addresses.append(request.url))
-        yield page
-        assert not errors
-        assert all(address.startswith((page.url, "data:")) for address in addresses)
-
-
-def page_server(client, model=None):
-    return PageServer("127.0.0.1", 0, ReviewApi(client, model))
-
-
-@pytest.fixture
-def digits_page(page, guarded_client):
-    with page_server(guarded_client) as server:
-        page.goto(server.url)
-        expect(page.locator("#model")).to_have_text("digit_sum")
+@contextmanager
+def page_server(served, model=None):
+    with Relay(served.address) as relay, PageServer("127.0.0.1", 0, relay) as page:
+        relay.model = model
         yield page
 
 
-def choose(page, content):
-    page.set_input_files("#file", {"name": "input", "mimeType": "image/png", "buffer": content})
-
-
-def choice(page, name):
-    return page.get_by_role("button", name=re.compile(f"^{name},"))
-
-
-def test_drop_correct_and_undo(digits_page, guarded_client):
-    page, first = digits_page, guarded_client.predict(CLEAN[0], suggest=True)
-    (other,) = set(first.probabilities) - {first.label}
-    found = guarded_client.counterfactual(first, other)
-    files = page.evaluate_handle(
-        "bytes => { const t = new DataTransfer();"
-        "t.items.add(new File([new Uint8Array(bytes)], 'a.png', {type: 'image/png'})); return t }",
-        list(CLEAN[0]),
-    )
-    page.dispatch_event("#drop", "drop", {"dataTransfer": files})
-    expect(page.locator("#label")).to_have_text(first.label)
-    expect(page.locator("#next button")).to_have_text([each.group for each in first.suggestions])
-    expect(page.locator("#shifted")).to_be_hidden()
-
-    for concept in found.corrections:
-        choice(page, concept.replace("::", ": ")).click()
-    expect(page.locator("#label")).to_have_text(other)
-    expect(page.locator("#summary")).to_contain_text(f"Before your corrections: {first.label}")
-    page.get_by_role("button", name="Undo").click()
-    expect(page.locator("#label")).to_have_text(first.label)
-
-
-def test_a_review_by_keyboard_alone(digits_page):
-    page, pressed = digits_page, digits_page.locator("[aria-pressed=true]")
-    with page.expect_file_chooser() as chooser:
-        while not page.evaluate("document.activeElement.id === 'file'"):
-            page.keyboard.press("Tab")
-        page.keyboard.press("Space")
-    chooser.value.set_files({"name": "a.png", "mimeType": "image/png", "buffer": NOISY[0]})
-    expect(page.locator("#shifted")).to_be_visible()
-    group = page.locator("#next button").first.inner_text()
-
-    for key in ("n", "Tab", "Space"):
-        page.keyboard.press(key)
-    expect(pressed).to_have_attribute("aria-label", f"{group}: 1, 100%")
-    expect(pressed).to_be_focused()
-    for key in ("Shift+Tab", "Shift+Tab", "Space"):
-        page.keyboard.press(key)
-    expect(pressed).to_have_attribute("aria-label", f"{group}: cannot judge")
-    expect(page.locator("#next")).not_to_contain_text(group)
-    page.keyboard.press("Control+z")
-    expect(pressed).to_have_attribute("aria-label", f"{group}: 1, 100%")
-
-
-def test_what_is_remembered_is_offered_and_applied_only_on_a_click(digits_page):
-    page = digits_page
-    choose(page, CLEAN[0])
-    choice(page, "first: 7").click()
-    page.get_by_role("button", name="Remember").click()
-    expect(page.locator("#status")).to_contain_text("Remembered")
-
-    tiff = io.BytesIO()  # Which Chromium cannot draw by itself.
-    Image.fromarray(ROWS[0].pixels).save(tiff, "TIFF")
-    choose(page, tiff.getvalue())
-    expect(choice(page, "first: 7")).to_have_attribute("aria-pressed", "false")
-    expect(page.locator("#picture")).to_have_js_property("naturalWidth", 448)
-    page.get_by_role("button", name="Apply").click()
-    expect(choice(page, "first: 7")).to_have_attribute("aria-pressed", "true")
-
-
-def test_a_bad_file_shows_its_error_and_not_the_last_answer(digits_page):
-    choose(digits_page, CLEAN[0])
-    expect(digits_page.locator("#label")).to_be_visible()
-    choose(digits_page, b"not an image")
-    expect(digits_page.get_by_role("alert")).to_be_visible()
-    expect(digits_page.locator("#label")).to_be_hidden()
-
-
-def test_a_table_model_gets_a_form(page, folder_server):
-    with Client(folder_server.address) as client, page_server(client, "patients") as server:
-        page.goto(server.url)
-        page.get_by_label("age", exact=True).fill("0.6")
-        page.get_by_label("weight").fill("-1.5")
-        page.get_by_role("button", name="Predict").click()
-        first = client.predict(
-            features={"age": 0.6, "weight": -1.5, "ward": "north"}, model="patients"
-        )
-        expect(page.locator("#label")).to_have_text(first.label)
-        choice(page, "colour: red: no").click()
-        expect(choice(page, "colour: red: yes")).to_contain_text("yes0%")
-
-
-def test_an_empty_field_is_missing_and_the_page_says_so(page, ward_bundle):
-    with (
-        server_process(ward_bundle) as serving,
-        Client(serving.address) as client,
-        page_server(client) as server,
-    ):
-        page.goto(server.url)
-        page.get_by_label("creatinine").fill("1.2")
-        page.get_by_label("pressure").fill("80")
-        page.get_by_role("button", name="Predict").click()
-        expect(page.locator("#missing")).to_contain_text("imputed by the model: lactate, ward.")
-
-
-def test_the_command_shows_a_bundles_names_as_text(page, tmp_path):
+def test_the_command_serves_a_bundle_and_shows_its_names_as_text(desk, tmp_path):
     markup = "<b id=marked>bold</b>"
-    schema = Schema.from_names([markup + "1", markup + "2"], ["__proto__", f"{markup}::{markup}"])
-    bundle = make_bundle(tmp_path / "odd", name=markup, schema=schema)
-    command = [*COMMAND, "review", "--bundle", bundle, "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            page.goto(re.search(r"http://127\.0\.0\.1:\d+/", process.stderr.readline())[0])
-            expect(page.locator("#model")).to_have_text(markup)
-            choose(page, picture())
-            choice(page, "__proto__: yes").click()
-            expect(choice(page, "__proto__: yes")).to_contain_text("100%")
-            expect(page.locator("#label")).to_contain_text(markup)
-            expect(page.locator("#marked")).to_have_count(0)
-        finally:
-            process.terminate()
-    assert process.returncode == 0
+    classes = [f"{markup}{number}" for number in range(12)]
+    schema = Schema.from_names(classes, ["__proto__", f"{markup}::{markup}"])
+    with review("--bundle", make_bundle(tmp_path / "odd", name=markup, schema=schema)) as url:
+        desk.open(url).add({"a.png": picture()})
+        desk.value("proto : yes").click()
+        desk["other-label"].select_option(classes[11])
+        desk["confirm"].click()
+
+        expect(desk["standing"]).to_contain_text(f"You confirmed {classes[11]}")
+        expect(desk["model"]).to_have_text(markup)
+        expect(desk["decision"]).to_contain_text(markup)
+        expect(desk["marked"]).to_have_count(0)
+        assert desk.export()[0]["corrections"] == "__proto__=yes"
+
+
+def test_it_confirms_with_the_commands_key(desk, image_bundle, tmp_path):
+    (key := tmp_path / "key").write_text(KEYS["anna"])
+    store = f"sqlite:///{tmp_path}/cases.db"
+    with (
+        server_process(image_bundle, "--cases", store, api_keys_file=keys_file(tmp_path)) as served,
+        review("--address", served.address, "--api-key-file", key) as url,
+        Client(served.address, api_key=KEYS["ben"]) as ben,
+    ):
+        desk.open(url).add({"p1": picture()})
+        desk.wait_for()
+        ben.confirm(ben.predict(picture(), case_id="p1"), label="basophil")
+        desk.press("2", "c")
+        desk.button("Replace it with my monocyte").click()
+
+        expect(desk["progress-text"]).to_have_text("1 of 1 confirmed")
+        confirmed = ben.list_cases()[0].confirmation
+        assert (confirmed.label, confirmed.reviewer) == ("monocyte", "anna")
+
+
+def test_only_the_chosen_model_is_offered(desk, folder_server):
+    with page_server(folder_server, "patients") as page:
+        desk.open(page.url).add({"t.csv": b"age,weight,ward\nold,1,north\n"})
+        expect(desk["model"]).to_have_text("patients")
+        expect(desk["models"]).to_be_hidden()
+        age = desk["row"].get_by_label("age")
+        expect(age).to_have_accessible_description(re.compile("must be a finite number"))
+
+
+def test_a_wrong_model_is_told_in_the_terminal(run_command, server):
+    finished = run_command("review", "--address", server.address, "--model", "cell", "--port", 0)
+    assert finished.code == 1
+    assert "Did you mean 'cells'?" in finished.err
+
+
+def test_it_works_with_a_server_of_the_first_release(desk, tmp_path):
+    try:
+        source = unpack_commit(RELEASED, tmp_path)
+    except LookupError as error:
+        pytest.skip(str(error))
+    packages = os.pathsep.join(
+        str(source / each) for each in ("cli", "client", "runtime", "server")
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", packages)
+        with server_process() as served, page_server(served) as page:
+            desk.open(page.url).add({"a.png": CLEAN[0]})
+            desk.wait_for()
+            expect(desk["caption"]).to_have_text("The whole picture")
+            desk.value("first: 7").click()
+            expect(desk["sentences"]).to_contain_text("first is 7: speaks")
 
 
 @pytest.mark.parametrize(
@@ -191,14 +125,12 @@ def test_the_command_shows_a_bundles_names_as_text(page, tmp_path):
         ({"Content-Length": str(1 << 30)}, 413),
     ],
 )
-def test_only_the_pages_own_requests_are_answered(client, headers, status):
+def test_only_the_pages_own_requests_are_answered(server, headers, status):
     with (
-        page_server(client) as server,
-        closing(http.client.HTTPConnection(*server.server_address)) as connection,
+        page_server(server) as page,
+        closing(http.client.HTTPConnection(*page.server_address)) as connection,
     ):
-        connection.request(
-            "POST", "/api/describe", "{}", {"Content-Type": "application/json"} | headers
-        )
+        connection.request("POST", GET_MODEL, "{}", {"Content-Type": "application/json"} | headers)
         assert connection.getresponse().status == status
 
 
@@ -206,31 +138,32 @@ def test_only_the_pages_own_requests_are_answered(client, headers, status):
     ("method", "path", "headers", "status"),
     [
         ("GET", "/?from=bookmark", {}, 200),
-        ("GET", "/api/describe", {}, 404),
-        ("GET", "/view.js/", {}, 404),
+        ("GET", GET_MODEL, {}, 404),
+        ("GET", "/desk/start.js/", {}, 404),
         ("POST", "/", {}, 404),
+        ("POST", f"/{SERVICE}/EraseCase", {}, 404),
         ("PUT", "/", {}, 501),
-        ("POST", "/api/describe", {"Content-Length": "0"}, 400),
-        ("POST", "/api/describe", {"Content-Length": "2", "Transfer-Encoding": "chunked"}, 413),
+        ("POST", GET_MODEL, {"Content-Length": "0"}, 400),
+        ("POST", GET_MODEL, {"Content-Length": "2", "Transfer-Encoding": "chunked"}, 413),
     ],
 )
-def test_every_reply_has_its_status_and_the_policy(client, method, path, headers, status):
+def test_every_reply_has_its_status_and_the_policy(server, method, path, headers, status):
     with (
-        page_server(client) as server,
-        closing(http.client.HTTPConnection(*server.server_address)) as connection,
+        page_server(server) as page,
+        closing(http.client.HTTPConnection(*page.server_address)) as connection,
     ):
         connection.request(method, path, None, {"Content-Type": "application/json"} | headers)
         reply = connection.getresponse()
         assert reply.status == status
-        assert reply.headers["Content-Security-Policy"].startswith("default-src 'self'")
+        assert reply.headers["Content-Security-Policy"].startswith("default-src 'none'")
 
 
 @pytest.mark.parametrize("sent", [b"", b"GET / HT"])
-def test_a_silent_peer_is_dropped(client, monkeypatch, sent):
+def test_a_silent_peer_is_dropped(server, monkeypatch, sent):
     monkeypatch.setattr("conceptserve_cli._review._http._IDLE_SECONDS", 0.1)
     with (
-        page_server(client) as server,
-        socket.create_connection(server.server_address, PATIENCE_S) as peer,
+        page_server(server) as page,
+        socket.create_connection(page.server_address, PATIENCE_S) as peer,
     ):
         peer.sendall(sent)
         assert peer.recv(1) == b""

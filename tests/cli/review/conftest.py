@@ -1,0 +1,1 @@
+from tests.support.browsers import browser, desk  # noqa: F401
