@@ -14,11 +14,11 @@ import numpy as np
 import torch
 
 from conceptserve_dataio import read_data
-from conceptserve_export._guard import Novelty, ShiftScore
+from conceptserve_export._guard import Novelty, ShiftScore, strangers
 from conceptserve_train import Run, TrainConfig, load_run, train
 from conceptserve_train._data import embed, folder_samples
 
-SIGNS = ("energy", "distance to a class", "unsure concepts", "concepts of no class")
+SIGNS = ("distance to a class", "unsure concepts", "concepts of no class", "like a stranger")
 
 
 def trained_without(name: str, data: Path, out: Path) -> Run:
@@ -55,13 +55,24 @@ def shares_found(name: str, data: Path, run: Run) -> dict[str, float]:
     samples = [folder_samples(part, run._record.preprocessing) for part in parts]
     train_h, val_h, unknown_h = (embed(network.backbone, each) for each in samples)
 
+    def energy(h: torch.Tensor) -> torch.Tensor:
+        return -network.family.uncorrected_logits(network.neck(h)).logsumexp(1, keepdim=True)
+
     shift = ShiftScore(train_h, val_h)
-    novelty = Novelty(network, train_h, samples[0].labels, val_h, shift(val_h)[0])
+    made_up = embed(network.backbone, strangers(samples[0]))
+    novelty = Novelty(network, train_h, samples[0].labels, made_up, val_h, shift(val_h)[0])
     val, new = (
-        torch.cat([shift(h)[0], novelty.signs(h), novelty(h)], 1) for h in (val_h, unknown_h)
+        torch.cat([shift(h)[0], energy(h), novelty.signs(h), novelty(h)], 1)
+        for h in (val_h, unknown_h)
     )
     found = (new > val.quantile(0.965, dim=0)).float().mean(dim=0).tolist()
-    return dict(zip(("the guard's distance", *SIGNS, "novelty: all four"), found, strict=True))
+    return dict(
+        zip(
+            ("the guard's distance", "the logits' energy", *SIGNS, "novelty: all four"),
+            found,
+            strict=True,
+        )
+    )
 
 
 def main() -> None:

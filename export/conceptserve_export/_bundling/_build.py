@@ -142,7 +142,8 @@ def build(
     has_extremity = isinstance(network.backbone, WithExtremity)
     shift, novelty = ShiftScore(train_h, val_h, has_extremity=has_extremity), None
     if manifest.preprocessing:  # In a table, a row between the classes is a risk and no stranger.
-        novelty = Novelty(network, train_h, train.labels, val_h, shift(val_h)[0])
+        strangers = backbone.as_exported(_guard.strangers(data.train))
+        novelty = Novelty(network, train_h, train.labels, strangers, val_h, shift(val_h)[0])
     top = top_graph(network, shift, novelty)
     evidence = _guard.fit_evidence(manifest._plain(), data.train)
     pictures = data.train.sample(_COLOUR_SAMPLES) if manifest.preprocessing else None

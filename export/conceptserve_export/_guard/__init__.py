@@ -5,4 +5,5 @@ from ._effect import CorrectionEffect, measure_corrections
 from ._evidence import EvidenceClassifier, fit_evidence
 from ._novelty import Novelty
 from ._shift_score import ShiftScore, WithExtremity, with_extremity
+from ._strangers import strangers
 from ._tuning import choose_flagged_reliability, choose_head_weight

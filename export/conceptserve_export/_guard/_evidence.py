@@ -43,7 +43,7 @@ def fit_evidence(schema: Schema, train: Samples) -> EvidenceClassifier:
     key = schema.model_dump_json() + train.truth_digest()
     if key not in _last_fitted:
         _last_fitted.clear()
-        with _repeatable(), torch.enable_grad():
+        with repeatable(), torch.enable_grad():
             _last_fitted[key] = _fit(schema, train.concepts, train.labels)
     return _last_fitted[key]
 
@@ -102,7 +102,7 @@ def _with_slips(values: Tensor, membership: Tensor, exclusive: Tensor) -> Tensor
 
 
 @contextmanager
-def _repeatable() -> Iterator[None]:
+def repeatable() -> Iterator[None]:
     """Fixes the seed, and uses one thread: the order of a sum depends on their number."""
     with ExitStack() as stack, torch.random.fork_rng(devices=[]):
         stack.callback(torch.set_num_threads, torch.get_num_threads())
