@@ -102,6 +102,10 @@ def test_confirmed_cases_become_a_better_model_at_the_same_desk(
         desk["heat-of"].select_option(label="red")
         expect(desk["heat"]).to_have_accessible_name("Heat map of red")
         with Client(served.address, api_key=KEYS["anna"]) as client:
-            heat = np.array(client.predict(unseen, heat_maps=True).heat_maps.concepts["red"])
+            answer = client.predict(unseen, heat_maps=True, explain=True)
+        for name, added in answer.explanation.classes["both"].contributions.items():
+            sentence = f"( probably)? present: speaks {'for' if added > 0 else 'against'} both"
+            expect(desk["sentences"]).to_contain_text(re.compile(f"{name}{sentence}"))
+        heat = np.array(answer.heat_maps.concepts["red"])
         drawn = np.reshape(desk["heat"].evaluate(PIXELS), (*heat.shape, 4))
         assert drawn[..., 3] == pytest.approx(150 * heat, abs=1)

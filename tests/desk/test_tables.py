@@ -1,23 +1,38 @@
 """Reviewing the rows of a table."""
 
+import onnx
 import pytest
 from playwright.sync_api import expect
 
 from conceptserve import Client
-from conceptserve_runtime._bundle import FeatureRange
+from conceptserve_runtime._bundle import Bundle, FeatureRange, read_bundle, write_bundle
+from tests.support.bundles import FEATURES, make_bundle
 from tests.support.clinic import clinic_bundle
 from tests.support.servers import http_rpc, server_process
 
 pytestmark = pytest.mark.slow
 
 
+def imputing_bundle(folder):
+    """Takes a missing value as 0."""
+    bundle = read_bundle(make_bundle(folder, features=FEATURES))
+    encoder = onnx.load_from_string(bundle.files["encoder.onnx"])
+    nodes = encoder.graph.node
+    nodes[0].input[0] = "filled"
+    nodes.insert(0, onnx.helper.make_node("Where", ["gaps", "centre", "features"], ["filled"]))
+    nodes.insert(0, onnx.helper.make_node("IsNaN", ["features"], ["gaps"]))
+    manifest = bundle.manifest.model_copy(update={"allow_missing": True})
+    files = {**bundle.files, "encoder.onnx": encoder.SerializeToString()}
+    write_bundle(Bundle.seal(manifest, files), folder)
+
+
 @pytest.fixture(scope="module")
-def served(tmp_path_factory, ward_bundle):
+def served(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     limits = {"refer_below": -2, "refer_above": 2, "min": -5, "max": 5}
     age = FeatureRange(lowest=-1, highest=1, unit="years", **limits)
     clinic_bundle(folder / "clinic", feature_ranges={"age": age})
-    (folder / "ward").symlink_to(ward_bundle)
+    imputing_bundle(folder / "gaps")
     with server_process(folder, "--cases", f"sqlite:///{folder}/.cases.db", http_port=0) as running:
         yield running
 
@@ -133,23 +148,16 @@ def test_a_threshold_is_told_in_words(desk, client):
     )
 
 
-def test_an_empty_row_has_no_answer_and_gaps_are_named(desk, client):
-    desk["models"].select_option("ward")
-    desk.page.wait_for_url("**/?model=ward")
+def test_an_empty_row_has_no_answer_and_gaps_are_named(desk):
+    desk["models"].select_option("gaps")
+    desk.page.wait_for_url("**/?model=gaps")
     desk["add-row"].click()
     desk["predict"].click()
     expect(desk["no-answer"]).to_contain_text("the row has no values")
     for part in ("cases", "judgement"):
         expect(desk[part]).not_to_contain_text("%", use_inner_text=True)
 
-    field(desk, "creatinine").fill("4,2")
-    field(desk, "pressure").fill("95")
+    field(desk, "age").fill("0,5")
     desk.press("Enter")
 
-    expect(desk["remarks"]).to_contain_text("The model filled in lactate and ward.")
-    row = {"creatinine": 4.2, "pressure": 95, "lactate": None, "ward": None}
-    answer = client.predict(features=row, model="ward", explain=True)
-    added = answer.explanation.classes[answer.label].contributions
-    for name, value in (("renal", "renal present"), ("shock", "no shock")):
-        side = "for" if added[name] > 0 else "against"
-        expect(desk["sentences"]).to_contain_text(f"{value}: speaks {side} {answer.label}")
+    expect(desk["remarks"]).to_contain_text("The model filled in weight and ward.")
