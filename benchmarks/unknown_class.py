@@ -62,7 +62,7 @@ def shares_found(name: str, data: Path, run: Run) -> dict[str, float]:
     made_up = embed(network.backbone, strangers(samples[0]))
     novelty = Novelty(network, train_h, samples[0].labels, made_up, val_h, shift(val_h)[0])
     val, new = (
-        torch.cat([shift(h)[0], energy(h), novelty.signs(h), novelty(h)], 1)
+        torch.cat([shift(h)[0], energy(h), novelty.signs(h), novelty(h, shift(h)[0])], 1)
         for h in (val_h, unknown_h)
     )
     found = (new > val.quantile(0.965, dim=0)).float().mean(dim=0).tolist()

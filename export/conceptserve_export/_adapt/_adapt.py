@@ -145,7 +145,7 @@ def _views(backbone: Session, inputs: Inputs, folder: Path) -> Floats:
     if inputs.ndim == 4 and len(inputs) <= _MOST_MIRRORED:
         views += [inputs[:, :, ::-1], inputs[:, ::-1], inputs[:, ::-1, ::-1]]
     starts = range(0, len(inputs), _BATCH)
-    batches = (np.ascontiguousarray(view[at : at + _BATCH]) for view in views for at in starts)
+    batches = (view[at : at + _BATCH].copy() for view in views for at in starts)
     features: Floats = run_backbone(backbone, batches, len(views) * len(starts)).numpy()
     if not np.isfinite(features).all():
         raise InvalidInputError(

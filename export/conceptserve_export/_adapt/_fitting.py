@@ -111,11 +111,10 @@ def _offsets(held_out: Encodings, truth: Cases) -> dict[str, Floats]:
     """Calibrates the concepts, and lowers the shift scores until few of the site's are flagged."""
     # As many stay flagged as are answered wrongly: a model that still fails must still say so.
     flagged = max(_LEAST_FLAGGED, np.mean(held_out["class_probs"].argmax(axis=1) != truth.labels))
-    gate, names = held_out["gate"], [name for name in SHIFT_SCORES if name in held_out]
-    offsets = {}
-    for name in names:
+    gate, offsets = held_out["gate"], {}
+    for name in filter(held_out.__contains__, SHIFT_SCORES):
         needed = (held_out[name] - SHIFTED_ABOVE) / gate.clip(min=0.5)
-        offsets[name] = -np.quantile(needed, [1 - flagged / len(names)]).clip(min=0)
+        offsets[name] = -np.quantile(needed, [1 - flagged]).clip(min=0)
 
     is_known, bias = ~np.isnan(truth.concepts), np.zeros(truth.concepts.shape[1])
     logits = logit(held_out["concept_probs"].clip(1e-6, 1 - 1e-6))

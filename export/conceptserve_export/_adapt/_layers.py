@@ -85,7 +85,9 @@ class FeatureMatch(nn.Module):
         site, weight = views[..., : self.width].reshape(-1, self.width), 1 / len(views)
         # A class that the model gives none of its typical inputs has no place to be moved to.
         classes, labels = np.unique(home.labels), np.tile(labels, len(views))
-        is_home, is_site = (np.float32(y[:, None] == classes) for y in (home.labels, labels))
+        is_home, is_site = (
+            np.equal.outer(y, classes).astype(np.float32) for y in (home.labels, labels)
+        )
         at_home = _means(home.typical, is_home)
         self.gate_weights, self.gate_bias = _gate(site, home.drawn())
         self.weights, self.bias = _classifier(home.typical, is_home, site, is_site, weight)
@@ -129,7 +131,7 @@ def _classifier(
     home, site = (np.sign(rows) * np.sqrt(np.abs(rows)) for rows in (home, site))
     means = _means(home, is_home)
     within = home - is_home @ means
-    covariance = np.float64(within.T @ within) / len(home)
+    covariance = (within.T @ within).astype(np.float64) / len(home)
     floor = _SHRINKAGE * covariance.diagonal().mean() + 1e-6 * site.var() + 1e-12
     whiten = _power(covariance + floor * np.eye(len(covariance)), -0.5)
 

@@ -160,8 +160,8 @@ class _Top(nn.Module):
 
     def forward(self, h: Tensor) -> tuple[Tensor, ...]:
         """Returns the concepts, the context and, with a guard, its scores and the embedding."""
-        scores = (
-            *(self.shift(h) if self.shift else ()),
-            *([self.novelty(h)] if self.novelty else ()),
-        )
-        return (*self.family.encode(self.neck(h)), *scores)
+        encoded = self.family.encode(self.neck(h))
+        if not self.shift:
+            return encoded
+        score, embedding = self.shift(h)
+        return (*encoded, score, embedding, *([self.novelty(h, score)] if self.novelty else ()))

@@ -14,9 +14,11 @@ from conceptserve_train._runs import Network
 from ._evidence import repeatable
 from ._shift_score import whitening
 
-# The share of the validation pictures that this and the shift score flag together. It leaves room
-# for sampling error, so that at most one familiar picture in twenty is referred.
+# The share of the validation pictures that are flagged. It leaves room for sampling error, so that
+# at most one familiar picture in twenty is referred.
 _FLAGGED = 0.038
+# The guard's own score flags a picture too, but only from this much higher than in the guard.
+_HANDICAP = 0.5
 # The score is 0 at this quantile of the validation data.
 _ORDINARY = 0.9
 # A class's usual distance starts from that of all classes, which counts as this many pictures.
@@ -28,7 +30,7 @@ _HIDDEN, _STEPS, _ROWS = 64, 400, 256
 
 
 class Novelty(nn.Module):
-    """Features h to `novelty` [N, 1], on the scale of the shift score.
+    """Features h and their shift score to `novelty` [N, 1], which replies give in its place.
 
     A fine-tuned network puts a cell of an unknown kind close to some class, so distance alone
     misses it. This adds up four standardised signs: distance from the nearest class, unsure
@@ -66,15 +68,15 @@ class Novelty(nn.Module):
         self.usual = nn.Buffer(signs.mean(dim=0))
         self.spread = nn.Buffer(signs.std(dim=0, correction=0).clamp(min=_LEAST_SPREAD))
         totals = ((signs - self.usual) / self.spread).sum(dim=1).numpy()
-        is_flagged = shift_scores.ravel().numpy() > SHIFTED_ABOVE
+        is_flagged = shift_scores.ravel().numpy() - _HANDICAP > SHIFTED_ABOVE
         left = max(_FLAGGED - is_flagged.mean(), 0) / (1 - is_flagged.mean())
         # Above the case that sets it, whose last digits change with the batch.
         self.cut = float(np.quantile(totals[~is_flagged], 1 - left, method="higher")) + 0.01
         self.span = max((self.cut - float(np.quantile(totals, _ORDINARY))) / SHIFTED_ABOVE, 2.0)
 
-    def forward(self, h: Tensor) -> Tensor:
+    def forward(self, h: Tensor, shift_score: Tensor) -> Tensor:
         total = ((self.signs(h) - self.usual) / self.spread).sum(dim=1, keepdim=True)
-        return SHIFTED_ABOVE + (total - self.cut) / self.span
+        return (SHIFTED_ABOVE + (total - self.cut) / self.span).maximum(shift_score - _HANDICAP)
 
     def signs(self, h: Tensor) -> Tensor:
         """Returns the four signs [N, 4], before they are standardised."""

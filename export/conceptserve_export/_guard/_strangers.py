@@ -32,7 +32,8 @@ def strangers(train: Samples) -> Samples:
 
 def _altered(kind: int, pixels: Pixels, other: Inputs, random: np.random.Generator) -> Pixels:
     """The subject at a wrong size, crossed with another class, smoothed, recoloured, or gone."""
-    radius, patch = random.uniform(0.12, 0.25), np.asarray(other)
+    radius = random.uniform(0.12, 0.25)
+    patch: np.ndarray = other
     match kind:
         case 0 | 1:
             return _zoomed(pixels, random.uniform(*((0.45, 0.7), (1.45, 2))[kind]))

@@ -2,7 +2,7 @@
 
 from ._batch import Answers, CorrectedBatch
 from ._corrections import CANNOT_JUDGE, Corrections, CorrectionValue, resolve
-from ._engine import SHIFT_SCORES, UNCORRECTED, Engine, Review, shift_scores
+from ._engine import SHIFT_SCORES, UNCORRECTED, Engine, Review
 from ._guard import LEAST_RELIABLE, MOST_RELIABLE, SHIFTED_ABOVE, Guard, Mode, hint
 from ._heat_maps import HeatMaps
 from ._state import Encoded, pack_state, unpack_state

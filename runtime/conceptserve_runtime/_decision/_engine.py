@@ -52,10 +52,10 @@ UNCORRECTED = "uncorrected_probs"
 _MISSING = "missing"
 # And, only if there is one, 1 for each feature whose value is far outside the training range.
 _FAR = "out_of_range"
-# An output of the encoder: how unlike every class the input is, on the shift score's scale. Only
-# some bundles of one model may have it, and they share their states.
+# An output of the encoder: how unlike every class the input is. Replies give it as their shift
+# score. Only some bundles of one model may have it, and they share their states.
 _NOVELTY = "novelty"
-#: The outputs of the encoder, the larger of which is a reply's `shift_score`.
+#: The outputs of the encoder that are above `SHIFTED_ABOVE` for an unfamiliar input.
 SHIFT_SCORES = ("shift_score", _NOVELTY)
 
 
@@ -187,8 +187,8 @@ class Engine:
         outcomes = self.task.outcomes(answers, mode, batch.encodings.get("shift_score"))
         for outcome, review in zip(outcomes, reviews, strict=True):
             kept = review.encoded.outputs
-            if _NOVELTY in kept and outcome.shift_score is not None:
-                outcome.shift_score = max(outcome.shift_score, float(kept[_NOVELTY][0]))
+            if _NOVELTY in kept:
+                outcome.shift_score = float(kept[_NOVELTY][0])
             if _MISSING in kept and any(kept[_MISSING]):
                 outcome.missing = self.input.names_of(kept[_MISSING])
             if _FAR in kept:
@@ -205,9 +205,10 @@ class Engine:
 
     def referrals(self, encodings: Mapping[str, Floats], class_probs: Floats) -> dict[str, Flags]:
         """For each reason to refer, the rows that have it."""
-        scores, none = shift_scores(encodings), np.zeros(len(class_probs), np.bool_)
+        scores = encodings.get(_NOVELTY, encodings.get("shift_score"))
+        none = np.zeros(len(class_probs), np.bool_)
         flags = (
-            none if scores is None else scores > SHIFTED_ABOVE,
+            none if scores is None else scores.ravel() > SHIFTED_ABOVE,
             self.task.is_uncertain(class_probs, self.task.decisions(class_probs)),
             encodings[_FAR].any(axis=1) if _FAR in encodings else none,
         )
@@ -338,12 +339,6 @@ class Engine:
             outputs = self.run_head(CorrectedBatch(first, nothing, nothing), ["evidence_logits"])
             self._prior = np.maximum(self.task.link(outputs["evidence_logits"]), 1e-12)
         return self._prior
-
-
-def shift_scores(encodings: Mapping[str, Floats]) -> Floats | None:
-    """Returns [N]: the shift scores that replies give. None without a guard."""
-    parts = [encodings[name].ravel() for name in SHIFT_SCORES if name in encodings]
-    return np.max(parts, axis=0) if parts else None
 
 
 @lru_cache(maxsize=64)

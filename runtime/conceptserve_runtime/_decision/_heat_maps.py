@@ -33,7 +33,11 @@ def heat_maps(graphs: Graphs, picture: Inputs) -> HeatMaps:
     logits = graphs.head({**feed, "mask": nothing, "values": nothing}, ["logits"])["logits"]
 
     def maps(scores: Floats) -> Floats:
-        lost = (scores[0] - scores[1:]).T.clip(min=0)
+        lost = (scores[0] - scores[1:]).T
+        # A model may learn "present, except where...", so that every cell counts against. The part
+        # of the score that no cell explains is then shared out, as far as the lowest reaches 0.
+        unexplained = (scores[0][:, None] - lost.sum(axis=1, keepdims=True)) / lost.shape[1]
+        lost = (lost + np.minimum(unexplained, -lost.min(axis=1, keepdims=True)).clip(0)).clip(0)
         scaled: Floats = lost / lost.max(axis=1, keepdims=True).clip(min=1e-6)
         return scaled.reshape(-1, *rows["grid"].tolist())
 
