@@ -9,7 +9,6 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from conceptserve import Client
 from tests.support.digits import CLEAN, NOISY, ROWS
 from tests.support.pictures import dicom, saved, tiff
 from tests.support.servers import http_request, http_rpc, server_process
@@ -22,12 +21,6 @@ def served(tmp_path_factory):
     memory = tmp_path_factory.mktemp("memory") / "memory.db"
     with server_process("--memory", memory, "--min-confidence", 0.9, http_port=0) as running:
         yield running
-
-
-@pytest.fixture(scope="module")
-def client(served):
-    with Client(served.address) as connected:
-        yield connected
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import onnx
 import pytest
 from playwright.sync_api import expect
 
-from conceptserve import Client
 from conceptserve_runtime._bundle import Bundle, FeatureRange, read_bundle, write_bundle
 from tests.support.bundles import FEATURES, make_bundle
 from tests.support.clinic import clinic_bundle
@@ -35,12 +34,6 @@ def served(tmp_path_factory):
     imputing_bundle(folder / "gaps")
     with server_process(folder, "--cases", f"sqlite:///{folder}/.cases.db", http_port=0) as running:
         yield running
-
-
-@pytest.fixture(scope="module")
-def client(served):
-    with Client(served.address) as connected:
-        yield connected
 
 
 @pytest.fixture
