@@ -55,8 +55,8 @@ class Call:
     started: float = 0
     #: For the audit log: when it came, in microseconds since 1970. No two calls share a value.
     received: int = 0
-    #: Its key's role; empty if it has none.
-    role: str = ""
+    #: Its key's role; empty if it has none, and None if the server has no keys.
+    role: str | None = None
     _id: str = ""
 
     @property

@@ -5,6 +5,7 @@ import ipaddress
 import json
 import socket
 import threading
+from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
 from typing import Any, Self
@@ -20,6 +21,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from conceptserve_runtime._common import PreconditionError
 from conceptserve_server._http import PAGE_HEADERS, desk_routes
+from ._first_api import METHODS, FirstApi
 from ._relay import RPCS, SERVICE, Json, Relay, error_content
 
 # Closed, or the body of a refused request would be read to its end.
@@ -53,7 +55,10 @@ class PageServer:
         app.router.redirect_slashes = False
         app.add_middleware(BaseHTTPMiddleware, dispatch=self._admit)
         for rpc in RPCS:
-            app.add_route(f"/{SERVICE}/{rpc}", partial(_call, relay, rpc), ["POST"])
+            app.add_route(f"/{SERVICE}/{rpc}", partial(_call, relay.answer, rpc), ["POST"])
+        first = FirstApi(relay, relay.model)
+        for name in METHODS:
+            app.add_route(f"/api/{name}", partial(_call, first.answer, name), ["POST"])
         self._server = uvicorn.Server(
             uvicorn.Config(app, http=_Connection, ws="none", log_config=None, log_level="error")
         )
@@ -101,7 +106,9 @@ class _Connection(H11Protocol):
         super().data_received(data)
 
 
-async def _call(relay: Relay, rpc: str, request: Request) -> Response:
+async def _call(
+    answer: Callable[[str, bytes], tuple[HTTPStatus, Json]], name: str, request: Request
+) -> Response:
     headers = request.headers
     if headers.get("Content-Type", "").partition(";")[0].strip().lower() != "application/json":
         # No other site's form can send this type, and its scripts would have to ask first.
@@ -112,7 +119,7 @@ async def _call(relay: Relay, rpc: str, request: Request) -> Response:
         limit = f"Send a Content-Length of at most {_MAX_BODY_BYTES >> 20} MiB."
         return _refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, limit)
     try:
-        return _json(*await run_in_threadpool(relay.answer, rpc, await request.body()))
+        return _json(*await run_in_threadpool(answer, name, await request.body()))
     except ClientDisconnect:
         return _refusal(HTTPStatus.BAD_REQUEST, "The request was cut off.")
 
@@ -123,7 +130,7 @@ def _not_found(request: Request, error: Exception) -> Response:
 
 
 def _refusal(status: HTTPStatus, message: str) -> Response:
-    return _json(status, error_content(message, status.name))
+    return _json(status, error_content(message, status.name) | {"reason": status.name})
 
 
 def _json(status: HTTPStatus, content: Json) -> Response:

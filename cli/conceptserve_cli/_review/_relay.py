@@ -59,7 +59,9 @@ class Relay(Client):
             return self._send(getattr(self._stub, rpc), request, None)
         except ConceptServeError as error:
             if rpc == "Preview" and error.code is StatusCode.UNIMPLEMENTED:
-                return _whole_picture(request)
+                # A server of the first release cannot say what its model saw.
+                frame = request.frame if request.HasField("frame") else None
+                return pb.PreviewResponse(png=whole_picture(request.image, frame))
             raise
 
 
@@ -74,9 +76,8 @@ def error_content(
     return {"code": code.name.lower(), "message": message, "details": [info]}
 
 
-def _whole_picture(request: pb.PreviewRequest) -> pb.PreviewResponse:
-    """Stands in for a server of the first release, which cannot say what its model saw."""
+def whole_picture(image: bytes, frame: int | None) -> bytes:
+    """Converts a file to a PNG for a person to look at, with no model's preparation."""
     size = Preprocessing(height=448, width=448, edition=LATEST_EDITION)
-    frame = request.frame if request.HasField("frame") else None
-    Image.fromarray(read_image(request.image, size, frame=frame)).save(png := io.BytesIO(), "PNG")
-    return pb.PreviewResponse(png=png.getvalue())
+    Image.fromarray(read_image(image, size, frame=frame)).save(png := io.BytesIO(), "PNG")
+    return png.getvalue()

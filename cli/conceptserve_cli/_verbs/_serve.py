@@ -20,7 +20,7 @@ def serve_command(
     ),
     host: str | None = optional("H", "Address to listen on. Default: 127.0.0.1."),
     port: int | None = optional("N", "gRPC port; 0 picks one. Default: 50051."),
-    http_port: int | None = optional("N", "Also serve JSON over HTTP here; 0 picks a port."),
+    http_port: int | None = optional("N", "Also serve JSON and the review desk; 0 picks a port."),
     metrics_port: int | None = optional("N", "Port of /metrics; 0 picks one. Default: 9464."),
     device: str | None = optional("auto|cpu|cuda", "Where the encoder runs. Default: auto."),
     workers: str | None = optional("N|auto", "Processes that share the port. Default: 1."),

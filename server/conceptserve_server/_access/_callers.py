@@ -17,6 +17,8 @@ _LEAST_ROLE = {
     **dict.fromkeys(("Remember", "ListMemoryEntries"), "reviewer"),
     **dict.fromkeys(("EraseCase", "DeleteMemoryEntry"), "administrator"),
 }
+# Switching the case store on must not open other callers' patients to keys that were made before.
+_ONLY_WITH_A_ROLE = ("ListCases", "EraseCase")
 
 
 class UnauthenticatedError(ConceptError):
@@ -31,9 +33,11 @@ class PermissionDeniedError(ConceptError):
     code, reason = "PERMISSION_DENIED", "ROLE_TOO_LOW"
 
 
-def may_call(role: str, rpc: str) -> bool:
-    """Whether the role allows the RPC. A caller with no role may call every one."""
-    return not role or _ROLES.index(role) >= _ROLES.index(_LEAST_ROLE.get(rpc, _ROLES[0]))
+def may_call(role: str | None, rpc: str) -> bool:
+    """Whether a key's role, which may be empty, allows the RPC. None is a server without keys."""
+    if not role:
+        return role is None or rpc not in _ONLY_WITH_A_ROLE
+    return _ROLES.index(role) >= _ROLES.index(_LEAST_ROLE.get(rpc, _ROLES[0]))
 
 
 class AccessControl:
@@ -55,8 +59,8 @@ class AccessControl:
         if not may_call(call.role, call.rpc):
             raise PermissionDeniedError(
                 f"{call.rpc} needs the role {_LEAST_ROLE[call.rpc]}, and the key of "
-                f"{call.caller!r} has the role {call.role}.",
-                metadata={"role": call.role, "needed": _LEAST_ROLE[call.rpc]},
+                f"{call.caller!r} has {f'the role {call.role}' if call.role else 'none'}.",
+                metadata={"role": call.role or "", "needed": _LEAST_ROLE[call.rpc]},
             )
         if self._rate:
             # A second's worth may come at once.

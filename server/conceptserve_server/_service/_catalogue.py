@@ -50,7 +50,7 @@ def describe_model(service: Service, model: ServedModel) -> dict[str, Any]:
 def describe_caller(call: Call, rpcs: Iterable[str]) -> dict[str, Any]:
     """Returns what GetCaller says, by the names of its fields."""
     allowed = [rpc for rpc in rpcs if may_call(call.role, rpc)]
-    return {"name": call.caller, "role": call.role, "rpcs": allowed}
+    return {"name": call.caller, "role": call.role or "", "rpcs": allowed}
 
 
 def find_model(service: Service, name: str, version: str, call: Call) -> ServedModel:

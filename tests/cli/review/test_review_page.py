@@ -1,6 +1,8 @@
 """`conceptserve review`, in a real Chromium, in front of a real server."""
 
+import base64
 import http.client
+import json
 import os
 import re
 import socket
@@ -167,3 +169,24 @@ def test_a_silent_peer_is_dropped(server, monkeypatch, sent):
     ):
         peer.sendall(sent)
         assert peer.recv(1) == b""
+
+
+def test_the_first_releases_routes_still_answer(server, client):
+    def post(page, name, **fields):
+        with closing(http.client.HTTPConnection(*page.server_address)) as connection:
+            headers = {"Content-Type": "application/json"}
+            connection.request("POST", f"/api/{name}", json.dumps(fields), headers)
+            reply = connection.getresponse()
+            return reply.status, json.load(reply)
+
+    image = base64.b64encode(picture()).decode()
+    expected = client.predict(picture(), corrections={"granularity": True})
+    with page_server(server) as page:
+        assert post(page, "describe")[1]["name"] == "cells"
+        assert base64.b64decode(post(page, "preview", image=image)[1]["png"]).startswith(b"\x89PNG")
+        state = post(page, "predict", image=image)[1]["state"]
+        _, answer = post(page, "intervene", state=state, corrections=[["granularity", True]])
+        assert dict(answer["classes"]) == pytest.approx(expected.probabilities)
+        status, refusal = post(page, "intervene", state=state, corrections=[["size", True]])
+        assert (status, refusal["reason"]) == (422, "UNKNOWN_CONCEPT")
+        assert post(page, "predict", picture=image)[0] == 400

@@ -16,7 +16,8 @@ CALLER = {"Predict", "Intervene", "Counterfactual", "BatchPredict", "Review", "P
 CALLER |= {"GetModel", "ListModels", "GetCaller"}
 REVIEWER = CALLER | {"ConfirmCase", "GetCase", "ListCases", "Remember", "ListMemoryEntries"}
 ADMINISTRATOR = REVIEWER | {"EraseCase", "DeleteMemoryEntry"}
-RIGHTS = {"caller": CALLER, "reviewer": REVIEWER, "administrator": ADMINISTRATOR, "": EVERY_RPC}
+RIGHTS = {"caller": CALLER, "reviewer": REVIEWER, "administrator": ADMINISTRATOR}
+RIGHTS[""] = EVERY_RPC - {"ListCases", "EraseCase"}
 
 
 def key_of(role):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageEnhance, ImageFilter
 
 from conceptserve_runtime._common import Floats, Pixels
 from conceptserve_train._config import Augment
@@ -50,10 +50,12 @@ def _restained(pixels: Pixels) -> Pixels:
     light = pixels.astype(np.float32) + 1
     lamp = np.quantile(light[::4, ::4], 0.9, axis=(0, 1)).astype(np.float32)
     density = np.log(lamp / light)
-    dyes = np.eye(3, dtype=np.float32) + _between(-0.15, 0.15, 3, 3)
+    # Nuclei take up more or less dye than the paler parts, and cameras have tone curves.
+    density *= (2 * density.mean(axis=2, keepdims=True).clip(min=0.1)) ** _between(-0.4, 0.4)
+    dyes = np.eye(3, dtype=np.float32) + _between(-0.18, 0.18, 3, 3)
     # Apart from the hues: how far the colours lie from grey, and how dark the stain is.
-    grey, saturation = np.float32(1 / 3), 1.6 ** _between(-1, 1)
-    dyes = (grey + saturation * (dyes - grey)) * 1.4 ** _between(-1, 1)
+    grey, saturation = np.float32(1 / 3), 1.8 ** _between(-1, 1)
+    dyes = (grey + saturation * (dyes - grey)) * 1.5 ** _between(-1, 1)
     light = _between(195, 256, 3) * np.exp(-density @ dyes)
     restained: Pixels = (light - 1).clip(0, 255).round().astype(np.uint8)
     return restained
@@ -62,12 +64,15 @@ def _restained(pixels: Pixels) -> Pixels:
 def _under_another_microscope(pixels: Pixels) -> Pixels:
     """The picture at another magnification and focus."""
     height, width, _ = pixels.shape
-    rows, columns, zoom = height // 6 + 1, width // 6 + 1, float(1.3 ** _between(-1, 1))
+    # Further in than out: what lies beyond the picture has to be made up.
+    rows, columns, zoom = height // 6 + 1, width // 6 + 1, float(1.3 ** _between(-1, 2.2))
     padded = np.pad(pixels, ((rows, rows), (columns, columns), (0, 0)), mode="reflect")
     x, y, half = columns + width / 2, rows + height / 2, 0.5 / zoom
     box = (x - half * width, y - half * height, x + half * width, y + half * height)
     zoomed = Image.fromarray(padded).resize((width, height), Image.Resampling.BICUBIC, box)
-    return np.asarray(ImageEnhance.Sharpness(zoomed).enhance(float(_between(0, 2))))
+    if _below(3):
+        return np.asarray(ImageEnhance.Sharpness(zoomed).enhance(float(_between(0, 2))))
+    return np.asarray(zoomed.filter(ImageFilter.GaussianBlur(float(_between(0, 0.012)) * height)))
 
 
 def _jitter_and_crop(pixels: Pixels, size: tuple[int, int]) -> Pixels:
