@@ -14,13 +14,16 @@ import time
 from pathlib import Path
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
 
 from conceptserve_dataio import LabelledData
 from conceptserve_dataio._datasets import read_data_to_measure
 from conceptserve_evaluate._answers import EvalSet, decide, encode, reader_for
 from conceptserve_export import adapt
-from conceptserve_runtime._bundle import read_manifest
+from conceptserve_export._graphs import split_encoder
+from conceptserve_runtime._bundle import ENCODER_FILE, read_bundle, read_manifest
 from conceptserve_runtime._decision import Engine
+from conceptserve_runtime._onnx import cpu_session
 
 
 def figures(bundle: Path, data: LabelledData, stated: np.ndarray) -> list[float]:
@@ -38,6 +41,17 @@ def stated_concepts(site: LabelledData, home: LabelledData) -> np.ndarray:
         return site.concepts
     random = np.random.default_rng(0)
     return home.concepts[[random.choice(np.flatnonzero(home.labels == y)) for y in site.labels]]
+
+
+def plain_refit(bundle: Path, site: LabelledData, draws: list[list[np.ndarray]]) -> float:
+    """The accuracy at the site of a logistic regression on the backbone's features."""
+    session = cpu_session(split_encoder(read_bundle(bundle).files[ENCODER_FILE])[0], 1)
+    h = session.run(None, {"image": site.load_inputs(read_manifest(bundle).preprocessing)})[0]
+    models = (LogisticRegression(max_iter=1000).fit(h[a], site.labels[a]) for a, _ in draws)
+    scores = [
+        model.score(h[b], site.labels[b]) for model, (_, b) in zip(models, draws, strict=True)
+    ]
+    return 100 * float(np.mean(scores))
 
 
 def write_cases(cases: LabelledData, folder: Path) -> None:
@@ -71,8 +85,10 @@ def main() -> None:
     at_home = figures(options.bundle, home, home.concepts)
     show("before", figures(options.bundle, site, stated) + at_home)
     rows = []
-    for draw in range(options.draws):
-        given, rest = np.split(np.random.default_rng(draw).permutation(len(site)), [options.cases])
+    orders = (np.random.default_rng(seed).permutation(len(site)) for seed in range(options.draws))
+    draws = [np.split(order, [options.cases]) for order in orders]
+    show("a plain refit", [plain_refit(options.bundle, site, draws)])
+    for draw, (given, rest) in enumerate(draws):
         with tempfile.TemporaryDirectory() as scratch:
             write_cases(site.take(given), cases := Path(scratch, "cases"))
             started = time.monotonic()

@@ -28,7 +28,8 @@ from conceptserve_runtime._onnx import Graphs, Session, cpu_session, record_self
 from conceptserve_train._runs import blank_inputs
 from ._encoder import adapted_encoder, typical_features
 from ._fitting import FOLDS, Cases, Fit, Top, fit, joined
-from ._layers import ColourMatch, Home
+from ._layers import Home
+from ._pictures import PictureMatch, picture_matches
 from ._report import Adapted, figures_of, warnings_of
 
 _log = logging.getLogger(__name__)
@@ -77,13 +78,12 @@ def adapt(
     backbone, top_graph = split_encoder(original.files[ENCODER_FILE])
     top = Top(Engine(original, "cpu"), cpu_session(top_graph, 1))
 
-    inputs, colours = [confirmed.load_inputs(manifest.preprocessing)], None
+    inputs, matches = confirmed.load_inputs(manifest.preprocessing), []
     if home_colours := Colours.stored_in(encoder):
-        colours = ColourMatch(Colours.of(inputs[0].astype(np.uint8, copy=False)), home_colours)
-        parts = torch.from_numpy(inputs[0]).split(_BATCH)
-        inputs.append(torch.cat([colours(part)[0] for part in parts]).numpy())
+        site_colours = Colours.of(inputs.astype(np.uint8, copy=False))
+        matches = picture_matches(site_colours, home_colours, inputs.shape[1:3])
     session = cpu_session(backbone, usable_cpus())
-    features = [_views(session, each, Path(data)) for each in inputs]
+    features = [_views(session, inputs, match, Path(data)) for match in (None, *matches)]
     cases = Cases(features, confirmed.labels, confirmed.concepts, subjects)
     width = features[0].shape[2]
     padded = np.pad(typical, ((0, 0), (0, width - typical.shape[1])))
@@ -105,7 +105,8 @@ def adapt(
     figures = figures_of(top.engine, [top.with_truth(each, tested_cases) for each in both])
 
     fitted = fit(top, home, cases)
-    matching = (colours, blank_inputs(manifest)) if colours and fitted.preparation else None
+    way = fitted.preparation
+    matching = (matches[way - 1], blank_inputs(manifest)) if way else None
     encoder = adapted_encoder(encoder, fitted.layer, width, fitted.offsets, matching)
     write_bundle(_with_encoder(original, encoder), folder)
     warnings = warnings_of(manifest, cases.labels, figures)
@@ -139,14 +140,17 @@ def _confirmed_cases(
     return data, subjects
 
 
-def _views(backbone: Session, inputs: Inputs, folder: Path) -> Floats:
+def _views(backbone: Session, inputs: Inputs, match: PictureMatch | None, folder: Path) -> Floats:
     """The features [V, N, width] of the inputs, and of few pictures' mirror images too."""
     views = [inputs]
     if inputs.ndim == 4 and len(inputs) <= _MOST_MIRRORED:
         views += [inputs[:, :, ::-1], inputs[:, ::-1], inputs[:, ::-1, ::-1]]
     starts = range(0, len(inputs), _BATCH)
     batches = (view[at : at + _BATCH].copy() for view in views for at in starts)
-    features: Floats = run_backbone(backbone, batches, len(views) * len(starts)).numpy()
+    ready = (
+        match(torch.from_numpy(batch))[0].numpy().copy() if match else batch for batch in batches
+    )
+    features: Floats = run_backbone(backbone, ready, len(views) * len(starts)).numpy()
     if not np.isfinite(features).all():
         raise InvalidInputError(
             f"A case in {folder} is so far outside the model's range that its outputs are not "

@@ -41,9 +41,9 @@ def adapted_encoder(
     features: nn.Module,
     width: int,
     offsets: dict[str, Floats],
-    colours: tuple[nn.Module, Tensor] | None = None,
+    pictures: tuple[nn.Module, Tensor] | None = None,
 ) -> onnx.ModelProto:
-    """Puts `features` after the backbone, and before it any `colours`, given with an example.
+    """Puts `features` after the backbone, and before it any `pictures`, given with an example.
 
     Each of `offsets` is added to the encoder's output of that name, as far as the gate is open.
     """
@@ -51,8 +51,8 @@ def adapted_encoder(
     encoder.CopyFrom(original)
     graph = encoder.graph
     prefix = f"site{len(graph.node)}/"  # A bundle can be adapted to one site after another.
-    if colours:
-        _insert(graph, graph.input[0].name, *colours, ["matched"], f"{prefix}colours/")
+    if pictures:
+        _insert(graph, graph.input[0].name, *pictures, ["matched"], f"{prefix}pictures/")
     _insert(graph, FEATURES, features, torch.zeros(2, width), ["matched", "gate"], prefix)
 
     producers = {name: node for node in graph.node for name in node.output}

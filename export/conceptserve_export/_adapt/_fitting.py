@@ -27,7 +27,7 @@ _LEAST_FLAGGED = 0.05
 class Cases:
     """A site's confirmed cases, after the backbone."""
 
-    #: Features [V, N, width] for each way to prepare them: as they are, and with matched colours.
+    #: Features [V, N, width] for each way to prepare them. The first leaves them as they are.
     features: Sequence[Floats]
     labels: Indices
     concepts: Floats
@@ -84,7 +84,16 @@ def fit(top: Top, home: Home, cases: Cases) -> Fit:
     """Takes the setting with the best Brier score on cases that it was not fitted on."""
     parts: dict[tuple[int, float, float], list[Encodings]] = defaultdict(list)
     folds = list(cases.folds())
-    for (way, views), (fitted, tested) in product(enumerate(cases.features), folds):
+    classes = np.eye(len(top.engine.manifest.classes))
+
+    def error_with(way: int) -> float:
+        answers = top.probabilities(top.encode(cases.features[way][0]))
+        return float(np.square(answers - classes[cases.labels]).sum())
+
+    # Of the other preparations, only the one that the model does best on by itself is tried.
+    ways = [0, *sorted(range(1, len(cases.features)), key=error_with)[:1]]
+    for way, (fitted, tested) in product(ways, folds):
+        views = cases.features[way]
         layer = FeatureMatch(home, views[:, fitted], cases.labels[fitted])
         for layer.strength, layer.sharpness in _SETTINGS:
             encodings = top.encode(views[0, tested], layer)
@@ -94,7 +103,7 @@ def fit(top: Top, home: Home, cases: Cases) -> Fit:
             parts[way, layer.strength, layer.sharpness].append(encodings)
 
     truth = cases.take(np.concatenate([tested for _, tested in folds]))
-    wanted = np.eye(len(top.engine.manifest.classes))[truth.labels]
+    wanted = classes[truth.labels]
     held_out = {setting: joined(each) for setting, each in parts.items()}
     best = min(held_out, key=lambda each: np.square(held_out[each]["class_probs"] - wanted).sum())
     layer = FeatureMatch(home, cases.features[best[0]], cases.labels)

@@ -5,11 +5,14 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from conceptserve_evaluate import evaluate
 from conceptserve_export import adapt, export
 from conceptserve_export._adapt._fitting import Cases
+from conceptserve_export._adapt._pictures import PictureMatch
+from conceptserve_export._graphs import Colours
 from conceptserve_runtime import ConceptError, ConceptModel
 from conceptserve_runtime._decision import Engine
 from tests.support.tools import ROOT
@@ -132,3 +135,16 @@ def test_what_cannot_be_adapted_is_refused(cells, other_lab, image_bundle, tmp_p
     with pytest.raises(ConceptError, match="kept as it is"):
         adapt(cells, other_lab, cells)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("zoom", [0.6, 1, 1.45])
+def test_only_the_sites_pictures_get_the_colours_and_size_of_home(zoom):
+    home = np.full((16, 40, 60, 3), (240, 220, 200), np.uint8)
+    home[:, 10:30, 20:40] = (90, 40, 130)
+    site = np.uint8(0.5 * home + 30)
+    match = PictureMatch(Colours.of(site), Colours.of(home), zoom, (40, 60))
+    ((kept, matched),) = match(torch.from_numpy(np.stack([home[0], site[0]])))
+    assert (kept.numpy() == home[0]).all()
+    assert matched[20, 30].tolist() == pytest.approx([90, 40, 130], abs=3)
+    assert matched[20, 10].tolist() == pytest.approx([240, 220, 200], abs=3)
+    assert int((matched[20, 10:50, 1] < 130).sum()) == pytest.approx(20 * zoom, abs=1.5)
