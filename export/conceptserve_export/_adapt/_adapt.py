@@ -3,17 +3,17 @@
 import io
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
-import torch
 
 from conceptserve_dataio import LabelledData
 from conceptserve_dataio._columns import TEST, texts_of
 from conceptserve_dataio._datasets import read_data_to_measure
 from conceptserve_export._bundling import checked_destination
-from conceptserve_export._graphs import Colours, run_backbone, split_encoder
+from conceptserve_export._graphs import Colours, split_encoder
 from conceptserve_runtime._bundle import (
     ENCODER_FILE,
     SELFTEST_FILE,
@@ -22,21 +22,20 @@ from conceptserve_runtime._bundle import (
     read_bundle,
     write_bundle,
 )
-from conceptserve_runtime._common import Floats, Indices, Inputs, InvalidInputError, usable_cpus
+from conceptserve_runtime._common import Floats, Indices, InvalidInputError, usable_cpus
 from conceptserve_runtime._decision import Engine
-from conceptserve_runtime._onnx import Graphs, Session, cpu_session, record_selftest
+from conceptserve_runtime._onnx import Graphs, cpu_session, record_selftest
 from conceptserve_train._runs import blank_inputs
 from ._encoder import adapted_encoder, typical_features
-from ._fitting import FOLDS, Cases, Fit, Top, fit, joined
+from ._features import SiteFeatures
+from ._fitting import FOLDS, Cases, Fit, Top, brier_errors, fit, joined
 from ._layers import Home
-from ._pictures import PictureMatch, picture_matches
+from ._pictures import picture_matches
 from ._report import Adapted, figures_of, warnings_of
 
 _log = logging.getLogger(__name__)
 _LEAST_SUBJECTS = 2 * FOLDS
-# With more cases than the first, mirrored copies add little. With more than the second, train.
-_MOST_MIRRORED, _MOST_CASES = 200, 2000
-_BATCH = 16
+_MOST_CASES = 2000
 
 
 def adapt(
@@ -73,7 +72,7 @@ def adapt(
         )
     original = read_bundle(Path(bundle))
     manifest, encoder = original.manifest, onnx.load_from_string(original.files[ENCODER_FILE])
-    typical, colouring = typical_features(encoder)
+    typical, whiten = typical_features(encoder)
     confirmed, subjects = _confirmed_cases(Path(data), manifest, encoding)
     backbone, top_graph = split_encoder(original.files[ENCODER_FILE])
     top = Top(Engine(original, "cpu"), cpu_session(top_graph, 1))
@@ -82,12 +81,17 @@ def adapt(
     if home_colours := Colours.stored_in(encoder):
         site_colours = Colours.of(inputs.astype(np.uint8, copy=False))
         matches = picture_matches(site_colours, home_colours, inputs.shape[1:3])
-    session = cpu_session(backbone, usable_cpus())
-    features = [_views(session, inputs, match, Path(data)) for match in (None, *matches)]
-    cases = Cases(features, confirmed.labels, confirmed.concepts, subjects)
-    width = features[0].shape[2]
+    site = SiteFeatures(cpu_session(backbone, usable_cpus()), inputs, matches, Path(data))
+    cases = Cases(site.plain[0][None], confirmed.labels, confirmed.concepts, subjects)
+    errors = np.stack([brier_errors(top.probabilities(top.encode(h)), cases) for h in site.plain])
+    width = site.plain[0].shape[1]
     padded = np.pad(typical, ((0, 0), (0, width - typical.shape[1])))
-    home = Home(typical, top.probabilities(top.encode(padded)).argmax(axis=1), colouring)
+    home = Home(typical, top.probabilities(top.encode(padded)).argmax(axis=1), whiten)
+
+    def fit_on(rows: Indices) -> tuple[int, Fit]:
+        # The way that the model does best on by itself. So few cases cannot judge every pairing.
+        way = int(errors[:, rows].sum(axis=1).argmin())
+        return way, fit(top, home, replace(cases, features=site.views(way)).take(rows))
 
     def outputs_of(fitted: Fit, h: Floats) -> dict[str, Floats]:
         graph = adapted_encoder(
@@ -97,16 +101,15 @@ def adapt(
 
     held_out, order = [], []
     for fitted_on, tested in cases.folds():
-        fitted = fit(top, home, cases.take(fitted_on))
-        held_out.append(outputs_of(fitted, cases.features[fitted.preparation][0, tested]))
+        way, fitted = fit_on(fitted_on)
+        held_out.append(outputs_of(fitted, site.plain[way][tested]))
         order.append(tested)
     tested_cases = cases.take(np.concatenate(order))
-    both = top.encode(tested_cases.features[0][0]), joined(held_out)
+    both = top.encode(tested_cases.features[0]), joined(held_out)
     figures = figures_of(top.engine, [top.with_truth(each, tested_cases) for each in both])
 
-    fitted = fit(top, home, cases)
-    way = fitted.preparation
-    matching = (matches[way - 1], blank_inputs(manifest)) if way else None
+    way, fitted = fit_on(np.arange(len(confirmed)))
+    matching = (match, blank_inputs(manifest)) if (match := site.ways[way]) else None
     encoder = adapted_encoder(encoder, fitted.layer, width, fitted.offsets, matching)
     write_bundle(_with_encoder(original, encoder), folder)
     warnings = warnings_of(manifest, cases.labels, figures)
@@ -138,26 +141,6 @@ def _confirmed_cases(
             reason="TOO_MANY_CASES",
         )
     return data, subjects
-
-
-def _views(backbone: Session, inputs: Inputs, match: PictureMatch | None, folder: Path) -> Floats:
-    """The features [V, N, width] of the inputs, and of few pictures' mirror images too."""
-    views = [inputs]
-    if inputs.ndim == 4 and len(inputs) <= _MOST_MIRRORED:
-        views += [inputs[:, :, ::-1], inputs[:, ::-1], inputs[:, ::-1, ::-1]]
-    starts = range(0, len(inputs), _BATCH)
-    batches = (view[at : at + _BATCH].copy() for view in views for at in starts)
-    ready = (
-        match(torch.from_numpy(batch))[0].numpy().copy() if match else batch for batch in batches
-    )
-    features: Floats = run_backbone(backbone, ready, len(views) * len(starts)).numpy()
-    if not np.isfinite(features).all():
-        raise InvalidInputError(
-            f"A case in {folder} is so far outside the model's range that its outputs are not "
-            "finite numbers.",
-            reason="INPUT_OUT_OF_RANGE",
-        )
-    return features.reshape(len(views), len(inputs), -1)
 
 
 def _with_encoder(original: Bundle, encoder: onnx.ModelProto) -> Bundle:

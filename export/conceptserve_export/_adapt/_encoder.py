@@ -16,7 +16,7 @@ _WHITEN, _CLUSTERS = "top/m.shift.whiten", "top/m.shift.clusters"
 
 
 def typical_features(encoder: onnx.ModelProto) -> tuple[Floats, Floats]:
-    """Reads from the shift score the training clusters' centres, and the covariance's root."""
+    """Reads from the shift score the training clusters' centres, and its whitening matrix."""
     stored = {each.name: each for each in encoder.graph.initializer}
     if not {_WHITEN, _CLUSTERS} <= stored.keys():
         raise PreconditionError(
@@ -33,7 +33,7 @@ def typical_features(encoder: onnx.ModelProto) -> tuple[Floats, Floats]:
     # Only its direction is stored. Along it, a centre is taken at the most probable length.
     white = directions.T @ whiten
     lengths = white @ (centre @ whiten) / np.square(white).sum(axis=1).clip(min=1e-30)
-    return directions.T * lengths[:, None], np.linalg.inv(whiten)
+    return directions.T * lengths[:, None], whiten
 
 
 def adapted_encoder(

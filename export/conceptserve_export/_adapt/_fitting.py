@@ -27,8 +27,8 @@ _LEAST_FLAGGED = 0.05
 class Cases:
     """A site's confirmed cases, after the backbone."""
 
-    #: Features [V, N, width] for each way to prepare them. The first leaves them as they are.
-    features: Sequence[Floats]
+    #: [V, N, width]: each case as it is, and then in any other views.
+    features: Floats
     labels: Indices
     concepts: Floats
     #: Cases of one subject have one number, and are never both fitted on and tested on.
@@ -36,7 +36,7 @@ class Cases:
 
     def take(self, rows: Indices) -> "Cases":
         """Returns the cases at these positions."""
-        features = [views[:, rows] for views in self.features]
+        features = self.features[:, rows]
         return Cases(features, self.labels[rows], self.concepts[rows], self.subjects[rows])
 
     def folds(self) -> Iterator[tuple[Indices, Indices]]:
@@ -49,9 +49,8 @@ class Cases:
 
 @dataclass(frozen=True)
 class Fit:
-    """What is added to an encoder: which preparation, the layer, and offsets by output."""
+    """What is added to an encoder: the layer, and offsets by output."""
 
-    preparation: int
     layer: FeatureMatch
     offsets: dict[str, Floats]
 
@@ -82,33 +81,29 @@ class Top:
 
 def fit(top: Top, home: Home, cases: Cases) -> Fit:
     """Takes the setting with the best Brier score on cases that it was not fitted on."""
-    parts: dict[tuple[int, float, float], list[Encodings]] = defaultdict(list)
+    parts: dict[tuple[float, float], list[Encodings]] = defaultdict(list)
     folds = list(cases.folds())
-    classes = np.eye(len(top.engine.manifest.classes))
-
-    def error_with(way: int) -> float:
-        answers = top.probabilities(top.encode(cases.features[way][0]))
-        return float(np.square(answers - classes[cases.labels]).sum())
-
-    # Of the other preparations, only the one that the model does best on by itself is tried.
-    ways = [0, *sorted(range(1, len(cases.features)), key=error_with)[:1]]
-    for way, (fitted, tested) in product(ways, folds):
-        views = cases.features[way]
-        layer = FeatureMatch(home, views[:, fitted], cases.labels[fitted])
+    for fitted, tested in folds:
+        layer = FeatureMatch(home, cases.features[:, fitted], cases.labels[fitted])
         for layer.strength, layer.sharpness in _SETTINGS:
-            encodings = top.encode(views[0, tested], layer)
+            encodings = top.encode(cases.features[0, tested], layer)
             # The context is large, and nothing more is needed of it.
             encodings["class_probs"] = top.probabilities(encodings)
             del encodings["context"], encodings["embedding"]
-            parts[way, layer.strength, layer.sharpness].append(encodings)
+            parts[layer.strength, layer.sharpness].append(encodings)
 
     truth = cases.take(np.concatenate([tested for _, tested in folds]))
-    wanted = classes[truth.labels]
     held_out = {setting: joined(each) for setting, each in parts.items()}
-    best = min(held_out, key=lambda each: np.square(held_out[each]["class_probs"] - wanted).sum())
-    layer = FeatureMatch(home, cases.features[best[0]], cases.labels)
-    way, layer.strength, layer.sharpness = best
-    return Fit(way, layer, _offsets(held_out[best], truth))
+    best = min(held_out, key=lambda each: brier_errors(held_out[each]["class_probs"], truth).sum())
+    layer = FeatureMatch(home, cases.features, cases.labels)
+    layer.strength, layer.sharpness = best
+    return Fit(layer, _offsets(held_out[best], truth))
+
+
+def brier_errors(class_probs: Floats, truth: Cases) -> Floats:
+    """Returns each case's squared distance from its label."""
+    errors: Floats = np.square(class_probs - np.eye(class_probs.shape[1])[truth.labels]).sum(axis=1)
+    return errors
 
 
 def joined(parts: Sequence[Encodings]) -> dict[str, Floats]:

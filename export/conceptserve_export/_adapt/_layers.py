@@ -1,6 +1,7 @@
 """The layer that `adapt` puts after the backbone. Its gate keeps it from home's inputs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -22,14 +23,15 @@ class Home:
 
     typical: Floats  # [T, width]
     labels: Indices
-    #: Turns white noise into noise with the covariance of the training features.
-    colouring: Floats
+    #: Turns the training features' spread into white noise.
+    whiten: Floats
 
+    @cached_property
     def drawn(self) -> Floats:
         """Makes up features of that site. They spread too far, which keeps a gate from them."""
         rows = self.typical.repeat(_DRAWN_AROUND_EACH, axis=0)
         noise = np.random.default_rng(0).standard_normal(rows.shape, np.float32)
-        drawn: Floats = rows + 0.7 * noise @ self.colouring
+        drawn: Floats = rows + 0.7 * noise @ np.linalg.inv(self.whiten)
         return drawn
 
 
@@ -58,7 +60,7 @@ class FeatureMatch(nn.Module):
             np.equal.outer(y, classes).astype(np.float32) for y in (home.labels, labels)
         )
         at_home = _means(home.typical, is_home)
-        self.gate_weights, self.gate_bias = _gate(site, home.drawn())
+        self.gate_weights, self.gate_bias = _gate(site, home)
         self.weights, self.bias = _classifier(home.typical, is_home, site, is_site, weight)
 
         # A class with few cases has moved about as far as the others have.
@@ -84,11 +86,13 @@ class FeatureMatch(nn.Module):
         return features + nn.functional.pad(change, (0, features.shape[1] - self.width)), is_site
 
 
-def _gate(site: Floats, home: Floats) -> tuple[Tensor, Tensor]:
-    centre, scale = home.mean(axis=0), np.sqrt(home.var(axis=0).mean()) + 1e-12
-    rows, is_site = np.vstack([site, home]), np.arange(len(site) + len(home)) < len(site)
+def _gate(site: Floats, home: Home) -> tuple[Tensor, Tensor]:
+    """Tells the sites apart on the shift score's scale, so it sees what that score objects to."""
+    centre, rows = home.drawn.mean(axis=0), np.vstack([site, home.drawn])
+    white, is_site = (rows - centre) @ home.whiten, np.arange(len(rows)) < len(site)
+    scale = np.sqrt(white[~is_site].var(axis=0).mean())
     model = LogisticRegression(C=0.1, class_weight="balanced", max_iter=500)
-    weights = model.fit((rows - centre) / scale, is_site).coef_.T / scale
+    weights = home.whiten @ model.fit(white / scale, is_site).coef_.T / scale
     return as_buffer(weights), as_buffer(model.intercept_ - centre @ weights)
 
 

@@ -49,7 +49,12 @@ def picture_matches(site: Colours, home: Colours, size: tuple[int, ...]) -> list
     """Lists the layers that are worth trying."""
     apart = np.linalg.norm(np.array(site.looks)[:, None] - home.looks, axis=2).min()
     zooms = _ZOOMS if apart > _DISTINCT_LOOKS else _ZOOMS[:1]
-    return [PictureMatch(site, home, zoom, size) for zoom in zooms]
+    # A larger cell also shifts a picture's colours, so the same stain may be better left alone.
+    same_stain = site.model_copy(update={"mean": home.mean, "covariance": home.covariance})
+    return [
+        *(PictureMatch(same_stain, home, zoom, size) for zoom in zooms[1:]),
+        *(PictureMatch(site, home, zoom, size) for zoom in zooms),
+    ]
 
 
 def _resampling(length: int, zoom: float) -> np.ndarray:

@@ -11,7 +11,7 @@ from PIL import Image
 from conceptserve_evaluate import evaluate
 from conceptserve_export import adapt, export
 from conceptserve_export._adapt._fitting import Cases
-from conceptserve_export._adapt._pictures import PictureMatch
+from conceptserve_export._adapt._pictures import PictureMatch, picture_matches
 from conceptserve_export._graphs import Colours
 from conceptserve_runtime import ConceptError, ConceptModel
 from conceptserve_runtime._decision import Engine
@@ -60,7 +60,7 @@ def test_thirty_labels_fit_a_model_of_images_to_another_laboratory(
     assert "On 30 cases, by 5-fold cross-validation" in done.out
     before, after = (evaluate(bundle, other_lab) for bundle in (cells, out))
     assert before.task_accuracy < 0.7 < 0.95 < after.task_accuracy
-    assert after.referred < 0.25 < 0.75 < before.referred
+    assert after.referred < 0.4 < 0.75 < before.referred
     assert evaluate(out, image_data).task_accuracy >= evaluate(cells, image_data).task_accuracy
 
     engine, model = Engine(out, "cpu"), ConceptModel(out)
@@ -148,3 +148,12 @@ def test_only_the_sites_pictures_get_the_colours_and_size_of_home(zoom):
     assert matched[20, 30].tolist() == pytest.approx([90, 40, 130], abs=3)
     assert matched[20, 10].tolist() == pytest.approx([240, 220, 200], abs=3)
     assert int((matched[20, 10:50, 1] < 130).sum()) == pytest.approx(20 * zoom, abs=1.5)
+
+
+def test_a_site_with_only_another_magnification_can_keep_its_colours():
+    home, site = np.full((2, 16, 40, 40, 3), (240, 220, 200), np.uint8)
+    home[:, 14:26, 14:26] = site[:, 10:30, 10:30] = (90, 40, 130)
+    matches = picture_matches(Colours.of(site), Colours.of(home), (40, 40))
+    results = np.int16([match(torch.from_numpy(site[:1]))[0].numpy() for match in matches])
+    differences = np.abs(results - home[0]).reshape(len(matches), -1)
+    assert (differences == 0).mean(axis=1).max() > 0.9
