@@ -23,7 +23,7 @@ EVERYTHING = {
         "drain_seconds": 60.5,
         "max_request_bytes": 100_000_000,
         "log_requests": True,
-        "http_origins": "https://a.example.org, https://b.example.org",
+        "http_origins": "https://a.example.org,https://b.example.org",
     },
 }
 LEAST = {"tlsSecret": "", "audit": {"enabled": False}, "replicas": 1}
