@@ -4,7 +4,9 @@ import csv
 import json
 import sqlite3
 import sys
+import time
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 
@@ -74,9 +76,12 @@ def test_what_cannot_continue_is_refused(table_run, table_data, tmp_path):
     assert load_run(table_run.path)
 
 
-def test_tensorboard_gets_each_epoch(table_data, tmp_path):
+def test_tensorboard_gets_each_epoch(table_data, tmp_path, monkeypatch):
+    from tensorboardX import event_file_writer
     from tensorboardX.proto.event_pb2 import Event
 
+    # A file is named by the second, and a short run can end within one.
+    monkeypatch.setattr(event_file_writer, "time", Mock(wraps=time, time=lambda: 1.8e9))
     config = TrainConfig(features=FEATURES, epochs=2, logger="tensorboard")
     run, logged = train(table_data, tmp_path / "run", config), {}
     for file in (run.path / "tensorboard").glob("events.*"):

@@ -40,3 +40,13 @@ def open_logger(config: TrainConfig, folder: Path) -> Logger | None:
             f"Logging to {name} cannot start: {error}", reason="LOGGER_UNAVAILABLE"
         ) from error
     return logger
+
+
+def close_logger(logger: Logger, figures: dict[str, float], step: int) -> None:
+    """Logs the run's final figures."""
+    if isinstance(logger, TensorBoardLogger):
+        # Lightning has closed the epochs' file. One opened in the same second would replace it.
+        logger.finalize("success")
+        logger = TensorBoardLogger(logger.log_dir, name="", version="", filename_suffix=".final")
+    logger.log_metrics(figures, step=step)
+    logger.finalize("success")

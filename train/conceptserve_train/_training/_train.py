@@ -21,7 +21,7 @@ from conceptserve_train._data import Datasets, Samples, embed, embed_cached
 from conceptserve_train._families import Batch, Family, Fitted, Objective
 from conceptserve_train._runs import CHECKPOINT_FILE, WEIGHTS_FILE, Run
 from ._fit import choose_device, fit, uses_bf16
-from ._loggers import open_logger
+from ._loggers import close_logger, open_logger
 from ._module import TrainingModule
 from ._setup import Data, RunSetup, set_up_run
 
@@ -113,8 +113,7 @@ def train(
     _runs.finish_run(folder, setup.network, metrics)
     if logger:
         final = {f"final_{k}": v for k, v in metrics["validation"].items() if v is not None}
-        logger.log_metrics(final, step=len(history))
-        logger.finalize("success")
+        close_logger(logger, final, len(history))
     return Run(folder, metrics, setup.record, setup.network, datasets)
 
 
