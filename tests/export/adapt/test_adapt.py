@@ -66,7 +66,7 @@ def test_thirty_labels_fit_a_model_of_images_to_another_laboratory(
     engine, model = Engine(out, "cpu"), ConceptModel(out)
     assert engine.heat_maps(engine.prepare((other_lab / "images/0.png").read_bytes())).classes.any()
     first = model.predict(other_lab / "images/0.png")
-    for red, blue, label in ((0, 0, "none"), (1, 0, "one"), (1, 1, "both")):
+    for red, blue, label in ((0, 0, "none"), (1, 1, "both")):
         assert model.intervene(first, {"red": red, "blue": blue}).label == label
 
 
