@@ -143,7 +143,7 @@ def parse_table(
     for position, (name, builder) in enumerate(zip(header, builders, strict=True), start=1):
         is_kept = kept[position - 1]
         values, codes = builder.finish(as_written=is_kept or name_key(name) == "image")
-        if is_kept and position == 1 and any(values) and not tidy_name(name):
+        if is_kept and position == 1 and not tidy_name(name) and _holds_ids(values):
             name = "index"  # As pandas calls it, which writes ids there with no name.
             name = "" if name in map(name_key, header) else name
         if tidy_name(name):
@@ -181,6 +181,12 @@ def _even_rows(
 def _counts_rows(values: list[str], rows: int) -> bool:
     """Whether a column holds row numbers, which pandas and R write first and with no name."""
     return len(values) == rows and all(map(str.isdigit, values))
+
+
+def _holds_ids(values: list[str]) -> bool:
+    """Whether a column says more than its rows' positions, counted from 0 or from 1."""
+    positions = [str(position) for position in range(len(values) + 1)]
+    return any(values) and values not in (positions[:-1], positions[1:])
 
 
 class _ColumnBuilder:

@@ -53,6 +53,18 @@ def test_a_table_keeps_its_ids_and_its_good_rows(run_command, table, table_bundl
         assert float(first[f"probability_{name}"]) == pytest.approx(probability, abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("cells", "kept"), [("0 1", [None, None]), ("1 2", [None, None]), ("712 9", ["712", "9"])]
+)
+def test_an_unnamed_first_column_is_kept_unless_it_counts_the_rows(
+    run_command, table_bundle, tmp_path, cells, kept
+):
+    rows = "".join(f"{cell},1,2,north\n" for cell in cells.split())
+    (table := tmp_path / "rows.csv").write_text(f",age,weight,ward\n{rows}")
+    run_command("predict", table, "--bundle", table_bundle, "--out", out := tmp_path / "out.csv")
+    assert [row.get("index") for row in read_csv(out)] == kept
+
+
 def test_a_workbooks_id_keeps_the_zeros_that_its_cell_shows(run_command, table_bundle, tmp_path):
     book = openpyxl.Workbook()
     for row in (["mrn", "age", "weight", "ward"], [712, 1, 2, "north"]):
