@@ -16,3 +16,4 @@ from ._row import (
     is_missing_text,
     outside,
 )
+from ._signals._recording import MAX_SIGNAL_BYTES, SIGNAL_SUFFIXES, Recording, recording_files
