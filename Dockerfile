@@ -1,13 +1,13 @@
 # docker build --target cpu -t conceptserve .
 # docker build --target cuda -t conceptserve:cuda .
-# --build-arg EXTRAS=heic,postgres,traces adds the maintained HEIC decoder, which is GPL.
+# --build-arg EXTRAS=heic,postgres,signals,traces adds the maintained HEIC decoder, which is GPL.
 FROM python:3.11-slim AS source
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/conceptserve
 
 FROM source AS cpu-packages
-ARG EXTRAS=postgres,traces
+ARG EXTRAS=postgres,signals,traces
 RUN /opt/conceptserve/bin/pip install --no-cache-dir ".[$EXTRAS]"
 # On x86-64 that brings ONNX Runtime's GPU build, most of which is CUDA code.
 RUN /opt/conceptserve/bin/pip uninstall --yes onnxruntime-gpu \
@@ -15,7 +15,7 @@ RUN /opt/conceptserve/bin/pip uninstall --yes onnxruntime-gpu \
 
 # CUDA and cuDNN come from pip; the host supplies only the driver.
 FROM source AS cuda-packages
-ARG EXTRAS=postgres,traces
+ARG EXTRAS=postgres,signals,traces
 RUN /opt/conceptserve/bin/pip install --no-cache-dir ".[gpu,$EXTRAS]"
 
 FROM python:3.11-slim AS base

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 DEV_EXTRAS := train,dev
 # Without the linters, whose own needs would raise the floors.
-FLOOR_EXTRAS := train,heic,postgres,traces
+FLOOR_EXTRAS := train,heic,postgres,signals,traces
 PROTOS := $(wildcard proto/conceptserve/v1/*.proto)
 # A stamp that is written last, so that an install which was cut short is done again.
 DEV := .venv/.installed

@@ -1,6 +1,7 @@
 """Fixtures that several packages' tests share."""
 
 import os
+import tempfile
 from typing import NamedTuple
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import settings
 from conceptserve import Client
 from conceptserve_cli import main
 from tests.support.bundles import FEATURES, make_bundle
+from tests.support.once import BUILDS
 from tests.support.servers import server_process
 
 pytest_plugins = ["tests.support.training_fixtures"]
@@ -16,6 +18,13 @@ pytest_plugins = ["tests.support.training_fixtures"]
 # No test may depend on how busy the machine is, and CI's failures have to be repeatable.
 settings.register_profile("conceptserve", deadline=None, derandomize=os.environ.get("CI") == "true")
 settings.load_profile("conceptserve")
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):  # Workers inherit the variable.
+        builds = tempfile.TemporaryDirectory(prefix="conceptserve-tests-")
+        os.environ[BUILDS] = builds.name
+        config.add_cleanup(builds.cleanup)
 
 
 @pytest.fixture(scope="session")

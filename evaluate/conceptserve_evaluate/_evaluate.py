@@ -104,7 +104,9 @@ def evaluate(
         )
 
     encoded = encode(engine, measured)
-    result = measure(engine, encoded, chosen_mode, simulated, seed, policy)
+    result = measure(
+        engine, encoded, chosen_mode, simulated, seed, policy, measured.samples.concepts
+    )
     decided = decide(engine, encoded, chosen_mode)
     subgroups = subgroup_figures(decided, columns, seed)
     result = replace(result, shift=measured.name if shift else None, subgroups=subgroups)

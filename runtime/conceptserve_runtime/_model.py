@@ -43,11 +43,11 @@ class Answer:
     """The answer for one input: a label with its probabilities, and the concepts behind it."""
 
     label: str
-    """The most probable class."""
+    """The most probable class. For a number, its `value` as text."""
     probabilities: dict[str, float]
     """Each class's probability, in the order of the model's `classes`."""
     concepts: dict[str, float]
-    """Each concept's probability, after the corrections."""
+    """Each concept's probability, after the corrections. A measured one's value, in its unit."""
     state: bytes = field(repr=False)
     """Pass this, or the whole answer, to `intervene`. As sensitive as the input."""
     mode: str = Mode.AS_TRAINED.value
@@ -80,14 +80,22 @@ class Answer:
     refer_reasons: tuple[str, ...] = ()
     """Why: any of "shifted", "uncertain" and "out_of_range"."""
     out_of_range: tuple[str, ...] = ()
-    """The features whose values are far outside those that the model was trained on."""
+    """The features, and corrected measured concepts, that are far outside the training range."""
+    labels: tuple[str, ...] = ()
+    """For multi-label: the classes that reach their thresholds."""
+    value: float | None = None
+    """For a number: the estimate."""
+    interval: tuple[float, float] | None = None
+    """For a number: the 90% interval."""
+    truncated: bool = False
+    """Whether the text was too long, so that the model read only its start."""
 
 
 @dataclass(frozen=True, eq=False)
 class Counterfactual:
     """The `corrections` to add to the caller's own, and the `prediction` with them all."""
 
-    corrections: dict[str, bool]
+    corrections: dict[str, bool | float]
     prediction: Answer
 
 
@@ -211,7 +219,7 @@ class ConceptModel:
         Args:
             previous: An earlier answer for the input, or its `state`.
             corrections: Every correction so far. A concept takes a boolean, a probability or
-                `CANNOT_JUDGE`, and an exclusive group the name of a member.
+                `CANNOT_JUDGE`, a measured one a number, and an exclusive group a member's name.
             **options: `mode` is "guarded" (the default, where there is a guard), "as-trained" or
                 "corrections-only". `suggest` is a policy's name, or True for the recommended one.
                 The policy "coop" takes `costs` by group, and as `cost_weight` what the dearest
@@ -239,7 +247,8 @@ class ConceptModel:
 
         Args:
             previous: An earlier answer for the input, or its `state`.
-            target: The class to reach.
+            target: The class to reach. For multi-label also "not CLASS"; for a number, a limit
+                such as "<2.5".
             corrections: The corrections so far, which are kept.
             mode: As for `intervene`.
             max_size: The most corrections to add: 16 by default, and 64 at most.
@@ -318,6 +327,10 @@ class ConceptModel:
             refer=bool(outcome.refer_reasons),
             refer_reasons=tuple(outcome.refer_reasons),
             out_of_range=outcome.out_of_range,
+            labels=outcome.labels,
+            value=outcome.value,
+            interval=outcome.interval,
+            truncated=outcome.truncated,
         )
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from conceptserve_runtime._bundle import TaskName
 from conceptserve_runtime._inputs import ImageInput
 
 Augment = Literal["none", "standard", "rotations", "stain", "paper"]
@@ -16,11 +17,15 @@ class TrainConfig(BaseModel):
     Attributes:
         family: The kind of concept model.
         options: The family's own settings, such as MixCEM's `residual_dropout`.
+        task: What the label is: a "class", a "grade", "multi-label" or a "number".
+        grades: The grades from the lowest, if their names do not tell the order.
+        measured: The concept columns that hold numbers.
         concepts: A file, or the names, of the concepts to train on. By default all.
         features: For a table with no images, the input columns.
         ignore: Columns of labels.csv to leave out.
         encoding: That of labels.csv and of the list of concepts. UTF-8, or else Windows-1252.
-        ranges: A table of the values that each feature can have. A server refuses others.
+        ranges: A table of the values that each feature or measured concept can have. A server
+            refuses others.
         start_from: A finished run to continue from. It gives the model, and the open settings.
         backbone: `timm/NAME`, `torchvision/NAME`, or a timm name alone.
         weights: A local file with the backbone's weights, in place of a download.
@@ -56,6 +61,9 @@ class TrainConfig(BaseModel):
     family: str = "mixcem"
     options: dict[str, Any] = Field(default_factory=dict)
 
+    task: TaskName = "class"
+    grades: tuple[str, ...] = ()
+    measured: tuple[str, ...] = ()
     concepts: Path | tuple[str, ...] | None = None
     features: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()

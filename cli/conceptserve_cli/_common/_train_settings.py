@@ -11,6 +11,8 @@ import typer
 if TYPE_CHECKING:
     from conceptserve_train import TrainConfig
 
+_LISTS = ("features", "ignore", "grades", "measured")
+
 
 def train_config(
     from_file: Mapping[str, Any], flags: Mapping[str, Any], options: Mapping[str, Any]
@@ -24,7 +26,7 @@ def train_config(
     settings = dict(from_file)
     for name in TrainConfig.model_fields:
         if (value := flags.get(name)) is not None:
-            settings[name] = names(value) if name in ("features", "ignore") else value
+            settings[name] = names(value) if name in _LISTS else value
     try:
         config = TrainConfig.model_validate(settings)
     except ValidationError as error:

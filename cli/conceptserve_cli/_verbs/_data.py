@@ -23,15 +23,28 @@ def check(
     concepts: Path | None = optional("FILE", "As for `train`."),
     features: str = optional("A,B", "As for `train`.", default=""),
     ignore: str = optional("A,B", "As for `train`.", default=""),
+    task: str = optional("KIND", "As for `train`.", default="class"),
+    grades: str = optional("A,B", "As for `train`.", default=""),
+    measured: str = optional("A,B", "As for `train`.", default=""),
     as_json: bool = switch("--json", "Print one JSON object."),
     encoding: Encoding = None,
 ) -> None:
     """List every problem of a data folder at once. Exits 1 if there is any."""
     from conceptserve_dataio._check import check_data
 
-    inputs, ignored = ([n for n in names.split(",") if n.strip()] for names in (features, ignore))
+    inputs, ignored, order, numbers = (
+        [name for name in names.split(",") if name.strip()]
+        for names in (features, ignore, grades, measured)
+    )
     rows, problems = check_data(
-        data, concepts=concepts, features=inputs, ignore=ignored, encoding=encoding
+        data,
+        concepts=concepts,
+        features=inputs,
+        ignore=ignored,
+        encoding=encoding,
+        task=task,
+        grades=order,
+        measured=numbers,
     )
     if as_json:
         print(json.dumps({"rows": rows, "problems": [asdict(problem) for problem in problems]}))

@@ -17,6 +17,9 @@ def train_command(
     out: Annotated[Path, option("RUN", "The folder to write the run to.")],
     start_from: Path | None = optional("RUN", "Continue from this run's model.", "--from"),
     family: str | None = optional("NAME", "Default: mixcem."),
+    task: str | None = optional("KIND", "The label: class (default), grade, multi-label, number."),
+    grades: str | None = optional("A,B", "The grades from the lowest, if names do not tell."),
+    measured: str | None = optional("A,B", "The concepts that are numbers."),
     backbone: str | None = optional(
         "NAME", "timm/NAME or torchvision/NAME. Default: timm/resnet18.a1_in1k."
     ),
@@ -70,7 +73,9 @@ def train_command(
     from conceptserve_train import train
 
     run = train(data, out, settings, overwrite=overwrite)
+    metric = run._network.family._task.metric
     print(f"Wrote {run.path} in {run.metrics['seconds']:.0f} s. On validation data:")
     for name, value in run.metrics["validation"].items():
         if value is not None:
-            print(f"  {name.replace('_', ' ').replace('auc', 'AUC'):<30}{value:.4f}")
+            words = name.replace("_", " ").replace("auc", "AUC").replace("accuracy", metric)
+            print(f"  {words:<29} {value:.4f}")

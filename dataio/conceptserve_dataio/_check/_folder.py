@@ -10,7 +10,15 @@ from itertools import combinations
 from pathlib import Path
 
 from conceptserve_dataio import _columns
-from conceptserve_dataio._columns import MOST_CATEGORIES, SPLITS, TRAIN, Choice, is_truth, texts_of
+from conceptserve_dataio._columns import (
+    MOST_CATEGORIES,
+    SPLITS,
+    TRAIN,
+    Choice,
+    LabelReader,
+    is_truth,
+    texts_of,
+)
 from conceptserve_dataio._datasets import infer_data, read_labels_table, sort_columns
 from conceptserve_dataio._tables import Column, Table, as_number, name_key
 from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing
@@ -61,40 +69,49 @@ def check_data(
     features: Sequence[str] = (),
     ignore: Sequence[str] = (),
     encoding: str | None = None,
+    task: str = "class",
+    grades: Sequence[str] = (),
+    measured: Sequence[str] = (),
 ) -> tuple[int, list[Problem]]:
     """Returns the number of rows, and the problems. The options are those of `read_data`."""
     problems: list[Problem] = []
+    labels = _columns.label_reader(task, grades)
     try:
         table = read_labels_table(folder, encoding, lambda e: problems.append(Problem.of(e)))
     except InvalidInputError as error:
         return 0, [*problems, Problem.of(error)]
-    problems += check_reserved_columns(table, has_pictures=not features)
+    problems += check_reserved_columns(table, labels, has_pictures=not features)
     try:
         inputs, candidates = sort_columns(table, features, ignore)
         chosen = _columns.choose_columns(candidates, concepts, encoding)
+        numbers = _columns.measured_columns(table, candidates, measured)
     except InvalidInputError as error:
-        inputs, chosen = [], {}
+        inputs, chosen, numbers = [], {}, []
         problems.append(Problem.of(error))
-    problems += check_columns(inputs, chosen)
-    splits = splits_by_row(table, inputs)
-    problems += check_splits(table, splits)
+    problems += check_columns(inputs, [c for c in chosen if c not in numbers])
+    for column in numbers:
+        problems += _refused_cells(column, lambda c: _columns.measurements(c, table.columns))
+    splits = splits_by_row(table, inputs, labels)
+    problems += check_splits(table, splits, labels)
     if not features and (images := table.find("image")):
         problems += check_pictures(table, images, splits)
     if not problems:
         try:  # Whatever passes here must train.
-            infer_data(table, _columns.infer_classes(_columns.label_column(table)), inputs, chosen)
+            infer_data(table, labels, inputs, chosen, numbers)
         except InvalidInputError as error:
             problems.append(Problem.of(error))
-    _columns.log_notices(table, inputs, chosen, ignore)
+    _columns.log_notices(table, inputs, chosen, ignore, labels, numbers)
     return len(table), list(dict.fromkeys(problems))
 
 
-def check_reserved_columns(table: Table, *, has_pictures: bool) -> Iterator[Problem]:
+def check_reserved_columns(
+    table: Table, labels: LabelReader, *, has_pictures: bool
+) -> Iterator[Problem]:
     """Finds each label, split, path and frame that reading would refuse, and similar labels."""
     try:
         label = _columns.label_column(table)
-        yield from _refused_cells(label, _columns.infer_classes)
-        yield from _near_duplicates(label)
+        yield from _refused_cells(label, labels.classes)
+        yield from _near_duplicates(label, labels.named_by)
     except InvalidInputError as error:
         yield Problem.of(error)
     of_pictures = {"image": _columns.image_paths, "frame": _columns.frames} if has_pictures else {}
@@ -140,18 +157,24 @@ def _refused_cells(column: Column, read: Callable[[Column], object]) -> Iterator
         return
 
 
-def _near_duplicates(column: Column) -> Iterator[Problem]:
-    if len(column.known) > 4 * MOST_CATEGORIES:
+def _near_duplicates(
+    column: Column, named_by: Callable[[str], list[str]] = lambda cell: [cell]
+) -> Iterator[Problem]:
+    cells = defaultdict(list)
+    for value in column.known:
+        for name in named_by(value):
+            cells[name].append(value)
+    if len(cells) > 4 * MOST_CATEGORIES:
         return
-    letters = {value: re.sub(r"[\s_.'-]+", "", value.casefold()) for value in column.known}
-    counts = {value: column.count([value]) for value in column.known}
-    for rarer, other in combinations(sorted(column.known, key=counts.__getitem__), 2):
+    letters = {name: re.sub(r"[\s_.'-]+", "", name.casefold()) for name in cells}
+    counts = {name: column.count(values) for name, values in cells.items()}
+    for rarer, other in combinations(sorted(cells, key=counts.__getitem__), 2):
         same = letters[rarer] == letters[other] and as_number(rarer) is None
         is_rare = counts[rarer] * _RARER <= counts[other] or counts[rarer] == 1
         if not (same or (is_rare and _is_typo(letters[rarer], letters[other]))):
             continue
         if len(rarer) > 2 and name_key(rarer) != name_key(other):  # Reading refuses the rest.
-            rows = tuple(column.rows_with(rarer).tolist())
+            rows = tuple(sorted(int(n) for cell in cells[rarer] for n in column.rows_with(cell)))
             problem = (
                 f"{quoted(rarer)} ({list_rows(rows)}) looks like a spelling of {quoted(other)}."
             )
@@ -167,17 +190,21 @@ def _is_typo(one: str, other: str) -> bool:
     return common >= max(3, len(one) - 1, len(other) - 1)
 
 
-def splits_by_row(table: Table, inputs: Sequence[Column]) -> Splits:
+def splits_by_row(table: Table, inputs: Sequence[Column], labels: LabelReader) -> Splits:
     """Returns the splits that training would use or, if it would refuse, the stated ones."""
     try:
         label = table.require("label", "")
-        return list(_columns.assign_splits(table, label, inputs, stable=True).tolist())
+        return list(
+            _columns.assign_splits(
+                table, label, inputs, stable=True, by_class=labels.has_one_class
+            ).tolist()
+        )
     except InvalidInputError:
         stated = texts_of(table.find("split")) or [""] * len(table)
         return [_columns.SPLIT_SPELLINGS.get(text.casefold()) for text in stated]
 
 
-def check_splits(table: Table, splits: Splits) -> Iterator[Problem]:
+def check_splits(table: Table, splits: Splits, labels: LabelReader) -> Iterator[Problem]:
     """Finds subjects in two splits, and classes that training never sees."""
     if subject := table.find("subject"):
         for name, positions in positions_by(texts_of(subject)).items():
@@ -186,9 +213,13 @@ def check_splits(table: Table, splits: Splits) -> Iterator[Problem]:
                 numbers = row_numbers(table, positions)
                 yield Problem("SUBJECT_IN_TWO_SPLITS", message, subject.name, numbers)
     if label := table.find("label"):
-        for name, positions in positions_by(texts_of(label)).items():
+        by_class: dict[str, list[int]] = defaultdict(list)
+        for cell, positions in positions_by(texts_of(label)).items():
+            for name in labels.named_by(str(cell)):
+                by_class[name] += positions
+        for name, positions in by_class.items():
             if {splits[at] for at in positions}.isdisjoint({TRAIN, None}):
-                numbers = row_numbers(table, positions)
+                numbers = row_numbers(table, sorted(positions))
                 message = (
                     f"The class {quoted(name)} is absent from training ({list_rows(numbers)})."
                 )

@@ -29,7 +29,8 @@ from ._images import (
     measure_picture,
     read_picture,
 )
-from ._labels import infer_classes, label_column, read_labels
+from ._labels import LabelReader, label_column, label_reader
 from ._notices import log_notices
+from ._scales import UNFITTED, fit_scales, measured_columns
 from ._splits import SPLIT_SPELLINGS, SPLITS, TEST, TRAIN, assign_splits, stated_splits, texts_of
 from ._subgroups import Subgroups, describing_columns, subgroups_of

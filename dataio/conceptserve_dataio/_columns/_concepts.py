@@ -2,7 +2,7 @@
 
 import csv
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from conceptserve_dataio._tables import DELIMITERS, Column, Table, as_number, na
 from conceptserve_runtime._bundle import GROUP_SEPARATOR, Schema
 from conceptserve_runtime._common import Floats, InvalidInputError, quoted, read_file, suggestion
 from ._cells import GAP_SIGNS, MOST_CATEGORIES, is_truth, member_names, one_hot, refuse_id
+from ._features import measurements
 
 # How the name of a concept starts that a model found for itself. It needs no column.
 DISCOVERED = "discovered_"
@@ -19,6 +20,7 @@ DISCOVERED = "discovered_"
 _MOST_NUMBERED_MEMBERS = 20
 # Beside yes and no these stand for a gap, or for a third answer: only the author knows which.
 _GAP_WORDS = GAP_SIGNS | {"na", "n/a", "nan", "null", "none", "\N{EN DASH}", "\N{EM DASH}"}
+_TO_MEASURED = "If it is a concept that is a number, name it in --measured."
 
 Choice = Path | Sequence[str] | None
 _log = logging.getLogger(__name__)
@@ -51,11 +53,16 @@ def choose_columns(
     return kept
 
 
-def infer_concepts(chosen: Mapping[Column, set[str] | None]) -> tuple[list[str], list[str]]:
+def infer_concepts(
+    chosen: Mapping[Column, set[str] | None], measured: Collection[Column] = ()
+) -> tuple[list[str], list[str]]:
     """Returns the concepts of the chosen columns, in order, and the exclusive groups' names."""
     concepts: list[str] = []
     exclusive: list[str] = []
     for column, some in chosen.items():
+        if column in measured:
+            concepts.append(column.name)
+            continue
         names = concepts_of(column)
         kept = [name for name in names if some is None or name in some]
         concepts += kept
@@ -79,6 +86,9 @@ def read_concepts(table: Table, schema: Schema) -> Floats:
         has_own_columns = table.find(group.concepts[0]) or not group.concepts[0].startswith(prefix)
         if group.name.startswith(DISCOVERED) and not table.find(group.name):
             values[:, positions] = np.nan
+        elif group.name in schema.measured:
+            column = table.require(group.name, "is one of the model's measured concepts")
+            values[:, positions] = measurements(column, table.columns)[:, None]
         elif has_own_columns or not (group.exclusive or table.find(group.name)):
             for concept, position in zip(group.concepts, positions, strict=True):
                 column = table.require(concept, "is one of the model's concepts")
@@ -110,12 +120,12 @@ def concepts_of(column: Column) -> list[str]:
     amounts = [amount for text in column.known if (amount := as_number(text)) is not None]
     all_numbers = len(amounts) == len(column.known)
     if not all_numbers or all(amount.is_integer() for amount in amounts):
-        refuse_id(column, advice)
+        refuse_id(column, f"{advice} {_TO_MEASURED}" if amounts else advice)
         if not all_numbers or len(amounts) <= _MOST_NUMBERED_MEMBERS:
             return member_names(column)
     raise column.error(
-        f"it holds measurements, and a concept is 0/1, yes/no or a category. {advice} "
-        "If it is an input of the model, name it in --features.",
+        f"it holds measurements. {_TO_MEASURED} If it is an input of the model, name it in "
+        f"--features. {advice}",
         "GRADED_CONCEPT",
     )
 

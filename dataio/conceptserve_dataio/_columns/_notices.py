@@ -14,7 +14,7 @@ from conceptserve_runtime._common import Flags, InvalidInputError, quoted
 from conceptserve_runtime._inputs import is_missing_text
 from ._cells import GAP_SIGNS, MOST_CATEGORIES, is_truth
 from ._features import is_numeric, measurement_format, measurements
-from ._labels import parts_of
+from ._labels import LabelReader, parts_of
 from ._splits import TRAIN, assign_splits
 
 _log = logging.getLogger(__name__)
@@ -31,7 +31,12 @@ _SWAMPING = 1000
 
 
 def log_notices(
-    table: Table, inputs: Sequence[Column], concepts: Iterable[Column], ignore: Sequence[str]
+    table: Table,
+    inputs: Sequence[Column],
+    concepts: Iterable[Column],
+    ignore: Sequence[str],
+    labels: LabelReader,
+    measured: Sequence[Column],
 ) -> None:
     """Logs a warning for each doubtful column. What reading refuses is passed over here."""
     label, image = table.find("label"), table.find("image")
@@ -42,10 +47,14 @@ def log_notices(
             "To say that you mean this, add --ignore image."
         )
         found.append((image, [left_out]))
-    if label:
+    if label and labels.has_one_class:
         found += [(label, find(label)) for find in (_joined_classes, _spellings, _gap_like)]
+    elif label:
+        found.append((label, _notices_of_lists(label, labels)))
+    numbers = [*measured, *([label] if label and labels.task == "number" else [])]
+    found += [(column, _notices_of_codes(column, table.columns)) for column in numbers]
     found += [(c, _spellings(c)) for c in concepts if not all(map(is_truth, c.known))]
-    is_training = _training_rows(table, inputs) if inputs else np.ones(0, bool)
+    is_training = _training_rows(table, inputs, labels) if inputs else np.ones(0, bool)
     for column in inputs:
         if is_numeric(column):
             found.append((column, _notices_of_numbers(column, inputs, is_training)))
@@ -59,10 +68,17 @@ def log_notices(
                 )
 
 
-def _training_rows(table: Table, inputs: Sequence[Column]) -> Flags:
+def _training_rows(table: Table, inputs: Sequence[Column], labels: LabelReader) -> Flags:
     try:
         return np.equal(
-            assign_splits(table, table.require("label", ""), inputs, stable=True), TRAIN
+            assign_splits(
+                table,
+                table.require("label", ""),
+                inputs,
+                stable=True,
+                by_class=labels.has_one_class,
+            ),
+            TRAIN,
         )
     except InvalidInputError:
         return np.ones(len(table), bool)
@@ -87,6 +103,18 @@ def _gap_like(label: Column) -> Iterator[str]:
             yield f"{quoted(value)} becomes a class. If it means no label, delete those rows."
 
 
+def _notices_of_lists(label: Column, labels: LabelReader) -> Iterator[str]:
+    """Notices the cells of a multi-label column that may mean "not looked at"."""
+    if labels.task == "multi-label" and "" in label.values:
+        yield (
+            f"{label.count([''])} empty cell(s) count as rows to which no class applies. If their "
+            "labels are unknown, delete those rows. To say that you mean this, write `none`."
+        )
+    for name in dict.fromkeys(name for value in label.known for name in labels.named_by(value)):
+        if name.casefold() in _GAP_LIKE | {"not applicable", "not available"}:
+            yield f"{quoted(name)} becomes a class. If it means that none applies, write `none`."
+
+
 def _joined_classes(label: Column) -> Iterator[str]:
     """Notices labels that seem to list classes. Reading refuses the plain cases."""
     if len(label.known) > 4 * MOST_CATEGORIES:
@@ -100,7 +128,8 @@ def _joined_classes(label: Column) -> Iterator[str]:
     if joined:
         yield (
             f"{len(joined)} of the {len(label.known)} labels, such as {quoted(joined[0])}, seem to "
-            "name several classes. Each becomes a class of its own: a task has one label per row."
+            "name several classes. Each becomes a class of its own, unless you use "
+            "--task multi-label."
         )
 
 
@@ -141,11 +170,7 @@ def _notices_of_numbers(
     known, training = values[is_known], values[is_known & is_training]
     if not len(known):
         return
-    for code in _codes_for_missing(known):
-        yield (
-            f"{code:.15g}, in {np.sum(known == code)} row(s), stands apart from the other values, "
-            "and is used as a number. If it means that there is none, leave those cells empty."
-        )
+    yield from _codes_among(known)
     if not len(training):
         yield "no training row has a value, so the model cannot learn from it."
     elif not np.ptp(training):
@@ -159,6 +184,19 @@ def _notices_of_numbers(
         yield (
             f"it hardly varies in the training rows ({training.min():.6g} to {training.max():.6g})"
             ", and lies far outside that range in others, where it will swamp every other feature."
+        )
+
+
+def _notices_of_codes(column: Column, beside: Sequence[Column]) -> Iterator[str]:
+    values = measurements(column, beside)
+    yield from _codes_among(values[~np.isnan(values)])
+
+
+def _codes_among(known: NDArray[np.float64]) -> Iterator[str]:
+    for code in _codes_for_missing(known):
+        yield (
+            f"{code:.15g}, in {np.sum(known == code)} row(s), stands apart from the other values, "
+            "and is used as a number. If it means that there is none, leave those cells empty."
         )
 
 

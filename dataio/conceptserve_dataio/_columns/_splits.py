@@ -35,11 +35,17 @@ class _Unit(NamedTuple):
 
 
 def assign_splits(
-    table: Table, label: Column, inputs: Sequence[Column] = (), *, stable: bool
+    table: Table,
+    label: Column,
+    inputs: Sequence[Column] = (),
+    *,
+    stable: bool,
+    by_class: bool = True,
 ) -> Indices:
     """Returns each row's position in `SPLITS`, drawing the splits that are not stated.
 
     `inputs` are the columns of a table model's features, by which the stable draw knows a row.
+    With `by_class`, each label gets its share of every split.
     """
     if column := table.find("split"):
         splits = stated_splits(column)
@@ -53,7 +59,7 @@ def assign_splits(
     rows = np.flatnonzero(splits == TRAIN).tolist()
     names = _names_by_content(label, inputs, rows) if stable else map(str, rows)
     draw = _draw_by_lot if stable else _draw_by_rank
-    for units in _units_by_class(table, label, zip(rows, names, strict=True)):
+    for units in _units_by_class(table, label if by_class else None, zip(rows, names, strict=True)):
         for unit, split in zip(units, draw([unit.lot for unit in units], to_draw), strict=True):
             splits[unit.rows] = split
     return splits
@@ -113,7 +119,7 @@ def _names_by_content(label: Column, inputs: Sequence[Column], rows: list[int]) 
 
 
 def _units_by_class(
-    table: Table, label: Column, named_rows: Iterable[tuple[int, str]]
+    table: Table, label: Column | None, named_rows: Iterable[tuple[int, str]]
 ) -> list[list[_Unit]]:
     """Lists the units under their commonest class, in the order of their lots."""
     subjects, images, labels = map(texts_of, (table.find("subject"), table.find("image"), label))
@@ -128,7 +134,7 @@ def _units_by_class(
 
     by_class: dict[str, list[_Unit]] = defaultdict(list)
     for number, rows in sorted((_hash(key), rows) for key, rows in rows_of.items()):
-        votes = Counter(labels[row] for row in rows)
+        votes = Counter(labels[row] if labels else "" for row in rows)
         by_class[max(sorted(votes), key=votes.__getitem__)].append(_Unit(number / 2**64, rows))
     return list(by_class.values())
 

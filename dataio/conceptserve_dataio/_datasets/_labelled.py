@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from conceptserve_dataio import _columns
-from conceptserve_dataio._columns import DISCOVERED, SPLIT_SPELLINGS, SPLITS, Subgroups
+from conceptserve_dataio._columns import DISCOVERED, SPLIT_SPELLINGS, SPLITS, LabelReader, Subgroups
 from conceptserve_dataio._tables import Column, OnBadRow, Table, read_table
 from conceptserve_runtime._bundle import Manifest, Preprocessing, Schema
 from conceptserve_runtime._common import (
@@ -23,6 +23,7 @@ from conceptserve_runtime._common import (
     describe_invalid,
     quoted,
 )
+from conceptserve_runtime._decision import Labels
 
 _log = logging.getLogger(__name__)
 
@@ -42,8 +43,10 @@ class LabelledData:
         feature_names: The F inputs of a table; empty for images.
         images: Each sample's file, which stays on disk; empty for a table.
         features: [N, F], or None for images.
-        labels: [N], positions in `schema.classes`.
-        concepts: [N, K], in the order of `schema.concepts`. NaN is unknown.
+        labels: [N], positions in `schema.classes`; or numbers; or for multi-label [N, L], with 1
+            where a class applies.
+        concepts: [N, K], in the order of `schema.concepts`. NaN is unknown. A measured concept is
+            in its own unit.
         frames: Each image's frame, or None for a file with only one; empty for a table.
     """
 
@@ -51,7 +54,7 @@ class LabelledData:
     feature_names: tuple[str, ...]
     images: Sequence[Path]
     features: Floats | None
-    labels: Indices
+    labels: Labels
     concepts: Floats
     frames: Sequence[int | None] = field(kw_only=True)
     _splits: Indices = field(kw_only=True)
@@ -156,6 +159,9 @@ def read_data(
     encoding: str | None = None,
     allow_missing: bool = True,
     stable_splits: bool = False,
+    task: str = "class",
+    grades: Sequence[str] = (),
+    measured: Sequence[str] = (),
 ) -> LabelledData:
     """Reads a data folder, and infers the classes, concepts and groups from its `labels.csv`.
 
@@ -174,6 +180,9 @@ def read_data(
         allow_missing: Whether a feature may have no value, which becomes NaN.
         stable_splits: Whether to draw splits as `train` does, so that rows keep theirs when others
             are added. Otherwise exactly 15% of each class is drawn.
+        task: What the label is: "class", "grade", "multi-label" or "number".
+        grades: The grades from the lowest, if their names do not tell the order.
+        measured: The concept columns that hold numbers.
 
     Returns:
         The samples of every split.
@@ -181,20 +190,22 @@ def read_data(
     Raises:
         ConceptError: If the table is missing or unusable. The message names the row and column.
     """
-    table = read_labels_table(Path(folder), encoding)
-    classes = _columns.infer_classes(_columns.label_column(table))
+    labels, table = _columns.label_reader(task, grades), read_labels_table(Path(folder), encoding)
+    labels.classes(_columns.label_column(table))  # Its faults come first.
     inputs, candidates = sort_columns(table, features, ignore)
     chosen = _columns.choose_columns(candidates, concepts, encoding)
+    numbers = _columns.measured_columns(table, candidates, measured)
     data = infer_data(
         table,
-        classes,
+        labels,
         inputs,
         chosen,
+        numbers,
         discover,
         allow_missing=allow_missing,
         stable_splits=stable_splits,
     )
-    _columns.log_notices(table, inputs, chosen, ignore)
+    _columns.log_notices(table, inputs, chosen, ignore, labels, numbers)
     return data
 
 
@@ -256,25 +267,31 @@ def read_new_cases(
 
 def infer_data(
     table: Table,
-    classes: Sequence[str],
+    labels: LabelReader,
     inputs: Sequence[Column],
     chosen: Mapping[Column, set[str] | None],
+    measured: Sequence[Column],
     discover: int = 0,
     *,
     allow_missing: bool = True,
     stable_splits: bool = True,
 ) -> LabelledData:
     """Builds the schema of the chosen columns, and reads the rows with it."""
-    names, exclusive = _columns.infer_concepts(chosen)
+    names, exclusive = _columns.infer_concepts({**chosen, **dict.fromkeys(measured)}, measured)
     names += [f"{DISCOVERED}{number + 1}" for number in range(discover)]
+    classes = labels.classes(_columns.label_column(table))
+    unfitted = {column.name: _columns.UNFITTED for column in measured}
     try:
-        schema = Schema.from_names(classes, names, exclusive)
+        named = Schema.from_names(classes, names, exclusive, task=labels.task)
+        schema = Schema(**named.model_dump() | {"measured": unfitted})
     except ValidationError as error:
         raise InvalidInputError(
             f"{table.source} cannot be used: {describe_invalid(error)}.", reason="INVALID_SCHEMA"
         ) from None
     feature_names = _columns.infer_feature_names(inputs)
-    return _read_rows(table, schema, feature_names, allow_missing, stable_splits)
+    data = _read_rows(table, schema, feature_names, allow_missing, stable_splits)
+    rows = data._splits == _columns.TRAIN
+    return replace(data, schema=_columns.fit_scales(schema, data.labels[rows], data.concepts[rows]))
 
 
 def sort_columns(
@@ -325,7 +342,7 @@ def _read_rows(
     *,
     with_concepts: bool = True,
 ) -> LabelledData:
-    label = _columns.label_column(table)
+    label, labels = _columns.label_column(table), _columns.label_reader(schema.task)
     images = () if feature_names else _columns.image_paths(_columns.image_column(table))
     frame = table.find("frame") if images else None
     inputs = _columns.feature_columns(table, feature_names)
@@ -337,11 +354,13 @@ def _read_rows(
         features=_columns.read_features(table, feature_names, allow_missing=allow_missing)
         if feature_names
         else None,
-        labels=_columns.read_labels(label, schema.classes),
+        labels=labels.read(label, schema, table.columns),
         concepts=_columns.read_concepts(table, schema)
         if with_concepts
         else np.full((len(table), len(schema.concepts)), np.nan, np.float32),
-        _splits=_columns.assign_splits(table, label, inputs, stable=stable_splits),
+        _splits=_columns.assign_splits(
+            table, label, inputs, stable=stable_splits, by_class=labels.has_one_class
+        ),
         _table=table,
         _rows=np.arange(len(table)),
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from conceptserve_runtime._common import Floats, Indices, InvalidInputError, OutOfRangeError, track
-from conceptserve_runtime._decision import CorrectedBatch, Engine, Mode
+from conceptserve_runtime._decision import CorrectedBatch, Engine, Labels, Mode
 from ._sets import EvalSet
 
 # Each output of the encoder by name, with one row per sample.
@@ -23,7 +23,8 @@ class Encoded:
     """Samples after the encoder, with their truth."""
 
     encodings: Encodings
-    labels: Indices
+    labels: Labels
+    #: A measured concept is its level.
     concepts: Floats
 
     def take(self, rows: Indices) -> "Encoded":
@@ -47,7 +48,7 @@ def encode(engine: Engine, data: EvalSet) -> Encoded:
             reason=error.reason,
         ) from None
     encodings = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return Encoded(encodings, data.samples.labels, data.samples.concepts)
+    return Encoded(encodings, data.samples.labels, engine.manifest.levels(data.samples.concepts))
 
 
 def answerer(engine: Engine, mode: Mode) -> Answerer:

@@ -1,24 +1,30 @@
 """What a server would decide and refer for each sample of a set."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from conceptserve_runtime._common import Flags, Floats, Indices
-from conceptserve_runtime._decision import Engine, Mode
+from conceptserve_runtime._decision import Engine, Labels, Mode, Task
 from ._answering import Encoded, answerer
 
 
 @dataclass(frozen=True)
 class Decided:
-    """Each sample's true class, class probabilities, decision, and reasons to refer."""
+    """Each sample's true label, class probabilities, decision, and reasons to refer."""
 
-    classes: tuple[str, ...]
-    labels: Indices
+    task: Task
+    labels: Labels
     probs: Floats
-    decisions: Indices
+    decisions: Labels
     reasons: dict[str, Flags]
+
+    @property
+    def classes(self) -> Sequence[str]:
+        """The classes that can be found or missed. A number has none."""
+        return self.task.classes if self.task.is_discrete else ()
 
     @cached_property
     def referred(self) -> Flags:
@@ -27,19 +33,30 @@ class Decided:
 
     @property
     def wrong(self) -> Flags:
-        """The samples whose decision is not their class."""
-        return np.not_equal(self.decisions, self.labels)
+        """The samples whose decision is not their label."""
+        return self.task.marks(self.labels, self.decisions) < 1
 
-    @property
+    @cached_property
     def truth(self) -> Floats:
-        """[N, L]: 1 for each sample's class."""
-        return np.eye(len(self.classes), dtype=np.float32)[self.labels]
+        """[N, classes]: 1 for each class that a sample has."""
+        return self.task.targets(self.labels)[:, : len(self.classes)]
+
+    @cached_property
+    def called(self) -> Floats:
+        """[N, classes]: 1 for each class that its decision names."""
+        return self.task.targets(self.decisions)[:, : len(self.classes)]
+
+    def confidences(self) -> tuple[Floats, Flags]:
+        """The probability of the likeliest answer to each question, and whether that is true."""
+        probs, truth = map(self.task.alternatives, (self.probs, self.truth))
+        chosen = np.take_along_axis(truth, probs.argmax(axis=-1, keepdims=True), axis=-1)
+        return probs.max(axis=-1).ravel(), chosen.ravel() > 0
 
     def take(self, rows: Indices) -> "Decided":
         """Returns the samples at these positions."""
         reasons = {name: flags[rows] for name, flags in self.reasons.items()}
         return Decided(
-            self.classes, self.labels[rows], self.probs[rows], self.decisions[rows], reasons
+            self.task, self.labels[rows], self.probs[rows], self.decisions[rows], reasons
         )
 
 
@@ -50,4 +67,4 @@ def decide(engine: Engine, data: Encoded, mode: Mode, stated: Floats | None = No
     values = np.nan_to_num(stated).astype(np.float32, order="C")
     probs = answerer(engine, mode)(data.encodings, mask, values)
     decisions, reasons = engine.task.decisions(probs), engine.referrals(data.encodings, probs)
-    return Decided(engine.manifest.classes, data.labels, probs, decisions, reasons)
+    return Decided(engine.task, data.labels, probs, decisions, reasons)

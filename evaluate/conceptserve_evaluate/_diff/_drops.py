@@ -6,11 +6,13 @@ from typing import NamedTuple
 from conceptserve_evaluate._measures import FEW_CASES, SMALL, DecisionFigures
 from conceptserve_evaluate._reports import percent
 from conceptserve_runtime._common import InvalidInputError
+from conceptserve_runtime._decision import TASKS
 from ._differences import Both, Differences
 
 # A limit of 0.02 must let 0.52 to 0.50 pass, which floats make a little more.
 _ROUNDING = 1e-9
 _NEEDS = {
+    "decision": "classes, and these models give a number",
     "corrected": "concept labels",
     "subgroup": f"--by, and a subgroup of {SMALL} samples or more",
 }
@@ -34,14 +36,16 @@ class Rate(NamedTuple):
 
 def rates_by_kind(found: Differences) -> dict[str, list[Rate]]:
     """Lists every rate that a limit can apply to. Small subgroups are left out."""
-    corrected = []
+    corrected, task = [], TASKS[found.task]
     if accuracy := found.corrected_accuracy:
-        corrected = [Rate("corrected accuracy", accuracy.old, accuracy.new)]
-    decisions = list(_of_decisions(found.decisions, "", 1))
+        corrected = [Rate(f"corrected {task.metric}", accuracy.old, accuracy.new)]
+    decisions = list(_of_decisions(found, found.decisions, found.samples, "", 1))
     if found.decisions_corrected:
-        decisions += _of_decisions(found.decisions_corrected, " when corrected", 1)
+        decisions += _of_decisions(
+            found, found.decisions_corrected, found.samples, " when corrected", 1
+        )
     return {
-        "accuracy": [Rate("accuracy", found.old_accuracy, found.new_accuracy)],
+        "accuracy": [Rate(task.metric, found.old_accuracy, found.new_accuracy)],
         "corrected": corrected,
         "decision": decisions,
         "subgroup": list(_of_subgroups(found)),
@@ -63,12 +67,15 @@ def breaches(found: Differences, limits: Mapping[str, float | None]) -> list[str
 
 
 def _of_decisions(
-    figures: Both[dict[str, DecisionFigures]], suffix: str, least_samples: int
+    found: Differences,
+    figures: Both[dict[str, DecisionFigures]],
+    total: int,
+    suffix: str,
+    least_samples: int,
 ) -> Iterator[Rate]:
-    total = sum(each.samples for each in figures.new.values())
     for name, new in figures.new.items():
         behind = {"sensitivity": new.samples, "specificity": total - new.samples}
-        if len(figures.new) == 2:
+        if len(figures.new) == 2 and TASKS[found.task].is_exclusive:
             del behind["specificity"]  # It is the other class's sensitivity.
         for rate, samples in behind.items():
             if samples >= least_samples:
@@ -81,5 +88,9 @@ def _of_subgroups(found: Differences) -> Iterator[Rate]:
         for value, new in groups.items():
             old, where = found.subgroups.old[column][value], f" where {column} is {value}"
             if not new.small:
-                yield Rate(f"accuracy{where}", old.task_accuracy, new.task_accuracy)
-                yield from _of_decisions(Both(old.decisions, new.decisions), where, FEW_CASES)
+                yield Rate(
+                    f"{TASKS[found.task].metric}{where}", old.task_accuracy, new.task_accuracy
+                )
+                yield from _of_decisions(
+                    found, Both(old.decisions, new.decisions), new.samples, where, FEW_CASES
+                )

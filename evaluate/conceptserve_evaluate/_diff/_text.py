@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from conceptserve_evaluate._measures import FEW_CASES, SMALL
 from conceptserve_evaluate._reports import aligned, percent
+from conceptserve_runtime._decision import TASKS
 from ._differences import Change, Differences
 from ._drops import Rate, rates_by_kind
 
@@ -15,16 +16,17 @@ _WIDTH = 100
 def as_text(found: Differences) -> str:
     """Formats the conclusion, and then the changes behind it."""
     rates = rates_by_kind(found)
-    summary = [f"Accuracy: {found.old_accuracy:.1%} -> {found.new_accuracy:.1%}"]
+    metric = TASKS[found.task].metric
+    summary = [f"{metric.capitalize()}: {found.old_accuracy:.1%} -> {found.new_accuracy:.1%}"]
     for title, pair in [
-        ("Corrected accuracy", found.corrected_accuracy),
+        (f"Corrected {metric}", found.corrected_accuracy),
         ("Referred", found.referred),
     ]:
         if pair:
             summary.append(f"{title}: {pair.old:.1%} -> {pair.new:.1%}")
-    summary += _changes("Labels", found.changed, found.samples)
+    summary += _changes("Labels", found.changed, found)
     if found.decisions_changed != found.changed:
-        summary += _changes("Decisions", found.decisions_changed, found.samples)
+        summary += _changes("Decisions", found.decisions_changed, found)
     parts = [
         textwrap.wrap(
             _conclusion(found, [rate for kind in rates.values() for rate in kind]), _WIDTH
@@ -42,7 +44,7 @@ def _conclusion(found: Differences, rates: Sequence[Rate]) -> str:
     if changed:
         opening = (
             f"The new bundle decides {len(changed):,} of {found.samples:,} samples differently: "
-            f"{_outcomes(changed)}."
+            f"{_outcomes(changed, found)}."
         )
     worst, best = (pick(rates, key=lambda rate: rate.drop) for pick in (max, min))
     loss = f"Its largest loss is in {worst}." if worst.drop > 0 else "None of its rates is worse."
@@ -52,16 +54,16 @@ def _conclusion(found: Differences, rates: Sequence[Rate]) -> str:
     return f"{opening} {loss}{gain}{referrals}"
 
 
-def _outcomes(changed: Sequence[Change]) -> str:
-    fixed = sum(each.new == each.truth for each in changed)
-    broken = sum(each.old == each.truth for each in changed)
-    return f"{fixed} now right, {broken} now wrong"
+def _outcomes(changed: Sequence[Change], found: Differences) -> str:
+    fixed, broken = (sum(each.gain == gain for each in changed) for gain in (1, -1))
+    better, worse = ("right", "wrong") if TASKS[found.task].is_discrete else ("nearer", "further")
+    return f"{fixed} now {better}, {broken} now {worse}"
 
 
-def _changes(what: str, changed: Sequence[Change], samples: int) -> list[str]:
-    share = len(changed) / samples
-    lines = [f"{what} changed: {len(changed)} of {samples} ({share:.1%}); {_outcomes(changed)}"]
-    for each in sorted(changed, key=lambda change: change.old != change.truth)[:_SHOWN]:
+def _changes(what: str, changed: Sequence[Change], found: Differences) -> list[str]:
+    share, outcomes = len(changed) / found.samples, _outcomes(changed, found)
+    lines = [f"{what} changed: {len(changed)} of {found.samples} ({share:.1%}); {outcomes}"]
+    for each in sorted(changed, key=lambda change: change.gain >= 0)[:_SHOWN]:
         lines.append(f"  {each.sample}: {each.old} -> {each.new} (truth: {each.truth})")
     return lines + _more(changed)
 
@@ -70,6 +72,7 @@ def _concepts(found: Differences) -> list[str]:
     flips = sorted(found.concept_flips.items(), key=lambda pair: -pair[1])
     lines = [f"Concepts that cross 0.5 on some sample: {len(flips)}"]
     lines += (f"  {name}: {count} ({count / found.samples:.1%})" for name, count in flips[:_SHOWN])
+    lines += (f"{name} moves by {by:.3g} on average" for name, by in found.measured_moves.items())
     for title, names in [("Added", found.added), ("Removed", found.removed)]:
         if names:
             lines.append(f"{title} classes and concepts: {', '.join(names)}")

@@ -12,4 +12,4 @@ from ._decisions import (
 )
 from ._evaluation import Evaluation, labels_along_curve, measure
 from ._leakage import bottleneck_shift, bottlenecks, measure_leakage
-from ._metrics import Interval, ReliabilityBin, concept_auc, wilson
+from ._metrics import Interval, ReliabilityBin, concept_auc, wilson, yes_or_no

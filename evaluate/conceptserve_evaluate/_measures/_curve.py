@@ -10,9 +10,11 @@ from conceptserve_evaluate._answers import Answerer, Encoded, Encodings, chunks
 from conceptserve_runtime._advice import Policy, Ranker, Strategy, WhatIf
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import Flags, Floats, Indices, InvalidInputError, quoted
-from conceptserve_runtime._decision import ClassTask, CorrectedBatch, Engine, Mode
+from conceptserve_runtime._decision import CorrectedBatch, Engine, Labels, Mode, task_of
 
 _DEFAULT_ERROR_RATE = 0.05
+# An expert who only fixes mistakes lets a measured concept's level be off by this much.
+_NEAR_ENOUGH = 0.05
 ORACLE = "oracle"
 POLICIES = (*Policy, ORACLE)
 
@@ -26,7 +28,7 @@ class CurvePoint:
 
     Attributes:
         fraction: The share of each sample's concept groups that is corrected.
-        accuracy: The task accuracy with those corrections.
+        accuracy: The task's `metric` with those corrections.
     """
 
     fraction: float
@@ -40,19 +42,19 @@ def random_turns(samples: int, groups: int, seed: int) -> Indices:
 
 def corrected_labels(
     answer: Answerer, schema: Schema, encodings: Encodings, stated: Floats, turns: Indices
-) -> Indices:
-    """[groups + 1, samples]: the predicted class after 0, 1, ... groups are set to `stated`.
+) -> Labels:
+    """[groups + 1, samples, ...]: the predicted label after 0, 1, ... groups are set to `stated`.
 
     A concept that is NaN in `stated` keeps the model's own prediction.
     """
-    predicted = np.empty((len(schema.groups) + 1, len(stated)), dtype=np.int64)
+    predicted, task = [], task_of(schema)
     known, concept_turns = ~np.isnan(stated), turns[:, schema.group_of]
-    for step in range(len(predicted)):
+    for step in range(len(schema.groups) + 1):
         corrected = known & (concept_turns < step)
         values = np.where(corrected, stated, 0).astype(np.float32, order="C")
         scores = answer(encodings, corrected.astype(np.float32, order="C"), values)
-        predicted[step] = ClassTask.labels(scores)
-    return predicted
+        predicted.append(task.labels(scores))
+    return np.stack(predicted)
 
 
 def curve_area(curve: Sequence[CurvePoint]) -> float:
@@ -107,6 +109,8 @@ class Expert:
             else:
                 already_right = (predicted[:, columns] > 0.5) == (said > 0.5)
                 slips, wrong = random.random(said.shape) < self.error_rate, 1 - said
+                if group.name in schema.measured:
+                    already_right = np.abs(predicted[:, columns] - said) < _NEAR_ENOUGH
             said = np.where(slips, wrong, said)
             stated[:, columns] = np.where(already_right & self.fixes_only_mistakes, np.nan, said)
         return stated
@@ -167,11 +171,12 @@ class PolicySimulator:
         return np.concatenate([rank(strategy, part, mode, answer(part, mode)) for part in parts])
 
     def _by_oracle(
-        self, batch: CorrectedBatch, mode: Mode, known: Flags, values: Floats, labels: Indices
+        self, batch: CorrectedBatch, mode: Mode, known: Flags, values: Floats, labels: Labels
     ) -> Floats:
-        """Scores each group by the true class's probability once that group is corrected."""
+        """Scores each group by the true label's probability once that group is corrected."""
         answers = (
             self._engine.answer(batch.with_values(members & known, values), mode).class_probs
             for members in self._members
         )
-        return np.stack([answer[np.arange(len(labels)), labels] for answer in answers], axis=1)
+        likelihood = self._engine.task.likelihood
+        return np.stack([likelihood(labels, answer).prod(axis=1) for answer in answers], axis=1)

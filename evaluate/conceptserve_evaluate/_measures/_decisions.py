@@ -8,8 +8,9 @@ import numpy as np
 
 from conceptserve_dataio._columns import Subgroups
 from conceptserve_evaluate._answers import Decided
-from conceptserve_runtime._decision import ClassTask
+from conceptserve_runtime._common import Floats
 from ._metrics import Interval, auc_interval, concept_auc, rate, rate_intervals
+from ._tasks import task_figures, task_intervals
 
 #: A subgroup with fewer samples is marked `small`.
 SMALL = 30
@@ -56,13 +57,19 @@ class GroupFigures:
     referred: float
     accepted_error: float | None
     intervals: dict[str, Interval]
+    kappa: float | None = None
+    f1: float | None = None
+    r2: float | None = None
+    coverage: float | None = None
+    mean_absolute_error: float | None = None
+    interval_width: float | None = None
 
 
 def decision_figures(decided: Decided) -> dict[str, DecisionFigures]:
     """Counts each class's hits, misses and false alarms."""
-    figures, wrong = {}, decided.wrong
-    for position, name in enumerate(decided.classes):
-        members, called = decided.labels == position, decided.decisions == position
+    figures, columns = {}, (decided.truth.T > 0, decided.called.T > 0)
+    for name, members, called in zip(decided.classes, *columns, strict=True):
+        wrong = members != called
         size, missed, alarms = (int(f.sum()) for f in (members, members & wrong, called & wrong))
         others = len(wrong) - size
         counts = {
@@ -84,28 +91,46 @@ def decision_figures(decided: Decided) -> dict[str, DecisionFigures]:
 def group_figures(decided: Decided, seed: int) -> GroupFigures:
     """Measures the label, the decisions and the referrals of one or more samples."""
     size, accepted = len(decided.labels), ~decided.referred
-    right = int((ClassTask.labels(decided.probs) == decided.labels).sum())
-    counts = {
-        "task_accuracy": (right, size),
-        "referred": (int(decided.referred.sum()), size),
-        "accepted_error": (int(decided.wrong[accepted].sum()), int(accepted.sum())),
-    }
-    # Of two classes, the second's curve says all.
-    scored = slice(1 if len(decided.classes) == 2 else 0, None)
-    truth, probs = decided.truth[:, scored], decided.probs[:, scored]
-    auc, intervals = concept_auc(truth, probs), rate_intervals(counts)
+    task, counts = decided.task, {"referred": (int(decided.referred.sum()), size)}
+    accuracy = task.accuracy(decided.labels, decided.probs)
+    if task.is_discrete:
+        counts["task_accuracy"] = round(accuracy * size), size
+        counts["accepted_error"] = int(decided.wrong[accepted].sum()), int(accepted.sum())
+    truth, probs = _ranked(decided)
+    auc = concept_auc(truth, probs)
+    intervals = rate_intervals(counts) | task_intervals(decided, seed)
     if not math.isnan(auc):
         intervals["task_auc"] = auc_interval(truth, probs, seed)
     return GroupFigures(
         samples=size,
         small=size < SMALL,
-        task_accuracy=right / size,
+        task_accuracy=accuracy,
         task_auc=None if math.isnan(auc) else auc,
         decisions=decision_figures(decided),
         referred=float(decided.referred.mean()),
-        accepted_error=rate(*counts["accepted_error"]),
+        accepted_error=rate(*counts.get("accepted_error", (0, 0))),
         intervals=intervals,
+        **task_figures(decided),
     )
+
+
+def headline_figures(decided: Decided) -> dict[str, float]:
+    """The label's accuracy, its AUC and the task's own figures, with no intervals."""
+    figures = {
+        "task_accuracy": decided.task.accuracy(decided.labels, decided.probs),
+        "task_auc": concept_auc(*_ranked(decided)),
+    }
+    return {n: value for n, value in figures.items() if not math.isnan(value)} | task_figures(
+        decided
+    )
+
+
+def _ranked(decided: Decided) -> tuple[Floats, Floats]:
+    """The truth and the probability of each class that counts in the AUC."""
+    # Of two classes that exclude each other, the second's curve says all.
+    count = len(decided.classes)
+    scored = slice(1 if count == 2 and decided.task.is_exclusive else 0, count)
+    return decided.truth[:, scored], decided.probs[:, scored]
 
 
 def subgroup_figures(
@@ -126,7 +151,7 @@ def precision_recall(decided: Decided) -> dict[str, PrecisionRecall]:
     from sklearn.metrics import average_precision_score, precision_recall_curve
 
     curves = {}
-    for name, truth, probs in zip(decided.classes, decided.truth.T, decided.probs.T, strict=True):
+    for name, truth, probs in zip(decided.classes, decided.truth.T, decided.probs.T, strict=False):
         if truth.any():
             precision, recall, _ = precision_recall_curve(truth, probs)
             best = [float(precision[recall >= least].max()) for least in _RECALLS]

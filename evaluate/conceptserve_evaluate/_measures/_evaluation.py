@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from conceptserve_evaluate._answers import Encoded, answerer, decide
-from conceptserve_runtime._common import Indices
-from conceptserve_runtime._decision import Engine, Mode
+from conceptserve_evaluate._answers import Decided, Encoded, answerer, decide
+from conceptserve_runtime._common import Floats
+from conceptserve_runtime._decision import INTERVAL_COVERAGE, Engine, Labels, Mode
 from . import _metrics
 from ._curve import CurvePoint, Expert, PolicySimulator, corrected_labels, curve_area
 from ._decisions import (
@@ -16,10 +16,12 @@ from ._decisions import (
     PrecisionRecall,
     decision_figures,
     group_figures,
+    headline_figures,
     precision_recall,
 )
 from ._leakage import Leakage
 from ._metrics import ClassFigures, Interval, ReliabilityBin
+from ._tasks import MeasuredFigures, measured_figures
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +30,17 @@ class Evaluation:
 
     Attributes:
         samples: How many were measured.
+        task: What the label is: "class", "grade", "multi-label" or "number".
+        metric: What `task_accuracy` and `curve` hold: "accuracy"; for multi-label, the share of
+            the samples that are an "exact match" in every class; for a number, "R²".
         task_accuracy: With nothing corrected.
+        kappa: For a grade: Cohen's kappa with quadratic weights.
+        f1: For multi-label: the mean F1 of the classes that occur or are given.
+        r2: For a number: the share of the labels' variance that it explains. It can be negative.
+        coverage: For a number: the share of the labels that lie within their 90% intervals.
+        mean_absolute_error: For a number, in its unit.
+        interval_width: For a number: the mean, in its unit.
+        corrected: `task_accuracy`, `task_auc` and the six above, with every concept corrected.
         task_auc: The label's ROC AUC; of several classes, their mean. None if only one occurs.
         precision_recall: By class: `average_precision`, and the `precision` at each `recall`.
         decisions: By class: the `sensitivity`, `specificity` and `precision` of `decision` with
@@ -48,12 +60,14 @@ class Evaluation:
         curve: The accuracy from no concept group corrected to all of them.
         curve_auc: The area under `curve`.
         intervals: 95% intervals of `task_accuracy`, `task_auc`, `concept_auc`, `curve_auc`,
-            `all_corrected`, `referred` and `accepted_error`.
+            `all_corrected`, `referred`, `accepted_error` and the task's own figures.
         calibration_error: The label's expected calibration error, with nothing corrected.
         reliability: The bins behind it, each with `confidence`, `accuracy` and `samples`.
         classes: Each class's `name`, `samples`, `sensitivity` and `specificity`.
         confusion: Rows are the true class and columns the predicted one, ordered as `classes`.
-        concepts: Each concept's ROC AUC.
+            Empty unless the label is one class.
+        concepts: Each concept's ROC AUC; None for a measured one.
+        measured: By measured concept: `samples`, `r2`, `mean_absolute_error` and `unit`.
         flagged: The share of the inputs that the guard flags as shifted; None without a guard.
         mode: The mode that answered.
         expert: The simulated expert.
@@ -63,7 +77,16 @@ class Evaluation:
     """
 
     samples: int
+    task: str = "class"
+    metric: str = "accuracy"
     task_accuracy: float
+    kappa: float | None = None
+    f1: float | None = None
+    r2: float | None = None
+    coverage: float | None = None
+    mean_absolute_error: float | None = None
+    interval_width: float | None = None
+    corrected: dict[str, float] = field(default_factory=dict)
     task_auc: float | None = None
     precision_recall: dict[str, PrecisionRecall] = field(default_factory=dict)
     decisions: dict[str, DecisionFigures] = field(default_factory=dict)
@@ -84,6 +107,7 @@ class Evaluation:
     classes: tuple[ClassFigures, ...]
     confusion: list[list[int]]
     concepts: dict[str, float | None]
+    measured: dict[str, MeasuredFigures] = field(default_factory=dict)
     flagged: float | None
     mode: str
     expert: str
@@ -94,8 +118,8 @@ class Evaluation:
 
 def labels_along_curve(
     engine: Engine, data: Encoded, mode: Mode, expert: Expert, seed: int, policy: str = "random"
-) -> Indices:
-    """[groups + 1, N]: the answer after each step, with the groups in the policy's order."""
+) -> Labels:
+    """[groups + 1, N, ...]: the answer after each step, with the groups in the policy's order."""
     schema = engine.manifest
     stated = expert.statements(schema, data.concepts, data.encodings["concept_probs"], seed)
     turns = PolicySimulator(engine, policy).turns(data, stated, mode, seed)
@@ -103,13 +127,23 @@ def labels_along_curve(
 
 
 def measure(
-    engine: Engine, data: Encoded, mode: Mode, expert: Expert, seed: int, policy: str = "random"
+    engine: Engine,
+    data: Encoded,
+    mode: Mode,
+    expert: Expert,
+    seed: int,
+    policy: str = "random",
+    amounts: Floats | None = None,
 ) -> Evaluation:
-    """Computes every figure of an evaluation but the leakage and the subgroups."""
+    """Computes every figure of an evaluation but the leakage and the subgroups.
+
+    `amounts` are the true concepts as the table has them, since a level stops at the range's end.
+    """
     schema, encodings, labels = engine.manifest, data.encodings, data.labels
     concepts, probs = data.concepts, encodings["concept_probs"]
     predicted = labels_along_curve(engine, data, mode, expert, seed, policy)
-    right, groups = (predicted == labels).astype(np.float64), len(schema.groups)
+    right = np.array([engine.task.marks(labels, step) for step in predicted])
+    groups = len(schema.groups)
     curve = tuple(CurvePoint(step / groups, float(row.mean())) for step, row in enumerate(right))
     per_sample = {
         "task_accuracy": right[0],
@@ -119,24 +153,34 @@ def measure(
     decided, corrected = decide(engine, data, mode), None
     if not np.isnan(concepts).all():
         stated = expert.statements(schema, concepts, probs, seed)
-        corrected = decision_figures(decide(engine, data, mode, stated))
+        corrected = decide(engine, data, mode, stated)
     overall = group_figures(decided, seed)
-    bins = _metrics.reliability(decided.probs.max(axis=1), predicted[0] == labels)
-    confusion = _metrics.confusion_matrix(labels, predicted[0], len(schema.classes))
+    bins, (classes, confusion) = _reliability(decided, overall), _by_class(decided, overall)
+    amounts = schema.amounts(concepts) if amounts is None else amounts
+    concepts = _metrics.yes_or_no(schema, concepts)
     aucs = [None if math.isnan(a) else a for a in _metrics.concept_aucs(concepts, probs)]
     defined = [auc for auc in aucs if auc is not None]
     return Evaluation(
         samples=len(labels),
+        task=engine.task.name,
+        metric=engine.task.metric,
         task_accuracy=curve[0].accuracy,
+        kappa=overall.kappa,
+        f1=overall.f1,
+        r2=overall.r2,
+        coverage=overall.coverage,
+        mean_absolute_error=overall.mean_absolute_error,
+        interval_width=overall.interval_width,
+        corrected=headline_figures(corrected) if corrected else {},
         task_auc=overall.task_auc,
         precision_recall=precision_recall(decided),
         decisions=overall.decisions,
-        decisions_corrected=corrected,
+        decisions_corrected=decision_figures(corrected) if corrected else None,
         referred=overall.referred,
         refer_reasons={name: float(flags.mean()) for name, flags in decided.reasons.items()},
         accepted_error=overall.accepted_error,
         thresholds={
-            each.label: {"sensitivity": each.sensitivity, "threshold": each.threshold}
+            each.label: each.model_dump(include={"sensitivity", "threshold"}, exclude_none=True)
             for each in schema.thresholds
         },
         max_error=schema.referral.max_error if schema.referral else None,
@@ -147,9 +191,10 @@ def measure(
         intervals=overall.intervals | _metrics.intervals(per_sample, concepts, probs, seed),
         calibration_error=_metrics.calibration_error(bins),
         reliability=bins,
-        classes=_metrics.class_figures(schema.classes, confusion),
-        confusion=confusion.tolist(),
+        classes=classes,
+        confusion=confusion,
         concepts=dict(zip(schema.concepts, aucs, strict=True)),
+        measured=measured_figures(schema, amounts, probs),
         flagged=float(decided.reasons["shifted"].mean()) if "shift_score" in encodings else None,
         mode=mode.value,
         expert=str(expert),
@@ -157,10 +202,32 @@ def measure(
     )
 
 
+def _reliability(decided: Decided, overall: GroupFigures) -> tuple[ReliabilityBin, ...]:
+    if overall.coverage is not None:  # A number makes one claim, which is its interval.
+        return (ReliabilityBin(INTERVAL_COVERAGE, overall.coverage, overall.samples),)
+    return _metrics.reliability(*decided.confidences())
+
+
+def _by_class(
+    decided: Decided, overall: GroupFigures
+) -> tuple[tuple[ClassFigures, ...], list[list[int]]]:
+    """Each class's figures for the label, and the confusion matrix if the label is one class."""
+    if not decided.task.has_one_class:
+        figures = overall.decisions.items()
+        return tuple(
+            ClassFigures(n, f.samples, f.sensitivity, f.specificity) for n, f in figures
+        ), []
+    predicted = decided.task.labels(decided.probs)
+    confusion = _metrics.confusion_matrix(decided.labels, predicted, len(decided.classes))
+    return _metrics.class_figures(tuple(decided.classes), confusion), confusion.tolist()
+
+
 def _watched_classes(engine: Engine, data: Encoded) -> tuple[str, ...]:
     classes, thresholds = engine.manifest.classes, engine.manifest.thresholds
+    if not engine.task.is_discrete:
+        return ()
     if thresholds or len(classes) > 2:
-        return tuple(each.label for each in thresholds) or classes
+        return tuple(each.label for each in thresholds if each.sensitivity) or classes
     # The rarer in training, where the bundle knows it: a test set may have more ill than well.
     if engine.has_guard:
         return (classes[int(engine.prior(data.encodings).argmin())],)

@@ -9,6 +9,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
+from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import Flags, Floats, Indices
 
 _BINS = 15
@@ -23,6 +24,11 @@ def concept_auc(true_concepts: Floats, concept_probs: Floats) -> float:
     """The mean ROC AUC of the concepts that have one; NaN if none has."""
     aucs = [auc for auc in concept_aucs(true_concepts, concept_probs) if not math.isnan(auc)]
     return sum(aucs) / len(aucs) if aucs else math.nan
+
+
+def yes_or_no(schema: Schema, concepts: Floats) -> Floats:
+    """Makes the measured concepts unknown, since they have no AUC."""
+    return np.where(schema._is_measured(), np.float32("nan"), concepts)
 
 
 def concept_aucs(true_concepts: Floats, concept_probs: Floats) -> list[float]:
@@ -113,7 +119,7 @@ def intervals(
     found = {}
     for name, parts in draws.items():
         if len(finite := (values := np.concatenate(parts))[np.isfinite(values)]):
-            low, high = np.quantile(finite, (0.025, 0.975)).clip(0, 1).tolist()
+            low, high = np.quantile(finite, (0.025, 0.975)).clip(max=1).tolist()
             found[name] = (low, high)
     return found
 

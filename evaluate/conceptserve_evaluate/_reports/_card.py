@@ -18,17 +18,19 @@ from conceptserve_evaluate._measures import (
     Evaluation,
     group_figures,
     subgroup_figures,
+    yes_or_no,
 )
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import InvalidInputError, replace_file
 from ._baselines import Contender, baselines
 from ._conclusion import REASONS, cases_of, conclusion, miss_counts
+from ._numbers import is_clearly_further_off
 from ._words import Share, percent, span
 
 _log = logging.getLogger(__name__)
 _MOST_COLUMNS = 12
 _MOST_CURVES = 3
-_WEAK_AUC = 0.7
+_WEAK_AUC, _WEAK_R2 = 0.7, 0.2
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,12 @@ def write_card(path: Path, evidence: Evidence, intended_use: str | None) -> None
         columns = {name: measured._subgroups(name) for name in names}
         subgroups = subgroup_figures(evidence.decided, columns, evidence.seed)
         result = replace(result, subgroups=subgroups)
-    watched = result.watched_classes
+    watched, task = result.watched_classes, evidence.decided.task
     own = Contender("This model", evidence.decided, group_figures(evidence.decided, evidence.seed))
     concepts = _concept_quality(evidence)
     page = render(
-        Path(__file__).with_name("card.html"),
+        Path(__file__).with_name("card.html" if task.is_discrete else "card_number.html"),
+        task=task,
         manifest=manifest,
         result=result,
         decided=evidence.decided,
@@ -90,6 +93,7 @@ def write_card(path: Path, evidence: Evidence, intended_use: str | None) -> None
         seen_in_training=_seen_in_training(evidence),
         features=list(dict.fromkeys(n.partition("::")[0] for n in manifest.feature_names)),
         incomplete=0 if measured.features is None else np.isnan(measured.features).any(1).sum(),
+        compares=bool(manifest.feature_names),
         watched=watched,
         cases=cases_of(result, watched),
         plotted=_plotted_classes(result, watched),
@@ -98,11 +102,13 @@ def write_card(path: Path, evidence: Evidence, intended_use: str | None) -> None
         and {*result.subgroups} <= {*manifest.concepts, *manifest.group_index},
         chose_subgroups=not evidence.result.subgroups,
         concepts=concepts,
-        weak_concepts=[c.name for c in concepts if c.auc is not None and c.auc < _WEAK_AUC],
-        limits={"small": SMALL, "few": FEW_CASES, "weak": _WEAK_AUC},
+        weak_concepts=[c.name for c in concepts if c.auc is not None and c.auc < _WEAK_AUC]
+        + [n for n, m in result.measured.items() if m.r2 is not None and m.r2 < _WEAK_R2],
+        limits={"small": SMALL, "few": FEW_CASES, "weak": _WEAK_AUC, "weak_r2": _WEAK_R2},
         reasons=REASONS,
         plots=_plots,
         miss_counts=miss_counts,
+        is_clearly_further_off=is_clearly_further_off,
         percent=percent,
         span=span,
     )
@@ -148,7 +154,8 @@ def _baselines(evidence: Evidence) -> list[Contender]:
 
 def _concept_quality(evidence: Evidence) -> list[_ConceptQuality]:
     """Each concept that has a label in some row, the weakest first."""
-    schema, truth = evidence.manifest, evidence.encoded.concepts
+    schema = evidence.manifest
+    truth = yes_or_no(schema, evidence.encoded.concepts)
     probs = evidence.encoded.encodings["concept_probs"]
     said = probs > 0.5
     for group, columns in zip(schema.groups, map(list, schema.group_columns), strict=True):

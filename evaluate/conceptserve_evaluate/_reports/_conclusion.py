@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from conceptserve_evaluate._measures import FEW_CASES, DecisionFigures, Evaluation
-from ._words import Share, listed, percent, span
+from conceptserve_runtime._decision import TASKS
+from ._numbers import furthest_off, how_far_off
+from ._words import Finding, Share, listed, percent, span
 
 _RUNNERS_UP = 2
 _COLUMNS_NAMED = 4
@@ -13,15 +15,12 @@ REASONS = {
     "shifted": "the input is unlike its training data",
     "out_of_range": "a value is far outside the training range",
 }
-
-
-class Finding(NamedTuple):
-    """A question, its answer as one figure and as one sentence, and what else to know."""
-
-    question: str
-    figure: str
-    answer: str
-    details: list[str]
+_NO_SUBGROUPS = Finding(
+    "For whom?",
+    "Not measured",
+    "To see for whom, give --by a column of the table, such as age, sex or site.",
+    [],
+)
 
 
 class _GroupMisses(NamedTuple):
@@ -41,6 +40,9 @@ class _GroupMisses(NamedTuple):
 
 def conclusion(result: Evaluation) -> list[Finding]:
     """Answers the three questions."""
+    if not TASKS[result.task].is_discrete:
+        for_whom = furthest_off(result) if result.subgroups else _NO_SUBGROUPS
+        return [how_far_off(result), for_whom, _referrals(result)]
     watched = result.watched_classes
     return [_misses(result, watched), _for_whom(result, watched), _referrals(result)]
 
@@ -54,7 +56,7 @@ def miss_counts(decisions: Mapping[str, DecisionFigures], watched: Sequence[str]
 def cases_of(result: Evaluation, watched: Sequence[str]) -> str:
     """Names the samples of the watched classes, such as `"died" cases`."""
     if len(watched) == len(result.decisions):
-        return "cases"
+        return "cases" if TASKS[result.task].is_exclusive else "findings"
     return listed([f'"{name}"' for name in watched], "or") + " cases"
 
 
@@ -77,6 +79,19 @@ def _misses(result: Evaluation, watched: Sequence[str]) -> Finding:
         by_class = {name: miss_counts(result.decisions, [name]) for name in watched}
         worst = max((n for n in watched if by_class[n].total), key=lambda n: by_class[n].rate)
         details.append(f'It misses "{worst}" most often: {by_class[worst]}.')
+    if result.kappa is not None and misses.part:
+        far = sum(
+            n
+            for at, row in enumerate(result.confusion)
+            for to, n in enumerate(row)
+            if abs(at - to) > 1
+        )
+        details.append(
+            f"Its label is more than one grade off in {Share(far, result.samples)} cases."
+        )
+    if result.f1 is not None:
+        alarms_count = sum(result.decisions[name].false_alarms for name in watched)
+        details += [f"It names {alarms_count:,} findings that are not there."] * (len(watched) > 1)
     if result.decisions_corrected:
         corrected = miss_counts(result.decisions_corrected, watched)
         details.append(f"With every concept corrected, it misses {corrected.part:,}.")
@@ -84,8 +99,8 @@ def _misses(result: Evaluation, watched: Sequence[str]) -> Finding:
 
 
 def _against_aim(result: Evaluation, name: str) -> str | None:
-    figures, aim = result.decisions[name], result.thresholds[name]["sensitivity"]
-    if figures.sensitivity is None:
+    figures, aim = result.decisions[name], result.thresholds[name].get("sensitivity")
+    if figures.sensitivity is None or aim is None:
         return None
     chance = figures.intervals["sensitivity"][1] >= aim
     outcome = _outcome(figures.sensitivity >= aim, chance)
@@ -103,8 +118,7 @@ def _for_whom(result: Evaluation, watched: Sequence[str]) -> Finding:
     if not overall.total:
         return Finding(question, "Unknown", "So it is unknown for whom it would miss them.", [])
     if not result.subgroups:
-        advice = "To see for whom, give --by a column of the table, such as age, sex or site."
-        return Finding(question, "Not measured", advice, [])
+        return _NO_SUBGROUPS
     groups = [
         _GroupMisses(column, value, misses, group.small or misses.total < FEW_CASES)
         for column, by_value in result.subgroups.items()
@@ -159,7 +173,7 @@ def _referrals(result: Evaluation) -> Finding:
     if missed := miss_counts(result.decisions, watched).part:
         unseen = sum(result.decisions[name].missed_not_referred for name in watched)
         details.append(f"Misses that it does not refer: {Share(unseen, missed)}.")
-    if result.max_error is None:
+    if result.max_error is None and TASKS[result.task].is_discrete:
         details.append("No limit was set on its errors, so it never refers for being unsure.")
     return Finding(
         'When does it say "I don\'t know"?',

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import PercentFormatter, ScalarFormatter
 
 from conceptserve_evaluate._answers import Decided
 from conceptserve_evaluate._measures import Evaluation, wilson
+from conceptserve_runtime._decision import INTERVAL_COVERAGE, NumberTask
 from ._baselines import Contender
 
 _OURS, _MARK, _GREY = "#14568c", "#b3401d", "#7b8794"
@@ -31,7 +32,7 @@ def roc(contenders: Sequence[Contender], label: int) -> Figure:
     figure, axes = _square("False alarms (1 - specificity)", "Found (sensitivity)")
     axes.plot([0, 1], [0, 1], color=_GREY, lw=0.8)
     for each, (colour, style, width) in zip(contenders, _LINES, strict=False):
-        alarms, found, _ = roc_curve(each.decided.labels == label, each.decided.probs[:, label])
+        alarms, found, _ = roc_curve(each.decided.truth[:, label], each.decided.probs[:, label])
         axes.plot(alarms, found, style, color=colour, lw=width, label=each.name)
     own = list(contenders[0].figures.decisions.values())[label]
     _mark(axes, 1 - (own.specificity or 0), own.sensitivity or 0)
@@ -45,7 +46,7 @@ def precision_recall(contenders: Sequence[Contender], label: int) -> Figure:
 
     figure, axes = _square("Found (recall)", "Right when it says so (precision)")
     for each, (colour, style, width) in zip(contenders, _LINES, strict=False):
-        truth = each.decided.labels == label
+        truth = each.decided.truth[:, label]
         precision, recall, _ = precision_recall_curve(truth, each.decided.probs[:, label])
         axes.step(recall, precision, style, where="post", color=colour, lw=width, label=each.name)
     axes.axhline(truth.mean(), color=_GREY, lw=0.8, label="Guessing")
@@ -59,8 +60,10 @@ def precision_recall(contenders: Sequence[Contender], label: int) -> Figure:
 def calibration(decided: Decided, label: int | None) -> Figure:
     """Plots how often a class, or else the label, was true against the probability given to it."""
     figure, axes = _square("Probability that it gave", "How often that was true")
-    chosen = decided.probs.argmax(axis=1) if label is None else np.full_like(decided.labels, label)
-    given, true = decided.probs[np.arange(len(chosen)), chosen], decided.labels == chosen
+    if label is None:
+        given, true = decided.confidences()
+    else:
+        given, true = decided.probs[:, label], decided.truth[:, label] > 0
     bins = np.minimum((given * _BINS).astype(int), _BINS - 1)
     axes.plot([0, 1], [0, 1], color=_GREY, lw=0.8)
     for inside in (bins == number for number in np.unique(bins)):
@@ -73,7 +76,7 @@ def calibration(decided: Decided, label: int | None) -> Figure:
 def referral_curve(decided: Decided) -> tuple[np.ndarray, np.ndarray]:
     """The share referred and the error of the rest, as ever surer decisions are referred too."""
     always = decided.reasons["shifted"] | decided.reasons["out_of_range"]
-    sureness = decided.probs[np.arange(len(always)), decided.decisions][~always]
+    sureness = decided.task.sureness(decided.probs, decided.decisions)[~always]
     order = np.argsort(-sureness, kind="stable")
     # A cut cannot fall between two equal probabilities.
     kept = np.flatnonzero(np.diff(sureness[order], append=-1)) + 1
@@ -100,11 +103,37 @@ def referral(decided: Decided, result: Evaluation) -> Figure:
 
 def intervention(result: Evaluation) -> Figure:
     """Plots the accuracy as groups of concepts are corrected."""
-    figure, axes = _axes("Groups of concepts corrected", "Accuracy")
+    figure, axes = _axes("Groups of concepts corrected", result.metric.capitalize())
     accuracies = [point.accuracy for point in result.curve]
     axes.plot(accuracies, "o-", color=_OURS, ms=4)
-    axes.set_ylim(max(0, min(accuracies) - 0.05), min(1.003, max(accuracies) + 0.05))
+    axes.set_ylim(
+        max(min(0, *accuracies), min(accuracies) - 0.05), min(1.003, max(accuracies) + 0.05)
+    )
     axes.locator_params(axis="x", integer=True)
+    return figure
+
+
+def estimates(decided: Decided) -> Figure:
+    """Plots a number's true values against its estimates."""
+    figure, axes = _axes("Estimate", "True value")
+    axes.yaxis.set_major_formatter(ScalarFormatter())
+    strength = min(0.7, 10 / len(decided.labels) ** 0.5)
+    axes.plot(decided.decisions, decided.labels, ".", color=_OURS, alpha=strength, ms=4)
+    axes.axline((float(decided.decisions.mean()),) * 2, slope=1, color=_GREY, lw=0.8)
+    return figure
+
+
+def coverage(decided: Decided) -> Figure:
+    """Plots how often a number's interval holds, in groups of like estimates."""
+    figure, axes = _axes("Estimate", "Within the interval")
+    assert isinstance(decided.task, NumberTask)
+    covered = decided.task.covers(decided.labels, decided.probs)
+    axes.axhline(INTERVAL_COVERAGE, color=_GREY, lw=0.8)
+    for rows in np.array_split(decided.decisions.argsort(), min(_BINS, len(covered) // 30 + 1)):
+        middle = decided.decisions[rows].mean()
+        axes.vlines(middle, *wilson(int(covered[rows].sum()), len(rows)), color=_OURS, alpha=0.4)
+        axes.plot(middle, covered[rows].mean(), "o", color=_OURS, ms=5)
+    axes.set_ylim(0, 1.02)
     return figure
 
 

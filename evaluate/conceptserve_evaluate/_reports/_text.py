@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from conceptserve_evaluate._measures import SMALL, DecisionFigures, Evaluation, GroupFigures
+from conceptserve_runtime._decision import TASKS
 from ._conclusion import conclusion, miss_counts
 from ._words import percent, span
 
@@ -13,11 +14,19 @@ _BAR_WIDTH = 40
 _MOST_CLASSES = 12
 _MOST_GROUPS = 30
 _WIDTH = 100
+_CORRECTED = (
+    ("task_auc", "AUC", ".4f"),
+    ("kappa", "kappa", ".4f"),
+    ("f1", "F1", ".4f"),
+    ("coverage", "coverage", ".2%"),
+)
 
 
 def as_text(result: Evaluation) -> str:
     """Formats the conclusion, and then the figures behind it, for a terminal."""
-    parts = [part(result) for part in (_conclusion, _summary, _curve, _classes, _decisions)]
+    parts = [
+        part(result) for part in (_conclusion, _summary, _curve, _classes, _decisions, _measured)
+    ]
     parts += [_subgroups(result, *column) for column in result.subgroups.items()]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
@@ -44,17 +53,28 @@ def _summary(result: Evaluation) -> list[str]:
     corrected, area = (
         (result.curve[-1].accuracy, result.curve_auc) if has_concepts else (None, None)
     )
-    no_auc = "no concept varies" if has_concepts else "no concept labels"
+    no_auc: str | None = "no concept varies" if has_concepts else "no concept labels"
+    no_auc = None if len(result.measured) == len(result.concepts) else no_auc
+    style = _style(result)
     rows = {
         "Samples": str(result.samples),
         "Mode": result.mode,
         "Shift": result.shift,
         "Expert": result.expert,
         "Order of questions": result.policy,
-        "Task accuracy": with_interval("task_accuracy", result.task_accuracy, ".2%"),
+        f"Task {result.metric}": with_interval("task_accuracy", result.task_accuracy, style),
+        "Kappa": with_interval("kappa", result.kappa, ".4f"),
+        "Mean F1": with_interval("f1", result.f1, ".4f"),
+        "Mean error": with_interval("mean_absolute_error", result.mean_absolute_error, ".4g"),
+        "Within the interval": with_interval("coverage", result.coverage, ".2%"),
         "Task AUC": with_interval("task_auc", result.task_auc, ".4f"),
-        "All corrected": with_interval("all_corrected", corrected, ".2%"),
-        "Curve area": with_interval("curve_auc", area, ".2%"),
+        "All corrected": with_interval("all_corrected", corrected, style),
+        "Curve area": with_interval("curve_auc", area, style),
+        **{
+            f"Corrected {title}": f"{result.corrected[name]:{form}}"
+            for name, title, form in _CORRECTED
+            if name in result.corrected
+        },
         "Concept AUC": with_interval("concept_auc", result.concept_auc, ".4f") or no_auc,
         "Calibration error": f"{result.calibration_error:.2%}",
         "Flagged as shifted": None if result.flagged is None else f"{result.flagged:.2%}",
@@ -67,16 +87,40 @@ def _summary(result: Evaluation) -> list[str]:
     return [f"{name:<{width}}  {value}" for name, value in rows.items() if value is not None]
 
 
+def _style(result: Evaluation) -> str:
+    return ".2%" if TASKS[result.task].is_discrete else ".4f"
+
+
+def _measured(result: Evaluation) -> list[str]:
+    rows = [
+        [
+            name,
+            str(each.samples),
+            _number(each.r2),
+            f"{_number(each.mean_absolute_error)} {each.unit}".rstrip(),
+        ]
+        for name, each in result.measured.items()
+    ]
+    return aligned([["Measured concept", "Samples", "R²", "Mean error"], *rows]) if rows else []
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3g}"
+
+
 def _curve(result: Evaluation) -> list[str]:
     if result.decisions_corrected is None:
         return []
-    return ["Groups corrected  Accuracy"] + [
-        f"{groups:>16}  {point.accuracy:>8.2%}  {'#' * round(point.accuracy * _BAR_WIDTH)}"
-        for groups, point in enumerate(result.curve)
+    title, style = result.metric.capitalize().rjust(8), _style(result)
+    return [f"Groups corrected  {title}"] + [
+        f"{groups:>16}  {score:>{len(title)}{style}}  {'#' * round(score * _BAR_WIDTH)}"
+        for groups, score in enumerate(point.accuracy for point in result.curve)
     ]
 
 
 def _classes(result: Evaluation) -> list[str]:
+    if not result.confusion:
+        return []
     rows = list(zip(result.classes, result.confusion, strict=True))
     title, is_whole = (
         "Most probable class" if result.thresholds else "Class",
@@ -114,31 +158,42 @@ def _decisions(result: Evaluation) -> list[str]:
             average = f"{curve.average_precision:.3f}" if curve else "-"
             rows.append([name, *rates(figures), percent(figures.precision), average])
             rows[-1] += rates(corrected[name]) if corrected else []
-    return aligned(rows)
+    return aligned(rows) if result.decisions else []
 
 
 def _subgroups(result: Evaluation, column: str, groups: Mapping[str, GroupFigures]) -> list[str]:
-    watched = result.watched_classes
-    missed_title = f"Missed {watched[0]}" if len(watched) == 1 else "Missed"
-    rows = [[column, "Samples", "Accuracy (95%)", "AUC", missed_title, "(95%)", "Referred"]]
+    cells = _class_cells if TASKS[result.task].is_discrete else _number_cells
     largest = sorted(groups, key=lambda value: -groups[value].samples)[:_MOST_GROUPS]
+    rows = [[column, "Samples", *cells(result, groups[largest[0]]), "Referred"]]
     for value in filter(largest.__contains__, groups):
         group = groups[value]
-        misses = miss_counts(group.decisions, watched)
-        rows.append(
-            [
-                f"{value} *" if group.small else value,
-                str(group.samples),
-                f"{percent(group.task_accuracy)} ({span(group.intervals['task_accuracy'])})",
-                "-" if group.task_auc is None else f"{group.task_auc:.3f}",
-                str(misses) if misses.total else "-",
-                f"({span(misses.interval)})" if misses.total else "",
-                percent(group.referred),
-            ]
-        )
+        name, own = f"{value} *" if group.small else value, cells(result, group).values()
+        rows.append([name, str(group.samples), *own, percent(group.referred)])
     lines = aligned(rows)
     if any(groups[value].small for value in largest):
         lines.append(f"* A small group, of fewer than {SMALL} samples: its figures are rough.")
     if len(groups) > len(largest):
         lines.append(f"These are the largest of {len(groups)} groups. --json has all.")
     return lines
+
+
+def _class_cells(result: Evaluation, group: GroupFigures) -> dict[str, str]:
+    watched = result.watched_classes
+    misses, interval = miss_counts(group.decisions, watched), group.intervals["task_accuracy"]
+    return {
+        f"{result.metric.capitalize()} (95%)": f"{percent(group.task_accuracy)} ({span(interval)})",
+        "AUC": "-" if group.task_auc is None else f"{group.task_auc:.3f}",
+        f"Missed {watched[0]}" if len(watched) == 1 else "Missed": str(misses)
+        if misses.total
+        else "-",
+        "(95%)": f"({span(misses.interval)})" if misses.total else "",
+    }
+
+
+def _number_cells(result: Evaluation, group: GroupFigures) -> dict[str, str]:
+    low, high = group.intervals["mean_absolute_error"]
+    return {
+        "Mean error (95%)": f"{_number(group.mean_absolute_error)} ({low:.3g} to {high:.3g})",
+        "R²": _number(group.r2),
+        "Within the interval": percent(group.coverage),
+    }

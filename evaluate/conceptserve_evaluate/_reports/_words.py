@@ -6,6 +6,15 @@ from typing import NamedTuple
 from conceptserve_evaluate._measures import Interval, wilson
 
 
+class Finding(NamedTuple):
+    """A question, its answer as one figure and as one sentence, and what else to know."""
+
+    question: str
+    figure: str
+    answer: str
+    details: list[str]
+
+
 class Share(NamedTuple):
     """So many out of so many."""
 

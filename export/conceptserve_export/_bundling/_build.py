@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import get_args
 
 import numpy as np
 import onnx
+import torch
 
 from conceptserve_dataio import LabelledData
 from conceptserve_dataio._datasets import read_data_to_measure
@@ -33,7 +34,13 @@ from conceptserve_export._guard import (
     ShiftScore,
     WithExtremity,
 )
-from conceptserve_export._operating import OperatingReport, Promises, feature_ranges, keep_promises
+from conceptserve_export._operating import (
+    OperatingReport,
+    Promises,
+    feature_ranges,
+    fitted_measures,
+    keep_promises,
+)
 from conceptserve_runtime._bundle import (
     ENCODER_FILE,
     HEAD_FILE,
@@ -48,7 +55,7 @@ from conceptserve_runtime._bundle import (
     write_bundle,
 )
 from conceptserve_runtime._common import Floats, InvalidInputError, NotFoundError, quoted
-from conceptserve_runtime._decision import Engine
+from conceptserve_runtime._decision import Engine, task_of
 from conceptserve_runtime._onnx import (
     HEAD_INPUTS,
     HEAD_OUTPUTS,
@@ -68,6 +75,7 @@ _log = logging.getLogger(__name__)
 # Enough for the covariance of some hundred features, once it is shrunk.
 _SHIFT_SAMPLES = 4000
 _COLOUR_SAMPLES = 400
+_SHARED_WITH_DATA = ("concepts", "classes", "task", "measured")
 # On each output, by its size. GPUs multiply float32 in TF32; fp16 and int8 round differently from
 # one kernel to the next, and a deep network amplifies that. A wrong kernel is off by far more.
 _SELFTEST_TOLERANCE = {"fp32": 0.02, "fp16": 0.05, "int8": 0.15}
@@ -142,8 +150,9 @@ def build(
     has_extremity = isinstance(network.backbone, WithExtremity)
     shift, novelty = ShiftScore(train_h, val_h, has_extremity=has_extremity), None
     if manifest.preprocessing:  # In a table, a row between the classes is a risk and no stranger.
-        strangers = backbone.as_exported(_guard.strangers(data.train))
-        novelty = Novelty(network, train_h, train.labels, strangers, val_h, shift(val_h)[0])
+        strangers = backbone.as_exported(_guard.strangers(_in_strata(manifest, data.train)))
+        strata = _in_strata(manifest, train).labels
+        novelty = Novelty(network, train_h, strata, strangers, val_h, shift(val_h)[0])
     top = top_graph(network, shift, novelty)
     evidence = _guard.fit_evidence(manifest._plain(), data.train)
     pictures = data.train.sample(_COLOUR_SAMPLES) if manifest.preprocessing else None
@@ -173,6 +182,7 @@ def build(
         "flagged_reliability": reliability,
         "guard_head_weight": _guard.choose_head_weight(engine, encodings, data.val, reliability),
         "rules": collect_rules(network, manifest, train_h, train) if has_rules else (),
+        "measured": fitted_measures(manifest, val, allowed or {}),
         "concept_columns": _concept_columns(network, manifest),
     }
     graphs.manifest = bundle.manifest.model_copy(update=learned)
@@ -182,6 +192,12 @@ def build(
         _log.warning("WARNING for %r: %s", manifest.name, warning)
     write_bundle(Bundle.seal(manifest, bundle.files), folder)
     return Exported(folder, parity, corrections, decisions)
+
+
+def _in_strata(manifest: Manifest, samples: Samples) -> Samples:
+    """Gives the samples one class each, whatever the task."""
+    strata = task_of(manifest).strata(samples.labels.numpy())
+    return replace(samples, labels=torch.from_numpy(strata))
 
 
 def _inputs(samples: Samples) -> np.ndarray:
@@ -300,7 +316,7 @@ def export_run(
         read = partial(read_data_to_measure, model=manifest, encoding=encoding)
         first, *others = folders_of(source)
         splits = Splits.of(read(first), record.preprocessing, {path: read(path) for path in others})
-    elif (source.schema.concepts, source.schema.classes) == (manifest.concepts, manifest.classes):
+    elif all(getattr(source.schema, part) == getattr(manifest, part) for part in _SHARED_WITH_DATA):
         splits = Splits.of(source, record.preprocessing)
     else:
         raise InvalidInputError("The Datasets' classes or concepts differ from the run's.")

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from conceptserve_evaluate._measures import concept_auc
+from conceptserve_evaluate._measures import concept_auc, yes_or_no
 from conceptserve_export._guard import WithExtremity
 from conceptserve_runtime._bundle import Manifest, Precision
 from conceptserve_runtime._common import Floats, Inputs, PreconditionError
-from conceptserve_runtime._decision import ClassTask
+from conceptserve_runtime._decision import task_of
 from conceptserve_runtime._inputs import input_kind
 from conceptserve_runtime._onnx import Graphs
 from conceptserve_train._backbones import TableBackbone
@@ -33,7 +33,7 @@ class Parity:
     samples: int
     #: The largest difference in any logit, with or without corrections.
     logit_difference: float
-    #: By name, each score of (PyTorch, the bundle), in [0, 1].
+    #: By name, each score of (PyTorch, the bundle), which is at most 1.
     scores: dict[str, tuple[float, float]]
 
     def __str__(self) -> str:
@@ -70,11 +70,12 @@ def measure_parity(
     both = {name: np.concatenate(parts, axis=1) for name, parts in pairs.items()}  # [2, N, ...]
     if not all(np.isfinite(outputs).all() for outputs in both.values()):
         raise _refusal("some outputs are not finite numbers")
-    scores, labels = {}, samples.labels.numpy()
+    scores, labels, task = {}, samples.labels.numpy(), task_of(graphs.manifest)
     for share in masks:
-        before, after = (ClassTask.accuracy(labels, logits) for logits in both[share])
-        scores[f"task accuracy, {share} concepts corrected"] = (before, after)
-    auc_before, auc_after = (concept_auc(samples.concepts.numpy(), p) for p in both["concepts"])
+        before, after = (task.accuracy(labels, task.link(logits)) for logits in both[share])
+        scores[f"task {task.metric}, {share} concepts corrected"] = (before, after)
+    binary = yes_or_no(graphs.manifest, samples.concepts.numpy())
+    auc_before, auc_after = (concept_auc(binary, p) for p in both["concepts"])
     if not np.isnan(auc_before):
         scores["concept AUC"] = (auc_before, auc_after)
     difference = max(float(np.abs(np.subtract(*both[share])).max()) for share in masks)

@@ -20,7 +20,7 @@ def head_graph(network: Network, evidence: EvidenceClassifier | None) -> onnx.Mo
     model, explanation = mixture.head_graphs() if mixture else _traced(network)
     if evidence:
         _add_evidence(model, evidence, network.family.n_concepts)
-    _add_probabilities(model.graph)
+    _add_probabilities(model.graph, network.family._task.link_operator)
     if explanation:
         _add_on_request(model, explanation)
     return model
@@ -116,10 +116,10 @@ class _Evidence(nn.Module):
         return (self.classifier(mask * stated, values),)
 
 
-def _add_probabilities(graph: onnx.GraphProto) -> None:
-    """Adds each softmax: one node costs a correction far less than NumPy's five calls."""
+def _add_probabilities(graph: onnx.GraphProto, link: str) -> None:
+    """Adds the task's link: one node costs a correction far less than NumPy's five calls."""
     for logits in [output for output in graph.output if output.name in PROBABILITIES]:
-        graph.node.append(helper.make_node("Softmax", [logits.name], [PROBABILITIES[logits.name]]))
+        graph.node.append(helper.make_node(link, [logits.name], [PROBABILITIES[logits.name]]))
         graph.output.add(name=PROBABILITIES[logits.name], type=logits.type)
 
 

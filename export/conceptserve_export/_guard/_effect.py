@@ -24,9 +24,11 @@ class CorrectionEffect:
     corrected: dict[str, dict[str, float]]
     #: What a user has to be told: that corrections hurt, or that it could not be measured.
     warnings: tuple[str, ...]
+    #: What the figures are: the accuracy, or another task's measure.
+    metric: str = "accuracy"
 
     def __str__(self) -> str:
-        title = f"Accuracy on {self.samples} with concept labels"
+        title = f"{self.metric.capitalize()} on {self.samples} with concept labels"
         lines = [f"{title:<39}{'uncorrected':>18}{'half':>9}{'all':>9}"]
         for mode, scores in self.corrected.items():
             figures = "".join(f"{100 * score:>9.2f}" for score in scores.values())
@@ -46,8 +48,9 @@ def measure_corrections(engine: Engine, val: Encoded) -> CorrectionEffect:
     def is_right(mode: Mode, share: float) -> np.ndarray:
         mask = (is_known & (draws < share)).astype(np.float32, order="C")
         labels = engine.task.labels(answerer(engine, mode)(labelled.encodings, mask, values * mask))
-        return np.asarray(labels == labelled.labels, np.float64)
+        return engine.task.marks(labelled.labels, labels)
 
+    metric = engine.task.metric
     before, corrected, warnings = is_right(Mode.AS_TRAINED, 0), {}, []
     for mode in (Mode.GUARDED, Mode.AS_TRAINED):
         after = {name: is_right(mode, share) for name, share in _SHARES.items()}
@@ -57,12 +60,12 @@ def measure_corrections(engine: Engine, val: Encoded) -> CorrectionEffect:
         if lost.mean() >= max(_LEAST_LOSS, lost.std() / math.sqrt(len(rows))):
             warnings.append(
                 f"corrections hurt this model. In the mode {mode}, an expert who rightly states "
-                f"{name} of the concepts takes the accuracy from {before.mean():.1%} to "
+                f"{name} of the concepts takes the {metric} from {before.mean():.1%} to "
                 f"{worst.mean():.1%}, on {len(rows)} validation samples. Label the concepts of "
                 "more rows and train again, before anyone relies on a corrected answer."
             )
     warnings += _too_few(len(rows), len(val.labels))
-    return CorrectionEffect(len(rows), float(before.mean()), corrected, tuple(warnings))
+    return CorrectionEffect(len(rows), float(before.mean()), corrected, tuple(warnings), metric)
 
 
 def _too_few(labelled: int, samples: int) -> tuple[str, ...]:

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
-from conceptserve_runtime._decision import ClassTask
+from conceptserve_runtime._decision import task_of
 from conceptserve_train._data import Samples
+from conceptserve_train._families import learning_of
 
 _HIDDEN = 64
 _STEPS = 1000
@@ -23,8 +24,11 @@ _last_fitted: dict[str, "EvidenceClassifier"] = {}
 class EvidenceClassifier(nn.Module):
     """A linear layer that starts as naive Bayes, and an MLP for the concepts that go together."""
 
-    def __init__(self, concepts: int, classes: int) -> None:
+    def __init__(self, schema: Schema) -> None:
         super().__init__()
+        concepts, classes = len(schema.concepts), len(schema.classes)
+        self.has_measured = bool(schema.measured)
+        self.is_measured = nn.Buffer(torch.from_numpy(schema._is_measured()))
         self.linear = nn.Linear(2 * concepts, classes)
         self.hidden = nn.Linear(2 * concepts, _HIDDEN)
         self.output = nn.Linear(_HIDDEN, classes, bias=False)
@@ -34,6 +38,9 @@ class EvidenceClassifier(nn.Module):
         # A probability of one half says as little as no correction at all.
         lean = torch.where(mask > 0.5, 2 * values - 1, 0)
         said = torch.cat([lean, -lean], dim=1).relu()
+        if self.has_measured:  # There, one half is a level like any other.
+            levels = torch.cat([mask * values, mask * (1 - values)], dim=1)
+            said = torch.where(self.is_measured.repeat(2), levels, said)
         logits: Tensor = self.linear(said) + self.output(functional.leaky_relu(self.hidden(said)))
         return logits
 
@@ -50,7 +57,7 @@ def fit_evidence(schema: Schema, train: Samples) -> EvidenceClassifier:
 
 def _fit(schema: Schema, concepts: Tensor, labels: Tensor) -> EvidenceClassifier:
     known, values = (~concepts.isnan()).float(), concepts.nan_to_num(0)
-    model = _naive_bayes(known, values, labels, len(schema.classes))
+    model, surprisal = _naive_bayes(schema, known, values, labels), learning_of(schema).surprisal
     membership = torch.from_numpy(schema.membership())
     exclusive = torch.tensor([group.exclusive for group in schema.groups]).float()
 
@@ -61,20 +68,26 @@ def _fit(schema: Schema, concepts: Tensor, labels: Tensor) -> EvidenceClassifier
         mask = known[rows] * _random_mask(membership)
         logits = model(mask, _with_slips(values[rows], membership, exclusive))
         optimizer.zero_grad()
-        getattr(functional, ClassTask.loss)(logits, labels[rows]).backward()
+        surprisal(logits, labels[rows]).backward()
         optimizer.step()
         schedule.step()
     return model.eval().requires_grad_(False)
 
 
 @torch.no_grad()
-def _naive_bayes(known: Tensor, values: Tensor, labels: Tensor, classes: int) -> EvidenceClassifier:
-    model = EvidenceClassifier(known.shape[1], classes)
-    members = functional.one_hot(labels, classes).float().T  # [L, samples]
-    rate = (members @ (known * values) + 0.05) / (members @ known + 0.1)
-    rate = _SLIP_RATE + (1 - 2 * _SLIP_RATE) * rate
-    model.linear.weight.copy_(torch.cat([rate, 1 - rate], dim=1).log())
-    model.linear.bias.copy_((members.sum(dim=1) + 1).log())
+def _naive_bayes(
+    schema: Schema, known: Tensor, values: Tensor, labels: Tensor
+) -> EvidenceClassifier:
+    def fitted(members: Tensor) -> Tensor:  # [L, samples] to the weights, and the bias last.
+        rate = (members @ (known * values) + 0.05) / (members @ known + 0.1)
+        rate = _SLIP_RATE + (1 - 2 * _SLIP_RATE) * rate
+        return torch.cat([rate, 1 - rate, members.sum(dim=1, keepdim=True) + 1], dim=1).log()
+
+    model, task = EvidenceClassifier(schema), task_of(schema)
+    members = torch.from_numpy(task.targets(labels.numpy())).T
+    layer = fitted(members) if task.is_exclusive else fitted(members) - fitted(1 - members)
+    model.linear.weight.copy_(layer[:, :-1])
+    model.linear.bias.copy_(layer[:, -1])
     model.output.weight.zero_()
     # A concept that was never labelled is no evidence.
     model.hidden.weight.mul_(known.any(dim=0).repeat(2))

@@ -21,6 +21,7 @@ from conceptserve_runtime._decision import (
     UNCORRECTED,
     Engine,
     Guard,
+    Labels,
     hint,
 )
 from conceptserve_train._data import Samples
@@ -46,14 +47,16 @@ def choose_flagged_reliability(engine: Engine, splits: Sequence[Encoded]) -> flo
     Before any evidence, it is as likely as not that a flag changes nothing.
     """
     log_odds = np.log(np.append(np.full(len(_RELIABILITIES) - 1, 1 / (len(_RELIABILITIES) - 1)), 1))
+    task = engine.task
     for split in splits:
         scores = split.encodings["shift_score"].ravel()
         flagged = np.flatnonzero(scores > SHIFTED_ABOVE)
         before = split.encodings[UNCORRECTED][flagged]
-        true = np.arange(len(flagged)), split.labels[flagged]
-        by_model, by_hint = before[true], hint(before, engine.prior(split.encodings))[true]
+        truth, prior = task.targets(split.labels[flagged]), engine.prior(split.encodings)
+        truth, before, prior = map(task.alternatives, (truth, before, prior))
+        by_model, by_hint = (np.vecdot(truth, each) for each in (before, hint(before, prior)))
         for at, candidate in enumerate(_RELIABILITIES.tolist()):
-            w = Guard(1, candidate).reliability(scores[flagged])
+            w = Guard(1, candidate).reliability(scores[flagged, None])
             log_odds[at] += np.log(w * by_model + (1 - w) * by_hint).sum()
     credible = np.exp(log_odds - log_odds.max()).cumsum()
     return round(float(_RELIABILITIES[credible.searchsorted(_CERTAINTY * credible[-1])]), 3)
@@ -72,11 +75,12 @@ def choose_head_weight(
     schema, truth, labels = engine.manifest, val.concepts.numpy(), val.labels.numpy()
     before, prior = _head(engine, encodings, np.full_like(truth, np.nan))
 
-    beliefs, guards = engine.beliefs, [Guard(w, flagged_reliability) for w in _HEAD_WEIGHTS]
+    task, beliefs = engine.task, engine.beliefs
+    guards = [task.evidence_model(w, flagged_reliability) for w in _HEAD_WEIGHTS]
     # The other samples get no correction, and so the same answer from every weight.
     labelled = ~np.isnan(truth).all(axis=1)
 
-    def scores(stated: Floats, wanted: Indices) -> np.ndarray:
+    def scores(stated: Floats, wanted: Labels) -> np.ndarray:
         """Each candidate's accuracy, and its Brier score."""
         after, evidence = _head(engine, encodings, stated)
         said = (~np.isnan(stated)).astype(np.float32)
@@ -84,8 +88,8 @@ def choose_head_weight(
         surprise = surprises.sum(axis=1, keepdims=True)
         parts = (before, after, evidence, prior.clip(1e-12), encodings["shift_score"], surprise)
         answers = np.array([guard.weigh(*parts)[0] for guard in guards])
-        errors = answers - (wanted[:, None] == np.arange(len(schema.classes)))
-        per_sample = np.array([answers.argmax(axis=2) == wanted, np.square(errors).sum(axis=2)])
+        marks = [task.marks(wanted, task.labels(answer)) for answer in answers]
+        per_sample = np.array([marks, np.square(answers - task.targets(wanted)).sum(axis=2)])
         return np.asarray(per_sample[..., labelled].mean(axis=2))
 
     draws = np.random.default_rng(0).random((len(val), len(schema.groups)))[:, schema.group_of]
@@ -93,9 +97,10 @@ def choose_head_weight(
     said = [expert.statements(schema, truth, encodings["concept_probs"], 0) for expert in experts]
     partly = (np.where(draws < share, all_, np.nan) for all_ in said for share in _CORRECTED_SHARES)
     accuracy, brier = np.mean([scores(stated, labels) for stated in partly], axis=0)
-    synthetic, _ = scores(*_one_group_away(schema, truth, labels))
-    brier[synthetic < synthetic.max() - _SYNTHETIC_ALLOWANCE] = np.inf
-    accuracy[brier > brier.min() + _BRIER_ALLOWANCE] = -1
+    if task.has_one_class:
+        synthetic, _ = scores(*_one_group_away(schema, truth, labels))
+        brier[synthetic < synthetic.max() - _SYNTHETIC_ALLOWANCE] = np.inf
+    accuracy[brier > brier.min() + _BRIER_ALLOWANCE] = -np.inf
     as_good = compress(_HEAD_WEIGHTS, accuracy >= accuracy.max() - _ALLOWANCE)
     return max(as_good) if flagged_reliability > 0.5 else min(as_good)
 

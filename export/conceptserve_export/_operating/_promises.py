@@ -16,8 +16,9 @@ from conceptserve_runtime._common import (
     quoted,
     suggestion,
 )
-from conceptserve_runtime._decision import ClassTask, Engine
+from conceptserve_runtime._decision import INTERVAL_COVERAGE, Engine, NumberTask, Task, task_of
 from ._bounds import CONFIDENCE, answers_needed, cases_needed, error_cut, sensitivity_cut
+from ._fitted import f1_threshold, interval_tail
 
 # The shares of the concept groups that an expert corrects.
 _CORRECTED = {"uncorrected": 0.0, "half": 0.5, "all": 1.0}
@@ -25,6 +26,7 @@ _CORRECTED = {"uncorrected": 0.0, "half": 0.5, "all": 1.0}
 _SLACK = 1 - 1e-4
 # Below this, a threshold is likelier to break its promise than to keep it.
 _LEAST_CONFIDENCE = 0.5
+_FEW_FOR_AN_INTERVAL = 30
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,18 @@ class Promises:
         cls, schema: Schema, sensitivity: Mapping[str, float] | None, max_error: float | None
     ) -> "Promises":
         """Checks the rates, and spells the classes as the model does."""
-        task, by_class = ClassTask(schema.classes), {}
+        task, by_class = task_of(schema), {}
+        if isinstance(task, NumberTask) and (sensitivity or max_error is not None):
+            raise _invalid(
+                f"{'--sensitivity' if sensitivity else '--max-error'} is about classes, and this "
+                "model was trained with --task number. Its answers have an interval instead."
+            )
         for name, rate in (sensitivity or {}).items():
             if (position := task.parse_label(name)) is None:
                 hint = suggestion(name, schema.classes, f"It has {quoted(list(schema.classes))}.")
                 raise _invalid(f"The model has no class {quoted(name)}. {hint}")
             by_class[schema.classes[position]] = _share(f"The sensitivity for {name!r}", rate)
-        if len(by_class) == len(schema.classes):
+        if task.is_exclusive and len(by_class) == len(schema.classes):
             raise _invalid(
                 "Every class has a sensitivity, but finding more of one means finding fewer of "
                 "another. Leave out the class that matters least."
@@ -81,16 +88,41 @@ def keep_promises(
     reasons = engine.referrals(val.encodings, answers[0])
     is_unfamiliar = reasons["shifted"] | reasons["out_of_range"]
 
-    classes, thresholds, referral = engine.manifest.classes, list[Threshold](), None
+    manifest = engine.manifest.model_copy(update={"thresholds": (), "referral": None})
+    if isinstance(engine.task, NumberTask):
+        return _with_interval(manifest, engine.task, val, answers, is_unfamiliar)
+
+    def add(threshold: Threshold) -> Manifest:
+        return manifest.model_copy(update={"thresholds": (*manifest.thresholds, threshold)})
+
     for name, rate in promises.sensitivity.items():
-        thresholds.append(_threshold(ClassTask(classes, thresholds), val, answers, name, rate))
+        manifest = add(_threshold(task_of(manifest), val, answers, name, rate))
+    for column, name in enumerate(() if engine.task.is_exclusive else manifest.classes):
+        if name not in promises.sensitivity:
+            cut = f1_threshold(val.labels[:, column], answers[0][:, column])
+            manifest = add(Threshold(label=name, threshold=round(cut, 4)))
     if promises.max_error:
-        task = ClassTask(classes, thresholds)
-        referral = _referral(task, val, answers[0], is_unfamiliar, promises.max_error)
-    manifest = engine.manifest.model_copy(
-        update={"thresholds": tuple(thresholds), "referral": referral}
-    )
+        referral = _referral(task_of(manifest), val, answers[0], is_unfamiliar, promises.max_error)
+        manifest = manifest.model_copy(update={"referral": referral})
     return manifest, _report(manifest, val, answers, is_unfamiliar)
+
+
+def _with_interval(
+    manifest: Manifest, task: NumberTask, val: Encoded, answers: list[Floats], is_unfamiliar: Flags
+) -> tuple[Manifest, OperatingReport]:
+    tail, warnings = interval_tail(task, val.labels, answers), []
+    covered = [_mean(task.covers(val.labels, probs, tail)) for probs in answers]
+    if min(covered) < INTERVAL_COVERAGE or len(val.labels) < _FEW_FOR_AN_INTERVAL:
+        warnings.append(
+            f"the {INTERVAL_COVERAGE:.0%} interval is not well calibrated. It holds "
+            f"{min(covered):.0%} of {len(val.labels)} validation values. It needs "
+            f"{_FEW_FOR_AN_INTERVAL} of them, within the range of the training labels."
+        )
+    widths = np.mean(np.diff(task.intervals(answers[0], tail)))
+    figures = {"within the interval": covered, "referred": [_mean(is_unfamiliar)] * len(answers)}
+    settings = (f"The interval is {widths:.3g} wide on average, with nothing corrected.",)
+    report = OperatingReport(len(val.labels), figures, settings, tuple(warnings))
+    return manifest.model_copy(update={"interval_tail": tail}), report
 
 
 def _corrected(engine: Engine, val: Encoded, share: float) -> Floats:
@@ -105,11 +137,11 @@ def _corrected(engine: Engine, val: Encoded, share: float) -> Floats:
 
 
 def _threshold(
-    earlier: ClassTask, val: Encoded, answers: list[Floats], name: str, rate: float
+    earlier: Task, val: Encoded, answers: list[Floats], name: str, rate: float
 ) -> Threshold:
     """The highest threshold that finds `rate` of the class, however much is corrected."""
     column = earlier.classes.index(name)
-    is_case = val.labels == column
+    is_case = earlier.targets(val.labels)[:, column] > 0
     if (count := int(is_case.sum())) < cases_needed(rate, _LEAST_CONFIDENCE):
         raise _too_small(
             f"a sensitivity of {rate:g} for {name!r}: it has {count} such cases, and that needs "
@@ -117,7 +149,8 @@ def _threshold(
         )
     cuts = []
     for probs in (each[is_case] for each in answers):
-        is_taken = np.isin(earlier.decisions(probs), earlier.thresholded)
+        made = earlier.targets(earlier.decisions(probs))
+        is_taken = made[:, earlier.thresholded].any(axis=1) & earlier.is_exclusive
         cuts.append(sensitivity_cut(np.where(is_taken, -1, probs[:, column]), rate))
     cut, confidence = min(cuts)
     if cut < 0:
@@ -132,11 +165,11 @@ def _threshold(
 
 
 def _referral(
-    task: ClassTask, val: Encoded, probs: Floats, is_unfamiliar: Flags, max_error: float
+    task: Task, val: Encoded, probs: Floats, is_unfamiliar: Flags, max_error: float
 ) -> Referral:
     decisions = task.decisions(probs)
-    is_wrong = (decisions != val.labels)[~is_unfamiliar]
-    sureness = probs[np.arange(len(probs)), decisions][~is_unfamiliar]
+    is_wrong = (task.marks(val.labels, decisions) < 1)[~is_unfamiliar]
+    sureness = task.sureness(probs, decisions)[~is_unfamiliar]
     if (cut := error_cut(sureness, is_wrong, max_error)) is not None:
         return Referral(max_error=max_error, least_probability=cut * _SLACK)
 
@@ -166,16 +199,19 @@ def _referral(
 def _report(
     manifest: Manifest, val: Encoded, answers: list[Floats], is_unfamiliar: Flags
 ) -> OperatingReport:
-    task = ClassTask(manifest.classes, manifest.thresholds, manifest.referral)
+    task = task_of(manifest)
     decisions = list(map(task.decisions, answers))
     figures, settings, warnings = {}, [], []
     for each in manifest.thresholds:
         column = manifest.classes.index(each.label)
-        is_case = val.labels == column
-        figures[f"sensitivity for {each.label}"] = [_mean(d[is_case] == column) for d in decisions]
-        figures[f"specificity for {each.label}"] = [_mean(d[~is_case] != column) for d in decisions]
-        settings.append(f"The decision is {each.label} from a probability of {each.threshold:.3g}.")
-        if (confidence := each.confidence or 0) < CONFIDENCE:
+        is_case, *calls = (task.targets(rows)[:, column] > 0 for rows in (val.labels, *decisions))
+        figures[f"sensitivity for {each.label}"] = [_mean(called[is_case]) for called in calls]
+        figures[f"specificity for {each.label}"] = [_mean(~called[~is_case]) for called in calls]
+        verb = "is" if task.is_exclusive else "has"
+        settings.append(
+            f"The decision {verb} {each.label} from a probability of {each.threshold:.3g}."
+        )
+        if each.sensitivity and (confidence := each.confidence or 0) < CONFIDENCE:
             warnings.append(
                 f"the validation data is too small to promise a sensitivity of "
                 f"{each.sensitivity:g} for {each.label!r}. It has {is_case.sum()} such cases, and "
@@ -185,7 +221,8 @@ def _report(
     referred = [is_unfamiliar | task.is_uncertain(*p) for p in zip(answers, decisions, strict=True)]
     figures["referred"] = list(map(_mean, referred))
     figures["wrong among the rest"] = [
-        _mean((made != val.labels)[~out]) for made, out in zip(decisions, referred, strict=True)
+        _mean(task.marks(val.labels, made)[~out] < 1)
+        for made, out in zip(decisions, referred, strict=True)
     ]
     if manifest.referral:
         least = manifest.referral.least_probability

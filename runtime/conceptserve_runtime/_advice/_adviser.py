@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conceptserve_runtime._common import InvalidInputError, PreconditionError, quoted, suggestion
+from conceptserve_runtime._common import InvalidInputError, PreconditionError
 from conceptserve_runtime._decision import (
     Answers,
     CorrectionValue,
@@ -51,7 +51,7 @@ class Advice:
 class FoundCounterfactual:
     """Concepts to set, besides the caller's own corrections, and the answer with them."""
 
-    corrections: dict[str, bool]
+    corrections: dict[str, bool | float]
     outcome: Outcome
 
 
@@ -75,7 +75,8 @@ class Adviser:
         def advise(review: Review, outcome: Outcome) -> Advice:
             advice = self._rank(review, outcome, strategy) if strategy else Advice()
             if classes is not None:
-                advice.explanation = explain(self._engine, review, classes or [outcome.label_index])
+                explained = classes or self._engine.task.explained(outcome)
+                advice.explanation = explain(self._engine, review, explained)
             return advice
 
         return advise
@@ -90,7 +91,7 @@ class Adviser:
     ) -> FoundCounterfactual | None:
         """Searches for few corrections, beside those `given`, that make `target` the label."""
         engine, questions = self._engine, self._what_if.questions
-        wanted, review = self._class(target, "target"), engine.review(encoded, given, mode)
+        lead, review = engine.task.goal(target), engine.review(encoded, given, mode)
         most = DEFAULT_COUNTERFACTUAL_SIZE if max_size is None else max_size
         if not 1 <= most <= MAX_COUNTERFACTUAL_SIZE:
             raise InvalidInputError(
@@ -100,10 +101,10 @@ class Adviser:
             )
 
         def verified(chosen: Iterable[int]) -> FoundCounterfactual | None:
-            concepts = self._schema.concepts
-            added = {concepts[questions.column[h]]: bool(questions.value[h]) for h in chosen}
+            added = dict(map(questions.correction, chosen))
             (outcome,) = engine.decide([engine.review(encoded, [*given, *added.items()], mode)])
-            return FoundCounterfactual(added, outcome) if outcome.label_index == wanted else None
+            is_reached = lead(outcome.class_probs[None])[0] > 0
+            return FoundCounterfactual(added, outcome) if is_reached else None
 
         def pruned(chosen: Sequence[int]) -> FoundCounterfactual | None:
             for dropped in chosen:
@@ -111,13 +112,14 @@ class Adviser:
                     return pruned(rest)
             return verified(chosen)
 
-        searched = sets_that_give(wanted, self._what_if, engine.batch([review]), review.mode, most)
+        searched = sets_that_give(lead, self._what_if, engine.batch([review]), review.mode, most)
         return verified(()) or next(filter(None, map(pruned, searched)), None)
 
     def _rank(self, review: Review, outcome: Outcome, strategy: Strategy) -> Advice:
         seed = int(review.encoded.prediction_id, 16)  # One random order for a whole review.
         batch, probs = self._engine.batch([review]), outcome.class_probs[None]
-        now = Answers(probs, outcome.concept_probs[None], np.ones(1, np.float32), probs)
+        levels = self._schema.levels(outcome.concept_probs[None])
+        now = Answers(probs, levels, np.ones(1, np.float32), probs)
         (scores,) = self._ranker.scores(strategy, batch, review.mode, now, seed)
         order = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
         groups = [self._group_names[index] for index in order.tolist()]
@@ -131,15 +133,5 @@ class Adviser:
                 reason="CONTRIBUTIONS_UNAVAILABLE",
                 field="advice.explain",
             )
-        return [self._class(name, "advice.explain.classes") for name in dict.fromkeys(names)]
-
-    def _class(self, name: str, field: str) -> int:
-        if (index := self._engine.task.parse_label(name)) is None:
-            hint = suggestion(str(name), self._schema.classes, "GetModel lists its classes.")
-            raise InvalidInputError(
-                f"This model has no class {quoted(name)}. {hint}",
-                reason="UNKNOWN_CLASS",
-                field=field,
-                metadata={"class": str(name)[:200]},
-            )
-        return index
+        explainable = self._engine.task.explainable
+        return [explainable(name, "advice.explain.classes") for name in dict.fromkeys(names)]

@@ -11,7 +11,11 @@ from conceptserve_runtime._decision import CorrectedBatch, Engine, Review
 
 @dataclass(frozen=True, kw_only=True)
 class ClassExplanation:
-    """The parts of one class's logit, less the mean logit: `baseline + bypass + contributions`."""
+    """The parts of one class's logit, less the mean logit: `baseline + bypass + contributions`.
+
+    For multi-label they add up to the logit itself. For a number they are in the label's unit, and
+    add up to the head's value.
+    """
 
     contributions: dict[str, float]
     """What each concept's value adds, against an undecided 0.5."""
@@ -24,7 +28,7 @@ class ClassExplanation:
     baseline: float
     """What is left, which is the same for every input."""
     uncorrected_probability: float
-    """The class's probability with nothing corrected, in the same mode."""
+    """The class's probability with nothing corrected, in the same mode. 0 for a number."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,29 +49,30 @@ class Explanation:
 def explain(engine: Engine, review: Review, classes: Sequence[int]) -> Explanation:
     """Explains those classes for one input. The head runs with its corrections, and without."""
     corrected, uncorrected = engine.batch([review]), engine.batch([engine.review(review.encoded)])
-    schema, mode = engine.manifest, review.mode
-    now, before = (_centred_parts(engine, each) for each in (corrected, uncorrected))
-    first_answer = engine.answer(uncorrected, mode).class_probs[0]
+    task, concepts = engine.task, engine.manifest.concepts
+    now, before = (_parts(engine, each) for each in (corrected, uncorrected))
+    first_answer = engine.answer(uncorrected, review.mode).class_probs
+    baseline = now["logits"] - now["contributions"].sum(axis=0) - now["bypass"]
     explained = {}
-    for index in classes:
-        contributions, bypass = now["contributions"][:, index], float(now["bypass"][index])
-        moved = (contributions - before["contributions"][:, index]).tolist()
-        explained[schema.classes[index]] = ClassExplanation(
-            contributions=dict(zip(schema.concepts, contributions.tolist(), strict=True)),
-            changes={c: by for c, by in zip(schema.concepts, moved, strict=True) if by},
+    for name, total, weights in task.subjects(now["logits"], baseline, classes):
+        contributions, bypass = now["contributions"] @ weights, float(now["bypass"] @ weights)
+        moved = ((now["contributions"] - before["contributions"]) @ weights).tolist()
+        position = task.parse_label(name)
+        explained[name] = ClassExplanation(
+            contributions=dict(zip(concepts, contributions.tolist(), strict=True)),
+            changes={c: by for c, by in zip(concepts, moved, strict=True) if by},
             bypass=bypass,
             bypass_share=abs(bypass) / (abs(bypass) + float(np.abs(contributions).sum()) or 1),
-            baseline=float(now["logits"][index] - contributions.sum()) - bypass,
-            uncorrected_probability=float(first_answer[index]),
+            baseline=total - float(contributions.sum()) - bypass,
+            uncorrected_probability=0.0 if position is None else float(first_answer[0, position]),
         )
     return Explanation(
         classes=explained,
-        head_label=schema.classes[now["logits"].argmax()],
-        uncorrected_label=schema.classes[first_answer.argmax()],
+        head_label=task.text_of(task.labels(task.link(now["logits"][None]))[0]),
+        uncorrected_label=task.text_of(task.labels(first_answer)[0]),
     )
 
 
-def _centred_parts(engine: Engine, batch: CorrectedBatch) -> dict[str, Floats]:
-    # What raises every logit alike changes no probability, so it must not read as support.
+def _parts(engine: Engine, batch: CorrectedBatch) -> dict[str, Floats]:
     parts = engine.run_head(batch, ["logits", "contributions", "bypass"], explain=True)
-    return {name: part[0] - part[0].mean(axis=-1, keepdims=True) for name, part in parts.items()}
+    return {name: part[0] for name, part in parts.items()}

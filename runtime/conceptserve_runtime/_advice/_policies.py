@@ -111,14 +111,14 @@ class Ranker:
                 scores = self._uncertainty(chances)
             case Policy.CCTP:
                 pull = np.abs(self._what_if.slopes(batch)).sum(axis=2) * now.concept_probs
-                scores = questions.by_group(
-                    pull[:, questions.column] * questions.value * still_open
-                )
+                counted = still_open & questions.is_first
+                scores = questions.by_group(pull[:, questions.column] * counted)
             case Policy.ECTP:
-                after = self._what_if.answers(batch, mode, still_open)
+                alternatives = self._what_if.engine.task.alternatives
+                after = alternatives(self._what_if.answers(batch, mode, still_open))
                 ratio = after + _TINY
-                ratio /= (now.class_probs + _TINY)[:, None]
-                divergence = np.vecdot(after, np.log(ratio, out=ratio))
+                ratio /= (alternatives(now.class_probs) + _TINY)[:, None]
+                divergence = np.vecdot(after, np.log(ratio, out=ratio)).sum(axis=2)
                 scores = questions.by_group(chances * divergence.clip(0))
             case Policy.COOP:
                 importance = self._importance(batch, mode, now, still_open, chances)

@@ -1,10 +1,16 @@
 """The answers that a person could still give, laid out as arrays."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import Flags, Floats, Indices
 from conceptserve_runtime._decision import CorrectedBatch
+
+# The answers that are tried for a measured concept.
+_LEVELS = [(step + 0.5) / 10 for step in range(10)]
 
 
 class Questions:
@@ -19,18 +25,30 @@ class Questions:
         for index, columns in enumerate(schema.group_columns):
             exclusive = schema.groups[index].exclusive
             asked += [(index, columns)] if exclusive else [(index, (c,)) for c in columns]
+
+        def answers(group: int, column: int) -> Sequence[float]:
+            if column in schema._measures:
+                return _LEVELS
+            return (1,) if schema.groups[group].exclusive else (1, 0)
+
         candidates = [
             (question, group, column, value)
             for question, (group, columns) in enumerate(asked)
             for column in columns
-            for value in ((1,) if schema.groups[group].exclusive else (1, 0))
+            for value in answers(group, column)
         ]
-        table: Indices = np.array(candidates, dtype=np.int64)
+        table: Indices = np.array([each[:3] for each in candidates], dtype=np.int64)
         self.question, self.group, self.column = table[:, 0], table[:, 1], table[:, 2]
-        self.value = table[:, 3].astype(np.float32)
+        self.value = np.array([each[3] for each in candidates], np.float32)
+        self._schema = schema
         self._question_starts = _starts(self.question)
         self._group_starts = _starts(self.group)
-        self._present = np.flatnonzero(self.value)
+        #: [H]: one candidate for each concept.
+        self.is_first: Flags = np.diff(self.column, prepend=-1) != 0
+        self._present = np.flatnonzero(self.is_first)
+        self._measured = np.flatnonzero(schema._is_measured()[self.column])
+        errors = [schema._measures[column].error for column in self.column[self._measured]]
+        self._errors = np.maximum(np.array(errors, np.float32), _LEVELS[0])
         self._concept_starts = _starts(self.question[self._present])
 
         owner = np.empty(len(schema.concepts), np.int64)
@@ -57,9 +75,23 @@ class Questions:
     def chances(self, concept_probs: Floats, still_open: Flags) -> Floats:
         """[N, H]: how likely the model finds each candidate. An open question's add up to 1."""
         present = concept_probs[:, self.column]
-        weights = (np.where(self.value > 0, present, 1 - present).clip(0, 1) + 1e-9) * still_open
+        weights = np.where(self.value > 0, present, 1 - present).clip(0, 1)
+        if len(measured := self._measured):
+            deviations = (self.value[measured] - present[:, measured]) / self._errors
+            weights[:, measured] = np.exp(-np.square(deviations) / 2)
+        weights = (weights + 1e-9) * still_open
         chances: Floats = weights / np.maximum(self._total(weights), 1e-30)
         return chances
+
+    def correction(self, candidate: int) -> tuple[str, bool | float]:
+        """Returns a candidate as a person would send it."""
+        name, value = self._schema.concepts[self.column[candidate]], self.value[candidate]
+        if (measure := self._schema.measured.get(name)) is None:
+            return name, bool(value)
+        step = np.diff(np.interp(_LEVELS, measure.levels, measure.values)).min()
+        amount = round(float(measure.amount(value)), 1 - math.floor(math.log10(step)))
+        least = -math.inf if measure.min is None else measure.min
+        return name, min(max(amount, least), math.inf if measure.max is None else measure.max)
 
     def by_question(self, per_candidate: np.ndarray) -> Floats:
         """[N, H] to [N, questions], by adding up."""

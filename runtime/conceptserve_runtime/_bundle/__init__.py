@@ -12,6 +12,8 @@ from ._manifest import (
     Precision,
     Rule,
 )
+from ._measures import Measure
 from ._operating import AllowedRange, FeatureRange, Referral, Threshold
 from ._preprocessing import LATEST_EDITION, Preprocessing, SampleRange
-from ._schema import GROUP_SEPARATOR, Group, Schema
+from ._schema import GROUP_SEPARATOR, Group, Schema, TaskName
+from ._sequences import TOKENIZER_FILE, SignalFormat, TextFormat

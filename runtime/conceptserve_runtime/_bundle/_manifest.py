@@ -29,6 +29,10 @@ REQUIREMENTS: dict[str, Callable[["Manifest"], object]] = {
     "allowed-ranges": lambda manifest: any(
         (limits.min, limits.max) != (None, None) for limits in manifest.feature_ranges.values()
     ),
+    "task-grade": lambda manifest: manifest.task == "grade",
+    "task-multi-label": lambda manifest: manifest.task == "multi-label",
+    "task-number": lambda manifest: manifest.task == "number",
+    "measured-concepts": lambda manifest: manifest.measured,
 }
 # Programs read these from the file. Any other field is left out while it has its default.
 _ALWAYS_WRITTEN = (
@@ -81,9 +85,11 @@ class Manifest(Schema):
     guard_head_weight: float = Field(default=0.5, ge=0, le=1)
     # How likely the model is to be reliable on a flagged input. None in format 1.
     flagged_reliability: float | None = Field(default=None, gt=0, lt=1)
-    # The first whose class reaches it gives the decision.
+    # The first whose class reaches it gives the decision. For multi-label, each class has one.
     thresholds: tuple[Threshold, ...] = ()
     referral: Referral | None = None
+    # For a number: the share of its distribution that the interval leaves out at each end.
+    interval_tail: float = Field(default=0.05, ge=0, le=0.5)
     # For a table's numeric features.
     feature_ranges: dict[str, FeatureRange] = Field(default_factory=dict)
     # How far a probability in the self-test may be from the stored one.
@@ -98,7 +104,8 @@ class Manifest(Schema):
 
     @model_validator(mode="after")
     def _check_limits(self) -> Self:
-        if not {threshold.label for threshold in self.thresholds} < set(self.classes):
+        named, classes = {threshold.label for threshold in self.thresholds}, set(self.classes)
+        if not (named <= classes if self.task == "multi-label" else named < classes):
             raise ValueError("`thresholds` must name classes of the model, and not all of them")
         if not self.feature_ranges.keys() <= set(self.feature_names):
             raise ValueError("`feature_ranges` names a feature that the model does not have")
@@ -119,5 +126,6 @@ class Manifest(Schema):
     def model_id(self) -> str:
         """Hashes the head and the schema, so every precision of one run shares its states."""
         groups = [[group.name, group.concepts, group.exclusive] for group in self.groups]
-        identity = json.dumps([self.files[HEAD_FILE], self.classes, self.concepts, groups])
+        scales = [[name, each.values, each.levels] for name, each in self.measured.items()]
+        identity = json.dumps([self.files[HEAD_FILE], self.classes, self.concepts, groups, *scales])
         return hashlib.sha256(identity.encode()).hexdigest()[:32]

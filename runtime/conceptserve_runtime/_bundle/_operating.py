@@ -13,8 +13,8 @@ class Threshold(BaseModel):
     model_config = _CONFIG
 
     label: str
-    #: The share of that class's cases that it was chosen to find.
-    sensitivity: float = Field(gt=0, lt=1)
+    #: The share of that class's cases that it was chosen to find. None if it was chosen for F1.
+    sensitivity: float | None = Field(default=None, gt=0, lt=1)
     threshold: float = Field(ge=0, le=1)
     #: How sure the validation data leaves us that it finds that share.
     confidence: float | None = Field(default=None, ge=0, le=1)

@@ -3,14 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Self
+from itertools import pairwise
+from typing import Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from conceptserve_runtime._common import Floats
+from conceptserve_runtime._common import Flags, Floats
+from ._measures import Measure
 
 GROUP_SEPARATOR = "::"
+
+TaskName = Literal["class", "grade", "multi-label", "number"]
 
 
 class Group(BaseModel):
@@ -24,17 +28,31 @@ class Group(BaseModel):
 
 
 class Schema(BaseModel):
-    """A model's `classes`, `concepts` and `groups`. Every concept is in exactly one group."""
+    """A model's `classes`, `concepts` and `groups`. Every concept is in exactly one group.
+
+    Attributes:
+        task: What the label is. The classes of a "grade" rise. Those of a "number" are the points
+            of its distribution.
+        measured: The concepts that are numbers, each with its `unit`, its `lowest` and `highest`
+            value in training, and the `min` and `max` that a correction may have.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     classes: tuple[str, ...]
     concepts: tuple[str, ...]
     groups: tuple[Group, ...]
+    task: TaskName = "class"
+    measured: dict[str, Measure] = Field(default_factory=dict)
 
     @classmethod
     def from_names(
-        cls, classes: Iterable[str], concepts: Iterable[str], exclusive: Iterable[str] = ()
+        cls,
+        classes: Iterable[str],
+        concepts: Iterable[str],
+        exclusive: Iterable[str] = (),
+        *,
+        task: TaskName = "class",
     ) -> "Schema":
         """Makes a schema in which the concepts named `group::member` form groups.
 
@@ -42,6 +60,7 @@ class Schema(BaseModel):
             classes: The classes, in the model's order.
             concepts: The concepts, in the model's order.
             exclusive: The groups of which exactly one member is present.
+            task: What the label is.
 
         Returns:
             The schema.
@@ -59,7 +78,7 @@ class Schema(BaseModel):
             Group(name=name, concepts=tuple(names), exclusive=name in exclusive)
             for name, names in members.items()
         )
-        return Schema(classes=tuple(classes), concepts=concepts, groups=groups)
+        return Schema(classes=tuple(classes), concepts=concepts, groups=groups, task=task)
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -74,6 +93,20 @@ class Schema(BaseModel):
         if sorted(grouped) != sorted(self.concepts) or not all(g.concepts for g in self.groups):
             raise ValueError("every concept must be in exactly one group, and no group empty")
         return self
+
+    @model_validator(mode="after")
+    def _check_numbers(self) -> Self:
+        alone = {group.name for group in self.groups if group.concepts == (group.name,)}
+        if not self.measured.keys() <= alone:
+            raise ValueError("a measured concept must be alone in a group of its own name")
+        if self.task == "number":
+            points = [-np.inf, *map(float, self.classes), np.inf]
+            if not all(low < high for low, high in pairwise(points)):
+                raise ValueError("the classes of a number must be finite numbers that rise")
+        return self
+
+    def __hash__(self) -> int:
+        return hash((self.classes, self.concepts, self.groups))
 
     @cached_property
     def concept_index(self) -> dict[str, int]:
@@ -103,7 +136,30 @@ class Schema(BaseModel):
 
     def _plain(self) -> "Schema":
         """The schema alone, without the fields of a subclass."""
-        return Schema(classes=self.classes, concepts=self.concepts, groups=self.groups)
+        return Schema(**{name: getattr(self, name) for name in Schema.model_fields})
+
+    @cached_property
+    def _measures(self) -> dict[int, Measure]:
+        """The scale of each measured concept's column."""
+        return {self.concept_index[name]: measure for name, measure in self.measured.items()}
+
+    def _is_measured(self) -> Flags:
+        """Returns [K]: which concepts are measured."""
+        return np.array([name in self.measured for name in self.concepts])
+
+    def levels(self, amounts: Floats) -> Floats:
+        """Converts concepts [..., K] to what the graphs hold: a measured one from 0 to 1."""
+        levels = amounts.copy() if self.measured else amounts
+        for column, measure in self._measures.items():
+            levels[..., column] = measure.level(amounts[..., column])
+        return levels
+
+    def amounts(self, levels: Floats) -> Floats:
+        """Undoes `levels`, which gives each measured concept in its own unit."""
+        amounts = levels.copy() if self.measured else levels
+        for column, measure in self._measures.items():
+            amounts[..., column] = measure.amount(levels[..., column])
+        return amounts
 
     def membership(self) -> Floats:
         """Returns a [groups, concepts] array, which is 1 where the concept is in the group."""

@@ -5,5 +5,20 @@ from ._corrections import CANNOT_JUDGE, Corrections, CorrectionValue, resolve
 from ._engine import SHIFT_SCORES, UNCORRECTED, Engine, Review
 from ._guard import LEAST_RELIABLE, MOST_RELIABLE, SHIFTED_ABOVE, Guard, Mode, hint
 from ._heat_maps import HeatMaps
+from ._outcome import REFER_REASONS, Outcome, rule_text
 from ._state import Encoded, pack_state, unpack_state
-from ._task import REFER_REASONS, ClassTask, Outcome, normalised, rule_text
+from ._tasks import (
+    INTERVAL_COVERAGE,
+    NO_LABEL,
+    TASKS,
+    ClassTask,
+    GradeTask,
+    Labels,
+    Lead,
+    MultiLabelTask,
+    NumberTask,
+    Task,
+    listed_labels,
+    normalised,
+    task_of,
+)

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from conceptserve_runtime._bundle import GROUP_SEPARATOR, Group, Schema
+from conceptserve_runtime._bundle import GROUP_SEPARATOR, Group, Measure, Schema
 from conceptserve_runtime._common import (
     FLOAT,
     TRUTH_WORDS,
@@ -19,6 +19,7 @@ from conceptserve_runtime._common import (
     same_value,
     suggestion,
 )
+from conceptserve_runtime._inputs import outside
 
 CorrectionValue = bool | float | str
 Corrections = Mapping[str, CorrectionValue] | Iterable[tuple[str, CorrectionValue]]
@@ -30,6 +31,7 @@ _CANNOT_JUDGE_WORDS = {CANNOT_JUDGE, "cannot judge", "cannot_judge"}
 _SUM_TOLERANCE = 0.0101
 # Makes members that were all predicted as 0 share equally.
 _FLOOR = np.float32(1e-30)
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass(slots=True)
@@ -42,6 +44,8 @@ class Resolved:
     # As in `CorrectedBatch`; None if all ones.
     stated: Floats | None = None
     judgeable: Floats | None = None
+    #: The measured concepts' values as they were given; `settled` has their levels.
+    amounts: dict[int, float] | None = None
 
 
 def resolve(schema: Schema, corrections: Corrections, predicted: Row) -> Resolved:
@@ -51,8 +55,9 @@ def resolve(schema: Schema, corrections: Corrections, predicted: Row) -> Resolve
     stated: dict[int, float] = {}
     touched: dict[int, int] = {}  # For each exclusive group, the last correction that is in it.
     unjudged: set[int] = set()
+    measured, amounts = schema.measured, None
     for position, (name, given) in enumerate(pairs):
-        if type(given) is bool and name in concept_index:  # Nearly every correction.
+        if type(given) is bool and name in concept_index and name not in measured:  # Most are.
             column, value = concept_index[name], 1.0 if given else 0.0
         elif isinstance(given, str) and (columns := _not_judged(schema, name, given)):
             for column in columns:
@@ -60,6 +65,10 @@ def resolve(schema: Schema, corrections: Corrections, predicted: Row) -> Resolve
                     raise _duplicate(schema.concepts[column], _field(position))
             unjudged.update(columns)
             continue
+        elif measured and (known := _known(schema, name)) in measured:
+            column, amounts = concept_index[known], amounts or {}
+            amounts[column] = _amount(known, measured[known], given, _field(position))
+            value = float(measured[known].level(amounts[column]))
         else:
             column, value = _parse(schema, name, given, _field(position))
         if column in stated or column in unjudged:
@@ -68,7 +77,7 @@ def resolve(schema: Schema, corrections: Corrections, predicted: Row) -> Resolve
         if column in exclusive_group_of:
             touched[exclusive_group_of[column]] = position
     if not touched and not unjudged:
-        return Resolved(stated, tuple(stated))
+        return Resolved(stated, tuple(stated), None, None, amounts)
 
     settled, size = dict(stated), len(schema.concepts)
     guessed: list[int] = []
@@ -83,6 +92,7 @@ def resolve(schema: Schema, corrections: Corrections, predicted: Row) -> Resolve
         tuple(stated),
         _ones_except(guessed, size) if guessed else None,
         _ones_except(list(unjudged), size) if unjudged else None,
+        amounts,
     )
 
 
@@ -171,6 +181,31 @@ def _probability(name: str, given: CorrectionValue, field: str) -> float:
     return value
 
 
+def _amount(name: str, measure: Measure, given: CorrectionValue, field: str) -> float:
+    """Reads a measured concept's value: a number, perhaps written out with the concept's unit."""
+    text = "" if isinstance(given, bool | np.bool_) else str(given).strip()
+    if measure.unit and text.casefold().endswith(measure.unit.casefold()):
+        text = text[: -len(measure.unit)]
+    try:
+        amount = math.nan if "_" in text else float(text.replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        amount = math.nan
+    if not abs(amount) <= _LARGEST:
+        unit = f" in {measure.unit}" if measure.unit else ""
+        problem = (
+            f"is measured, so it cannot be {quoted(given)}. Give a number{unit}, such as "
+            f"{float(measure.amount(0.5)):.4g}, or cannot-judge."
+        )
+    elif not (problem := outside(amount, measure)):
+        return amount
+    raise InvalidInputError(
+        f"{name!r} {problem}",
+        reason="INVALID_CORRECTION_VALUE",
+        field=field,
+        metadata={"concept": name},
+    )
+
+
 def _member(group: Group, given: CorrectionValue, field: str) -> str:
     """Finds the concept that `{group: member}` names."""
     if not group.exclusive:
@@ -238,6 +273,7 @@ class Beliefs:
         self._alone, self._floor = 1 - in_group, _FLOOR * in_group
         # Naming another member moves two concepts, and is one statement.
         self._weights = 2 - in_group
+        self._measured = list(schema._measures)
 
     def shares(self, concept_probs: Floats, mask: Floats | None = None) -> Floats:
         """Scales each exclusive group of [N, K] to add up to 1. A corrected 0 stays exactly 0."""
@@ -251,14 +287,17 @@ class Beliefs:
 
     def surprises(self, concept_probs: Floats, said: Floats, values: Floats) -> Floats:
         """Returns [N, K]: how far each statement is from the model's belief. 0.5 is no surprise."""
-        distance: Floats = np.abs((values - self.shares(concept_probs)) * (values - 0.5))
+        lean = values - 0.5
+        if self._measured:  # A level in the middle is as firm a statement as any other.
+            lean[..., self._measured] = 0.5
+        distance: Floats = np.abs((values - self.shares(concept_probs)) * lean)
         distance *= said
         distance *= self._weights
         return distance
 
     def surprise(self, concept_probs: Floats, said: Floats, values: Floats) -> Floats:
         """Returns [N]: the sum of `surprises`."""
-        if len(said) > 1 or len(columns := said.nonzero()[1].tolist()) > 16:
+        if len(said) > 1 or self._measured or len(columns := said.nonzero()[1].tolist()) > 16:
             return cast(Floats, self.surprises(concept_probs, said, values).sum(axis=1))
         # The usual request, for which NumPy's calls would be the whole cost.
         total, belief, weight = 0.0, self.shares(concept_probs).item, self._weights.item

@@ -42,8 +42,9 @@ from ._batch import Answers, CorrectedBatch
 from ._corrections import Beliefs, Corrections, Resolved, mask_and_values, resolve
 from ._guard import SHIFTED_ABOVE, Mode
 from ._heat_maps import HeatMaps, heat_maps
+from ._outcome import REFER_REASONS, Outcome, rule_that_holds, show_measured
 from ._state import Encoded, damaged_state
-from ._task import REFER_REASONS, ClassTask, Outcome, rule_that_holds
+from ._tasks import task_of
 
 #: Kept in the state beside the encoder's outputs, so that a guarded correction costs one row of
 #: the head: the class probabilities before any correction.
@@ -83,7 +84,7 @@ class Engine:
     ) -> None:
         bundle = read_bundle(bundle) if isinstance(bundle, Path) else bundle
         self.manifest = manifest = bundle.manifest
-        self.task = ClassTask(manifest.classes, manifest.thresholds, manifest.referral)
+        self.task = task_of(manifest)
         self.input = input_kind(manifest, manifest.feature_ranges)
         if isinstance(bundle, Graphs):
             self.placement = Placement(bundle, {}, [])
@@ -91,7 +92,7 @@ class Engine:
             self.placement = place(bundle, self.task.link, device, threads, gpu or GpuOptions())
         self.graphs, self.extras = self.placement.graphs, frozenset(manifest.extras)
         self.has_guard = {"evidence_logits", "shift_score"} <= self.extras
-        self.beliefs, self._guard = Beliefs(manifest), self.task.evidence_model(manifest)
+        self.beliefs, self._guard = Beliefs(manifest), self.task.evidence_model.of(manifest)
         self._prior: Floats | None = None
         # A head with no probabilities of its own gives logits.
         self._gives_logits = "class_probs" not in self.extras
@@ -193,6 +194,8 @@ class Engine:
                 outcome.missing = self.input.names_of(kept[_MISSING])
             if _FAR in kept:
                 outcome.out_of_range = self.input.names_of(kept[_FAR])
+            if self.manifest.measured:
+                show_measured(self.manifest, outcome, review.corrections.amounts or {})
         if answers.rule_literals is not None:
             for outcome, literals in zip(outcomes, answers.rule_literals, strict=True):
                 of_label, names = literals[outcome.label_index], self.manifest.concepts
@@ -201,7 +204,7 @@ class Engine:
 
     def heat_maps(self, prepared: Prepared) -> HeatMaps:
         """Runs the encoder again, on the CPU, to show where it found each concept and class."""
-        return heat_maps(self.graphs, prepared.array)
+        return heat_maps(self.graphs, prepared)
 
     def referrals(self, encodings: Mapping[str, Floats], class_probs: Floats) -> dict[str, Flags]:
         """For each reason to refer, the rows that have it."""

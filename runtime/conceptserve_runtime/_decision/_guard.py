@@ -114,6 +114,33 @@ class Guard:
         return reliability.clip(least, MOST_RELIABLE)
 
 
+class EachLabelGuard(Guard):
+    """The guard for classes that apply independently: it weighs each as a yes against a no."""
+
+    __slots__ = ()
+
+    def weigh(
+        self,
+        before: Floats,
+        after: Floats,
+        evidence: Floats,
+        prior: Floats,
+        shift_score: Floats,
+        surprise: Floats,
+    ) -> tuple[Floats, Floats]:
+        before, after, evidence, prior = (
+            yes_and_no(probs).clip(1e-9) for probs in (before, after, evidence, prior)
+        )
+        shift_score, surprise = shift_score[..., None], surprise[..., None]
+        answer, trust = super().weigh(before, after, evidence, prior, shift_score, surprise)
+        return answer[..., 0].clip(max=1), trust.mean(axis=-1)
+
+
+def yes_and_no(probs: Floats) -> Floats:
+    """Turns independent probabilities [..., L] into distributions [..., L, 2]."""
+    return np.stack([probs, 1 - probs], axis=-1)
+
+
 def hint(before: Floats, prior: Floats) -> Floats:
     """Returns what an unreliable model still knows: a ranking that is better than base rates."""
     weights: Floats = _power((before + 1e-12) / prior, 0.125)

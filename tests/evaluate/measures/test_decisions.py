@@ -13,6 +13,7 @@ from conceptserve_evaluate import evaluate
 from conceptserve_evaluate._answers import Decided
 from conceptserve_evaluate._measures import group_figures, wilson
 from conceptserve_runtime import ConceptError, ConceptModel
+from conceptserve_runtime._decision import ClassTask
 from tests.support.clinic import write_rows
 
 
@@ -103,7 +104,7 @@ def test_one_absent_concept_column_is_still_a_mistake(clinic, tmp_path):
 def test_the_auc_of_several_classes_is_the_mean_of_those_that_occur():
     random = np.random.default_rng(0)
     labels, probs = random.integers(0, 3, 200), random.dirichlet(np.ones(4), 200)
-    decided = Decided(tuple("abcd"), labels, probs, probs.argmax(1), {"none": labels < 0})
+    decided = Decided(ClassTask("abcd"), labels, probs, probs.argmax(1), {"none": labels < 0})
     figures = group_figures(decided, 0)
     each = [metrics.roc_auc_score(labels == label, probs[:, label]) for label in range(3)]
 

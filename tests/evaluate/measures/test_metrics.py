@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from conceptserve_evaluate._measures._metrics import concept_auc
-from conceptserve_runtime._decision._task import ClassTask
+from conceptserve_runtime._decision._tasks import ClassTask
 
 
 def test_accuracy_counts_the_highest_score():
     scores = np.array([[2.0, 1.0], [0.0, 3.0], [-1.0, -2.0], [0.1, 0.9]])
-    assert ClassTask.accuracy(np.array([0, 1, 1, 1]), scores) == 0.75
+    assert ClassTask("ab").accuracy(np.array([0, 1, 1, 1]), scores) == 0.75
 
 
 def test_auc_skips_unknown_cells_and_constant_concepts():

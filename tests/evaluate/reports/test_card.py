@@ -12,6 +12,7 @@ from conceptserve_evaluate import evaluate
 from conceptserve_evaluate._answers import Decided
 from conceptserve_evaluate._reports._plots import referral_curve
 from conceptserve_runtime import ConceptError
+from conceptserve_runtime._decision import ClassTask
 from tests.support.bundles import SCHEMA, picture
 from tests.support.clinic import write_rows
 from tests.support.tools import require_tool
@@ -108,5 +109,5 @@ def test_the_referral_curve_by_hand():
     sure = np.array([0.9, 0.8, 0.8, 0.6, 0.99])
     reasons = {"shifted": sure > 0.95, "out_of_range": sure > 1}
     labels, probs = np.array([0, 1, 0, 1, 1]), np.stack([sure, 1 - sure], axis=1)
-    referred, errors = referral_curve(Decided(("a", "b"), labels, probs, 0 * labels, reasons))
+    referred, errors = referral_curve(Decided(ClassTask("ab"), labels, probs, 0 * labels, reasons))
     assert (referred, errors) == (pytest.approx([0.8, 0.4, 0.2]), pytest.approx([0, 1 / 3, 0.5]))

@@ -6,7 +6,7 @@ import pytest
 from conceptserve_runtime import Schema
 from conceptserve_runtime._decision._corrections import Beliefs
 from conceptserve_runtime._decision._guard import Guard
-from conceptserve_runtime._decision._task import ClassTask
+from conceptserve_runtime._decision._tasks import ClassTask
 
 
 def formula(before, after, evidence, prior, shift_score, surprise, head_weight, least):

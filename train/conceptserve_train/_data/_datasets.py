@@ -17,6 +17,7 @@ from torch.utils.data import Dataset
 from conceptserve_dataio._columns import may_be_deep_file, measure_picture
 from conceptserve_runtime._bundle import Preprocessing, SampleRange, Schema
 from conceptserve_runtime._common import Inputs, InvalidInputError, Pixels, quoted, read_file
+from conceptserve_runtime._decision import Task, task_of
 from conceptserve_runtime._inputs import measure_image, measure_pixels, read_image, read_pixels
 from ._samples import Samples
 
@@ -31,7 +32,9 @@ class Datasets:
     An image is a path, bytes, a PIL image, a uint8, uint16 or int16 array, or a float tensor in
     [0, 1] as `ToTensor` gives it. Normalise inside your module, so that the served model does too.
     A table row is a vector, NaN where a value is missing.
-    `concepts` follows `schema.concepts`, NaN where unknown. `label` is an index or a name.
+    `concepts` follows `schema.concepts`, NaN where unknown. `label` is an index or a name; or a
+    number; or for multi-label a list of names, or a vector with 1 for each class that applies.
+    For a number or measured concepts, take the `schema` from `read_data`, which fits their scales.
 
     Attributes:
         schema: The classes, concepts and groups.
@@ -82,16 +85,16 @@ def measure_item(items: _Items, index: int) -> SampleRange | None:
 
 def dataset_samples(items: _Items, schema: Schema, preprocessing: Preprocessing | None) -> Samples:
     """Converts a Dataset, reading every item once for its truth and its input's digest."""
-    concepts, labels, inputs = [], [], []
+    concepts, labels, inputs, task = [], [], [], task_of(schema)
     for index in range(len(items) or 1):  # type: ignore[arg-type]
         given, values, label = _item(items, index)
         concepts.append(_concepts(values, schema, index))
-        labels.append(_label(label, schema, index))
+        labels.append(_label(label, task, index))
         inputs.append(_digest(given))
     # A Dataset that augments gives other inputs each time, and its run must still resume.
     is_fixed = all(_digest(items[at][0]) == first for at, first in enumerate(inputs[:_REREAD]))
     digest = hashlib.sha256(b"".join(inputs)).hexdigest() if is_fixed else ""
-    truth = torch.from_numpy(np.stack(concepts)), torch.tensor(labels)
+    truth = torch.from_numpy(np.stack(concepts)), torch.from_numpy(np.stack(labels))
     return Samples(partial(_read, items, preprocessing), *truth, None, partial(str, digest))
 
 
@@ -112,6 +115,7 @@ def _item(items: _Items, index: int) -> Sequence[Any]:
 
 def _concepts(values: Any, schema: Schema, index: int) -> np.ndarray:
     row = _array(values).astype(np.float32).reshape(-1)
+    row = schema.levels(row) if len(row) == len(schema.concepts) else row
     if len(row) != len(schema.concepts) or (row < 0).any() or (row > 1).any():
         raise _invalid(
             f"Item {index} must have {len(schema.concepts)} concept values, each in [0, 1] or NaN."
@@ -119,16 +123,14 @@ def _concepts(values: Any, schema: Schema, index: int) -> np.ndarray:
     return row
 
 
-def _label(label: Any, schema: Schema, index: int) -> int:
-    if isinstance(label, str):
-        if label in schema.classes:
-            return schema.classes.index(label)
-    elif (value := _array(label)).size == 1 and value.item() in range(len(schema.classes)):
-        return int(value.item())
-    raise _invalid(
-        f"Item {index} has the label {quoted(label)}, which is not one class of the schema. "
-        "Multi-label and graded targets are not supported."
-    )
+def _label(label: Any, task: Task, index: int) -> np.ndarray:
+    try:
+        return task.given(_array(label))
+    except (ValueError, TypeError, InvalidInputError):
+        raise _invalid(
+            f"Item {index} has the label {quoted(label)}, which is not {task.noun}. The schema's "
+            "`task` says what a label is."
+        ) from None
 
 
 def _read(items: _Items, preprocessing: Preprocessing | None, index: int) -> Inputs:

@@ -23,7 +23,7 @@ def read_ranges(
     numeric = {name_key(name): name for name in feature_names if GROUP_SEPARATOR not in name}
     if not feature_names:
         raise InvalidInputError(
-            "--ranges limits the features of a table, and this model takes images.",
+            "--ranges limits features and measured concepts, and this model has neither.",
             reason="INVALID_SETTING",
         )
     table = read_table(path, _COLUMNS, None, encoding)
@@ -41,7 +41,7 @@ def read_ranges(
         name = numeric.get(name_key(text))
         if name is None:
             hint = suggestion(text, numeric.values(), "Remove the row, or add it to --features.")
-            problem = f"{quoted(text)} is not a numeric feature of the model. {hint}"
+            problem = f"{quoted(text)} is not a numeric feature of the model, nor measured. {hint}"
         elif name in ranges:
             problem = f"{quoted(text)} has a range in an earlier row too."
         elif low is not None and high is not None and low > high:
@@ -57,7 +57,8 @@ def warn_of_rows_outside(
     ranges: Mapping[str, AllowedRange], feature_names: Sequence[str], rows: Floats
 ) -> None:
     """Tells of training rows that the served model would refuse: a slip, or a wrong unit."""
-    for name, allowed in ranges.items():
+    for name in filter(ranges.__contains__, feature_names):
+        allowed = ranges[name]
         values = rows[:, feature_names.index(name)].tolist()
         if problems := [problem for value in values if (problem := outside(value, allowed))]:
             _log.warning(

@@ -26,8 +26,8 @@ class Samples(Dataset[Item]):
     """A Dataset of (input, concepts, label), with its truth in memory and inputs read on demand."""
 
     read: Callable[[int], Inputs]
-    concepts: Tensor  # [N, K], NaN where unknown
-    labels: Tensor  # [N]
+    concepts: Tensor  # [N, K], NaN where unknown; a measured one as its level
+    labels: Tensor  # [N], or [N, L] for multi-label
     #: Identifies the inputs, for the feature cache. None if they cannot be told apart cheaply.
     inputs_key: str | None = None
     #: Gives a digest of what the inputs hold, wherever they are stored. That can take a while.
@@ -71,7 +71,7 @@ class Samples(Dataset[Item]):
 
 def folder_samples(data: LabelledData, preprocessing: Preprocessing | None) -> Samples:
     """Converts one split of a data folder."""
-    concepts, labels = torch.tensor(data.concepts), torch.tensor(data.labels)
+    concepts, labels = torch.tensor(data.schema.levels(data.concepts)), torch.tensor(data.labels)
     if preprocessing is None or data.features is not None:
         rows = data.load_inputs(preprocessing)
         key = hashlib.sha256(rows.data).hexdigest()

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
-from conceptserve_runtime._decision import ClassTask
+from conceptserve_runtime._decision import task_of
 from conceptserve_train._config import TrainConfig
 from ._fitting import Batch, fit_platt, fit_stage, fit_temperature
+from ._tasks import TaskLearning, learning_of
 
 
 class Objective(nn.Module):
@@ -23,23 +24,33 @@ class Objective(nn.Module):
         concepts: The training split's concepts [N, K], NaN where unknown.
         labels: Its labels [N].
         classes: The number of classes.
+        schema: Gives the task and the measured concepts. By default a class, and none.
     """
 
-    def __init__(self, config: TrainConfig, concepts: Tensor, labels: Tensor, classes: int) -> None:
+    def __init__(
+        self,
+        config: TrainConfig,
+        concepts: Tensor,
+        labels: Tensor,
+        classes: int,
+        schema: Schema | None = None,
+    ) -> None:
         super().__init__()
-        counts = labels.bincount(minlength=classes).clamp(min=1)
-        balanced = len(labels) / (classes * counts)
-        self.class_weights = nn.Buffer(balanced if config.class_weights else counts * 0 + 1.0)
+        self._learning = learning_of(schema) if schema else TaskLearning()
+        balance = self._learning.balancing_weights
+        self.class_weights = nn.Buffer(
+            balance(labels, classes) if config.class_weights else torch.ones(classes)
+        )
 
         rarity = (concepts == 0).sum(0).clamp(min=1) / (concepts == 1).sum(0).clamp(min=1)
+        rarity[list(schema._measures) if schema else []] = 1
         ones, kind = torch.ones_like(rarity), config.concept_weights
         self.term_weights = nn.Buffer(rarity if kind == "paper" else ones)
         self.positive_weights = nn.Buffer(rarity if kind == "balanced" else ones)
 
     def task(self, logits: Tensor, batch: Batch) -> Tensor:
-        """Returns the cross-entropy of class `logits` [N, L] against the labels of `batch`."""
-        loss: Callable[..., Tensor] = getattr(functional, ClassTask.loss)
-        return loss(logits, batch.labels, weight=self.class_weights)
+        """Returns the task's loss of class `logits` [N, L] against the labels of `batch`."""
+        return self._learning.loss(logits, batch.labels, self.class_weights)
 
     def concept(self, concept_logits: Tensor, batch: Batch) -> Tensor:
         """Returns the mean binary cross-entropy of `concept_logits` where `batch` knows them."""
@@ -99,6 +110,7 @@ class Family(nn.Module):
         platt_scaled: Whether calibration rescales the concepts; not if the label learned on them.
         fast_learners: Submodules that AdamW trains faster, such as one that reads probabilities.
         reads_columns: Whether `h` is a table's standardised columns themselves, with no MLP.
+        takes_every_task: Whether it learns grades, numbers, several labels and measured concepts.
     """
 
     Options: ClassVar[type[FamilyOptions]] = FamilyOptions
@@ -106,10 +118,14 @@ class Family(nn.Module):
     platt_scaled: ClassVar[bool] = False
     fast_learners: ClassVar[tuple[str, ...]] = ()
     reads_columns: ClassVar[bool] = False
+    takes_every_task: ClassVar[bool] = False
 
     def __init__(self, schema: Schema, width: int, options: FamilyOptions) -> None:
         super().__init__()
         self.options = options
+        self._task, self._learning = task_of(schema), learning_of(schema)
+        self._has_measured = bool(schema.measured)
+        self._is_measured = nn.Buffer(torch.from_numpy(schema._is_measured()), persistent=False)
         self.n_concepts, self.n_classes = len(schema.concepts), len(schema.classes)
         self.membership = nn.Buffer(torch.from_numpy(schema.membership()), persistent=False)
         self.platt_scale: Tensor = nn.Buffer(torch.ones(self.n_concepts))
@@ -184,7 +200,8 @@ class Family(nn.Module):
             # A scaling that rests on a few rows must not spoil the label, which every row has.
             if val.known.mean() < 0.5 and self._tempered_loss(val) > loss:
                 self.platt_scale, self.platt_bias = unscaled
-        self.temperature *= fit_temperature(self.uncorrected_logits(val.h), val.labels)
+        logits = self.uncorrected_logits(val.h)
+        self.temperature *= fit_temperature(logits, val.labels, self._learning)
 
     def random_corrections(self, batch: Batch, rate: float, *, by_group: bool = True) -> Tensor:
         """Draws the concepts to correct in a training step.
@@ -210,7 +227,12 @@ class Family(nn.Module):
 
         fit_stage(layer.parameters(), loss, fitted.train(), fitted.val, learning_rate=learning_rate)
 
+    def _mark(self, logits: Tensor, labels: Tensor) -> float:
+        """The task's headline metric, such as the accuracy."""
+        return self._task.accuracy(labels.numpy(), self._task.link(logits.numpy()))
+
     def _tempered_loss(self, val: Batch) -> Tensor:
         """The label's cross-entropy at its best temperature."""
         logits = self.uncorrected_logits(val.h)
-        return nn.functional.cross_entropy(logits / fit_temperature(logits, val.labels), val.labels)
+        temperature = fit_temperature(logits, val.labels, self._learning)
+        return self._learning.surprisal(logits / temperature, val.labels)

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ._tasks import TaskLearning
+
 # Of `fit_stage`.
 _STEPS, _BATCH_SIZE, _CHECK_EVERY = 600, 256, 25
 
@@ -16,9 +18,10 @@ class Batch(NamedTuple):
 
     Attributes:
         h: The features [N, width].
-        concepts: The true concepts [N, K], with 0 where one is unknown.
+        concepts: The true concepts [N, K], with 0 where one is unknown. A measured one is its
+            level, from 0 to 1.
         known: 1 where a concept is known [N, K].
-        labels: The classes' positions [N].
+        labels: The classes' positions [N]; or numbers [N]; or [N, L] for multi-label.
     """
 
     h: Tensor
@@ -55,15 +58,13 @@ def fit_platt(logits: Tensor, concepts: Tensor, known: Tensor) -> tuple[Tensor, 
     return log_scale.detach().exp().float(), bias.detach().float()
 
 
-def fit_temperature(logits: Tensor, labels: Tensor) -> float:
+def fit_temperature(logits: Tensor, labels: Tensor, learning: TaskLearning | None = None) -> float:
     """Finds the divisor of the logits that minimises their cross-entropy."""
     log_temperature = torch.zeros((), dtype=torch.float64, requires_grad=True)
     # As above: without a little doubt, a perfect validation score would drive it to zero.
-    doubt = 1 / (len(labels) + 2)
+    doubt, surprisal = 1 / (len(labels) + 2), (learning or TaskLearning()).surprisal
     minimise(
-        lambda: functional.cross_entropy(
-            logits.double() / log_temperature.exp(), labels, label_smoothing=doubt
-        ),
+        lambda: surprisal(logits.double() / log_temperature.exp(), labels, doubt=doubt),
         [log_temperature],
     )
     return float(log_temperature.detach().exp().clamp(0.05, 20))

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import InvalidInputError, describe_invalid, quoted, suggestion
 from ._base import Family, FamilyOptions
 from ._embedding._cem import CEM
@@ -65,6 +66,17 @@ def find_family(name: str) -> type[Family]:
     if not (isinstance(family, type) and issubclass(family, Family)):
         raise _broken(name, f"{entry.value} is not a subclass of conceptserve_train.Family")
     return family
+
+
+def require_support(name: str, schema: Schema) -> None:
+    """Raises unless the family can learn the schema's task and concepts."""
+    needs = f"--task {schema.task}" if schema.task != "class" else schema.measured and "--measured"
+    if needs and not find_family(name).takes_every_task:
+        able = [each for each, family in FAMILIES.items() if family.takes_every_task]
+        raise InvalidInputError(
+            f"The family {name!r} cannot train with {needs}. Choose one of {', '.join(able)}.",
+            reason="FAMILY_UNSUPPORTED",
+        )
 
 
 def _broken(name: str, cause: str) -> InvalidInputError:

@@ -12,6 +12,9 @@ _FIXED = (
     "freeze_backbone",
     "image_size",
     "resize",
+    "task",
+    "grades",
+    "measured",
     "concepts",
     "features",
 )

@@ -41,6 +41,7 @@ class TrainingModule(LightningModule):
         self.history: list[dict[str, float]] = []
         self.kept_weights: dict[str, Tensor] = {}
         self._sums: dict[str, Tensor] = {}
+        self._answers: list[tuple[Tensor, Tensor]] = []
 
     def on_train_epoch_start(self) -> None:
         # A seed for each epoch lets a resumed run draw what an uninterrupted one would have.
@@ -60,11 +61,14 @@ class TrainingModule(LightningModule):
     def validation_step(self, item: Item) -> None:
         batch = self._batch(item)
         self._add("val_loss", self.family.loss(batch, self.objective), batch)
-        right = self.family.uncorrected_logits(batch.h).argmax(dim=1) == batch.labels
-        self._add("val_accuracy", right.float().mean(), batch)
+        self._answers.append((self.family.uncorrected_logits(batch.h), batch.labels))
 
     def on_validation_epoch_end(self) -> None:
         """Records the epoch's figures, keeps its weights if they are best, and may stop."""
+        logits, labels = (torch.cat(parts).cpu() for parts in zip(*self._answers, strict=True))
+        self._answers.clear()
+        self._sums["val_accuracy"][0] = self.family._mark(logits, labels) * len(labels)
+        self._sums["val_accuracy"][1] = len(labels)
         figures: dict[str, float] = {"epoch": self.current_epoch + 1}
         for name, sums in self._sums.items():
             total, count = self.trainer.strategy.reduce(sums, reduce_op="sum").tolist()
@@ -162,10 +166,11 @@ class ProgressReport(Callback):
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         self._close()
         if trainer.is_global_zero:
+            training = cast(TrainingModule, module)
             _log.info(
                 "Epoch %(epoch)d: training loss %(train_loss).4f, validation loss %(val_loss).4f, "
-                "validation accuracy %(val_accuracy).4f",
-                cast(TrainingModule, module).history[-1],
+                "validation %(metric)s %(val_accuracy).4f",
+                {**training.history[-1], "metric": training.family._task.metric},
             )
 
     def on_exception(self, *_: Any, **__: Any) -> None:

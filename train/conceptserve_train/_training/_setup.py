@@ -30,7 +30,7 @@ from conceptserve_train._backbones import (
 )
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples
-from conceptserve_train._families import family_options
+from conceptserve_train._families import family_options, require_support
 from conceptserve_train._runs import (
     WEIGHTS_FILE,
     Network,
@@ -75,6 +75,11 @@ class TrainingData:
         if isinstance(data, Datasets):
             if start and data.schema._plain() != start.task:
                 raise InvalidInputError("The Datasets' classes or concepts differ from the run's.")
+            if config.task not in ("class", data.schema.task) or config.grades or config.measured:
+                raise InvalidInputError(
+                    "With Datasets, their `schema` gives the task and the measured concepts.",
+                    reason="INVALID_SETTING",
+                )
             return cls(data)
         first, *others = folders_of(data)
         read = partial(
@@ -94,6 +99,9 @@ class TrainingData:
                 discover=getattr(family_options(config.family, config.options), "discover", 0),
                 encoding=config.encoding,
                 stable_splits=stable_splits,
+                task=config.task,
+                grades=config.grades,
+                measured=config.measured,
             )
         more = {f.resolve(): read(f, labelled.schema, labelled.feature_names) for f in others}
         return cls(labelled, first.resolve(), more)
@@ -179,12 +187,15 @@ def set_up_run(
     allow_missing = start._record.allow_missing if start else bool(features) and not old
     ranges = start._record.ranges if start else {}
     if config.ranges:
-        ranges = _data.read_ranges(config.ranges, features, config.encoding)
+        ranges = _data.read_ranges(
+            config.ranges, [*features, *source.schema.measured], config.encoding
+        )
     if features and config.freeze_backbone and own_backbone is None:
         raise InvalidInputError(
             "A table's MLP starts from random weights, so it cannot be frozen.",
             reason="INVALID_SETTING",
         )
+    require_support(config.family, source.schema)
     seed_everything(config.seed, verbose=False)
     backbone = build_backbone(
         config, len(features), own_backbone, with_weights=not start, allow_missing=allow_missing

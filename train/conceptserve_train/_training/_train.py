@@ -15,6 +15,7 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
 from conceptserve_runtime._common import InvalidInputError
+from conceptserve_runtime._decision import task_of
 from conceptserve_train import _runs
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples, embed, embed_cached
@@ -91,11 +92,11 @@ def train(
 
     task = setup.record.task
     _log.info(
-        "Training %s on %s: %d training and %d validation samples, %d classes, %d concepts.",
+        "Training %s on %s: %d training and %d validation samples, %s, %d concepts.",
         *(config.family, device, len(setup.train), len(setup.val)),
-        *(len(task.classes), len(task.concepts)),
+        *(task_of(task).summary(), len(task.concepts)),
     )
-    objective = Objective(config, setup.train.concepts, setup.train.labels, len(task.classes))
+    objective = Objective(config, setup.train.concepts, setup.train.labels, len(task.classes), task)
     run_fit = _fit_frozen if config.freeze_backbone else _fit_end_to_end
     logger = open_logger(config, folder)
     history, fitted = run_fit(setup, objective, device, folder / CHECKPOINT_FILE, logger)
@@ -168,14 +169,13 @@ def _fit_frozen(
 def validation_figures(family: Family, val: Batch) -> dict[str, float | None]:
     """Measures a finished model. `curve_auc` is an estimate, good for choosing settings."""
     p, context = family.encode(val.h)
-    aucs = []
-    for truth, known, scores in zip(val.concepts.T > 0.5, val.known.T.bool(), p.T, strict=True):
+    aucs, is_binary = [], val.known.bool() & ~family._is_measured
+    for truth, known, scores in zip(val.concepts.T > 0.5, is_binary.T, p.T, strict=True):
         if truth[known].any() and not truth[known].all():
             aucs.append(roc_auc_score(truth[known], scores[known]))
 
     def accuracy(mask: Tensor) -> float:
-        answers = family.head(p, context, mask, val.concepts)["logits"].argmax(dim=1)
-        return float((answers == val.labels).double().mean())
+        return family._mark(family.head(p, context, mask, val.concepts)["logits"], val.labels)
 
     groups, random = len(family.membership), torch.Generator().manual_seed(0)
     orders = torch.rand(_ORDERS, len(p), groups, generator=random).argsort(dim=2)

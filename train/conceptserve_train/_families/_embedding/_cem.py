@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from conceptserve_runtime._bundle import Schema
 from .._base import Batch, Family, FamilyOptions, Objective
 from .._layers import Activation, EmbeddingPairs, Scorer, mix
+from .._tasks import OrderedLayer
 
 
 class MixingFamily(Family):
@@ -16,7 +17,7 @@ class MixingFamily(Family):
     #: Whether the head does nothing else. It is then exported in a form that is cheaper to correct.
     only_mixes: ClassVar[bool] = True
 
-    label_layer: nn.Linear
+    label_layer: nn.Linear | OrderedLayer
 
     def own_embeddings(self, p: Tensor, context: Tensor) -> Tensor:
         """[N, K, 2, m]: the input's part of each concept's "present" and "absent" embeddings."""
@@ -49,6 +50,7 @@ class CEM(MixingFamily):
     """Each input gives each concept two embeddings, and the concept's probability mixes them."""
 
     Options: ClassVar[type[EmbeddingOptions]] = CEMOptions
+    takes_every_task = True
     options: EmbeddingOptions
 
     def __init__(self, schema: Schema, width: int, options: EmbeddingOptions) -> None:
@@ -56,7 +58,7 @@ class CEM(MixingFamily):
         concepts, size = self.n_concepts, options.embedding_size
         self.embeddings = EmbeddingPairs(width, concepts, size, options.embedding_activation)
         self.scorer = Scorer(1 if options.shared_scorer else concepts, size)
-        self.label_layer = nn.Linear(concepts * size, self.n_classes)
+        self.label_layer = self._learning.label_layer(concepts * size, self.n_classes)
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """Scores each pair of embeddings. The pairs are the context."""

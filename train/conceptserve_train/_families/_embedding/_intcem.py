@@ -31,7 +31,7 @@ class IntCEM(CEM):
     """A CEM that rehearses corrections in training, and learns which group to ask about next."""
 
     Options = IntCEMOptions
-    only_mixes = False  # Its policy reads the whole bottleneck.
+    only_mixes = takes_every_task = False  # Its policy reads the whole bottleneck.
     options: IntCEMOptions
 
     def __init__(self, schema: Schema, width: int, options: IntCEMOptions) -> None:

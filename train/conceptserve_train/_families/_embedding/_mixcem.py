@@ -29,7 +29,7 @@ class MixCEM(MixingFamily):
 
     Options = MixCEMOptions
     optional_inputs: ClassVar[dict[str, float]] = {"residual_scale": 1.0}
-    platt_scaled = True
+    platt_scaled = takes_every_task = True
     options: MixCEMOptions
 
     def __init__(self, schema: Schema, width: int, options: MixCEMOptions) -> None:
@@ -38,7 +38,7 @@ class MixCEM(MixingFamily):
         self.global_embeddings = nn.Parameter(torch.randn(concepts, 2, size))
         self.residuals = EmbeddingPairs(width, concepts, size, options.embedding_activation)
         self.scorer = Scorer(1 if options.shared_scorer else concepts, size)
-        self.label_layer = nn.Linear(concepts * size, self.n_classes)
+        self.label_layer = self._learning.label_layer(concepts * size, self.n_classes)
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """Scores the global embeddings plus the residuals. The residuals are the context."""
@@ -61,7 +61,10 @@ class MixCEM(MixingFamily):
     def own_embeddings(self, p: Tensor, context: Tensor, scale: Tensor | float = 1.0) -> Tensor:
         """Returns the residuals, gated by each concept's certainty."""
         # The predicted p, not the corrected one: a correction must not revive a doubtful residual.
-        gate = (1 - entropy_bits(p)) * (self.options.gate_scale * self._kept(p)) * scale
+        doubt = entropy_bits(p)
+        if self._has_measured:  # A level in the middle is no sign of doubt.
+            doubt = torch.where(self._is_measured, 0, doubt)
+        gate = (1 - doubt) * (self.options.gate_scale * self._kept(p)) * scale
         return gate[..., None, None] * context.reshape(-1, *self.global_embeddings.shape)
 
     def shared_embeddings(self) -> Tensor:

@@ -2,6 +2,7 @@
 
 from typing import Literal, Self
 
+import torch
 from pydantic import model_validator
 from torch import Tensor, nn
 
@@ -28,13 +29,14 @@ class CBM(Family):
 
     Options = CBMOptions
     fast_learners = ("label_layer",)
+    takes_every_task = True
     options: CBMOptions
 
     def __init__(self, schema: Schema, width: int, options: CBMOptions) -> None:
         super().__init__(schema, width, options)
         self.concept_layer = nn.Linear(width, self.n_concepts)
         self.percentiles = Percentiles(self.n_concepts)
-        self.label_layer = nn.Linear(self.n_concepts, self.n_classes)
+        self.label_layer = self._learning.label_layer(self.n_concepts, self.n_classes)
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the concept logits, which are also the context."""
@@ -44,6 +46,8 @@ class CBM(Family):
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
         """Classifies the corrected probabilities, or logits."""
         c = q if self.options.bottleneck == "sigmoid" else self.percentiles(context, mask, q)
+        if self._has_measured:  # A level is an amount, and not a belief with a logit.
+            c = torch.where(self._is_measured, q, c)
         return {"logits": self.label_layer(c), "bottleneck": c[..., None]}
 
     def bottleneck_weights(self) -> Tensor:
