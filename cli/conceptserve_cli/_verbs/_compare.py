@@ -31,6 +31,9 @@ def compare_command(
     concepts: Path | None = optional("FILE", "Likewise."),
     features: str | None = optional("A,B", "Likewise."),
     ignore: str | None = optional("A,B", "Likewise."),
+    task: str | None = optional("class|grade", "Likewise."),
+    grades: str | None = optional("A,B", "Likewise."),
+    measured: str | None = optional("A,B", "Likewise."),
     encoding: Encoding = None,
 ) -> None:
     """Train and evaluate several families, and write one HTML report.

@@ -23,7 +23,7 @@ from conceptserve_runtime._bundle import (
     write_bundle,
 )
 from conceptserve_runtime._common import Floats, Indices, InvalidInputError, usable_cpus
-from conceptserve_runtime._decision import Engine
+from conceptserve_runtime._decision import Engine, task_of
 from conceptserve_runtime._onnx import Graphs, cpu_session, record_selftest
 from conceptserve_train._runs import blank_inputs
 from ._encoder import adapted_encoder, typical_features
@@ -72,6 +72,7 @@ def adapt(
         )
     original = read_bundle(Path(bundle))
     manifest, encoder = original.manifest, onnx.load_from_string(original.files[ENCODER_FILE])
+    task_of(manifest).require_one_class("`adapt`", "Use `train --from` with the site's cases.")
     typical, whiten = typical_features(encoder)
     confirmed, subjects = _confirmed_cases(Path(data), manifest, encoding)
     backbone, top_graph = split_encoder(original.files[ENCODER_FILE])
@@ -82,7 +83,8 @@ def adapt(
         site_colours = Colours.of(inputs.astype(np.uint8, copy=False))
         matches = picture_matches(site_colours, home_colours, inputs.shape[1:3])
     site = SiteFeatures(cpu_session(backbone, usable_cpus()), inputs, matches, Path(data))
-    cases = Cases(site.plain[0][None], confirmed.labels, confirmed.concepts, subjects)
+    levels = manifest.levels(confirmed.concepts)
+    cases = Cases(site.plain[0][None], confirmed.labels, levels, subjects)
     errors = np.stack([brier_errors(top.probabilities(top.encode(h)), cases) for h in site.plain])
     width = site.plain[0].shape[1]
     padded = np.pad(typical, ((0, 0), (0, width - typical.shape[1])))

@@ -14,7 +14,7 @@ from conceptserve_evaluate._answers import EvalSet, head_outputs
 from conceptserve_evaluate._pages import render
 from conceptserve_export._graphs import run_top
 from conceptserve_runtime._bundle import Schema
-from conceptserve_runtime._common import Floats, replace_file
+from conceptserve_runtime._common import Floats, PreconditionError, replace_file
 from conceptserve_studies._compare import CachedEncoder, SplitBundle
 from ._conclusion import conclusion
 from ._methods import Completeness, Scores, TrueClassLogits, car, causal_effects, concept_shap, tcav
@@ -47,6 +47,13 @@ def analyze(
     encoder = CachedEncoder(data, limit, encoding)
     model = encoder.load(bundle)
     engine, schema = model.engine, model.engine.manifest
+    engine.task.require_one_class("`analyze`", "`evaluate --report` describes such a model.")
+    if schema.measured:
+        raise PreconditionError(
+            "`analyze` compares samples with and without a concept, so it does not work with "
+            "--measured. `evaluate --report` describes such a model.",
+            reason="TASK_UNSUPPORTED",
+        )
     examples, condition = encoder.eval_set(model, "train"), encoder.eval_set(model, split)
     encoded, classes = encoder.encode(model, condition), len(schema.classes)
     train_h, h = (encoder.features(model, each).numpy() for each in (examples, condition))

@@ -21,9 +21,10 @@ from conceptserve_export._bundling import export_run
 from conceptserve_export._graphs import Backbone
 from conceptserve_runtime._bundle import MANIFEST_FILE, Manifest
 from conceptserve_runtime._common import InvalidInputError, describe_invalid, quoted, replace_file
+from conceptserve_runtime._decision import TASKS
 from conceptserve_train import Run, TrainConfig, train
 from conceptserve_train._data import Samples
-from conceptserve_train._families import family_options
+from conceptserve_train._families import family_options, require_support
 from conceptserve_train._runs import WEIGHTS_FILE
 from conceptserve_train._training import TrainingData
 from ._measuring import CachedEncoder, measure_seed
@@ -71,7 +72,10 @@ def compare(
     # Every name and setting is checked before anything is trained.
     specs = [_model_spec(name, settings, base) for name, settings in overrides.items()]
     eval_sets = cache(partial(_eval_sets, folder, base, split, shifts, limit))
+    TASKS[base.task].require_one_class("`compare`", "Train each family, and `diff` the bundles.")
     conditions = eval_sets(stable_splits=True)
+    for spec in specs:
+        require_support(spec.candidates[0].family, conditions[0].samples.schema)
     store = ModelStore(folder, Path(work) if work else report.with_name(f"{report.stem}-models"))
     encoder, entries = CachedEncoder(folder), []
 

@@ -53,7 +53,8 @@ class CachedEncoder:
         """Returns the outputs of the bundle's encoder for a set."""
         encodings = run_top(model.top, self.features(model, condition))
         samples = condition.samples
-        return Encoded(completed(model.engine, encodings), samples.labels, samples.concepts)
+        levels = model.engine.manifest.levels(samples.concepts)
+        return Encoded(completed(model.engine, encodings), samples.labels, levels)
 
     def features(self, model: SplitBundle, condition: EvalSet) -> Tensor:
         """Returns the outputs of its backbone alone."""

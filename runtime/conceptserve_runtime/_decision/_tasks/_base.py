@@ -16,6 +16,7 @@ from conceptserve_runtime._common import (
     Indices,
     InvalidInputError,
     OutOfRangeError,
+    PreconditionError,
     quoted,
     same_name,
     suggestion,
@@ -128,6 +129,16 @@ class Task(ABC):
     def alternatives(class_probs: Floats) -> Floats:
         """Lays [..., L] out as [..., questions, answers], so that the last axis adds up to 1."""
         return class_probs[..., None, :]
+
+    @classmethod
+    def require_one_class(cls, feature: str, instead: str) -> None:
+        """Refuses, by name, a feature that needs each sample to have one class."""
+        if not cls.has_one_class:
+            raise PreconditionError(
+                f"{feature} needs one class for each sample, so it does not work with "
+                f"--task {cls.name}. {instead}",
+                reason="TASK_UNSUPPORTED",
+            )
 
     def summary(self) -> str:
         """Says in a few words what the label can be."""
