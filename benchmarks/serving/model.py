@@ -16,8 +16,9 @@ from conceptserve_runtime._bundle._manifest import Manifest, Precision
 from conceptserve_runtime._bundle._preprocessing import Preprocessing
 from conceptserve_runtime._inputs._images._input import read_image
 from conceptserve_train import TrainConfig
+from conceptserve_train._backbones import named_backbone
 from conceptserve_train._data._samples import Samples
-from conceptserve_train._runs._run import Network, build_backbone, build_network
+from conceptserve_train._runs._run import Network, build_network
 
 SIZE = Preprocessing(height=224, width=224)
 SCHEMA = Schema.from_names(
@@ -41,7 +42,7 @@ def random_network() -> Network:
     """A MixCEM on a ResNet-18, the same each time. Speed does not depend on the weights."""
     torch.manual_seed(0)
     config, example = TrainConfig(pretrained=False), torch.tensor(_pixels(2))
-    backbone = build_backbone(config, 0, None, with_weights=False)
+    backbone = named_backbone(config, with_weights=False)
     for module in backbone.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             # timm starts each block's last one at 0, which would switch the block off.

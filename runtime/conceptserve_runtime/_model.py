@@ -1,8 +1,9 @@
 """`ConceptModel`, which answers in the caller's own process, and what it returns."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
@@ -11,7 +12,7 @@ import numpy as np
 from conceptserve_runtime import _frames
 from conceptserve_runtime._advice import Advice, AdviceRequest, Adviser, Explanation
 from conceptserve_runtime._bundle import Schema
-from conceptserve_runtime._common import read_file
+from conceptserve_runtime._common import InvalidInputError, read_file
 from conceptserve_runtime._decision import (
     Corrections,
     CorrectionValue,
@@ -22,7 +23,7 @@ from conceptserve_runtime._decision import (
     pack_state,
     unpack_state,
 )
-from conceptserve_runtime._inputs import FeatureValue, Prepared
+from conceptserve_runtime._inputs import FeatureValue, ImageInput, Prepared, Recording, SignalInput
 from conceptserve_runtime._onnx import Device
 
 if TYPE_CHECKING:
@@ -160,6 +161,11 @@ class ConceptModel:
         self,
         image: Picture | None = None,
         *,
+        text: str | None = None,
+        signal: Picture | None = None,
+        rate: float | None = None,
+        channels: Sequence[str] = (),
+        unit: str = "",
         frame: int | None = None,
         features: Mapping[str, FeatureValue] | None = None,
         corrections: Corrections = (),
@@ -171,6 +177,9 @@ class ConceptModel:
         self,
         image: "DataFrame | Series[Any] | list[Any] | tuple[Any, ...]",
         *,
+        rate: float | None = None,
+        channels: Sequence[str] = (),
+        unit: str = "",
         frame: int | None = None,
         corrections: Corrections = (),
         **options: Unpack[Options],
@@ -180,6 +189,11 @@ class ConceptModel:
         self,
         image: Any = None,
         *,
+        text: str | None = None,
+        signal: Picture | None = None,
+        rate: float | None = None,
+        channels: Sequence[str] = (),
+        unit: str = "",
         frame: int | None = None,
         features: Mapping[str, FeatureValue] | None = None,
         corrections: Corrections = (),
@@ -188,11 +202,16 @@ class ConceptModel:
         """Answers for a new input, or for many.
 
         Args:
-            image: A picture, as a path, a file's bytes or an array. Or many inputs, which needs the
-                `tables` extra: a list of pictures or of rows, or a DataFrame that has the model's
-                features or a column `image`.
+            image: A picture or a signal, as a path, a file's bytes or an array. Or many inputs,
+                which needs the `tables` extra: a list, or a DataFrame that has the model's features
+                and its column `image`, `text` or `signal`.
+            text: A text model's input.
+            signal: A signal model's input, as for `image`. A WFDB record goes by its header's path.
+            rate: The signal's samples a second, if its file does not say. By default the model's.
+            channels: Its channels' names in order, if its file has none. By default the model's.
+            unit: Its unit, such as "uV", if its file does not say. By default the model's.
             frame: Which of the file's frames or pages, counted from 0.
-            features: A table model's row, by name. None stands for a missing value.
+            features: The row of a model that has one, by name. None stands for a missing value.
             corrections: Concepts that are known in advance. The state does not keep them.
             **options: As for `intervene`.
 
@@ -206,9 +225,10 @@ class ConceptModel:
         """
         if image is None and hasattr(features, "columns"):  # A DataFrame, under the likelier name.
             image, features = features, None
-        if features is None and _frames.is_many(image):
-            return self._predict_many(image, frame, corrections, options)
-        (encoded,) = self._engine.encode([self._prepare(image, features, frame)])
+        prepare = partial(self._prepare, rate=rate, channels=channels, unit=unit)
+        if features is None and text is None and signal is None and _frames.is_many(image):
+            return self._predict_many(image, prepare, frame, corrections, options)
+        (encoded,) = self._engine.encode([prepare(image, features, frame, text, signal)])
         return self._answer(encoded, pack_state(encoded), corrections, options)
 
     def intervene(
@@ -267,21 +287,41 @@ class ConceptModel:
         return Counterfactual(found.corrections, self._named(found.outcome, state, Advice()))
 
     def _prepare(
-        self, image: Picture | None, features: Mapping[str, FeatureValue] | None, frame: int | None
+        self,
+        image: Picture | None = None,
+        features: Mapping[str, FeatureValue] | None = None,
+        frame: int | None = None,
+        text: str | None = None,
+        signal: Picture | None = None,
+        *,
+        rate: float | None,
+        channels: Sequence[str],
+        unit: str,
     ) -> Prepared:
-        content = read_file(Path(image)) if isinstance(image, str | os.PathLike) else image
-        return self._engine.prepare(content, features, frame=frame)
+        if signal is None and self._engine.input.name == SignalInput.name:
+            image, signal = None, image
+        if signal is None and (rate is not None or len(channels) or unit):
+            problem = "`rate`, `channels` and `unit` describe a signal, and this input is not one."
+            raise InvalidInputError(problem, reason="WRONG_INPUT_KIND")
+        recording = None if signal is None else Recording.of(signal, rate, channels, unit)
+        content: Any = image
+        # For another model it is refused as it is, since it may be a text and not a path.
+        if isinstance(image, str | os.PathLike) and self._engine.input.name == ImageInput.name:
+            content = read_file(Path(image))
+        return self._engine.prepare(content, features, text=text, signal=recording, frame=frame)
 
     def _predict_many(
-        self, given: object, frame: int | None, corrections: Corrections, options: Options
+        self,
+        given: object,
+        prepare_one: Callable[..., Prepared],
+        frame: int | None,
+        corrections: Corrections,
+        options: Options,
     ) -> "DataFrame":
         engine, settled = self._engine, _listed(corrections)
 
         def prepare(row: dict[str, Any]) -> Prepared:
-            if engine.manifest.feature_names:
-                return self._prepare(None, row, frame)
-            image, own_frame = _frames.picture_of(row)
-            return self._prepare(image, None, frame if own_frame is None else own_frame)
+            return prepare_one(**_frames.keywords_of(row, engine.manifest, frame))
 
         def answer(batch: list[Prepared]) -> list[Answer]:
             encoded = engine.encode(batch)

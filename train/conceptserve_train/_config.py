@@ -21,13 +21,16 @@ class TrainConfig(BaseModel):
         grades: The grades from the lowest, if their names do not tell the order.
         measured: The concept columns that hold numbers.
         concepts: A file, or the names, of the concepts to train on. By default all.
-        features: For a table with no images, the input columns.
+        input: The column of the input: "image", "text" or "signal". By default the first of these
+            that the table has, unless there are `features`.
+        features: The columns of a row: the whole input, or one beside `input`.
         ignore: Columns of labels.csv to leave out.
         encoding: That of labels.csv and of the list of concepts. UTF-8, or else Windows-1252.
         ranges: A table of the values that each feature or measured concept can have. A server
             refuses others.
         start_from: A finished run to continue from. It gives the model, and the open settings.
-        backbone: `timm/NAME`, `torchvision/NAME`, or a timm name alone.
+        backbone: `timm/NAME`, `torchvision/NAME`, or a timm name alone. For a text, a Hugging Face
+            encoder's name or folder.
         weights: A local file with the backbone's weights, in place of a download.
         pretrained: False starts from random weights.
         freeze_backbone: Trains only what follows the backbone, on cached, unaugmented features.
@@ -37,11 +40,13 @@ class TrainConfig(BaseModel):
         augment: "standard" mirrors and shifts. "rotations" adds quarter turns, for pictures with
             no "up". "stain" adds to those another laboratory's dyes, lamp and microscope. "paper"
             is the MixCEM authors' colour jitter, random crop and mirror.
+        max_tokens: Where a text is cut. 512, or fewer if the encoder reads no more.
         epochs: 5 when fine-tuning and 40 otherwise; more on small data, which needs the steps.
         batch_size: For each device.
         optimizer: "adamw" follows one cycle that peaks at `learning_rate`. "sgd" has momentum
             0.9, and falls tenfold after ten epochs without a better training loss.
         learning_rate: The optimizer's highest.
+        backbone_learning_rate: The backbone's, if it differs, as a text encoder's does by default.
         weight_decay: The optimizer's.
         feature_dropout: On the backbone's features. 0.4 if it is frozen, as augmentation; else 0.
         patience: Stops after this many epochs without a better validation loss; None never does.
@@ -65,6 +70,7 @@ class TrainConfig(BaseModel):
     grades: tuple[str, ...] = ()
     measured: tuple[str, ...] = ()
     concepts: Path | tuple[str, ...] | None = None
+    input: Literal["image", "text", "signal"] | None = None
     features: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     encoding: str | None = None
@@ -80,11 +86,13 @@ class TrainConfig(BaseModel):
     image_size: int | None = Field(default=None, ge=8, le=4096)
     resize: Literal["stretch", "shorter_side", "none"] = "stretch"
     augment: Augment = "standard"
+    max_tokens: int | None = Field(default=None, ge=8, le=8192)
 
     epochs: int | None = Field(default=None, ge=1)
     batch_size: int = Field(default=32, ge=2)
     optimizer: Literal["adamw", "sgd"] = "adamw"
     learning_rate: float = Field(default=2e-3, gt=0)
+    backbone_learning_rate: float | None = Field(default=None, gt=0)
     weight_decay: float = Field(default=0.01, ge=0)
     feature_dropout: float | None = Field(default=None, ge=0, lt=1)
     patience: int | None = Field(default=15, ge=1)

@@ -29,6 +29,7 @@ def compare_command(
     image_size: int | None = optional("N", "Likewise."),
     epochs: int | None = optional("N", "Likewise."),
     concepts: Path | None = optional("FILE", "Likewise."),
+    input: str | None = optional("KIND", "Likewise."),
     features: str | None = optional("A,B", "Likewise."),
     ignore: str | None = optional("A,B", "Likewise."),
     task: str | None = optional("class|grade", "Likewise."),

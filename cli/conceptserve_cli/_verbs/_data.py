@@ -20,6 +20,7 @@ data_command = typer.Typer(
 @data_command.command()
 def check(
     data: Data,
+    input: str | None = optional("KIND", "As for `train`."),
     concepts: Path | None = optional("FILE", "As for `train`."),
     features: str = optional("A,B", "As for `train`.", default=""),
     ignore: str = optional("A,B", "As for `train`.", default=""),
@@ -38,6 +39,7 @@ def check(
     )
     rows, problems = check_data(
         data,
+        input=input,
         concepts=concepts,
         features=inputs,
         ignore=ignored,

@@ -16,12 +16,15 @@ def train_command(
     ],
     out: Annotated[Path, option("RUN", "The folder to write the run to.")],
     start_from: Path | None = optional("RUN", "Continue from this run's model.", "--from"),
+    input: str | None = optional("KIND", "image, text or signal. Default: the table's column."),
     family: str | None = optional("NAME", "Default: mixcem."),
     task: str | None = optional("KIND", "The label: class (default), grade, multi-label, number."),
     grades: str | None = optional("A,B", "The grades from the lowest, if names do not tell."),
     measured: str | None = optional("A,B", "The concepts that are numbers."),
     backbone: str | None = optional(
-        "NAME", "timm/NAME or torchvision/NAME. Default: timm/resnet18.a1_in1k."
+        "NAME",
+        "timm/NAME or torchvision/NAME; for a text, a Hugging Face name or a folder. Default: "
+        "timm/resnet18.a1_in1k, or sentence-transformers/all-MiniLM-L6-v2.",
     ),
     weights: Path | None = optional("FILE", "The backbone's weights, in place of a download."),
     pretrained: bool | None = Option(None, help="Start from pretrained weights (default)."),
@@ -29,13 +32,17 @@ def train_command(
         "--freeze-backbone", "Train on the backbone's cached features.", None
     ),
     image_size: int | None = optional("N", "Default: 128, or a frozen backbone's own size."),
+    max_tokens: int | None = optional("N", "Where a text is cut. Default: 512, or the encoder's."),
     concepts: Path | None = optional("FILE", "Train on these concepts only, one a line."),
-    features: str | None = optional("A,B", "A table's input columns."),
+    features: str | None = optional("A,B", "A table's input columns; with --input, beside it."),
     ignore: str | None = optional("A,B", "Columns to leave out."),
     ranges: Path | None = optional("FILE", "A table of feature, min, max, and perhaps unit."),
     epochs: int | None = optional("N", "Default: 5 when fine-tuning, else 40; more on small data."),
     batch_size: int | None = optional("N", "Default: 32 a device."),
     learning_rate: float | None = optional("X", "Default: 0.002, or a quarter with --from."),
+    backbone_learning_rate: float | None = optional(
+        "X", "Default: the same; far less for a text's encoder."
+    ),
     patience: int | None = optional("N", "Stop after N epochs without progress. Default: 15."),
     augment: str | None = optional("KIND", "none, standard (default), rotations, stain or paper."),
     class_weights: bool | None = switch(
@@ -56,7 +63,7 @@ def train_command(
     overwrite: bool = switch("--overwrite", "Replace an earlier run."),
     encoding: Encoding = None,
 ) -> None:
-    """Train a concept model on labelled images or a table.
+    """Train a concept model on labelled images, texts, signals or a table.
 
     If it is interrupted, the same command resumes it.
     """

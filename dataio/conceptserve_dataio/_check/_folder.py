@@ -1,11 +1,11 @@
-"""Lists every problem of a data folder at once: in its columns, its splits and its pictures."""
+"""Lists every problem of a data folder at once: in its columns, its splits and its inputs."""
 
 import difflib
-import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 
@@ -15,14 +15,15 @@ from conceptserve_dataio._columns import (
     SPLITS,
     TRAIN,
     Choice,
+    InputColumn,
     LabelReader,
+    Source,
     is_truth,
     texts_of,
 )
 from conceptserve_dataio._datasets import infer_data, read_labels_table, sort_columns
 from conceptserve_dataio._tables import Column, Table, as_number, name_key
-from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing
-from conceptserve_runtime._common import ConceptError, InvalidInputError, quoted, read_file, track
+from conceptserve_runtime._common import ConceptError, InvalidInputError, quoted, track
 
 _MOST_ROWS_SHOWN = 12
 # Past this many different faults in a column, the column itself is the problem.
@@ -31,9 +32,6 @@ _MOST_FAULTS = 100
 _RARER = 3
 #: Each row's position in `SPLITS`, or None where that cannot be told.
 Splits = list[int | None]
-_SMALL = Preprocessing(height=32, width=32, edition=LATEST_EDITION)
-
-_Picture = tuple[Path, int | None]
 
 
 @dataclass(frozen=True)
@@ -65,6 +63,7 @@ def list_rows(rows: Iterable[int]) -> str:
 def check_data(
     folder: Path,
     *,
+    input: str | None = None,
     concepts: Choice = None,
     features: Sequence[str] = (),
     ignore: Sequence[str] = (),
@@ -80,9 +79,10 @@ def check_data(
         table = read_labels_table(folder, encoding, lambda e: problems.append(Problem.of(e)))
     except InvalidInputError as error:
         return 0, [*problems, Problem.of(error)]
-    problems += check_reserved_columns(table, labels, has_pictures=not features)
+    main = _columns.choose_input(table, input, bool(features))
+    problems += check_reserved_columns(table, labels, main)
     try:
-        inputs, candidates = sort_columns(table, features, ignore)
+        inputs, candidates = sort_columns(table, main, features, ignore)
         chosen = _columns.choose_columns(candidates, concepts, encoding)
         numbers = _columns.measured_columns(table, candidates, measured)
     except InvalidInputError as error:
@@ -91,31 +91,30 @@ def check_data(
     problems += check_columns(inputs, [c for c in chosen if c not in numbers])
     for column in numbers:
         problems += _refused_cells(column, lambda c: _columns.measurements(c, table.columns))
-    splits = splits_by_row(table, inputs, labels)
+    splits = splits_by_row(table, main, inputs, labels)
     problems += check_splits(table, splits, labels)
-    if not features and (images := table.find("image")):
-        problems += check_pictures(table, images, splits)
+    if main and table.find(main.name):
+        problems += check_inputs(table, main, splits, has_row=bool(features))
     if not problems:
         try:  # Whatever passes here must train.
-            infer_data(table, labels, inputs, chosen, numbers)
+            infer_data(table, labels, main, inputs, chosen, numbers)
         except InvalidInputError as error:
             problems.append(Problem.of(error))
-    _columns.log_notices(table, inputs, chosen, ignore, labels, numbers)
+    _columns.log_notices(table, inputs, chosen, ignore, labels, numbers, main)
     return len(table), list(dict.fromkeys(problems))
 
 
 def check_reserved_columns(
-    table: Table, labels: LabelReader, *, has_pictures: bool
+    table: Table, labels: LabelReader, main: InputColumn | None
 ) -> Iterator[Problem]:
-    """Finds each label, split, path and frame that reading would refuse, and similar labels."""
+    """Finds each label, split and input's cell that reading would refuse, and similar labels."""
     try:
         label = _columns.label_column(table)
         yield from _refused_cells(label, labels.classes)
         yield from _near_duplicates(label, labels.named_by)
     except InvalidInputError as error:
         yield Problem.of(error)
-    of_pictures = {"image": _columns.image_paths, "frame": _columns.frames} if has_pictures else {}
-    for name, read in {"split": _columns.stated_splits, **of_pictures}.items():
+    for name, read in {"split": _columns.stated_splits, **(main.checks if main else {})}.items():
         if column := table.find(name):
             yield from _refused_cells(column, read)
 
@@ -190,13 +189,20 @@ def _is_typo(one: str, other: str) -> bool:
     return common >= max(3, len(one) - 1, len(other) - 1)
 
 
-def splits_by_row(table: Table, inputs: Sequence[Column], labels: LabelReader) -> Splits:
+def splits_by_row(
+    table: Table, main: InputColumn | None, inputs: Sequence[Column], labels: LabelReader
+) -> Splits:
     """Returns the splits that training would use or, if it would refuse, the stated ones."""
     try:
         label = table.require("label", "")
         return list(
             _columns.assign_splits(
-                table, label, inputs, stable=True, by_class=labels.has_one_class
+                table,
+                label,
+                inputs,
+                stable=True,
+                by_class=labels.has_one_class,
+                input_names=main.names(table) if main else (),
             ).tolist()
         )
     except InvalidInputError:
@@ -249,42 +255,42 @@ def row_numbers(table: Table, positions: list[int]) -> tuple[int, ...]:
     return tuple(table.columns[0].row_numbers[positions].tolist())
 
 
-def check_pictures(table: Table, column: Column, splits: Splits) -> Iterator[Problem]:
-    """Finds unreadable pictures, and those in two splits or classes, also under two names."""
-    names, paths = texts_of(column), _columns.locate(column)
-    stated_frames = texts_of(table.find("frame")) or [""] * len(table)
-    pictures: list[_Picture | None] = [None] * len(table)
-    for at, (name, frame) in enumerate(zip(names, stated_frames, strict=True)):
-        if name and "\0" not in name:
-            pictures[at] = paths[column.codes[at]], int(frame) if _columns.is_frame(frame) else None
-    distinct = positions_by(pictures)
-    examined = _columns.map_in_threads(_examine, filter(None, dict.fromkeys(pictures)))
-    outcomes = dict(zip(distinct, track(examined, "Images", len(distinct)), strict=True))
+def check_inputs(
+    table: Table, main: InputColumn, splits: Splits, *, has_row: bool
+) -> Iterator[Problem]:
+    """Finds unreadable inputs, and those in two splits or classes, also under two names."""
+    column, sources = main.column(table), main.found(table)
+    names, distinct = texts_of(column), positions_by(sources)
+    readable = list(filter(None, dict.fromkeys(sources)))
+    examined = _columns.map_in_threads(partial(_examine, main.examiner(readable)), readable)
+    title = f"{main.name.title()}s"
+    outcomes = dict(zip(distinct, track(examined, title, len(distinct)), strict=True))
 
     identities: dict[Hashable, Hashable] = {}
-    for picture, outcome in outcomes.items():
-        identities[picture] = picture if isinstance(outcome, ConceptError) else outcome
+    for source, outcome in outcomes.items():
+        identities[source] = source if isinstance(outcome, ConceptError) else outcome
         if isinstance(outcome, ConceptError):
-            numbers = row_numbers(table, distinct[picture])
+            numbers = row_numbers(table, distinct[source])
             message = f"{table.source}, {list_rows(numbers)}: {outcome.message}"
             yield Problem(outcome.reason, message, column.name, numbers)
 
-    labels = texts_of(table.find("label"))
-    for positions in positions_by(map(identities.get, pictures)).values():
+    # Beside another row, the same input may well have another label.
+    labels, kind = [] if has_row else texts_of(table.find("label")), main.name
+    for positions in positions_by(map(identities.get, sources)).values():
         same = " and ".join(dict.fromkeys(quoted(names[at], limit=200) for at in positions))
         numbers = row_numbers(table, positions)
         if where := describe_splits(table, positions, splits):
-            message = f"One image, {same}, is in more than one split: {where}."
-            yield Problem("IMAGE_IN_TWO_SPLITS", message, column.name, numbers)
+            message = f"One {kind}, {same}, is in more than one split: {where}."
+            yield Problem(f"{kind.upper()}_IN_TWO_SPLITS", message, column.name, numbers)
         if labels and len(classes := sorted({labels[at] for at in positions} - {""})) > 1:
-            message = f"One image, {same}, has the labels {quoted(classes)} ({list_rows(numbers)})."
-            yield Problem("IMAGE_WITH_TWO_LABELS", message, column.name, numbers)
+            message = (
+                f"One {kind}, {same}, has the labels {quoted(classes)} ({list_rows(numbers)})."
+            )
+            yield Problem(f"{kind.upper()}_WITH_TWO_LABELS", message, column.name, numbers)
 
 
-def _examine(picture: _Picture) -> Hashable | ConceptError:
-    path, frame = picture
+def _examine(examiner: Callable[[Source], Hashable], source: Source) -> Hashable | ConceptError:
     try:
-        _columns.read_picture(path, frame, _SMALL)
-        return hashlib.sha256(read_file(path)).digest(), frame or 0
+        return examiner(source)
     except ConceptError as error:
         return error.with_traceback(None)  # Or each would keep its file in memory.

@@ -1,4 +1,4 @@
-"""What a table's columns mean: labels, concepts, features, images, splits and subgroups."""
+"""What a table's columns mean: labels, concepts, features, inputs, splits and subgroups."""
 
 from ._cells import MOST_CATEGORIES, is_truth
 from ._concepts import (
@@ -18,19 +18,11 @@ from ._features import (
     measurements,
     read_features,
 )
-from ._images import (
-    frames,
-    image_column,
-    image_paths,
-    is_frame,
-    locate,
-    map_in_threads,
-    may_be_deep_file,
-    measure_picture,
-    read_picture,
-)
+from ._images import is_frame, locate, map_in_threads, may_be_deep_file, measure_picture
+from ._inputs import INPUT_COLUMNS, InputColumn, choose_input, usual_format
 from ._labels import LabelReader, label_column, label_reader
 from ._notices import log_notices
 from ._scales import UNFITTED, fit_scales, measured_columns
+from ._sources import PictureFile, SignalFile, Source, TextCell
 from ._splits import SPLIT_SPELLINGS, SPLITS, TEST, TRAIN, assign_splits, stated_splits, texts_of
 from ._subgroups import Subgroups, describing_columns, subgroups_of

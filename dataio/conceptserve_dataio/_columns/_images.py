@@ -1,4 +1,4 @@
-"""The `image` and `frame` columns: which picture a row means, and reading it."""
+"""Columns of paths and frames: which file a row means, and a picture's range."""
 
 import os
 import unicodedata
@@ -9,16 +9,10 @@ from functools import cache, partial
 from pathlib import Path, PureWindowsPath
 from typing import Any, TypeVar
 
-from conceptserve_dataio._tables import Column, Table
-from conceptserve_runtime._bundle import Preprocessing, SampleRange
-from conceptserve_runtime._common import InvalidInputError, Pixels, quoted, read_file, usable_cpus
-from conceptserve_runtime._inputs import (
-    SIGNATURE_BYTES,
-    ImageInput,
-    may_be_deep,
-    measure_image,
-    read_image,
-)
+from conceptserve_dataio._tables import Column
+from conceptserve_runtime._bundle import SampleRange
+from conceptserve_runtime._common import InvalidInputError, quoted, read_file, usable_cpus
+from conceptserve_runtime._inputs import SIGNATURE_BYTES, may_be_deep, measure_image
 
 _T = TypeVar("_T")
 _MOST_FOLDERS = 50
@@ -29,11 +23,6 @@ def map_in_threads(read: Callable[[Any], _T], items: Iterable[object]) -> Iterat
     """Applies `read` to the items in order, in as many threads as suit decoding pictures."""
     with ThreadPoolExecutor(min(usable_cpus(), _MOST_THREADS)) as pool:
         yield from pool.map(read, items)
-
-
-def read_picture(path: Path, frame: int | None, preprocessing: Preprocessing) -> Pixels:
-    """Decodes a data set's file as the encoder sees it. An error names the file."""
-    return _decode(path, partial(read_image, preprocessing=preprocessing, frame=frame))
 
 
 def measure_picture(path: Path, frame: int | None) -> SampleRange | None:
@@ -58,21 +47,12 @@ def _decode(path: Path, decode: Callable[[bytes], _T]) -> _T:
         raise InvalidInputError(f"{path}: {error}", reason=error.reason) from None
 
 
-def image_column(table: Table) -> Column:
-    """Finds the `image` column, without checking its cells."""
-    return table.require(
-        ImageInput.name, "holds each picture's path (without pictures, use --features)"
-    )
-
-
-def image_paths(column: Column) -> tuple[Path, ...]:
-    """Each row's file."""
-    column.require_filled("Every row needs an image.")
+def check_paths(column: Column, noun: str) -> None:
+    """Refuses a cell that cannot be the path of `noun`, such as "an image"."""
+    column.require_filled(f"Every row needs {noun}.")
     for value in column.values:
         if "\0" in value:
             raise column.cell_error(value, f"{quoted(value)} is no path.", "INVALID_PATH")
-    paths = locate(column)
-    return tuple(paths[code] for code in column.codes.tolist())
 
 
 def locate(column: Column) -> list[Path]:

@@ -14,6 +14,7 @@ from conceptserve_runtime._common import Flags, InvalidInputError, quoted
 from conceptserve_runtime._inputs import is_missing_text
 from ._cells import GAP_SIGNS, MOST_CATEGORIES, is_truth
 from ._features import is_numeric, measurement_format, measurements
+from ._inputs import InputColumn
 from ._labels import LabelReader, parts_of
 from ._splits import TRAIN, assign_splits
 
@@ -37,13 +38,15 @@ def log_notices(
     ignore: Sequence[str],
     labels: LabelReader,
     measured: Sequence[Column],
+    main: InputColumn | None = None,
 ) -> None:
     """Logs a warning for each doubtful column. What reading refuses is passed over here."""
     label, image = table.find("label"), table.find("image")
     found: list[tuple[Column, Iterable[str]]] = []
-    if inputs and image and image not in map(table.find, ignore):
+    if image and image not in map(table.find, ignore) and not (main and main.name == "image"):
+        reads = f"its {main.name}." if main else "--features. To use both, add --input image."
         left_out = (
-            "the pictures are not used, because the model reads --features. "
+            f"the pictures are not used, because the model reads {reads} "
             "To say that you mean this, add --ignore image."
         )
         found.append((image, [left_out]))
@@ -54,7 +57,7 @@ def log_notices(
     numbers = [*measured, *([label] if label and labels.task == "number" else [])]
     found += [(column, _notices_of_codes(column, table.columns)) for column in numbers]
     found += [(c, _spellings(c)) for c in concepts if not all(map(is_truth, c.known))]
-    is_training = _training_rows(table, inputs, labels) if inputs else np.ones(0, bool)
+    is_training = _training_rows(table, inputs, labels, main) if inputs else np.ones(0, bool)
     for column in inputs:
         if is_numeric(column):
             found.append((column, _notices_of_numbers(column, inputs, is_training)))
@@ -68,7 +71,9 @@ def log_notices(
                 )
 
 
-def _training_rows(table: Table, inputs: Sequence[Column], labels: LabelReader) -> Flags:
+def _training_rows(
+    table: Table, inputs: Sequence[Column], labels: LabelReader, main: InputColumn | None
+) -> Flags:
     try:
         return np.equal(
             assign_splits(
@@ -77,6 +82,7 @@ def _training_rows(table: Table, inputs: Sequence[Column], labels: LabelReader) 
                 inputs,
                 stable=True,
                 by_class=labels.has_one_class,
+                input_names=main.names(table) if main else (),
             ),
             TRAIN,
         )

@@ -22,6 +22,8 @@ from conceptserve_runtime._inputs import (
 class Source(Protocol):
     """One row's input, which stays where it is until it is needed. An error names its place."""
 
+    def __hash__(self) -> int: ...
+
     def prepare(self, kind: InputKind) -> Prepared:
         """Reads it as a model of that kind does."""
 

@@ -41,11 +41,13 @@ def assign_splits(
     *,
     stable: bool,
     by_class: bool = True,
+    input_names: Sequence[str] = (),
 ) -> Indices:
     """Returns each row's position in `SPLITS`, drawing the splits that are not stated.
 
     `inputs` are the columns of a table model's features, by which the stable draw knows a row.
-    With `by_class`, each label gets its share of every split.
+    With `by_class`, each label gets its share of every split. Rows with the same one of
+    `input_names` stay together, as do those with the same subject or picture.
     """
     if column := table.find("split"):
         splits = stated_splits(column)
@@ -59,7 +61,8 @@ def assign_splits(
     rows = np.flatnonzero(splits == TRAIN).tolist()
     names = _names_by_content(label, inputs, rows) if stable else map(str, rows)
     draw = _draw_by_lot if stable else _draw_by_rank
-    for units in _units_by_class(table, label if by_class else None, zip(rows, names, strict=True)):
+    named = zip(rows, names, strict=True)
+    for units in _units_by_class(table, label if by_class else None, named, input_names):
         for unit, split in zip(units, draw([unit.lot for unit in units], to_draw), strict=True):
             splits[unit.rows] = split
     return splits
@@ -119,7 +122,10 @@ def _names_by_content(label: Column, inputs: Sequence[Column], rows: list[int]) 
 
 
 def _units_by_class(
-    table: Table, label: Column | None, named_rows: Iterable[tuple[int, str]]
+    table: Table,
+    label: Column | None,
+    named_rows: Iterable[tuple[int, str]],
+    input_names: Sequence[str],
 ) -> list[list[_Unit]]:
     """Lists the units under their commonest class, in the order of their lots."""
     subjects, images, labels = map(texts_of, (table.find("subject"), table.find("image"), label))
@@ -127,6 +133,8 @@ def _units_by_class(
     for row, name in named_rows:
         if subjects and subjects[row]:
             rows_of[f"subject {subjects[row]}"].append(row)
+        elif input_names:
+            rows_of[input_names[row]].append(row)
         elif images and images[row]:
             rows_of[f"image {images[row]}".replace("\\", "/")].append(row)
         else:

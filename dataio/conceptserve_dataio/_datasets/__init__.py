@@ -6,6 +6,7 @@ from ._labelled import (
     CASES_FILE,
     LABELS_FILE,
     LabelledData,
+    Preparation,
     infer_data,
     labels_files,
     read_data,

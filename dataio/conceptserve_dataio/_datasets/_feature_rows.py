@@ -9,7 +9,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
 
-from conceptserve_dataio._columns import ambiguities, amounts_by_value, is_frame, locate, texts_of
+from conceptserve_dataio._columns import (
+    INPUT_COLUMNS,
+    InputColumn,
+    ambiguities,
+    amounts_by_value,
+    locate,
+    texts_of,
+)
 from conceptserve_dataio._tables import (
     PARQUET_SIGNATURE,
     Table,
@@ -21,38 +28,39 @@ from conceptserve_dataio._tables import (
     parse_table,
 )
 from conceptserve_runtime._bundle import GROUP_SEPARATOR
-from conceptserve_runtime._common import InvalidInputError, quoted, read_file
+from conceptserve_runtime._common import InvalidInputError, read_file
 
 _NOT_SPACE = re.compile(r"\S")
-_PICTURE_COLUMNS = ("image", "frame")
 
 
 @dataclass(frozen=True)
 class InputRow:
-    """One row: the `values` that the model reads, and the other cells, which are `kept`."""
+    """One row: its features' `values`, other input as `given` to `predict`, and cells `kept`."""
 
     values: dict[str, Any] = field(default_factory=dict)
     kept: dict[str, Any] = field(default_factory=dict)
     error: InvalidInputError | None = None
+    given: dict[str, Any] = field(default_factory=dict)
 
 
 def read_input_rows(
-    path: Path, names: Collection[str], encoding: str | None = None
+    path: Path, names: Collection[str], encoding: str | None = None, input: str | None = None
 ) -> list[InputRow]:
-    """Reads the features `names` of each row or, with no names, its `image` and `frame`."""
+    """Reads the features `names` of each row, and its `input`: with neither, its picture."""
+    main = INPUT_COLUMNS[input or "image"] if input or not names else None
     try:
         content = read_file(path)
         if content.startswith(PARQUET_SIGNATURE):
-            return _named_rows(path, parquet_rows(path, content), names)
+            return _named_rows(path, parquet_rows(path, content), names, main)
         if is_workbook(content):
-            return _table_rows(path, content, names)
+            return _table_rows(path, content, names, main)
         if (text := open_text(path, content, encoding).read()).lstrip().startswith(("{", "[")):
-            return _named_rows(path, _json_rows(path, text), names)
-        return _table_rows(path, io.StringIO(text, newline=""), names)
+            return _named_rows(path, _json_rows(path, text), names, main)
+        return _table_rows(path, io.StringIO(text, newline=""), names, main)
     except InvalidInputError as error:
         if error.reason not in ("TEXT_UNREADABLE", "TABLE_MALFORMED"):
             raise
-        takes = "features" if names else "pictures, or a column `image` of their paths"
+        takes = " and ".join([*([main.in_a_table] if main else []), *["features"] * bool(names)])
         raise InvalidInputError(
             f"This model takes {takes}, from a CSV, .xlsx, Parquet or JSON file. {error.message}",
             reason="TABLE_UNREADABLE",
@@ -70,16 +78,24 @@ def read_feature_rows(
     return [row.values for row in rows]
 
 
-def _table_rows(path: Path, content: bytes | TextIO, names: Collection[str]) -> list[InputRow]:
+def _table_rows(
+    path: Path, content: bytes | TextIO, names: Collection[str], main: InputColumn | None
+) -> list[InputRow]:
     uneven: list[InvalidInputError] = []
-    expected = names or _PICTURE_COLUMNS
+    expected = [*names, *(main.checks if main else ())]
     try:
         table = parse_table(path, content, expected, uneven.append, keep_others=True)
     except InvalidInputError as error:  # If every row is uneven, that is the cause.
         raise uneven[0] if uneven else error from None
     read = set(map(table.find, names))
     kept = {column.name: texts_of(column) for column in table.columns if column not in read}
-    rows = _feature_rows(table, names) if names else _picture_rows(table)
+    rows = _feature_rows(table, names) if names else [InputRow()] * len(table)
+    if main:
+        column, beside = main.column(table), {n: texts_of(table.find(n)) for n in main.checks}
+        paths = locate(column) if main.is_file else []
+        for at, code in enumerate(column.codes.tolist()):
+            cells = {name: texts[at] for name, texts in beside.items() if texts}
+            rows[at] = _with_input(rows[at], main, cells, paths[code] if paths else path)
     by_number = {int(error.metadata["row"]): InputRow(error=error) for error in uneven}
     for at, number in enumerate(table.columns[0].row_numbers.tolist()):
         by_number[number] = replace(rows[at], kept={name: kept[name][at] for name in kept})
@@ -112,42 +128,32 @@ def _feature_rows(table: Table, names: Collection[str]) -> list[InputRow]:
     ]
 
 
-def _picture_rows(table: Table) -> list[InputRow]:
-    column = table.require("image", "holds each picture's path")
-    paths, frames = locate(column), texts_of(table.find("frame")) or [""] * len(table)
-    return [
-        _picture_row(column.values[code], paths[code], frame)
-        for code, frame in zip(column.codes.tolist(), frames, strict=True)
-    ]
-
-
-def _picture_row(stated: object, path: Path, frame: str) -> InputRow:
-    if not isinstance(stated, str) or not stated or "\0" in stated:
-        problem = f"The row's `image` must be a picture's path, not {quoted(stated)}."
-        return InputRow(error=InvalidInputError(problem, reason="INVALID_PATH"))
-    if frame and not is_frame(frame):
-        problem = f"The row's `frame` must be 0, 1, 2 and so on, or empty; not {quoted(frame)}."
-        return InputRow(error=InvalidInputError(problem, reason="INVALID_FRAME"))
-    return InputRow({"image": str(path), "frame": int(frame) if frame else None})
+def _with_input(row: InputRow, main: InputColumn, cells: Mapping[str, Any], file: Path) -> InputRow:
+    try:
+        return replace(row, given=main.keywords(cells, file))
+    except InvalidInputError as error:
+        return replace(row, error=error)
 
 
 def _named_rows(
-    path: Path, rows: Sequence[Mapping[str, Any]], names: Collection[str]
+    path: Path, rows: Sequence[Mapping[str, Any]], names: Collection[str], main: InputColumn | None
 ) -> list[InputRow]:
     """Sorts the values of JSON's or Parquet's rows, which have their types already."""
     if not rows or not all(isinstance(row, dict) for row in rows):
         raise malformed(path, "it has no rows of named values.")
-    spelt = {name_key(name): name for name in names or _PICTURE_COLUMNS}
+    spelt = {name_key(name): name for name in names}
+    of_input = main.checks if main else ()
     key_of = cache(name_key)
 
     def convert(row: Mapping[str, Any]) -> InputRow:
         values = {spelt[key_of(name)]: row[name] for name in row if key_of(name) in spelt}
-        if names:
-            return InputRow(values, {name: row[name] for name in row if key_of(name) not in spelt})
-        image, frame = values.get("image"), values.get("frame")
-        # One gap makes pandas store whole numbers as floats.
-        number = "" if frame is None else str(frame).removesuffix(".0")
-        return replace(_picture_row(image, path.parent / str(image), number), kept=dict(row))
+        read = InputRow(values, {name: row[name] for name in row if key_of(name) not in spelt})
+        cells = {key_of(name): row[name] for name in row if key_of(name) in of_input}
+        return (
+            _with_input(read, main, cells, path.parent / str(cells.get(main.name)))
+            if main
+            else read
+        )
 
     return list(map(convert, rows))
 

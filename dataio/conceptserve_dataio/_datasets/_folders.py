@@ -1,8 +1,11 @@
-"""Finds the pictures or the tables to predict for in a folder."""
+"""Finds the pictures, recordings, texts or tables to predict for in a folder."""
 
 import logging
 import os
+from collections.abc import Callable
 from pathlib import Path
+
+from conceptserve_runtime._inputs import SIGNAL_SUFFIXES, recording_files
 
 _log = logging.getLogger(__name__)
 _SUFFIXES = ".avif .bmp .dcm .dicom .gif .heic .heif .jfif .jp2 .jpeg .jpg .png .tif .tiff .webp"
@@ -15,16 +18,17 @@ def is_table_file(path: Path) -> bool:
     return path.suffix.lower() in _TABLE_SUFFIXES.split()
 
 
-def input_files(folder: Path, *, tables: bool) -> list[Path]:
-    """The tables, or else the pictures, in a folder and all below it, by name. None is hidden."""
+def input_files(folder: Path, *, tables: bool, input: str = "image") -> list[Path]:
+    """The tables, or else the files of that input, in a folder and all below it. None is hidden."""
+    kind, is_wanted = ("tables", is_table_file) if tables else _FILES[input]
     files: list[Path] = []
     for parent, folders, names in os.walk(folder, onerror=_warn):
         folders[:] = [name for name in folders if not name.startswith(".")]
         # Excel keeps a file named ~$... beside a workbook that is open.
         files += (Path(parent, name) for name in names if not name.startswith((".", "~$")))
-    found = sorted(filter(is_table_file if tables else _is_picture_file, files))
-    if others := {*files}.difference(found):
-        kind = "tables" if tables else "pictures"
+    found = sorted(filter(is_wanted, files))
+    companions = (each for path in found if input == "signal" for each in recording_files(path))
+    if others := {*files}.difference(found, companions):
         _log.info(
             "Left out %d file(s) that are not %s, such as %s.", len(others), kind, min(others)
         )
@@ -41,6 +45,14 @@ def _is_picture_file(path: Path) -> bool:
             return file.read(_DICOM_MARK.stop)[_DICOM_MARK] == b"DICM"
     except OSError:
         return True  # It gets its own error, which says why it cannot be read.
+
+
+# For each input: what its files are called, and how to tell one.
+_FILES: dict[str, tuple[str, Callable[[Path], bool]]] = {
+    "image": ("pictures", _is_picture_file),
+    "text": ("texts", lambda path: path.suffix.lower() in (".txt", ".md")),
+    "signal": ("recordings", lambda path: path.suffix.lower() in SIGNAL_SUFFIXES),
+}
 
 
 def _warn(error: OSError) -> None:

@@ -4,13 +4,25 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from pydantic import ValidationError
 
 from conceptserve_dataio import _columns
-from conceptserve_dataio._columns import DISCOVERED, SPLIT_SPELLINGS, SPLITS, LabelReader, Subgroups
+from conceptserve_dataio._columns import (
+    DISCOVERED,
+    SPLIT_SPELLINGS,
+    SPLITS,
+    InputColumn,
+    LabelReader,
+    PictureFile,
+    SignalFile,
+    Source,
+    Subgroups,
+    TextCell,
+)
 from conceptserve_dataio._tables import Column, OnBadRow, Table, read_table
 from conceptserve_runtime._bundle import Manifest, Preprocessing, Schema
 from conceptserve_runtime._common import (
@@ -19,11 +31,11 @@ from conceptserve_runtime._common import (
     Inputs,
     InvalidInputError,
     NotFoundError,
-    Pixels,
     describe_invalid,
     quoted,
 )
 from conceptserve_runtime._decision import Labels
+from conceptserve_runtime._inputs import ImageInput, InputKind, RowInput, input_column, with_row
 
 _log = logging.getLogger(__name__)
 
@@ -32,31 +44,32 @@ LABELS_FILE = "labels.csv"
 CASES_FILE = "cases.csv"
 _WORKBOOK_FILE = "labels.xlsx"
 _RESERVED = ("image", "label", "split", "subject")
+#: How inputs become the encoder's arrays: a model's kind, or only how it prepares any pictures.
+Preparation = InputKind | Preprocessing | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LabelledData:
-    """N samples, each with an image or a row of features, its concepts and its label.
+    """N samples, each with its input, its concepts and its label.
 
     Attributes:
         schema: The classes, concepts and groups.
-        feature_names: The F inputs of a table; empty for images.
-        images: Each sample's file, which stays on disk; empty for a table.
-        features: [N, F], or None for images.
+        input: "image", "text" or "signal"; None for rows of features alone.
+        feature_names: The F columns of each sample's row; empty if it has none.
+        features: [N, F], or None with no row.
         labels: [N], positions in `schema.classes`; or numbers; or for multi-label [N, L], with 1
             where a class applies.
         concepts: [N, K], in the order of `schema.concepts`. NaN is unknown. A measured concept is
             in its own unit.
-        frames: Each image's frame, or None for a file with only one; empty for a table.
     """
 
     schema: Schema
     feature_names: tuple[str, ...]
-    images: Sequence[Path]
     features: Floats | None
     labels: Labels
     concepts: Floats
-    frames: Sequence[int | None] = field(kw_only=True)
+    input: str | None = field(kw_only=True)
+    _sources: Sequence[Source] = field(kw_only=True)
     _splits: Indices = field(kw_only=True)
     _table: Table = field(kw_only=True)
     # Each sample's position in the table.
@@ -64,6 +77,26 @@ class LabelledData:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @cached_property
+    def images(self) -> Sequence[Path]:
+        """Each sample's picture, which stays on disk; empty for another input."""
+        return tuple(each.path for each in self._sources if isinstance(each, PictureFile))
+
+    @cached_property
+    def frames(self) -> Sequence[int | None]:
+        """Each picture's frame, or None for a file with only one."""
+        return tuple(each.frame for each in self._sources if isinstance(each, PictureFile))
+
+    @cached_property
+    def texts(self) -> Sequence[str]:
+        """Each sample's text; empty for another input."""
+        return tuple(each.text for each in self._sources if isinstance(each, TextCell))
+
+    @cached_property
+    def signals(self) -> Sequence[Path]:
+        """Each sample's recording, which stays on disk; empty for another input."""
+        return tuple(each.path for each in self._sources if isinstance(each, SignalFile))
 
     def split(self, name: str) -> "LabelledData":
         """Returns the samples of one split.
@@ -96,8 +129,7 @@ class LabelledData:
         rows = np.asarray(indices, dtype=np.int64)
         return replace(
             self,
-            images=tuple(self.images[row] for row in rows.tolist()) if self.images else (),
-            frames=tuple(self.frames[row] for row in rows.tolist()) if self.frames else (),
+            _sources=[self._sources[row] for row in rows.tolist()] if self._sources else (),
             features=None if self.features is None else self.features[rows],
             labels=self.labels[rows],
             concepts=self.concepts[rows],
@@ -110,7 +142,7 @@ class LabelledData:
         names, of_rows = _columns.subgroups_of(self._table, name)
         return Subgroups(names, of_rows[self._rows])
 
-    def load_inputs(self, preprocessing: Preprocessing | None) -> Inputs:
+    def load_inputs(self, preprocessing: Preparation) -> Inputs:
         """Returns every input as the encoder takes it: uint8 [N, H, W, 3], or the features.
 
         Args:
@@ -121,37 +153,45 @@ class LabelledData:
         """
         return self._inputs(slice(None), preprocessing)
 
-    def input_batches(
-        self, preprocessing: Preprocessing | None, batch_size: int
-    ) -> Iterator[Inputs]:
+    def input_batches(self, preprocessing: Preparation, batch_size: int) -> Iterator[Inputs]:
         """Yields what `load_inputs` returns, with only `batch_size` inputs in memory at a time."""
         for start in range(0, len(self), batch_size):
             yield self._inputs(slice(start, start + batch_size), preprocessing)
 
-    def _inputs(self, rows: slice, preprocessing: Preprocessing | None) -> Inputs:
-        if self.features is not None and preprocessing is None:
-            return self.features[rows]
-        if self.features is None and preprocessing is not None:
-            return self._pixels(rows, preprocessing)
-        has, takes = ("features", "images") if preprocessing else ("images", "features")
-        raise InvalidInputError(
-            f"The data has {has}, and the model takes {takes}.", reason="WRONG_INPUT_KIND"
-        )
+    def _kind(self, preparation: Preparation) -> InputKind:
+        """The kind of input that is meant. Raises unless the samples are of it."""
+        if not isinstance(kind := preparation, InputKind):
+            pictures = ImageInput(kind) if kind else None
+            kind = with_row(pictures, RowInput(self.feature_names))
+        has = [*filter(None, [self.input]), *[RowInput.name] * bool(self.feature_names)]
+        if has != (takes := [part.name for part in kind.parts]):
+            have, take = (
+                " and ".join(f"{n.rstrip('s')}s" for n in names) for names in (has, takes)
+            )
+            raise InvalidInputError(
+                f"The data has {have}, and the model takes {take}.", reason="WRONG_INPUT_KIND"
+            )
+        return kind
 
-    def _pixels(self, rows: slice, preprocessing: Preprocessing) -> Pixels:
-        paths, frames = self.images[rows], self.frames[rows]
-        pixels = np.empty((len(paths), preprocessing.height, preprocessing.width, 3), np.uint8)
+    def _inputs(self, rows: slice, preparation: Preparation) -> Inputs:
+        kind = self._kind(preparation)
+        features = None if self.features is None else self.features[rows]
+        if features is not None and not self.input:
+            return features
+        sources, main = self._sources[rows], kind.parts[0]
+        arrays = main.blank(len(sources))
 
         def read_one(row: int) -> None:
-            pixels[row] = _columns.read_picture(paths[row], frames[row], preprocessing)
+            arrays[row] = sources[row].prepare(main).array
 
-        list(_columns.map_in_threads(read_one, range(len(paths))))
-        return pixels
+        list(_columns.map_in_threads(read_one, range(len(sources))))
+        return kind.join(arrays, features)
 
 
 def read_data(
     folder: str | os.PathLike[str],
     *,
+    input: str | None = None,
     concepts: Path | Sequence[str] | None = None,
     features: Sequence[str] = (),
     ignore: Sequence[str] = (),
@@ -172,8 +212,10 @@ def read_data(
 
     Args:
         folder: Holds `labels.csv` or `labels.xlsx`.
+        input: The column of the input: "image", "text" or "signal". By default the first of these
+            that the table has, unless there are `features`.
         concepts: The concepts, columns or groups to keep: a list, or a file with one a line.
-        features: The input columns of a table with no images.
+        features: The columns of a row: the whole input, or one beside `input`.
         ignore: Columns to leave out.
         discover: How many concepts with no labels to add, for a model to find.
         encoding: That of the text files. By default UTF-8, or else Windows-1252.
@@ -192,12 +234,14 @@ def read_data(
     """
     labels, table = _columns.label_reader(task, grades), read_labels_table(Path(folder), encoding)
     labels.classes(_columns.label_column(table))  # Its faults come first.
-    inputs, candidates = sort_columns(table, features, ignore)
+    main = _columns.choose_input(table, input, bool(features))
+    inputs, candidates = sort_columns(table, main, features, ignore)
     chosen = _columns.choose_columns(candidates, concepts, encoding)
     numbers = _columns.measured_columns(table, candidates, measured)
     data = infer_data(
         table,
         labels,
+        main,
         inputs,
         chosen,
         numbers,
@@ -205,7 +249,7 @@ def read_data(
         allow_missing=allow_missing,
         stable_splits=stable_splits,
     )
-    _columns.log_notices(table, inputs, chosen, ignore, labels, numbers)
+    _columns.log_notices(table, inputs, chosen, ignore, labels, numbers, main)
     return data
 
 
@@ -217,6 +261,7 @@ def read_data_for(
     encoding: str | None = None,
     allow_missing: bool = True,
     stable_splits: bool | None = None,
+    input: str | None = None,
 ) -> LabelledData:
     """Reads a data folder in an existing model's names and order, ignoring other columns.
 
@@ -228,6 +273,7 @@ def read_data_for(
         allow_missing: As in `read_data`.
         stable_splits: As in `read_data`. By default, the `schema` of a `ConceptModel` gives the
             splits that the model was trained with.
+        input: As in `read_data`. By default, the `schema` of a `ConceptModel` gives the model's.
 
     Returns:
         The samples of every split.
@@ -238,13 +284,20 @@ def read_data_for(
     table = read_labels_table(Path(folder), encoding)
     if stable_splits is None:
         stable_splits = isinstance(schema, Manifest) and schema.stable_splits
-    return _read_rows(table, schema, feature_names, allow_missing, stable_splits)
+    if input is None and isinstance(schema, Manifest):
+        # Features that are not the model's own say what to read, as they do in `read_data`.
+        input = input_column(schema) if tuple(feature_names) in ((), schema.feature_names) else None
+        feature_names = feature_names or (schema.feature_names if input else ())
+    main = _columns.choose_input(table, input, bool(feature_names))
+    return _read_rows(table, schema, main, feature_names, allow_missing, stable_splits)
 
 
 def read_data_to_measure(folder: Path, model: Manifest, encoding: str | None) -> LabelledData:
     """Reads a folder for a bundle, as `read_new_cases` does."""
     names, allow_missing = model.feature_names, model.allow_missing
-    return read_new_cases(folder, model, names, allow_missing, model.stable_splits, encoding)
+    return read_new_cases(
+        folder, model, names, allow_missing, model.stable_splits, encoding, input_column(model)
+    )
 
 
 def read_new_cases(
@@ -254,20 +307,23 @@ def read_new_cases(
     allow_missing: bool,
     stable_splits: bool,
     encoding: str | None,
+    input: str | None = None,
 ) -> LabelledData:
     """Reads a folder for an existing model. With labels alone, every concept is unknown."""
     table = read_labels_table(folder, encoding)
     has_concepts = _columns.has_concepts(table, schema)
     if not has_concepts:
         _log.info("%s has none of the model's concepts, so only its labels count.", table.source)
+    main = _columns.choose_input(table, input, bool(feature_names))
     return _read_rows(
-        table, schema, feature_names, allow_missing, stable_splits, with_concepts=has_concepts
+        table, schema, main, feature_names, allow_missing, stable_splits, with_concepts=has_concepts
     )
 
 
 def infer_data(
     table: Table,
     labels: LabelReader,
+    main: InputColumn | None,
     inputs: Sequence[Column],
     chosen: Mapping[Column, set[str] | None],
     measured: Sequence[Column],
@@ -289,21 +345,22 @@ def infer_data(
             f"{table.source} cannot be used: {describe_invalid(error)}.", reason="INVALID_SCHEMA"
         ) from None
     feature_names = _columns.infer_feature_names(inputs)
-    data = _read_rows(table, schema, feature_names, allow_missing, stable_splits)
+    data = _read_rows(table, schema, main, feature_names, allow_missing, stable_splits)
     rows = data._splits == _columns.TRAIN
     return replace(data, schema=_columns.fit_scales(schema, data.labels[rows], data.concepts[rows]))
 
 
 def sort_columns(
-    table: Table, features: Sequence[str], ignore: Sequence[str]
+    table: Table, main: InputColumn | None, features: Sequence[str], ignore: Sequence[str]
 ) -> tuple[list[Column], list[Column]]:
     """Divides the columns into the inputs, and those that may be concepts."""
-    inputs = _named_columns(table, features, "--features", refused=_RESERVED)
+    refused = (*_RESERVED, main.name) if main else _RESERVED
+    inputs = _named_columns(table, features, "--features", refused=refused)
     ignored = _named_columns(table, ignore, "--ignore", refused=("label", "split"))
     if both := [column for column in inputs if column in ignored]:
         raise both[0].error("both --features and --ignore name it.", "INVALID_COLUMN_CHOICE")
-    of_pictures = () if inputs else (_columns.image_column(table), table.find("frame"))
-    not_concepts = {*inputs, *ignored, *of_pictures, *map(table.find, _RESERVED)}
+    of_input = (main.column(table), *map(table.find, main.checks)) if main else ()
+    not_concepts = {*inputs, *ignored, *of_input, *map(table.find, _RESERVED)}
     if table.source.with_name(CASES_FILE).is_file():
         # An export has a column for every concept, though the experts spoke of only some.
         not_concepts.update(column for column in table.columns if not column.known)
@@ -336,6 +393,7 @@ def read_labels_table(
 def _read_rows(
     table: Table,
     schema: Schema,
+    main: InputColumn | None,
     feature_names: Sequence[str],
     allow_missing: bool,
     stable_splits: bool,
@@ -343,14 +401,13 @@ def _read_rows(
     with_concepts: bool = True,
 ) -> LabelledData:
     label, labels = _columns.label_column(table), _columns.label_reader(schema.task)
-    images = () if feature_names else _columns.image_paths(_columns.image_column(table))
-    frame = table.find("frame") if images else None
+    sources = main.sources(table) if main else ()
     inputs = _columns.feature_columns(table, feature_names)
     return LabelledData(
         schema=schema,
         feature_names=tuple(feature_names),
-        images=images,
-        frames=_columns.frames(frame) if frame else (None,) * len(images),
+        input=main.name if main else None,
+        _sources=sources,
         features=_columns.read_features(table, feature_names, allow_missing=allow_missing)
         if feature_names
         else None,
@@ -359,7 +416,12 @@ def _read_rows(
         if with_concepts
         else np.full((len(table), len(schema.concepts)), np.nan, np.float32),
         _splits=_columns.assign_splits(
-            table, label, inputs, stable=stable_splits, by_class=labels.has_one_class
+            table,
+            label,
+            inputs,
+            stable=stable_splits,
+            by_class=labels.has_one_class,
+            input_names=main.names(table) if main else (),
         ),
         _table=table,
         _rows=np.arange(len(table)),

@@ -99,14 +99,21 @@ class Shift:
     def __str__(self) -> str:
         return f"{self.kind}:{self.strength:g}"
 
+    def refusal(self) -> InvalidInputError:
+        """Makes the error for a model that takes no images."""
+        return InvalidInputError(
+            f"{self.kind} shifts images. A table's shift is a second data folder, as is a text's "
+            "or a signal's.",
+            reason="WRONG_INPUT_KIND",
+        )
+
     def apply(self, batches: Iterable[Inputs], seed: int) -> Iterator[Inputs]:
         """Yields the batches, shifted. The result does not depend on how they are batched."""
         random, change = np.random.default_rng(seed), KINDS[self.kind].change
         for batch in batches:
-            if batch.ndim != 4:
-                raise InvalidInputError(
-                    f"{self.kind} shifts images. A table's shift is a second data folder.",
-                    reason="WRONG_INPUT_KIND",
-                )
-            images = batch.astype(np.uint8, copy=False)
-            yield np.stack([change(image, self.strength, random) for image in images])
+            shifted = batch.copy()
+            images = shifted["image"] if "image" in (batch.dtype.names or ()) else shifted
+            if images.ndim != 4:
+                raise self.refusal()
+            images[:] = [change(image, self.strength, random) for image in images]
+            yield shifted

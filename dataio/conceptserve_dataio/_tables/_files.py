@@ -36,6 +36,7 @@ _log = logging.getLogger(__name__)
 _ADVICE = "If that is wrong, name its encoding, as in --encoding cp1250."
 _UTF8_LETTER = re.compile(rb"[\xc3-\xc5][\x80-\xbf]|\xe2[\x80-\xbf]{2}")
 _ROWS_PER_CHUNK = 512
+_AS_WRITTEN = ("image", "signal")
 
 OnBadRow = Callable[[InvalidInputError], None]
 
@@ -142,7 +143,7 @@ def parse_table(
     columns = []
     for position, (name, builder) in enumerate(zip(header, builders, strict=True), start=1):
         is_kept = kept[position - 1]
-        values, codes = builder.finish(as_written=is_kept or name_key(name) == "image")
+        values, codes = builder.finish(as_written=is_kept or name_key(name) in _AS_WRITTEN)
         if is_kept and position == 1 and not tidy_name(name) and _holds_ids(values):
             name = "index"  # As pandas calls it, which writes ids there with no name.
             name = "" if name in map(name_key, header) else name

@@ -35,7 +35,7 @@ class Encoded:
 
 def encode(engine: Engine, data: EvalSet) -> Encoded:
     """Runs the encoder once over an evaluation set."""
-    batches = data.batches(engine.manifest.preprocessing)
+    batches = data.batches(engine.input)
     parts: list[dict[str, Floats]] = []
     try:
         for batch in track(batches, "Encoding", data.batch_count):

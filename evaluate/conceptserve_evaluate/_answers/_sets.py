@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from conceptserve_dataio import LabelledData, read_data_for
-from conceptserve_dataio._datasets import KINDS, Shift
-from conceptserve_runtime._bundle import Manifest, Preprocessing
+from conceptserve_dataio._datasets import KINDS, Preparation, Shift
+from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import ConceptError, Inputs, InvalidInputError
 
 _BATCH_SIZE = 16
@@ -63,9 +63,9 @@ class EvalSet:
             rows = other
         return EvalSet(str(shift), _at_most(rows, limit), self.read)
 
-    def batches(self, preprocessing: Preprocessing | None) -> Iterator[Inputs]:
+    def batches(self, preparation: Preparation) -> Iterator[Inputs]:
         """Yields the encoder's inputs. The noise is the same for every model."""
-        batches = self.samples.input_batches(preprocessing, _BATCH_SIZE)
+        batches = self.samples.input_batches(preparation, _BATCH_SIZE)
         return self.shift.apply(batches, seed=0) if self.shift else batches
 
     @property

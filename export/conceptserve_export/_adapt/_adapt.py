@@ -22,8 +22,15 @@ from conceptserve_runtime._bundle import (
     read_bundle,
     write_bundle,
 )
-from conceptserve_runtime._common import Floats, Indices, InvalidInputError, usable_cpus
+from conceptserve_runtime._common import (
+    Floats,
+    Indices,
+    InvalidInputError,
+    PreconditionError,
+    usable_cpus,
+)
 from conceptserve_runtime._decision import Engine, task_of
+from conceptserve_runtime._inputs import input_kind
 from conceptserve_runtime._onnx import Graphs, cpu_session, record_selftest
 from conceptserve_train._runs import blank_inputs
 from ._encoder import adapted_encoder, typical_features
@@ -73,16 +80,24 @@ def adapt(
     original = read_bundle(Path(bundle))
     manifest, encoder = original.manifest, onnx.load_from_string(original.files[ENCODER_FILE])
     task_of(manifest).require_one_class("`adapt`", "Use `train --from` with the site's cases.")
+    if len((kind := input_kind(manifest)).parts) > 1:
+        raise PreconditionError(
+            f"`adapt` does not work for a model of {kind.noun}. Continue its run instead, with "
+            "`conceptserve train OLD NEW --from RUN`.",
+            reason="INPUT_UNSUPPORTED",
+        )
     typical, whiten = typical_features(encoder)
     confirmed, subjects = _confirmed_cases(Path(data), manifest, encoding)
     backbone, top_graph = split_encoder(original.files[ENCODER_FILE])
     top = Top(Engine(original, "cpu"), cpu_session(top_graph, 1))
 
-    inputs, matches = confirmed.load_inputs(manifest.preprocessing), []
+    inputs, matches = confirmed.load_inputs(top.engine.input), []
     if home_colours := Colours.stored_in(encoder):
         site_colours = Colours.of(inputs.astype(np.uint8, copy=False))
         matches = picture_matches(site_colours, home_colours, inputs.shape[1:3])
-    site = SiteFeatures(cpu_session(backbone, usable_cpus()), inputs, matches, Path(data))
+    site = SiteFeatures(
+        cpu_session(backbone, usable_cpus()), top.engine.input, inputs, matches, Path(data)
+    )
     levels = manifest.levels(confirmed.concepts)
     cases = Cases(site.plain[0][None], confirmed.labels, levels, subjects)
     errors = np.stack([brier_errors(top.probabilities(top.encode(h)), cases) for h in site.plain])

@@ -8,6 +8,7 @@ import torch
 
 from conceptserve_export._graphs import run_backbone
 from conceptserve_runtime._common import Floats, Inputs, InvalidInputError
+from conceptserve_runtime._inputs import InputKind
 from conceptserve_runtime._onnx import Session
 from ._pictures import PictureMatch
 
@@ -20,9 +21,14 @@ class SiteFeatures:
     """Runs the backbone once for each of `matches`, and for mirror images only on request."""
 
     def __init__(
-        self, backbone: Session, inputs: Inputs, matches: Sequence[PictureMatch], folder: Path
+        self,
+        backbone: Session,
+        kind: InputKind,
+        inputs: Inputs,
+        matches: Sequence[PictureMatch],
+        folder: Path,
     ) -> None:
-        self._backbone, self._inputs, self._folder = backbone, inputs, folder
+        self._backbone, self._kind, self._inputs, self._folder = backbone, kind, inputs, folder
         #: The first leaves the inputs as they are.
         self.ways = [None, *matches]
         #: Features [N, width] for each of the ways.
@@ -42,7 +48,7 @@ class SiteFeatures:
         starts = range(0, len(inputs), _BATCH)
         batches = (inputs[at : at + _BATCH].copy() for at in starts)
         ready = (match(torch.from_numpy(b))[0].numpy().copy() if match else b for b in batches)
-        features: Floats = run_backbone(self._backbone, ready, len(starts)).numpy()
+        features: Floats = run_backbone(self._backbone, ready, len(starts), self._kind).numpy()
         if not np.isfinite(features).all():
             raise InvalidInputError(
                 f"A case in {self._folder} is so far outside the model's range that its outputs "

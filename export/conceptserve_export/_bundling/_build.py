@@ -4,18 +4,17 @@ import logging
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
 import onnx
 import torch
 
 from conceptserve_dataio import LabelledData
-from conceptserve_dataio._datasets import read_data_to_measure
+from conceptserve_dataio._datasets import Preparation, read_data_to_measure
 from conceptserve_evaluate._answers import Encoded, completed
 from conceptserve_export import _guard
 from conceptserve_export._graphs import (
@@ -49,13 +48,13 @@ from conceptserve_runtime._bundle import (
     Bundle,
     Manifest,
     Precision,
-    Preprocessing,
     check_destination,
     is_archive,
     write_bundle,
 )
 from conceptserve_runtime._common import Floats, InvalidInputError, NotFoundError, quoted
 from conceptserve_runtime._decision import Engine, task_of
+from conceptserve_runtime._inputs import InputKind, input_kind
 from conceptserve_runtime._onnx import (
     HEAD_INPUTS,
     HEAD_OUTPUTS,
@@ -64,6 +63,7 @@ from conceptserve_runtime._onnx import (
     record_selftest,
 )
 from conceptserve_train import Datasets, Run, load_run
+from conceptserve_train._backbones import WithRowBackbone
 from conceptserve_train._data import Samples
 from conceptserve_train._runs import Network
 from conceptserve_train._training import Data, TrainingData, folders_of
@@ -87,17 +87,20 @@ class Splits:
 
     train: Samples
     val: Samples
+    #: The files that their kind of input needs, which go into the bundle.
+    files: Mapping[str, bytes] = field(default_factory=dict)
 
     @classmethod
     def of(
         cls,
         data: LabelledData | Datasets,
-        preprocessing: Preprocessing | None,
+        preparation: Preparation,
         more: dict[Path, LabelledData] | None = None,
     ) -> "Splits":
         """Takes the training and validation splits of `data`, and of any `more` folders."""
         source = TrainingData(data, more=more or {})
-        return cls(*(source.samples(name, preprocessing) for name in ("train", "val")))
+        files = preparation.files if isinstance(preparation, InputKind) else {}
+        return cls(source.samples("train", preparation), source.samples("val", preparation), files)
 
 
 @dataclass(frozen=True)
@@ -143,21 +146,24 @@ def build(
         return Exported(folder, parity)
 
     if manifest.feature_names:
-        ranges = feature_ranges(manifest.feature_names, _inputs(data.train), allowed or {})
+        ranges = feature_ranges(manifest.feature_names, data.train.features(), allowed or {})
         manifest = manifest.model_copy(update={"feature_ranges": ranges})
     train = data.train if backbone.frozen else data.train.sample(_SHIFT_SAMPLES)
     train_h, val_h = backbone.for_statistics(train), backbone.as_exported(data.val)
     has_extremity = isinstance(network.backbone, WithExtremity)
-    shift, novelty = ShiftScore(train_h, val_h, has_extremity=has_extremity), None
+    # A row beside another input is watched by its ranges, and the scores are of that input alone.
+    of_row = network.backbone.join.width if isinstance(network.backbone, WithRowBackbone) else 0
+    shift = ShiftScore(train_h, val_h, has_extremity=has_extremity, unwatched=of_row)
+    novelty = None
     if manifest.preprocessing:  # In a table, a row between the classes is a risk and no stranger.
         strangers = backbone.as_exported(_guard.strangers(_in_strata(manifest, data.train)))
         strata = _in_strata(manifest, train).labels
-        novelty = Novelty(network, train_h, strata, strangers, val_h, shift(val_h)[0])
+        novelty = Novelty(network, train_h, strata, strangers, val_h, shift(val_h)[0], shift.width)
     top = top_graph(network, shift, novelty)
     evidence = _guard.fit_evidence(manifest._plain(), data.train)
     pictures = data.train.sample(_COLOUR_SAMPLES) if manifest.preprocessing else None
-    colours = Colours.of(_inputs(pictures)) if pictures else None
-    bundle, graphs = _assemble(network, manifest, backbone, top, evidence, colours)
+    colours = Colours.of(pictures.stack(range(len(pictures))).numpy()) if pictures else None
+    bundle, graphs = _assemble(network, manifest, backbone, top, evidence, colours, data.files)
 
     top_session, engine = cpu_session(top.SerializeToString(), 1), Engine(graphs)
     encodings = run_top(top_session, val_h)
@@ -170,11 +176,10 @@ def build(
         return Encoded(completed(engine, outputs), samples.labels.numpy(), samples.concepts.numpy())
 
     if manifest.feature_names:
-        encodings = engine.with_ranges(encodings, _inputs(data.val))
+        encodings = engine.with_ranges(encodings, data.val.features())
     val = with_truth(encodings, data.val)
     checked = [val]
-    if manifest.preprocessing:
-        worse = _guard.degraded(data.val)
+    if worse := _guard.degraded(data.val, graphs.input):
         checked.append(with_truth(run_top(top_session, backbone.as_exported(worse)), worse))
     reliability = _guard.choose_flagged_reliability(engine, checked)
     has_rules = "rule_literals" in bundle.manifest.extras
@@ -200,10 +205,6 @@ def _in_strata(manifest: Manifest, samples: Samples) -> Samples:
     return replace(samples, labels=torch.from_numpy(strata))
 
 
-def _inputs(samples: Samples) -> np.ndarray:
-    return samples.stack(range(len(samples))).numpy()
-
-
 def _assemble(
     network: Network,
     manifest: Manifest,
@@ -211,12 +212,13 @@ def _assemble(
     top: onnx.ModelProto,
     evidence: EvidenceClassifier | None,
     colours: Colours | None = None,
+    input_files: Mapping[str, bytes] | None = None,
 ) -> tuple[Bundle, Graphs]:
     """Puts graphs, manifest and self-test together. Also returns the graphs, loaded."""
     encoder, head = encoder_graph(backbone.graph, top), head_graph(network, evidence)
     declared = (*encoder.graph.output, *head.graph.input, *head.graph.output)
     extras = [value.name for value in declared if value.name not in (*HEAD_INPUTS, *HEAD_OUTPUTS)]
-    if manifest.preprocessing and add_heat_maps(encoder):
+    if input_kind(manifest).has_words or add_heat_maps(encoder):
         extras.append("heat_maps")
     if colours:
         colours.store_in(encoder)
@@ -225,8 +227,9 @@ def _assemble(
         update={"extras": tuple(extras), "selftest_tolerance": tolerance}
     )
     files = {ENCODER_FILE: encoder.SerializeToString(), HEAD_FILE: head.SerializeToString()}
+    files |= input_files or {}
     graphs = Graphs(Bundle(manifest, files))
-    selftest = record_selftest(graphs, _parity.synthetic_inputs(manifest, network))
+    selftest = record_selftest(graphs, _parity.synthetic_inputs(graphs.input, network))
     return Bundle.seal(manifest, {**files, SELFTEST_FILE: selftest}), graphs
 
 
@@ -305,9 +308,7 @@ def export_run(
         name=name,
         family=record.config.family,
         precision=precision,
-        preprocessing=record.preprocessing,
-        feature_names=record.feature_names,
-        allow_missing=record.allow_missing,
+        **run._input.fields,
         stable_splits=record.stable_splits,
     )
     source = _own_data(run) if data is None else data
@@ -315,9 +316,9 @@ def export_run(
         encoding = encoding or record.config.encoding
         read = partial(read_data_to_measure, model=manifest, encoding=encoding)
         first, *others = folders_of(source)
-        splits = Splits.of(read(first), record.preprocessing, {path: read(path) for path in others})
+        splits = Splits.of(read(first), run._input, {path: read(path) for path in others})
     elif all(getattr(source.schema, part) == getattr(manifest, part) for part in _SHARED_WITH_DATA):
-        splits = Splits.of(source, record.preprocessing)
+        splits = Splits.of(source, run._input)
     else:
         raise InvalidInputError("The Datasets' classes or concepts differ from the run's.")
     network = _guard.with_extremity(run._network, splits.train)

@@ -9,12 +9,12 @@ import torch
 
 from conceptserve_evaluate._measures import concept_auc, yes_or_no
 from conceptserve_export._guard import WithExtremity
-from conceptserve_runtime._bundle import Manifest, Precision
+from conceptserve_runtime._bundle import Precision
 from conceptserve_runtime._common import Floats, Inputs, PreconditionError
 from conceptserve_runtime._decision import task_of
-from conceptserve_runtime._inputs import input_kind
+from conceptserve_runtime._inputs import InputKind
 from conceptserve_runtime._onnx import Graphs
-from conceptserve_train._backbones import TableBackbone
+from conceptserve_train._backbones import TableBackbone, WithRowBackbone
 from conceptserve_train._data import Samples
 from conceptserve_train._runs import Network
 
@@ -112,12 +112,13 @@ def _refusal(cause: str) -> PreconditionError:
     return PreconditionError(f"The bundle was not written: {cause}.", reason="PARITY_FAILED")
 
 
-def synthetic_inputs(manifest: Manifest, network: Network) -> Inputs:
-    """Makes inputs that are nobody's record: blotches, or rows in the training data's range."""
-    inputs = input_kind(manifest).synthetic(_SELFTEST_SAMPLES)
-    if manifest.feature_names and isinstance(network.backbone, TableBackbone | WithExtremity):
-        scaling = network.backbone.normalise
-        inputs = inputs * scaling.std.numpy() + scaling.mean.numpy()
+def synthetic_inputs(kind: InputKind, network: Network) -> Inputs:
+    """Makes inputs that are nobody's record, with any rows in the training data's range."""
+    inputs, backbone = kind.synthetic(_SELFTEST_SAMPLES), network.backbone
+    columns = backbone.join.columns if isinstance(backbone, WithRowBackbone) else backbone
+    rows = kind.rows_of(inputs)
+    if rows is not None and isinstance(columns, TableBackbone | WithExtremity):
+        rows[:] = rows * columns.normalise.std.numpy() + columns.normalise.mean.numpy()
     return inputs
 
 
@@ -125,7 +126,7 @@ def synthetic_inputs(manifest: Manifest, network: Network) -> Inputs:
 def check_on_synthetic_inputs(network: Network, graphs: Graphs) -> Parity:
     """Checks a bundle without data: both must answer alike, under random corrections."""
     manifest = graphs.manifest
-    inputs = synthetic_inputs(manifest, network)
+    inputs = synthetic_inputs(graphs.input, network)
     draws = np.random.default_rng(0).integers(0, 2, (len(inputs), len(manifest.concepts)))
     labels = torch.zeros(len(inputs), dtype=torch.int64)
     samples = Samples(inputs.__getitem__, torch.tensor(draws, dtype=torch.float32), labels)
@@ -144,7 +145,8 @@ def check_on_synthetic_inputs(network: Network, graphs: Graphs) -> Parity:
 
 def require_same_encoder(graphs: Graphs, val: Samples, encodings: dict[str, Floats]) -> None:
     """Raises unless the whole encoder gives what its two halves, which were measured, gave."""
-    whole = graphs.encode(next(val.batches(2)).numpy())
+    rows = None if val.rows is None else val.rows[:2].numpy()
+    whole = graphs.encode(graphs.input.join(next(val.batches(2)).numpy(), rows))
     for name, values in whole.items():
         if not np.allclose(values, encodings[name][: len(values)], 0.02, 0.02, equal_nan=True):
             raise _refusal(f"its encoder's {name} change with the batch")

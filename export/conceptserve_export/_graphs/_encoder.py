@@ -1,7 +1,8 @@
 """The encoder graph: the backbone in its precision, then concepts and shift score in float32."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import partial
 
 import numpy as np
 import onnx
@@ -9,20 +10,29 @@ import torch
 from torch import Tensor, nn
 
 from conceptserve_export._guard import Novelty, ShiftScore
-from conceptserve_export._precision import to_fp16, to_int8
+from conceptserve_export._precision import require_precision, to_fp16, to_int8
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import Floats, Inputs, PreconditionError, track, usable_cpus
-from conceptserve_runtime._inputs import input_kind
+from conceptserve_runtime._inputs import InputKind, RowInput, input_kind
 from conceptserve_runtime._onnx import Session, cpu_session
-from conceptserve_train._backbones import first_line
-from conceptserve_train._data import Samples, cached, embed, embed_cached, weights_digest
+from conceptserve_train._backbones import RowJoin, WithRowBackbone, first_line
+from conceptserve_train._data import (
+    Samples,
+    beside_rows,
+    cached,
+    embed,
+    embed_cached,
+    weights_digest,
+)
 from conceptserve_train._runs import Network, blank_inputs
 from ._mixture import mixture_of
-from ._onnx import FEATURES, to_onnx
+from ._onnx import FEATURES, MAIN_FEATURES, to_onnx
 
 _BATCH = 16
 _CALIBRATION_SAMPLES = 256
 _CALIBRATION_BATCH = 8
+# Of an axis that varies, in the example that is traced.
+_EXAMPLE_LENGTH = 5
 
 
 class Backbone:
@@ -42,8 +52,13 @@ class Backbone:
         graph: onnx.ModelProto | None = None,
     ) -> None:
         self._module, self._manifest, self.frozen = module.eval(), manifest, frozen
+        self._main = main = input_kind(manifest).parts[0]
+        require_precision(main, manifest.precision)
+        costly = module.main if isinstance(module, WithRowBackbone) else module
+        varying = [axis + 1 for axis, size in enumerate(main.graph_shape) if size is None]
+        example = blank_inputs(manifest)[(..., slice(_EXAMPLE_LENGTH)) if varying else ...]
         self.graph = graph or to_onnx(
-            module, {input_kind(manifest).name: blank_inputs(manifest)}, [FEATURES]
+            costly, {main.name: example.contiguous()}, [FEATURES], varying
         )
         batches = []
         if manifest.precision == "int8":
@@ -68,16 +83,19 @@ class Backbone:
             ) from error
         self._graph_digest = hashlib.sha256(content).hexdigest()
         self._weights_digest = weights_digest(module)
+        if isinstance(module, WithRowBackbone):
+            with torch.no_grad():
+                self.graph = _with_join(self.graph, module.join, costly(example))
 
     def is_of(self, module: nn.Module, manifest: Manifest) -> bool:
         """Whether `module` is this very backbone, and so needs no export."""
-        is_prepared_alike = manifest.preprocessing == self._manifest.preprocessing
+        is_prepared_alike = input_kind(manifest).fields == input_kind(self._manifest).fields
         return weights_digest(module) == self._weights_digest and is_prepared_alike
 
     def in_pytorch(self, samples: Samples) -> Tensor:
         """Returns the features that training saw."""
         if self.frozen:
-            return embed_cached(self._module, samples, self._manifest.preprocessing)
+            return embed_cached(self._module, samples)
         return embed(self._module, samples)
 
     def as_exported(self, samples: Samples) -> Tensor:
@@ -85,12 +103,11 @@ class Backbone:
 
         def run() -> Tensor:
             batches = (batch.numpy() for batch in samples.batches(_BATCH))
-            return run_backbone(self._session, batches, -(-len(samples) // _BATCH))
+            return run_backbone(self._session, batches, -(-len(samples) // _BATCH), self._main)
 
-        if not self.frozen or samples.inputs_key is None:
-            return run()
-        key = (samples.inputs_key, self._manifest.preprocessing, self._graph_digest)
-        return cached(repr(key), run)
+        is_kept = self.frozen and samples.inputs_key is not None
+        h = cached(repr((samples.inputs_key, self._graph_digest)), run) if is_kept else run()
+        return beside_rows(self._module, samples, lambda main: h)
 
     def for_statistics(self, samples: Samples) -> Tensor:
         """Returns the exported features, or in fp32 a frozen backbone's equal, cached ones."""
@@ -98,11 +115,29 @@ class Backbone:
         return self.in_pytorch(samples) if is_cached else self.as_exported(samples)
 
 
-def run_backbone(session: Session, batches: Iterable[Inputs], count: int) -> Tensor:
-    """A backbone graph's features for `count` batches."""
-    name = session.get_inputs()[0].name
+def run_backbone(
+    session: Session, batches: Iterable[Inputs], count: int, kind: InputKind | None = None
+) -> Tensor:
+    """A backbone graph's features for `count` batches. A text, or a pair, needs its `kind`."""
+    name, run = session.get_inputs()[0].name, partial(session.run, None)
     tracked = track(batches, "Exported backbone", count)
-    return torch.cat([torch.tensor(session.run(None, {name: batch})[0]) for batch in tracked])
+    outputs = (kind.run(run, batch) if kind else run({name: batch}) for batch in tracked)
+    return torch.cat([torch.tensor(each[0]) for each in outputs])
+
+
+def _with_join(main: onnx.ModelProto, join: RowJoin, h: Tensor) -> onnx.ModelProto:
+    """Adds the row's part to a backbone. It stays in float32, since its values can be large."""
+    inputs = {MAIN_FEATURES: h, RowInput.name: torch.zeros(len(h), join.width // 2)}
+    joining = onnx.compose.add_prefix(
+        to_onnx(join, inputs, [FEATURES]), "row/", rename_inputs=False, rename_outputs=False
+    )
+    _rename(main.graph, {FEATURES: MAIN_FEATURES})
+    del main.graph.value_info[:]
+    main.graph.node.extend(joining.graph.node)
+    main.graph.initializer.extend(joining.graph.initializer)
+    main.graph.input.append(joining.graph.input[1])
+    main.graph.output[0].CopyFrom(joining.graph.output[0])
+    return main
 
 
 def top_graph(
@@ -120,6 +155,8 @@ def encoder_graph(backbone: onnx.ModelProto, top: onnx.ModelProto) -> onnx.Model
     """Joins the backbone and the top into the encoder."""
     renamed = onnx.compose.add_prefix(top, "top/", rename_outputs=False)
     renamed.ir_version = backbone.ir_version
+    # PyTorch names a value after its operator, and a text's `embedding` is not the encoder's.
+    _rename(backbone.graph, {each.name: f"backbone/{each.name}" for each in top.graph.output})
     return onnx.compose.merge_models(
         backbone,
         renamed,
@@ -130,6 +167,12 @@ def encoder_graph(backbone: onnx.ModelProto, top: onnx.ModelProto) -> onnx.Model
     )
 
 
+def _rename(graph: onnx.GraphProto, new: Mapping[str, str]) -> None:
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [new.get(name, name) for name in names]
+
+
 def split_encoder(content: bytes) -> tuple[bytes, bytes]:
     """Cuts an encoder that `encoder_graph` joined back into its backbone and its top."""
     model = onnx.load_from_string(content)
@@ -138,7 +181,7 @@ def split_encoder(content: bytes) -> tuple[bytes, bytes]:
         onnx.helper.make_tensor_value_info(FEATURES, onnx.TensorProto.FLOAT, None)
     )
     parts, outputs = onnx.utils.Extractor(model), [output.name for output in graph.output]
-    backbone = parts.extract_model([graph.input[0].name], [FEATURES])
+    backbone = parts.extract_model([each.name for each in graph.input], [FEATURES])
     top = parts.extract_model([FEATURES], outputs)
     return backbone.SerializeToString(), top.SerializeToString()
 

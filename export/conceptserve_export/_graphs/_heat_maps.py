@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 from conceptserve_runtime._onnx import HEAT_MAP_BRANCH
-from ._onnx import FEATURES, parse_graph
+from ._onnx import FEATURES, MAIN_FEATURES, parse_graph
 
 _KEEP_VALUES = {"Cast", "Flatten", "Identity", "Reshape", "Squeeze"}
 _KEEP_VALUES |= {"DequantizeLinear", "QuantizeLinear"}
@@ -33,7 +33,8 @@ _WITHOUT_EACH_CELL = """
 def add_heat_maps(encoder: onnx.ModelProto) -> bool:
     """Stores the branch in the encoder, if its backbone ends in an average. Says whether so."""
     producers = {name: node for node in encoder.graph.node for name in node.output}
-    pool, concepts = producers.get(FEATURES), producers["concept_probs"]
+    pooled = MAIN_FEATURES if MAIN_FEATURES in producers else FEATURES
+    pool, concepts = producers.get(pooled), producers["concept_probs"]
     # PyTorch's own pooling ends by changing its strides, which is exported as a Gather.
     while pool and (pool.op_type in _KEEP_VALUES or pool.output[0].startswith("as_strided")):
         pool = producers.get(pool.input[0])
@@ -43,10 +44,10 @@ def add_heat_maps(encoder: onnx.ModelProto) -> bool:
     branch = onnx.ModelProto()
     signature = "(float map, float whole) => (float rows)"
     own = parse_graph(signature, _WITHOUT_EACH_CELL, {}).graph.node
-    top = _downstream(encoder.graph, FEATURES)
+    top = _downstream(encoder.graph, pooled)
     names = {name: _PREFIX + name for node in (*own, *top) for name in node.output}
-    for nodes, reads in ((own, {"map": pool.input[0], "whole": FEATURES}), (top, {})):
-        reads = {**names, FEATURES: names["rows"], **reads}
+    for nodes, reads in ((own, {"map": pool.input[0], "whole": pooled}), (top, {})):
+        reads = {**names, pooled: names["rows"], **reads}
         for node in nodes:
             branch.graph.node.add(
                 op_type=node.op_type,

@@ -15,18 +15,26 @@ from conceptserve_train._backbones import first_line
 BATCH_AXIS = "N"
 #: The name of a backbone's output.
 FEATURES = "h"
+#: In a backbone that takes a row too, the features of its other input.
+MAIN_FEATURES = "main_h"
 OPSET = 20
 _IR_VERSION = 10
 _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
 
 
 def to_onnx(
-    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str]
+    module: nn.Module,
+    inputs: Mapping[str, Tensor],
+    outputs: Sequence[str],
+    varying: Sequence[int] = (),
 ) -> onnx.ModelProto:
-    """Exports a module that takes the inputs in order, batch first, and returns the outputs so."""
+    """Exports a module that takes the inputs in order, batch first, and returns the outputs so.
+
+    The inputs' `varying` axes can have any length, as the batch can.
+    """
     for name in ("torch.onnx", "torch.export", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    batch = torch.export.Dim(BATCH_AXIS)
+    axes = {0: torch.export.Dim(BATCH_AXIS), **dict.fromkeys(varying, torch.export.Dim.DYNAMIC)}
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             program = torch.onnx.export(
@@ -34,7 +42,7 @@ def to_onnx(
                 (tuple(inputs.values()),),
                 input_names=list(inputs),
                 output_names=list(outputs),
-                dynamic_shapes=(tuple({0: batch} for _ in inputs),),
+                dynamic_shapes=(tuple(axes for _ in inputs),),
                 opset_version=OPSET,
                 dynamo=True,
                 verbose=False,

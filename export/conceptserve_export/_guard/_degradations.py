@@ -1,6 +1,7 @@
-"""Spoils validation pictures, so that the guard is tuned on inputs that it flags."""
+"""Spoils validation inputs, so that the guard is tuned on inputs that it flags."""
 
 import io
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,18 +9,27 @@ from PIL import Image
 
 from conceptserve_dataio._datasets import ShiftKind
 from conceptserve_runtime._common import Inputs, Pixels
+from conceptserve_runtime._inputs import NO_TOKEN, ImageInput, InputKind, SignalInput, TextInput
 from conceptserve_train._data import Samples
 
-_DEGRADED_PICTURES = 250
+_MOST_DEGRADED = 250
+_Change = Callable[[Inputs, np.random.Generator], Inputs]
 
 
-def degraded(val: Samples) -> Samples:
-    """Returns spoiled copies of some pictures: a validation split's own outliers are all mild."""
-    drawn, kinds = val.sample(_DEGRADED_PICTURES), list(DEGRADATIONS.values())
+def degraded(val: Samples, kind: InputKind) -> Samples | None:
+    """Returns spoiled copies of some inputs: a validation split's own outliers are all mild.
+
+    None for a table, in which an extreme value is often the most informative one.
+    """
+    if not (changes := _CHANGES.get(kind.name)):
+        return None
+    drawn = val.sample(_MOST_DEGRADED)
 
     def read(index: int) -> Inputs:
-        kind, pixels = kinds[index % len(kinds)], drawn.read(index).astype(np.uint8)
-        return kind.change(pixels, kind.default, np.random.default_rng(index))
+        given = drawn.read(index)
+        return changes[index % len(changes)](given, np.random.default_rng(index)).astype(
+            given.dtype
+        )
 
     return replace(drawn, read=read, inputs_key=drawn.inputs_key and f"{drawn.inputs_key}:degraded")
 
@@ -61,4 +71,43 @@ DEGRADATIONS = {
     "wrong-colours": ShiftKind(_wrong_colours, 1, 1, 2),
     "occlusion": ShiftKind(_occlusion, 0.7, 0, 0.9),
     "waves": ShiftKind(_waves, 0.05, 0, 1),
+}
+
+
+def _at_default(kind: ShiftKind) -> _Change:
+    return lambda pixels, random: kind.change(pixels, kind.default, random)
+
+
+def _other_words(ids: Inputs, random: np.random.Generator) -> Inputs:
+    """Tokens drawn from all over the vocabulary, as another language or subject has them."""
+    changed, count = ids.copy(), int((ids != NO_TOKEN).sum())
+    changed[1 : count - 1] = random.integers(0, ids.max() + 1, max(count - 2, 0))
+    return changed
+
+
+def _one_word(ids: Inputs, random: np.random.Generator) -> Inputs:
+    changed, count = ids.copy(), int((ids != NO_TOKEN).sum())
+    changed[1 : count - 1] = ids[random.integers(count)]
+    return changed
+
+
+def _noise(signal: Inputs, random: np.random.Generator) -> Inputs:
+    noisy: Inputs = signal + random.normal(size=signal.shape) * signal.std(axis=1, keepdims=True)
+    return noisy
+
+
+def _loose_leads(signal: Inputs, random: np.random.Generator) -> Inputs:
+    is_kept: Inputs = random.permutation(len(signal))[:, None] < len(signal) // 2
+    return signal * is_kept
+
+
+_CHANGES: dict[str, list[_Change]] = {
+    ImageInput.name: list(map(_at_default, DEGRADATIONS.values())),
+    TextInput.name: [_other_words, _one_word],
+    SignalInput.name: [
+        _noise,
+        _loose_leads,
+        lambda signal, random: -random.permutation(signal),
+        lambda signal, random: signal * random.choice([0.03, 30]),
+    ],
 }

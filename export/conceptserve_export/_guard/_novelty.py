@@ -43,6 +43,7 @@ class Novelty(nn.Module):
         strangers: Features of made-up pictures of no class.
         val: Features of the validation pictures.
         shift_scores: Those pictures' shift scores.
+        width: How many of the features are the picture's, if a row's follow them.
     """
 
     @torch.no_grad()
@@ -54,12 +55,13 @@ class Novelty(nn.Module):
         strangers: Tensor,
         val: Tensor,
         shift_scores: Tensor,
+        width: int | None = None,
     ) -> None:
         super().__init__()
-        self.neck, self.family = network.neck, network.family
+        self.neck, self.family, self.width = network.neck, network.family, width
         members = (labels[:, None] == labels.unique()).float()  # [N, classes]
-        self.distance = _ClassDistance(train, members, val)
-        self.detector = _fit_detector(train, strangers)
+        self.distance = _ClassDistance(train[:, :width], members, val[:, :width])
+        self.detector = _fit_detector(train[:, :width], strangers[:, :width])
         p = torch.cat([self.family.encode(self.neck(rows))[0] for rows in train.split(_ROWS)])
         rates = (members.T @ p + 0.5) / (members.sum(dim=0)[:, None] + 1)
         self.surprisals = nn.Buffer(-torch.cat([rates, 1 - rates], dim=1).log().T.contiguous())
@@ -84,8 +86,9 @@ class Novelty(nn.Module):
         both = torch.cat([p, 1 - p], dim=1)
         entropy = -(both * both.clamp(min=_TINY).log()).sum(dim=1)
         misfit = (both @ self.surprisals).amin(dim=1).log()
-        likeness = self.detector(_roots(h))[:, 0]
-        return torch.stack([self.distance(h), entropy, misfit, likeness], dim=1)
+        own = h[:, : self.width]
+        likeness = self.detector(_roots(own))[:, 0]
+        return torch.stack([self.distance(own), entropy, misfit, likeness], dim=1)
 
 
 class _ClassDistance(nn.Module):

@@ -26,12 +26,14 @@ class ShiftScore(nn.Module):
     It takes the larger of two standardised distances. The angle to the nearest cluster sees inputs
     that have lost their detail, which Mahalanobis distance finds typical; that distance sees
     features that are merely too large, which no angle can. With `has_extremity`, the last feature
-    is a third distance.
+    is a third distance. The `unwatched` last features play no part.
     """
 
-    def __init__(self, train: Tensor, val: Tensor, *, has_extremity: bool = False) -> None:
+    def __init__(
+        self, train: Tensor, val: Tensor, *, has_extremity: bool = False, unwatched: int = 0
+    ) -> None:
         super().__init__()
-        self.width = train.shape[1] - has_extremity
+        self.width, self.has_extremity = train.shape[1] - has_extremity - unwatched, has_extremity
         train = train[:, : self.width]
         self.centre = nn.Buffer(train.mean(dim=0))
         self.whiten = nn.Buffer(whitening(train))
@@ -55,7 +57,7 @@ class ShiftScore(nn.Module):
         h = features[:, : self.width]
         angle = 1 - (functional.normalize(h) @ self.clusters).amax(dim=1)
         mahalanobis = ((h - self.centre) @ self.whiten).square().sum(dim=1)
-        extremity = [features[:, -1].clamp(min=1)] if self.width < features.shape[1] else []
+        extremity = [features[:, -1].clamp(min=1)] if self.has_extremity else []
         return torch.stack([angle, mahalanobis, *extremity], dim=1).clamp(min=1e-4).log()
 
 

@@ -11,13 +11,29 @@ from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from conceptserve_runtime._common import Inputs
+from conceptserve_runtime._common import Inputs, PreconditionError
+from conceptserve_runtime._inputs import InputKind, SignalInput, TextInput
 from ._convolutions import round_convolutions, widen_stem
 
 _BATCHES_FOR_MEANS = 8
 _WEIGHTED = ("Conv", "Gemm", "MatMul")
 # With these too, a residual network stays in integers from its first layer to its last.
 _BETWEEN_WEIGHTED = ("Add", "Relu", "Clip", "MaxPool", "Concat")
+# The inputs whose backbones are not lowered, and why.
+_FP32_ONLY = {
+    TextInput.name: "its encoder's activations have outliers that fixed scales do not hold",
+    SignalInput.name: "its features compare small differences with thresholds",
+}
+
+
+def require_precision(kind: InputKind, precision: str) -> None:
+    """Refuses a precision that this kind of input cannot be served in."""
+    if precision != "fp32" and kind.name in _FP32_ONLY:
+        raise PreconditionError(
+            f"A model of {kind.noun} cannot be exported in {precision}: {_FP32_ONLY[kind.name]}. "
+            "Export it in fp32.",
+            reason="PRECISION_UNSUPPORTED",
+        )
 
 
 def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -17,8 +17,8 @@ from conceptserve_runtime._common import quoted
 from conceptserve_train import Batch, Fitted, Objective, TrainConfig
 from conceptserve_train._data import embed
 from conceptserve_train._families import ProbeEdit, ProbeEditOptions
+from conceptserve_train._recipes import find_sample_ranges
 from conceptserve_train._runs import Network
-from conceptserve_train._training import find_sample_ranges
 from ._classifier import Classifier, OnnxBackbone, not_wrappable, read_onnx, split_classifier
 
 

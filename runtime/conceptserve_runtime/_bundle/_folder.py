@@ -18,6 +18,7 @@ from conceptserve_runtime._common import (
 )
 from ._archive import archive_of, is_archive, member_names, read_member
 from ._manifest import FORMAT_VERSION, HASHED_FILES, MANIFEST_FILE, REQUIREMENTS, Manifest
+from ._sequences import TOKENIZER_FILE
 
 
 @dataclass(frozen=True)
@@ -66,15 +67,15 @@ def read_manifest(folder: Path) -> Manifest:
         manifest = Manifest.model_validate(fields, extra="ignore")
     except ValidationError as error:
         raise BundleError(f"{path} is damaged: {describe_invalid(error)}.") from None
-    if set(manifest.files) != set(HASHED_FILES):
-        raise BundleError(f"{path} is damaged: `files` must list {', '.join(HASHED_FILES)}.")
+    if set(manifest.files) != set(names := manifest.file_names):
+        raise BundleError(f"{path} is damaged: `files` must list {', '.join(names)}.")
     return manifest
 
 
 def read_bundle(folder: Path) -> Bundle:
     """Reads a bundle and verifies its checksums. The bytes that are checked are those that run."""
     manifest = read_manifest(folder)
-    files = {name: _read(folder / name) for name in HASHED_FILES}
+    files = {name: _read(folder / name) for name in manifest.file_names}
     for name, content in files.items():
         if hashlib.sha256(content).hexdigest() != manifest.files[name]:
             raise BundleError(
@@ -90,8 +91,10 @@ def check_destination(folder: Path) -> None:
         return
     ours = {MANIFEST_FILE, *HASHED_FILES}
     if is_archive(folder):
-        is_ours = set(member_names(folder)) == ours
+        is_ours = set(member_names(folder)) - {TOKENIZER_FILE} == ours
     else:
+        if (folder / MANIFEST_FILE).exists():  # By itself, a tokenizer is the user's own.
+            ours.add(TOKENIZER_FILE)
         is_ours = folder.is_dir() and all(entry.name in ours for entry in folder.iterdir())
     if not is_ours:
         raise InvalidInputError(

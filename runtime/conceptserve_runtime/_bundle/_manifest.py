@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from ._operating import FeatureRange, Referral, Threshold
 from ._preprocessing import Preprocessing
 from ._schema import Schema
+from ._sequences import TOKENIZER_FILE, SignalFormat, TextFormat
 
 FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
@@ -32,6 +33,9 @@ REQUIREMENTS: dict[str, Callable[["Manifest"], object]] = {
     "task-grade": lambda manifest: manifest.task == "grade",
     "task-multi-label": lambda manifest: manifest.task == "multi-label",
     "task-number": lambda manifest: manifest.task == "number",
+    "input-text": lambda manifest: manifest.text,
+    "input-signal": lambda manifest: manifest.signal,
+    "input-with-row": lambda manifest: manifest.feature_names and manifest._main_inputs,
     "measured-concepts": lambda manifest: manifest.measured,
 }
 # Programs read these from the file. Any other field is left out while it has its default.
@@ -68,8 +72,10 @@ class Manifest(Schema):
     name: str = Field(min_length=1, max_length=200)
     family: str
     precision: Precision = "fp32"
-    # Exactly one of the next two is set: the encoder takes an image, or a row of features.
+    # The encoder takes an image, a text or a signal; or a row of features; or one with the other.
     preprocessing: Preprocessing | None = None
+    text: TextFormat | None = None
+    signal: SignalFormat | None = None
     feature_names: tuple[str, ...] = ()
     # Whether the encoder imputes a feature that is NaN.
     allow_missing: bool = False
@@ -98,9 +104,21 @@ class Manifest(Schema):
 
     @model_validator(mode="after")
     def _check_input(self) -> Self:
-        if (self.preprocessing is None) == (not self.feature_names):
-            raise ValueError("a model takes either images (`preprocessing`) or `feature_names`")
+        if self._main_inputs > 1 or not (self._main_inputs or self.feature_names):
+            raise ValueError(
+                "a model takes either images (`preprocessing`), `text` or `signal`, or "
+                "`feature_names`, or one of the first three with `feature_names`"
+            )
         return self
+
+    @property
+    def _main_inputs(self) -> int:
+        return sum(each is not None for each in (self.preprocessing, self.text, self.signal))
+
+    @property
+    def file_names(self) -> tuple[str, ...]:
+        """The files that the bundle must have beside its manifest."""
+        return (*HASHED_FILES, TOKENIZER_FILE) if self.text else HASHED_FILES
 
     @model_validator(mode="after")
     def _check_limits(self) -> Self:

@@ -1,6 +1,6 @@
 """Names for the array types that pass between the packages."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,5 +13,5 @@ Row: TypeAlias = "Floats | memoryview[float]"
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Pixels = NDArray[np.uint8]
-# What an encoder takes: uint8 images or float32 feature rows.
-Inputs = NDArray[np.uint8] | NDArray[np.float32]
+# What an encoder takes, in the type and shape that its input kind states.
+Inputs = NDArray[Any]

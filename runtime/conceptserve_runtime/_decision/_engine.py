@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -28,15 +28,7 @@ from conceptserve_runtime._common import (
     PreconditionError,
     quoted,
 )
-from conceptserve_runtime._inputs import (
-    MAX_PIXELS,
-    Features,
-    ImageInput,
-    InputKind,
-    Prepared,
-    RowInput,
-    input_kind,
-)
+from conceptserve_runtime._inputs import MAX_PIXELS, NOUNS, Features, Prepared, Recording
 from conceptserve_runtime._onnx import PROBABILITIES, Device, GpuOptions, Graphs, Placement, place
 from ._batch import Answers, CorrectedBatch
 from ._corrections import Beliefs, Corrections, Resolved, mask_and_values, resolve
@@ -53,6 +45,8 @@ UNCORRECTED = "uncorrected_probs"
 _MISSING = "missing"
 # And, only if there is one, 1 for each feature whose value is far outside the training range.
 _FAR = "out_of_range"
+# And a 1, only if the input was cut.
+_TRUNCATED = "truncated"
 # An output of the encoder: how unlike every class the input is. Replies give it as their shift
 # score. Only some bundles of one model may have it, and they share their states.
 _NOVELTY = "novelty"
@@ -85,12 +79,13 @@ class Engine:
         bundle = read_bundle(bundle) if isinstance(bundle, Path) else bundle
         self.manifest = manifest = bundle.manifest
         self.task = task_of(manifest)
-        self.input = input_kind(manifest, manifest.feature_ranges)
         if isinstance(bundle, Graphs):
             self.placement = Placement(bundle, {}, [])
         else:
             self.placement = place(bundle, self.task.link, device, threads, gpu or GpuOptions())
         self.graphs, self.extras = self.placement.graphs, frozenset(manifest.extras)
+        self.input = self.graphs.input
+        self._part_names = [part.name for part in self.input.parts]
         self.has_guard = {"evidence_logits", "shift_score"} <= self.extras
         self.beliefs, self._guard = Beliefs(manifest), self.task.evidence_model.of(manifest)
         self._prior: Floats | None = None
@@ -106,13 +101,15 @@ class Engine:
         sizes = self._state_sizes.items()
         self._head_reads = [(n, size, itemgetter(n)) for n, size in sizes if n != "embedding"]
         if self.input.allows_missing:
-            self._state_sizes[_MISSING] = self.input.shape[0]
+            self._state_sizes[_MISSING] = self.input.row_width
 
     def prepare(
         self,
         image: bytes | np.ndarray | None = None,
         features: Features | None = None,
         *,
+        text: str | None = None,
+        signal: Recording | None = None,
         frame: int | None = None,
         max_pixels: int = MAX_PIXELS,
         max_bytes: int | None = None,
@@ -124,23 +121,19 @@ class Engine:
                 reason="WRONG_INPUT_KIND",
                 field="frame",
             )
-        others: dict[type[InputKind], object] = {ImageInput: image, RowInput: features}
-        given = others.pop(type(self.input))
-        if given is None or any(each is not None for each in others.values()):
-            raise InvalidInputError(
-                f"The model {self.manifest.name!r} takes {self.input.noun}, and not "
-                f"{' or '.join(kind.noun for kind in others)}.",
-                reason="WRONG_INPUT_KIND",
-                field=self.input.name,
-            )
-        return self.input.prepare(given, frame, max_pixels, max_bytes)
+        given = {"image": image, "text": text, "signal": signal, "features": features}
+        names = [name for name, part in given.items() if part is not None]
+        if names != self._part_names:
+            raise self._wrong_kind(names)
+        whole = given[names[0]] if len(names) == 1 else [given[name] for name in names]
+        return self.input.prepare(whole, frame, max_pixels, max_bytes)
 
     def encode(self, batch: Sequence[Prepared]) -> list[Encoded]:
         """Runs the encoder once for the whole batch."""
-        inputs = cast(Inputs, np.stack([item.array for item in batch]))
+        inputs = np.stack([item.array for item in batch])
         outputs = self.encode_array(inputs)
-        if self.input.allows_missing:
-            outputs[_MISSING] = np.isnan(inputs).astype(np.float32)
+        if self.input.allows_missing and (features := self.input.rows_of(inputs)) is not None:
+            outputs[_MISSING] = np.isnan(features).astype(np.float32)
         far = outputs.pop(_FAR, None)
         rows = {name: np.ascontiguousarray(values, np.float32) for name, values in outputs.items()}
         encoded = [
@@ -156,6 +149,9 @@ class Engine:
         if far is not None and far.any():
             for row in np.flatnonzero(far.any(axis=1)).tolist():
                 encoded[row].outputs = {**encoded[row].outputs, _FAR: far[row]}
+        for item, each in zip(batch, encoded, strict=True):
+            if item.truncated:
+                each.outputs = {**each.outputs, _TRUNCATED: np.ones(1, np.float32)}
         return encoded
 
     def review(
@@ -171,8 +167,9 @@ class Engine:
                 field="state",
             )
         sizes = {name: len(values) for name, values in encoded.outputs.items()}
-        optional = sizes.pop(_NOVELTY, 1), sizes.pop(_FAR, self.input.shape[0])
-        if sizes != self._state_sizes or optional != (1, self.input.shape[0]):
+        width = self.input.row_width
+        optional = sizes.pop(_NOVELTY, 1), sizes.pop(_FAR, width), sizes.pop(_TRUNCATED, 1)
+        if sizes != self._state_sizes or optional != (1, width, 1):
             raise damaged_state("its values do not fit this model")
         predicted = encoded.outputs["concept_probs"]
         return Review(encoded, resolve(self.manifest, corrections, predicted), self.mode(mode))
@@ -192,6 +189,7 @@ class Engine:
                 outcome.shift_score = float(kept[_NOVELTY][0])
             if _MISSING in kept and any(kept[_MISSING]):
                 outcome.missing = self.input.names_of(kept[_MISSING])
+            outcome.truncated = _TRUNCATED in kept
             if _FAR in kept:
                 outcome.out_of_range = self.input.names_of(kept[_FAR])
             if self.manifest.measured:
@@ -262,11 +260,11 @@ class Engine:
             if not (is_finite := np.isfinite(values)).all():
                 row = is_finite.reshape(len(values), -1).all(axis=1).argmin()
                 raise OutOfRangeError(self.input.name, int(row))
-        return self.complete(self.with_ranges(outputs, inputs))
+        return self.complete(self.with_ranges(outputs, self.input.rows_of(inputs)))
 
-    def with_ranges(self, outputs: dict[str, Floats], inputs: Inputs) -> dict[str, Floats]:
-        """Adds to the encoder's outputs which values of the inputs are far outside their range."""
-        far = self.input.far_outside(inputs)
+    def with_ranges(self, outputs: dict[str, Floats], rows: Floats | None) -> dict[str, Floats]:
+        """Adds to the encoder's outputs which values of the rows are far outside their range."""
+        far = None if rows is None else self.input.far_outside(rows)
         return outputs if far is None else {**outputs, _FAR: far.astype(np.float32)}
 
     def complete(
@@ -342,6 +340,19 @@ class Engine:
             outputs = self.run_head(CorrectedBatch(first, nothing, nothing), ["evidence_logits"])
             self._prior = np.maximum(self.task.link(outputs["evidence_logits"]), 1e-12)
         return self._prior
+
+    def _wrong_kind(self, given: Sequence[str]) -> InvalidInputError:
+        others = [name for name in given if name not in self._part_names]
+        absent = [name for name in self._part_names if name not in given]
+        if others:
+            problem = f"and not {' or '.join(NOUNS[name] for name in others)}"
+        else:
+            problem = f"and was not given {' or '.join(NOUNS[name] for name in absent)}"
+        return InvalidInputError(
+            f"The model {self.manifest.name!r} takes {self.input.noun}, {problem}.",
+            reason="WRONG_INPUT_KIND",
+            field=(absent or self._part_names)[0],
+        )
 
 
 @lru_cache(maxsize=64)

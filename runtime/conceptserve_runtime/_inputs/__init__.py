@@ -1,12 +1,12 @@
 """The kinds of input, and how each becomes the encoder's array."""
 
-from ._choice import input_kind
+from ._choice import NOUNS, input_column, input_kind, with_row
 from ._images._arrays import RawPixels
 from ._images._formats import MAX_PIXELS, SIGNATURE_BYTES, may_be_deep
 from ._images._input import ImageInput, measure_image, measure_pixels, read_image, read_pixels
 from ._images._ranges import fit_ranges
 from ._images._refusals import DecoderKilledError, NeedsMemoryError
-from ._kind import InputKind, Prepared
+from ._kind import Feed, InputKind, Prepared, Span
 from ._row import (
     NO_MISSING_VALUES,
     Features,
@@ -16,4 +16,9 @@ from ._row import (
     is_missing_text,
     outside,
 )
+from ._signals._channels import Channel
+from ._signals._formats import read_channels
+from ._signals._input import SignalInput, fit_format
 from ._signals._recording import MAX_SIGNAL_BYTES, SIGNAL_SUFFIXES, Recording, recording_files
+from ._text import MAX_TEXT_CHARACTERS, NO_TOKEN, TextInput, by_length, check_text
+from ._with_row import WithRow

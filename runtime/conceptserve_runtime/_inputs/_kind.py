@@ -1,13 +1,18 @@
-"""The interface of an input kind, which holds all that differs between pictures and rows."""
+"""The interface of an input kind, which holds all that differs between the kinds of input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, ClassVar, cast
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 
-from conceptserve_runtime._common import Flags, Inputs, Pixels
+from conceptserve_runtime._common import Flags, Floats, Inputs, Pixels
+
+#: An encoder's inputs, by name.
+Feed = dict[str, Inputs]
+#: A stretch of a text, as (start, end) in code points.
+Span = tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,22 +21,52 @@ class Prepared:
 
     array: Inputs
     digest: str
+    #: Whether the array holds only the start of the input.
+    truncated: bool = False
+    #: A text as the caller gave it, for the highlights to point into.
+    text: str = field(default="", repr=False)
 
 
 class InputKind(ABC):
     """What one model takes as its input, and how that becomes the encoder's array."""
 
-    #: Names the request's field, the encoder's input and, for a file, its column in `labels.csv`.
-    name: ClassVar[str]
+    #: Names the request's field, the encoder's input and its column in `labels.csv`.
+    name: str
     #: What a message calls it, such as "an image".
-    noun: ClassVar[str]
+    noun: str
     #: The backbone that a run gets unless it names one. Empty where the choice is not the user's.
     default_backbone: ClassVar[str] = ""
     #: The type and the shape of one prepared input.
-    dtype: ClassVar[type[np.uint8 | np.float32]]
+    dtype: Any
     shape: list[int]
-    #: Whether a value may be missing. It is then NaN in the array, and the encoder imputes it.
+    #: Whether the encoder takes one array of one shape, which a GPU can have buffers bound for.
+    is_fixed = True
+    #: Whether its heat maps come from `without_each_word`.
+    has_words = False
+    #: The columns of the row that it is or has. 0 if there is none.
+    row_width = 0
+    #: Whether a value of that row may be missing. It is then NaN, and the encoder imputes it.
     allows_missing = False
+
+    @property
+    def parts(self) -> tuple["InputKind", ...]:
+        """What a caller gives, each under its `name`. A row comes last."""
+        return (self,)
+
+    @property
+    def files(self) -> Mapping[str, bytes]:
+        """The files that it needs, which travel with a run and its bundles."""
+        return {}
+
+    @property
+    def graph_shape(self) -> list[int | None]:
+        """The shape of one input in the encoder's graph. None is an axis that varies."""
+        return list(self.shape)
+
+    @property
+    @abstractmethod
+    def fields(self) -> dict[str, Any]:
+        """The fields of a manifest or a run's record from which `input_kind` makes it again."""
 
     @abstractmethod
     def prepare(
@@ -47,22 +82,52 @@ class InputKind(ABC):
     def describe(self) -> dict[str, Any]:
         """Returns what GetModel says about the input."""
 
+    @abstractmethod
+    def summary(self) -> str:
+        """Returns a phrase for people, such as "one picture, at 128 by 128 pixels"."""
+
+    def check(self, synthetic: Inputs) -> None:
+        """Raises unless it can prepare inputs here, as it did when it made those."""
+        return
+
     def is_quick(self, given: Any) -> bool:
         """Whether, at a glance, preparing this input costs no more than encoding it."""
         return True
 
-    def preview(self, content: bytes, frame: int | None, max_pixels: int) -> Pixels | None:
-        """Returns what the model sees of a file, as a picture; None if it takes no file."""
+    def picture(self, prepared: Prepared) -> Pixels | None:
+        """Returns what the model sees of an input, as a picture; None if there is none to draw."""
         return None
 
-    def far_outside(self, inputs: Inputs) -> Flags | None:
-        """Marks the values of a batch that are far outside their range; None if none is known."""
+    def without_each_word(self, prepared: Prepared) -> tuple[Inputs, list[Span]]:
+        """For a kind that `has_words`: its spans, and for each a copy of the input without it."""
+        raise NotImplementedError
+
+    def join(self, main: Inputs, rows: Floats | None) -> Inputs:
+        """Puts the arrays of its `parts` together, for one input or a batch."""
+        return main
+
+    def split(self, inputs: Inputs) -> Feed:
+        """Returns the array of each of its `parts`."""
+        return {self.name: inputs}
+
+    def run(
+        self, graph: Callable[[Feed], Sequence[Floats]], inputs: Inputs, beside: Feed | None = None
+    ) -> Sequence[Floats]:
+        """Gives a graph a batch, and any inputs `beside` it, in as many calls as suit the kind."""
+        return graph({self.name: np.ascontiguousarray(inputs), **(beside or {})})
+
+    def rows_of(self, inputs: Inputs) -> Floats | None:
+        """Returns the rows of a batch, as a view; None if it has none."""
+        return None
+
+    def far_outside(self, rows: Floats) -> Flags | None:
+        """Marks the values of rows that are far outside their range; None if none is known."""
         return None
 
     def names_of(self, marked: Iterable[object]) -> tuple[str, ...]:
-        """Names the values of a prepared input that are marked true, such as the missing ones."""
+        """Names the values of a row that are marked true, such as the missing ones."""
         return ()
 
     def blank(self, count: int) -> Inputs:
         """Makes a batch of zeros."""
-        return cast(Inputs, np.zeros((count, *self.shape), self.dtype))
+        return np.zeros((count, *self.shape), self.dtype)

@@ -68,6 +68,7 @@ class RowInput(InputKind):
         ranges: Mapping[str, FeatureRange] | None = None,
     ) -> None:
         self.shape, self.allows_missing = [len(feature_names)], allow_missing
+        self.row_width = len(feature_names)
         self._positions = {name: position for position, name in enumerate(feature_names)}
         self._categories: dict[str, dict[str, int]] = {}
         for name, position in self._positions.items():
@@ -79,6 +80,10 @@ class RowInput(InputKind):
         self._usual = np.full((2, len(feature_names)), [[-np.inf], [np.inf]], np.float32)
         for name, limits in self._ranges.items():
             self._usual[:, self._positions[name]] = limits.refer_below, limits.refer_above
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {"feature_names": tuple(self._positions), "allow_missing": self.allows_missing}
 
     def prepare(
         self, given: Features, frame: int | None, max_pixels: int, max_bytes: int | None
@@ -95,8 +100,15 @@ class RowInput(InputKind):
     def describe(self) -> dict[str, Any]:
         return {"names": list(self._positions)}
 
-    def far_outside(self, inputs: Inputs) -> Flags | None:
-        return (inputs < self._usual[0]) | (inputs > self._usual[1]) if self._ranges else None
+    def summary(self) -> str:
+        count = len({name.partition(GROUP_SEPARATOR)[0] for name in self._positions})
+        return f"a row of {count} feature{'s' * (count != 1)}"
+
+    def rows_of(self, inputs: Inputs) -> Floats:
+        return inputs
+
+    def far_outside(self, rows: Floats) -> Flags | None:
+        return (rows < self._usual[0]) | (rows > self._usual[1]) if self._ranges else None
 
     def row(self, features: Features) -> Floats:
         """Puts the values in order. All must be named: one left out may be a slip, not a gap."""

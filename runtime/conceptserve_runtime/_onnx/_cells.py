@@ -3,9 +3,8 @@
 import base64
 import threading
 
-import numpy as np
-
-from conceptserve_runtime._common import Floats, Inputs
+from conceptserve_runtime._common import Floats
+from conceptserve_runtime._inputs import Feed
 from ._sessions import Session, cpu_session
 
 #: The key, in the encoder's metadata, of the nodes and outputs that the branch adds to it.
@@ -21,13 +20,12 @@ class CellEncoder:
         self._session: Session = None
         self._lock = threading.Lock()
 
-    def __call__(self, picture: Inputs) -> dict[str, Floats]:
-        """Returns the `grid`, and rows: of the whole picture, then of it without each cell."""
+    def __call__(self, feed: Feed) -> dict[str, Floats]:
+        """Returns the `grid`, and rows: of the whole input, then of it without each cell."""
         with self._lock:
             if self._session is None:
                 # Two protobuf messages, one after the other, are read as their union.
                 whole = self._graph + base64.b64decode(self._branch)
                 self._session, self._graph = cpu_session(whole, self._threads), b""
-        feed = {self._session.get_inputs()[0].name: np.ascontiguousarray(picture[None])}
         outputs = self._session.run([f"cells/{name}" for name in _OUTPUTS], feed)
         return dict(zip(_OUTPUTS, outputs, strict=True))

@@ -6,8 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from conceptserve_runtime._bundle import ENCODER_FILE, HEAD_FILE, Bundle
-from conceptserve_runtime._common import BundleError, DeviceError, Floats, Inputs, usable_cpus
-from conceptserve_runtime._inputs import input_kind
+from conceptserve_runtime._common import (
+    BundleError,
+    DeviceError,
+    DeviceFailedError,
+    Floats,
+    Inputs,
+    usable_cpus,
+)
+from conceptserve_runtime._inputs import Feed, input_kind
 from ._bound_encoder import BoundEncoder
 from ._cells import HEAT_MAP_BRANCH, CellEncoder
 from ._gpu import Gpu, GpuOptions, Tuning
@@ -36,6 +43,9 @@ class Graphs:
         self.manifest = bundle.manifest
         self.device: Device = "cuda" if gpu else "cpu"
         self.tuning = tuning
+        self.input = kind = input_kind(self.manifest, self.manifest.feature_ranges, bundle.files)
+        if tuning and not kind.is_fixed:
+            raise DeviceError(f"it needs one input of one shape, and the model takes {kind.noun}.")
         self.head_session = head = _on_cpu(HEAD_FILE, bundle, 1)
         #: `head_session.run`, past Python's wrapper, whose checks the native code makes again.
         self.run_head = (getattr(head, "_sess", None) or head).run
@@ -46,12 +56,15 @@ class Graphs:
             self._encoder = cuda_session(graph, threads, gpu, tuning)
         else:
             self._encoder = _on_cpu(ENCODER_FILE, bundle, threads)
-        self._bound = gpu and _warmed_up(self._encoder, gpu, tuning)
+        self._bound = _warmed_up(self._encoder, gpu, tuning) if gpu and kind.is_fixed else None
         branch = self._encoder.get_modelmeta().custom_metadata_map.get(HEAT_MAP_BRANCH)
         self.cell_encoder = CellEncoder(graph, branch, threads) if branch else None
-        self._input_name = input_kind(bundle.manifest).name
         self._encoder_outputs = [output.name for output in self._encoder.get_outputs()]
-        self.input_shape: list[int] = self._encoder.get_inputs()[0].shape[1:]
+        #: Of one item, for each of the encoder's inputs. None is an axis that varies.
+        self.input_shapes = [
+            [size if isinstance(size, int) else None for size in each.shape[1:]]
+            for each in self._encoder.get_inputs()
+        ]
         #: On a GPU, the sizes that a batch is padded to. Each has kernels of its own.
         self.batch_sizes = self._bound.sizes if self._bound else []
 
@@ -59,8 +72,16 @@ class Graphs:
         """Runs the encoder, and returns every output by name."""
         if self._bound:
             return self._bound(inputs)
-        feed = {self._input_name: np.ascontiguousarray(inputs)}
-        return dict(zip(self._encoder_outputs, self._encoder.run(None, feed), strict=True))
+        return dict(zip(self._encoder_outputs, self.input.run(self._run, inputs), strict=True))
+
+    def _run(self, feed: Feed) -> Sequence[Floats]:
+        try:
+            outputs: Sequence[Floats] = self._encoder.run(None, feed)
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            if self.device == "cpu":
+                raise
+            raise DeviceFailedError(f"The encoder failed on {self.device}: {error}") from error
+        return outputs
 
     def head(
         self, feed: Mapping[str, np.ndarray], outputs: Sequence[str] = HEAD_OUTPUTS

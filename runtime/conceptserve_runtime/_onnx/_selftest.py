@@ -7,7 +7,6 @@ import numpy as np
 
 from conceptserve_runtime._bundle import SELFTEST_FILE, Bundle
 from conceptserve_runtime._common import BundleError, Floats, Indices, Inputs
-from conceptserve_runtime._inputs import input_kind
 from ._graphs import HEAD_INPUTS, Graphs
 
 #: A task's link function: from the head's logits to what a caller is told.
@@ -37,6 +36,7 @@ def replay_selftest(graphs: Graphs, bundle: Bundle, link: Link) -> dict[str, int
     try:
         with np.load(io.BytesIO(bundle.files[SELFTEST_FILE]), allow_pickle=False) as archive:
             stored = dict(archive)
+        graphs.input.check(stored["inputs"])
         rows, encoded = _encode_at_each_size(graphs, stored["inputs"])
         logits = _logits(graphs, stored)
         if graphs.device != "cpu" and not encoded.keys() <= stored.keys():
@@ -91,11 +91,14 @@ def _logits(graphs: Graphs, arrays: Mapping[str, np.ndarray]) -> Floats:
 
 
 def _check_sizes(graphs: Graphs, encoded: Mapping[str, Floats], logits: Floats) -> None:
-    manifest = graphs.manifest
-    checks = [
+    manifest, shapes = graphs.manifest, [part.graph_shape for part in graphs.input.parts]
+    checks: list[tuple[str, object, object]] = [
         ("concepts", len(manifest.concepts), encoded["concept_probs"].shape[1]),
         ("classes", len(manifest.classes), logits.shape[1]),
-        ("as the input's shape", input_kind(manifest).shape, graphs.input_shape),
+        *(
+            ("as the input's shape", *both)
+            for both in zip(shapes, graphs.input_shapes, strict=False)
+        ),
     ]
     for what, named, real in checks:
         if named != real:

@@ -125,16 +125,18 @@ def _eval_sets(
         read_data_for,
         schema=schema,
         feature_names=features,
+        input=source.input,
         encoding=config.encoding,
         stable_splits=stable_splits,
     )
+    has_pictures = source.input == "image"
     clean = EvalSet.clean(read, folder, split, limit)
     if shifts is None:
-        shifts = [] if features else [_DEFAULT_SHIFT]
+        shifts = [_DEFAULT_SHIFT] if has_pictures else []
     conditions = [clean, *(clean.shifted(shift, split, limit) for shift in shifts)]
-    if features:
-        for condition in conditions:
-            next(condition.batches(None))
+    for condition in conditions:
+        if condition.shift and not has_pictures:
+            raise condition.shift.refusal()
     return conditions
 
 

@@ -58,14 +58,20 @@ class CachedEncoder:
 
     def features(self, model: SplitBundle, condition: EvalSet) -> Tensor:
         """Returns the outputs of its backbone alone."""
-        samples, preprocessing = condition.samples, model.engine.manifest.preprocessing
+        kind = model.engine.input
 
         def run() -> Tensor:
             session = _fastest_session(model.backbone)
-            return run_backbone(session, condition.batches(preprocessing), condition.batch_count)
+            return run_backbone(session, condition.batches(kind), condition.batch_count, kind)
 
-        inputs = folder_samples(samples, preprocessing).inputs_key
-        key = (inputs, str(condition.shift), preprocessing, hashlib.sha256(model.backbone).digest())
+        samples = folder_samples(condition.samples, kind)
+        rows = None if samples.rows is None else samples.rows.numpy().tobytes()
+        key = (
+            samples.inputs_key,
+            rows,
+            str(condition.shift),
+            hashlib.sha256(model.backbone).digest(),
+        )
         return cached(repr(key), run)
 
 

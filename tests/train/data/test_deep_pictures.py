@@ -14,7 +14,8 @@ from conceptserve_runtime._bundle._folder import read_manifest
 from conceptserve_runtime._bundle._preprocessing import SampleRange
 from conceptserve_train import Datasets, TrainConfig, train
 from conceptserve_train._data import _samples
-from conceptserve_train._training._setup import find_sample_ranges, set_up_run
+from conceptserve_train._recipes import find_sample_ranges
+from conceptserve_train._training._setup import set_up_run
 from tests.support.pictures import GREY, saved
 from tests.support.training import TINY_BACKBONE
 

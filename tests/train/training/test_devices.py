@@ -7,10 +7,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from conceptserve_runtime import Schema
+from conceptserve_runtime._inputs import RowInput
 from conceptserve_train import TrainConfig, train
 from conceptserve_train._families._base import Batch, Objective
 from conceptserve_train._families._registry import FAMILIES
-from conceptserve_train._runs._run import build_backbone, build_network
+from conceptserve_train._recipes import recipe_for
+from conceptserve_train._runs._run import build_network
 from tests.support.families import VARIANTS
 from tests.support.training import TINY_BACKBONE
 
@@ -35,7 +37,8 @@ class OneDevice(TorchDispatchMode):
 
 def step_on_meta(config, inputs, features=0, **backbone_options):
     """All that Lightning runs on the device: a training step, and a validation step."""
-    backbone = build_backbone(config, features, None, with_weights=False, **backbone_options)
+    row = RowInput([f"x{at}" for at in range(features)], **backbone_options)
+    backbone = recipe_for(None if features else "image", row, None).rebuild(config, row, {})
     network = build_network(config, SCHEMA, backbone, inputs).to("meta")
     concepts, labels = torch.ones(len(inputs), 4), torch.arange(len(inputs)) % 3
     objective = Objective(config, concepts, labels, 3).to("meta")

@@ -11,4 +11,7 @@ from ._builders import (
     named_classifier,
 )
 from ._imputation import FillingBackbone, FlaggingBackbone
+from ._signal import Rocket, SignalBackbone
+from ._text import TextBackbone, named_text_backbone
 from ._weights import load_weights, read_weights, require_tensor
+from ._with_row import RowJoin, WithRowBackbone

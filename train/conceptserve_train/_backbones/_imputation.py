@@ -1,6 +1,7 @@
 """Table backbones that take NaN for a missing value, so that the encoder graph does too."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import torch
 from torch import Tensor, nn
@@ -26,10 +27,10 @@ class FlaggingBackbone(TableBackbone):
 
     def __init__(self, features: int, hidden_layers: Sequence[int]) -> None:
         net = mlp([features, *hidden_layers])
-        first = net[0]
-        assert isinstance(first, nn.Linear)
-        first.weight = nn.Parameter(nn.functional.pad(first.weight.detach(), (0, features)))
-        first.in_features = 2 * features
+        for first in net[:1]:
+            assert isinstance(first, nn.Linear)
+            first.weight = nn.Parameter(nn.functional.pad(first.weight.detach(), (0, features)))
+            first.in_features = 2 * features
         super().__init__(net, features)
         self.missing_rate: Tensor = nn.Buffer(torch.zeros(features))
         self.lowest: Tensor = nn.Buffer(torch.full((2 * features,), -torch.inf))
@@ -42,7 +43,8 @@ class FlaggingBackbone(TableBackbone):
         rate = self.missing_rate = rows.isnan().float().mean(dim=0)
         # Few rows would correct the random start of a flag that is seldom raised, so it is small.
         bound = 2 * (rate * (1 - rate) / len(rate)).sqrt()
-        self.net.get_parameter("0.weight")[:, len(rate) :].uniform_(-1, 1).mul_(bound)
+        for first in islice(self.net.parameters(), 1):
+            first[:, len(rate) :].uniform_(-1, 1).mul_(bound)
         self.lowest, self.highest = _without_tails(self.scaled(rows))
 
     def forward(self, features: Tensor) -> Tensor:

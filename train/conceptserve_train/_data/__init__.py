@@ -1,6 +1,6 @@
 """Training samples, from a data folder or a user's own Datasets."""
 
 from ._datasets import Datasets, dataset_samples, feature_names_of, measure_item, native_size
-from ._embeddings import cached, embed, embed_cached, weights_digest
+from ._embeddings import beside_rows, cached, embed, embed_cached, weights_digest
 from ._ranges import read_ranges, warn_of_rows_outside
-from ._samples import Item, Samples, folder_samples, joined
+from ._samples import Given, Item, Samples, folder_samples, joined

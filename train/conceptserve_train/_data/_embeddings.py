@@ -10,8 +10,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from conceptserve_runtime._bundle import Preprocessing
 from conceptserve_runtime._common import cache_folder, replace_file, track
+from conceptserve_train._backbones import WithRowBackbone
 from ._samples import Samples
 
 _log = logging.getLogger(__name__)
@@ -33,25 +33,42 @@ def full_precision() -> Iterator[None]:
         yield
 
 
-@torch.no_grad()
-@full_precision()
 def embed(backbone: nn.Module, samples: Samples, device: torch.device = _CPU) -> Tensor:
     """The backbone's output for every sample, on the CPU."""
+    return beside_rows(backbone, samples, lambda main: _embed(main, samples, device))
+
+
+def embed_cached(backbone: nn.Module, samples: Samples, device: torch.device = _CPU) -> Tensor:
+    """`embed`, remembered for these weights, and these inputs as they are prepared."""
+    if samples.inputs_key is None:
+        return embed(backbone, samples, device)
+
+    def remembered(main: nn.Module) -> Tensor:
+        key = repr((samples.inputs_key, weights_digest(main)))
+        return cached(key, lambda: _embed(main, samples, device))
+
+    return beside_rows(backbone, samples, remembered)
+
+
+@torch.no_grad()
+def beside_rows(
+    backbone: nn.Module, samples: Samples, run: Callable[[nn.Module], Tensor]
+) -> Tensor:
+    """Lets `run` find the features of the inputs, and adds those of any rows beside them."""
+    if not isinstance(backbone, WithRowBackbone):
+        return run(backbone)
+    h: Tensor = backbone.join.eval()(run(backbone.main), samples.rows)
+    return h
+
+
+@torch.no_grad()
+@full_precision()
+def _embed(backbone: nn.Module, samples: Samples, device: torch.device) -> Tensor:
     backbone.eval().to(device)
     batches = track(samples.batches(_BATCH), "Backbone features", -(-len(samples) // _BATCH))
     embeddings = torch.cat([backbone(batch.to(device)).cpu() for batch in batches])
     backbone.cpu()
     return embeddings
-
-
-def embed_cached(
-    backbone: nn.Module, samples: Samples, size: Preprocessing | None, device: torch.device = _CPU
-) -> Tensor:
-    """`embed`, remembered for these weights, these files and this preprocessing."""
-    if samples.inputs_key is None:
-        return embed(backbone, samples, device)
-    key = repr((samples.inputs_key, size, weights_digest(backbone)))
-    return cached(key, lambda: embed(backbone, samples, device))
 
 
 def cached(key: str, compute: Callable[[], Tensor]) -> Tensor:

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,13 +11,17 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from conceptserve_dataio import LabelledData
-from conceptserve_dataio._columns import read_picture
+from conceptserve_dataio._columns import Source
+from conceptserve_dataio._datasets import Preparation
 from conceptserve_runtime._bundle import Preprocessing
-from conceptserve_runtime._common import Inputs, read_file
+from conceptserve_runtime._common import Floats, Inputs
+from conceptserve_runtime._inputs import InputKind
 from conceptserve_train._config import Augment
 from ._augmentation import augment
 
-Item = tuple[Tensor, Tensor, Tensor]
+#: What a backbone takes: a tensor, or one and the rows beside it.
+Given = Tensor | Sequence[Tensor]
+Item = tuple[Given, Tensor, Tensor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +35,16 @@ class Samples(Dataset[Item]):
     inputs_key: str | None = None
     #: Gives a digest of what the inputs hold, wherever they are stored. That can take a while.
     inputs_digest: Callable[[], str] = str
+    #: [N, F], if each input has a row beside it. All else here is of the input without its row.
+    rows: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, index: int) -> Item:
-        return torch.from_numpy(self.read(index).copy()), self.concepts[index], self.labels[index]
+        main = torch.from_numpy(self.read(index).copy())
+        given = main if self.rows is None else (main, self.rows[index])
+        return given, self.concepts[index], self.labels[index]
 
     def batches(self, size: int) -> Iterator[Tensor]:
         """Yields the inputs alone, in order."""
@@ -52,11 +59,18 @@ class Samples(Dataset[Item]):
         """Returns a fixed random draw: the first rows of a sorted file would all be one class."""
         rows = np.random.default_rng(0).permutation(len(self))[:count].tolist()
         key = self.inputs_key and f"{self.inputs_key}:{count}"
-        return Samples(lambda i: self.read(rows[i]), self.concepts[rows], self.labels[rows], key)
+        truth, beside = (self.concepts[rows], self.labels[rows]), self.rows
+        return Samples(
+            lambda i: self.read(rows[i]), *truth, key, rows=None if beside is None else beside[rows]
+        )
+
+    def features(self) -> Floats:
+        """The rows of a model that has them: those beside the inputs, or else the inputs."""
+        return (self.stack(range(len(self))) if self.rows is None else self.rows).numpy()
 
     def with_inputs(self, inputs: Tensor) -> "Samples":
         """The same truth, for inputs that are already in memory."""
-        return replace(self, read=inputs.numpy().__getitem__)
+        return replace(self, read=inputs.numpy().__getitem__, rows=None)
 
     def augmented(self, kind: Augment, preprocessing: Preprocessing) -> "Samples":
         """The same samples, changed at random each time that they are read."""
@@ -69,18 +83,19 @@ class Samples(Dataset[Item]):
         return hashlib.sha256(truth).hexdigest()
 
 
-def folder_samples(data: LabelledData, preprocessing: Preprocessing | None) -> Samples:
+def folder_samples(data: LabelledData, preparation: Preparation) -> Samples:
     """Converts one split of a data folder."""
     concepts, labels = torch.tensor(data.schema.levels(data.concepts)), torch.tensor(data.labels)
-    if preprocessing is None or data.features is not None:
-        rows = data.load_inputs(preprocessing)
+    kind = data._kind(preparation)
+    if not data.input:
+        rows = data.load_inputs(kind)
         key = hashlib.sha256(rows.data).hexdigest()
         return Samples(rows.__getitem__, concepts, labels, key, partial(str, key))
-    pictures = list(zip(data.images, data.frames, strict=True))
-    stamps = [_stamp(path) if frame is None else (*_stamp(path), frame) for path, frame in pictures]
-    key = hashlib.sha256(repr(stamps).encode()).hexdigest()
-    read = partial(_read_image, data, preprocessing)
-    return Samples(read, concepts, labels, key, partial(_files_digest, pictures))
+    main, beside = kind.parts[0], None if data.features is None else torch.tensor(data.features)
+    stamps = [source.stamp() for source in data._sources]
+    key = hashlib.sha256(repr((stamps, main.fields, main.files)).encode()).hexdigest()
+    read, digest = partial(_read, data._sources, main), partial(_digest, data._sources, beside)
+    return Samples(read, concepts, labels, key, digest, beside)
 
 
 def joined(parts: Sequence[Samples]) -> Samples:
@@ -88,12 +103,14 @@ def joined(parts: Sequence[Samples]) -> Samples:
     if len(parts) == 1:
         return parts[0]
     keys = [part.inputs_key or "" for part in parts]
+    rows = [part.rows for part in parts if part.rows is not None]
     return Samples(
         partial(_read_joined, parts),
         torch.cat([part.concepts for part in parts]),
         torch.cat([part.labels for part in parts]),
         "+".join(keys) if all(keys) else None,
         partial(_joined_digest, parts),
+        torch.cat(rows) if rows else None,
     )
 
 
@@ -109,21 +126,14 @@ def _joined_digest(parts: Sequence[Samples]) -> str:
     return "+".join(part.inputs_digest() for part in parts)
 
 
-def _files_digest(pictures: list[tuple[Path, int | None]]) -> str:
-    of_file = {path: hashlib.sha256(read_file(path)).digest() for path in dict(pictures)}
-    digests = [(of_file[path], frame) for path, frame in pictures]
-    return hashlib.sha256(repr(digests).encode()).hexdigest()
+def _digest(sources: Sequence[Source], rows: Tensor | None) -> str:
+    digest = hashlib.sha256(repr([source.digest() for source in sources]).encode())
+    digest.update(b"" if rows is None else rows.numpy().tobytes())
+    return digest.hexdigest()
 
 
-def _stamp(path: Path) -> tuple[str, int, int]:
-    if not path.is_file():
-        return str(path), 0, 0  # Reading it gives the error.
-    status = path.stat()
-    return str(path.resolve()), status.st_size, status.st_mtime_ns
-
-
-def _read_image(data: LabelledData, preprocessing: Preprocessing, index: int) -> Inputs:
-    return read_picture(data.images[index], data.frames[index], preprocessing)
+def _read(sources: Sequence[Source], kind: InputKind, index: int) -> Inputs:
+    return sources[index].prepare(kind).array
 
 
 def _read_augmented(

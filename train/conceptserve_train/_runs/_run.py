@@ -1,7 +1,9 @@
 """A run: its network, and its folder of `config.json`, `metrics.json`, `weights.safetensors`."""
 
+import hashlib
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,14 @@ import torch
 from pydantic import BaseModel, Field, ValidationError
 from torch import Tensor, nn
 
-from conceptserve_runtime._bundle import AllowedRange, Manifest, Preprocessing, Schema
+from conceptserve_runtime._bundle import (
+    AllowedRange,
+    Manifest,
+    Preprocessing,
+    Schema,
+    SignalFormat,
+    TextFormat,
+)
 from conceptserve_runtime._common import (
     InvalidInputError,
     NotFoundError,
@@ -19,17 +28,12 @@ from conceptserve_runtime._common import (
     describe_invalid,
     replace_file,
 )
-from conceptserve_runtime._inputs import input_kind
+from conceptserve_runtime._inputs import InputKind, RowInput, input_column, input_kind
 from conceptserve_train import _backbones
-from conceptserve_train._backbones import (
-    FillingBackbone,
-    FlaggingBackbone,
-    ImageBackbone,
-    TableBackbone,
-)
 from conceptserve_train._config import TrainConfig
-from conceptserve_train._data import Datasets
+from conceptserve_train._data import Datasets, Given
 from conceptserve_train._families import Family, family_options, find_family
+from conceptserve_train._recipes import Recipe, recipe_for
 
 RUN_FORMAT_VERSION = 2
 CONFIG_FILE = "config.json"
@@ -49,41 +53,22 @@ class Network(nn.Module):
         self.neck = _backbones.Standardise(width)
         self.family = family
 
-    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: Given) -> tuple[Tensor, Tensor]:
         """The encoder's `concept_probs` and `context`."""
         return self.family.encode(self.neck(self.backbone(inputs)))
 
 
-def build_backbone(
-    config: TrainConfig,
-    features: int,
-    own: nn.Module | None,
-    *,
-    with_weights: bool,
-    allow_missing: bool = False,
-) -> ImageBackbone | TableBackbone:
-    """Wraps the user's `own` module, or builds the one that `config` names."""
-    if not features:
-        if own is None:
-            return _backbones.named_backbone(config, with_weights=with_weights)
-        return ImageBackbone(own)
-    layers = () if find_family(config.family).reads_columns else config.hidden_layers
-    if allow_missing and own is None and layers:
-        return FlaggingBackbone(features, layers)
-    net = _backbones.mlp([features, *layers]) if own is None else own
-    return (FillingBackbone if allow_missing else TableBackbone)(net, features)
-
-
 def build_network(
-    config: TrainConfig, schema: Schema, backbone: nn.Module, example: Tensor
+    config: TrainConfig, schema: Schema, backbone: nn.Module, example: Given
 ) -> Network:
     """Adds the family to a backbone, whose width it learns by running the batch `example`."""
     try:
         with torch.no_grad():
             width = backbone.eval()(example).shape[1]
     except (RuntimeError, AssertionError, ValueError, AttributeError) as error:
+        shape = (example if isinstance(example, Tensor) else example[0]).shape
         raise InvalidInputError(
-            f"The backbone does not turn inputs of the shape {list(example.shape[1:])} into one "
+            f"The backbone does not turn inputs of the shape {list(shape[1:])} into one "
             f"tensor of features: {error}",
             reason="BACKBONE_MISMATCH",
         ) from error
@@ -97,8 +82,14 @@ class RunRecord(BaseModel, frozen=True, extra="forbid"):
     format_version: int = RUN_FORMAT_VERSION
     config: TrainConfig
     task: Schema
-    preprocessing: Preprocessing | None
-    feature_names: tuple[str, ...]
+    preprocessing: Preprocessing | None = None
+    text: TextFormat | None = None
+    signal: SignalFormat | None = None
+    feature_names: tuple[str, ...] = ()
+    #: What builds the backbone again, where its name would need a download.
+    architecture: dict[str, Any] = Field(default_factory=dict)
+    #: The SHA-256 of each file that the input needs, such as a tokenizer, in the run's folder.
+    files: dict[str, str] = Field(default_factory=dict)
     #: Whether the backbone is the user's own module, which only their code can rebuild.
     own_backbone: bool
     #: The data folder; None for a user's Datasets.
@@ -118,8 +109,20 @@ class RunRecord(BaseModel, frozen=True, extra="forbid"):
 
 
 def blank_inputs(model: RunRecord | Manifest) -> Tensor:
-    """Returns a batch of two, all zeros, in the shape of the encoder's input."""
-    return torch.from_numpy(input_kind(model).blank(2))
+    """Returns a blank batch of two in the shape of the encoder's input, without a row beside it."""
+    return torch.from_numpy(input_kind(model).parts[0].blank(2))
+
+
+def blank_example(kind: InputKind) -> Given:
+    """Returns a blank batch of two, as the backbone takes it."""
+    parts = [torch.from_numpy(part.blank(2)) for part in kind.parts]
+    return parts[0] if len(parts) == 1 else parts
+
+
+def recipe_of(record: RunRecord, own: nn.Module | None) -> Recipe:
+    """Returns the recipe that a run was trained by."""
+    row = RowInput(record.feature_names, allow_missing=record.allow_missing)
+    return recipe_for(input_column(record), row, own)
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,7 @@ class Run:
     metrics: dict[str, Any]
     _record: RunRecord = field(repr=False)
     _network: Network = field(repr=False)
+    _input: InputKind = field(repr=False)
     _datasets: Datasets | None = field(default=None, repr=False)
 
 
@@ -164,13 +168,22 @@ def load_run(path: str | os.PathLike[str], *, backbone: nn.Module | None = None)
             "load_run(path, backbone=module).",
             reason="BACKBONE_NEEDED",
         )
-    config, features = record.config, len(record.feature_names)
-    wrapped = build_backbone(
-        config, features, backbone, with_weights=False, allow_missing=record.allow_missing
-    )
-    network = build_network(config, record.task, wrapped, blank_inputs(record))
+    kind = input_kind(record, files=_input_files(folder, record))
+    wrapped = recipe_of(record, backbone).rebuild(record.config, kind, record.architecture)
+    network = build_network(record.config, record.task, wrapped, blank_example(kind))
     _backbones.load_weights(network, _backbones.read_weights(weights), str(weights))
-    return Run(folder, _read_json(folder / METRICS_FILE), record, network.eval())
+    return Run(folder, _read_json(folder / METRICS_FILE), record, network.eval(), kind)
+
+
+def _input_files(folder: Path, record: RunRecord) -> dict[str, bytes]:
+    paths = {name: folder / Path(name).name for name in record.files}
+    files = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
+    for name, digest in record.files.items():
+        if name not in files or hashlib.sha256(files[name]).hexdigest() != digest:
+            raise _damaged(
+                paths[name], "it is missing, or not the one that the run was trained with"
+            )
+    return files
 
 
 def _read_record(folder: Path) -> RunRecord:
@@ -198,12 +211,14 @@ def started_run(folder: Path) -> RunRecord | None:
     return _read_record(folder) if is_begun else None
 
 
-def open_for_training(folder: Path, record: RunRecord, *, overwrite: bool) -> None:
+def open_for_training(
+    folder: Path, record: RunRecord, files: Mapping[str, bytes], *, overwrite: bool
+) -> None:
     """Starts a run, or accepts an earlier one with the same settings and data."""
     if (folder / CONFIG_FILE).exists():
         earlier = _read_record(folder)  # Raises for a folder that is not ours to overwrite.
         if overwrite:
-            for path in _results(folder):
+            for path in (*_results(folder), *(folder / Path(name).name for name in earlier.files)):
                 path.unlink(missing_ok=True)
         elif any(map(Path.exists, _results(folder))):
             if changed := _differences(earlier, record):
@@ -211,9 +226,13 @@ def open_for_training(folder: Path, record: RunRecord, *, overwrite: bool) -> No
             renewed = {"data", "more_data", "config", "ranges"}
             if earlier.model_dump(include=renewed) == record.model_dump(include=renewed):
                 return
-    elif folder.is_file() or any(map(Path.exists, _results(folder))):
+    elif folder.is_file() or any(
+        map(Path.exists, [*_results(folder), *map(folder.joinpath, files)])
+    ):
         raise _output_exists(folder, "files that are not a run's")
     replace_file(folder / CONFIG_FILE, record.model_dump_json(indent=2).encode())
+    for name, content in files.items():
+        replace_file(folder / name, content)
 
 
 def finish_run(folder: Path, network: Network, metrics: dict[str, Any]) -> None:
@@ -230,8 +249,10 @@ def _results(folder: Path) -> list[Path]:
 
 def _differences(earlier: RunRecord, later: RunRecord) -> str:
     settings = [name for name, value in earlier.config if value != getattr(later.config, name)]
-    # Another encoding matters only if it changes what is read. Ranges change no weight.
-    if named := [f"`{name}`" for name in settings if name not in ("encoding", "ranges", "logger")]:
+    # Another encoding matters only if it changes what is read. Ranges change no weight. The
+    # input may be named, or found by itself.
+    idle = ("encoding", "ranges", "logger", "input")
+    if named := [f"`{name}`" for name in settings if name not in idle]:
         return f"a different {' and '.join(named)}"
     aside = {"format_version", "config", "data", "more_data", "digests", "ranges"}
     if earlier.model_dump(exclude=aside) != later.model_dump(exclude=aside):

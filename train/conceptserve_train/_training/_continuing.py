@@ -1,6 +1,7 @@
 """What a run takes over from the run that it continues."""
 
 from conceptserve_runtime._common import InvalidInputError
+from conceptserve_runtime._inputs import input_column
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._runs import Network, Run
 
@@ -11,6 +12,7 @@ _FIXED = (
     "hidden_layers",
     "freeze_backbone",
     "image_size",
+    "max_tokens",
     "resize",
     "task",
     "grades",
@@ -33,8 +35,16 @@ def continued_config(config: TrainConfig, start: Run) -> TrainConfig:
                 "continues that model. Leave the setting out, or train without --from.",
                 reason="INVALID_SETTING",
             )
+    if config.input not in (None, column := input_column(start._record)):
+        raise InvalidInputError(
+            f"`input` cannot be {config.input!r}: {start.path} was trained on "
+            f"{column or 'features alone'}, and --from continues that model.",
+            reason="INVALID_SETTING",
+        )
     inherited = {name: getattr(earlier, name) for name in (*_FIXED, *_KEPT)}
-    inherited["learning_rate"] = earlier.learning_rate * (1 if earlier.start_from else _RATE_SHARE)
+    for name in ("learning_rate", "backbone_learning_rate"):
+        rate = getattr(earlier, name)
+        inherited[name] = rate and rate * (1 if earlier.start_from else _RATE_SHARE)
     update = {name: value for name, value in inherited.items() if name not in given}
     return config.model_copy(update={**update, "options": {**earlier.options, **config.options}})
 

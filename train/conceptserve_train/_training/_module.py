@@ -94,9 +94,17 @@ class TrainingModule(LightningModule):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         rate, decay = self.config.learning_rate, self.config.weight_decay
         parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        # Only then a group of its own, so that other runs resume from their checkpoints.
+        slow = self.config.backbone_learning_rate
+        of_backbone = {*self.backbone.parameters()} if slow else set()
+        own = [p for p in parameters if p in of_backbone]
+        parameters = [p for p in parameters if p not in of_backbone]
+        apart: list[dict[str, Any]] = [{"params": own, "lr": slow}] if own else []
         schedules = torch.optim.lr_scheduler
         if self.config.optimizer == "sgd":
-            sgd = torch.optim.SGD(parameters, rate, momentum=0.9, weight_decay=decay)
+            sgd = torch.optim.SGD(
+                [{"params": parameters}, *apart], rate, momentum=0.9, weight_decay=decay
+            )
             plateau = schedules.ReduceLROnPlateau(sgd, patience=10, min_lr=1e-5)
             return {
                 "optimizer": sgd,
@@ -109,12 +117,16 @@ class TrainingModule(LightningModule):
         groups: list[dict[str, Any]] = [
             {"params": rest},
             {"params": fast, "weight_decay": decay / _FAST_FACTOR},
+            *apart,
         ]
         adamw = torch.optim.AdamW(groups, rate, weight_decay=decay, fused=True)
         # OneCycleLR divides by zero when its warm-up is exactly one step long.
         steps = max(int(self.trainer.estimated_stepping_batches), 5)
         cycle = schedules.OneCycleLR(
-            adamw, [rate, _FAST_FACTOR * rate], total_steps=steps, pct_start=0.25
+            adamw,
+            [rate, _FAST_FACTOR * rate, *(group["lr"] for group in apart)],
+            total_steps=steps,
+            pct_start=0.25,
         )
         return {"optimizer": adamw, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}
 

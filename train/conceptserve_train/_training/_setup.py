@@ -1,56 +1,42 @@
 """Prepares a run: opens its data, settles every open setting, and builds its network."""
 
 import hashlib
-import logging
 import math
 import os
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal
 
 import numpy as np
 from lightning import seed_everything
 from torch import nn
 
 from conceptserve_dataio import LabelledData, read_data, read_data_for
-from conceptserve_dataio._columns import map_in_threads, may_be_deep_file, measure_picture
-from conceptserve_dataio._datasets import read_new_cases
-from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing, SampleRange, Schema
-from conceptserve_runtime._common import ConceptError, InvalidInputError, read_file, track
-from conceptserve_runtime._inputs import ImageInput, fit_ranges
+from conceptserve_dataio._datasets import Preparation, read_new_cases
+from conceptserve_runtime._bundle import Schema
+from conceptserve_runtime._common import ConceptError, InvalidInputError, read_file
+from conceptserve_runtime._inputs import ImageInput, InputKind, RowInput, input_column
 from conceptserve_train import _data
-from conceptserve_train._backbones import (
-    ImageBackbone,
-    TableBackbone,
-    default_image_size,
-    load_weights,
-)
+from conceptserve_train._backbones import load_weights
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples
 from conceptserve_train._families import family_options, require_support
+from conceptserve_train._recipes import Recipe, recipe_for
 from conceptserve_train._runs import (
     WEIGHTS_FILE,
     Network,
     Run,
     RunRecord,
-    blank_inputs,
-    build_backbone,
+    blank_example,
     build_network,
     load_run,
 )
 from ._continuing import continued_config, uncalibrate
 
 Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Datasets
-# Without it, cached features fit the training concepts perfectly, and MixCEM's residuals idle.
-_FROZEN_FEATURE_DROPOUT = 0.4
-_log = logging.getLogger(__name__)
-# The share of the shorter side that ImageNet's usual centre crop keeps.
-_CROP_SHARE = 0.875
-# Few pictures lie outside the range of this many, and the rest would cost an epoch's reading.
-_MOST_MEASURED = 2000
 
 
 @dataclass(frozen=True)
@@ -80,6 +66,14 @@ class TrainingData:
                     "With Datasets, their `schema` gives the task and the measured concepts.",
                     reason="INVALID_SETTING",
                 )
+            column = input_column(start) if start else config.input
+            beside = start.feature_names if start else config.features
+            if column not in (None, "image") or (column and beside):
+                raise InvalidInputError(
+                    "Datasets hold images or rows. Train on a text, a signal, or an input together "
+                    "with a row, from a data folder.",
+                    reason="INVALID_SETTING",
+                )
             return cls(data)
         first, *others = folders_of(data)
         read = partial(
@@ -89,10 +83,11 @@ class TrainingData:
             encoding=config.encoding,
         )
         if start:
-            labelled = read(first, start.task, start.feature_names)
+            labelled = read(first, start.task, start.feature_names, input=input_column(start))
         else:
             labelled = read_data(
                 first,
+                input=config.input,
                 concepts=config.concepts,
                 features=config.features,
                 ignore=config.ignore,
@@ -103,7 +98,8 @@ class TrainingData:
                 grades=config.grades,
                 measured=config.measured,
             )
-        more = {f.resolve(): read(f, labelled.schema, labelled.feature_names) for f in others}
+        schema, features = labelled.schema, labelled.feature_names
+        more = {f.resolve(): read(f, schema, features, input=labelled.input) for f in others}
         return cls(labelled, first.resolve(), more)
 
     def as_read_by(self, run: RunRecord) -> "TrainingData":
@@ -128,17 +124,24 @@ class TrainingData:
         data = self.data
         return _data.feature_names_of(data) if isinstance(data, Datasets) else data.feature_names
 
-    def samples(
-        self, split: Literal["train", "val"], preprocessing: Preprocessing | None
-    ) -> Samples:
-        """One split, with its images brought to `preprocessing`."""
+    @property
+    def input(self) -> str | None:
+        """ "image", "text" or "signal"; None for rows alone."""
         if isinstance(self.data, Datasets):
-            return _data.dataset_samples(getattr(self.data, split), self.schema, preprocessing)
+            return None if self.feature_names else ImageInput.name
+        return self.data.input
+
+    def samples(self, split: Literal["train", "val"], preparation: Preparation) -> Samples:
+        """One split, with its inputs prepared so."""
+        if isinstance(self.data, Datasets):
+            if isinstance(preparation, InputKind):
+                preparation = preparation.fields.get("preprocessing")
+            return _data.dataset_samples(getattr(self.data, split), self.schema, preparation)
         parts = [self.data.split(split)]
         for more in self.more.values():
             with suppress(ConceptError):  # A handful of new cases need not fill every split.
                 parts.append(more.split(split))
-        return _data.joined([_data.folder_samples(part, preprocessing) for part in parts])
+        return _data.joined([_data.folder_samples(part, preparation) for part in parts])
 
 
 def folders_of(data: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[Path]:
@@ -156,6 +159,8 @@ class RunSetup:
     record: RunRecord
     network: Network
     source: TrainingData
+    recipe: Recipe
+    input: InputKind
     train: Samples
     val: Samples
 
@@ -171,10 +176,7 @@ def set_up_run(
     start = load_run(config.start_from, backbone=own_backbone) if config.start_from else None
     config = continued_config(config, start) if start else config
     options = family_options(config.family, config.options).model_dump(mode="json")
-    dropout = config.feature_dropout
-    if dropout is None:
-        dropout = _FROZEN_FEATURE_DROPOUT if config.freeze_backbone else 0.0
-    config = config.model_copy(update={"options": options, "feature_dropout": dropout})
+    config = config.model_copy(update={"options": options})
     if Path(config.backbone).is_file():
         update = {"backbone": ImageInput.default_backbone, "weights": Path(config.backbone)}
         config = config.model_copy(update=update)
@@ -190,48 +192,48 @@ def set_up_run(
         ranges = _data.read_ranges(
             config.ranges, [*features, *source.schema.measured], config.encoding
         )
-    if features and config.freeze_backbone and own_backbone is None:
-        raise InvalidInputError(
-            "A table's MLP starts from random weights, so it cannot be frozen.",
-            reason="INVALID_SETTING",
-        )
+    recipe = recipe_for(source.input, RowInput(features, allow_missing=allow_missing), own_backbone)
+    config = recipe.settle(config)
     require_support(config.family, source.schema)
     seed_everything(config.seed, verbose=False)
-    backbone = build_backbone(
-        config, len(features), own_backbone, with_weights=not start, allow_missing=allow_missing
-    )
-    preprocessing = start._record.preprocessing if start else None
-    if isinstance(backbone, ImageBackbone) and not start:
-        preprocessing = _choose_preprocessing(config, source, backbone)
-        if old:
-            preprocessing = preprocessing.model_copy(update={"edition": 1, "sample_ranges": None})
-    train, val = source.samples("train", preprocessing), source.samples("val", preprocessing)
-    if isinstance(backbone, TableBackbone):
-        backbone.fit(rows := train.stack(range(len(train))))
-        _data.warn_of_rows_outside(ranges, features, rows.numpy())
-        allow_missing |= bool(rows.isnan().any())  # So that such data counts as changed.
+    if start:
+        kind = start._input
+        backbone = recipe.rebuild(config, kind, start._record.architecture)
+    else:
+        kind, backbone = recipe.start(config, source.data)
+    if old and (size := kind.fields.get("preprocessing")):
+        kind = ImageInput(size.model_copy(update={"edition": 1, "sample_ranges": None}))
+    train, val = source.samples("train", kind), source.samples("val", kind)
+    recipe.fit(backbone, train)
+    if features:
+        _data.warn_of_rows_outside(ranges, features, rows := train.features())
+        allow_missing |= bool(np.isnan(rows).any())  # So that such data counts as changed.
 
-    fine_tunes = not (features or config.freeze_backbone)
-    epochs = config.epochs or _default_epochs(len(train) / config.batch_size, fine_tunes)
+    fine_tunes = recipe.fine_tunes and not config.freeze_backbone
+    settled = {
+        "epochs": config.epochs or _default_epochs(len(train) / config.batch_size, fine_tunes),
+        "backbone_learning_rate": config.backbone_learning_rate
+        or recipe.backbone_rate(config, backbone),
+    }
     record = RunRecord(
-        config=config.model_copy(update={"epochs": epochs}),
+        config=config.model_copy(update=settled),
         task=source.schema,
-        preprocessing=preprocessing,
-        feature_names=features,
+        **kind.fields | {"allow_missing": allow_missing},
+        architecture=start._record.architecture if start else recipe.architecture(backbone),
+        files={name: hashlib.sha256(content).hexdigest() for name, content in kind.files.items()},
         own_backbone=own_backbone is not None,
         data=source.folder,
         truth_digest=train.truth_digest(),
         digests={} if old else _digests(config, train, val, start),
-        allow_missing=allow_missing,
         ranges=ranges,
         more_data=tuple(source.more),
         stable_splits=stable_splits,
     )
-    network = build_network(config, record.task, backbone, blank_inputs(record))
+    network = build_network(config, record.task, backbone, blank_example(kind))
     if start:
         load_weights(network, start._network.state_dict(), str(start.path))
         uncalibrate(network)
-    return RunSetup(record, network, source, train, val)
+    return RunSetup(record, network, source, recipe, kind, train, val)
 
 
 def _draws_stable_splits(data: Data, earlier: RunRecord | None) -> bool:
@@ -256,47 +258,3 @@ def _digests(
 def _default_epochs(steps_per_epoch: float, fine_tunes: bool) -> int:
     least_epochs, least_steps = (5, 300) if fine_tunes else (40, 1500)
     return min(max(least_epochs, math.ceil(least_steps / steps_per_epoch)), 6 * least_epochs)
-
-
-def _choose_preprocessing(
-    config: TrainConfig, source: TrainingData, backbone: ImageBackbone
-) -> Preprocessing:
-    side = config.image_size or default_image_size(backbone, frozen=config.freeze_backbone)
-    height = width = side
-    if not config.image_size and isinstance(source.data, Datasets):
-        height, width = _data.native_size(source.data) or (side, side)
-    shorter = round(max(height, width) / _CROP_SHARE) if config.resize == "shorter_side" else None
-    return Preprocessing(
-        height=height,
-        width=width,
-        resize=config.resize,
-        shorter_side=shorter,
-        edition=LATEST_EDITION,
-        sample_ranges=find_sample_ranges(source.data),
-    )
-
-
-def find_sample_ranges(data: LabelledData | Datasets) -> tuple[SampleRange, ...]:
-    """Measures the ranges of the training pictures that have more than 8 bits a sample."""
-    if isinstance(data, Datasets):
-        # In this thread: a user's Dataset need not be safe to share.
-        indices = _subsample(range(len(cast(Sized, data.train))))
-        measured = [_data.measure_item(data.train, index) for index in indices]
-    else:
-        measured = _of_files(data.split("train"))
-    ranges = fit_ranges(filter(None, measured))
-    for found in ranges:
-        _log.info("Scaling %s pictures from %g to %g.", found.kind, found.low, found.high)
-    return ranges
-
-
-def _of_files(data: LabelledData) -> list[SampleRange | None]:
-    rows = _subsample([row for row, path in enumerate(data.images) if may_be_deep_file(path)])
-    measured = map_in_threads(lambda at: measure_picture(data.images[at], data.frames[at]), rows)
-    return list(track(measured, "Ranges of deep pictures", len(rows)))
-
-
-def _subsample(candidates: Sequence[int]) -> list[int]:
-    """Draws the pictures to measure: always the same, so a resumed run finds the same ranges."""
-    drawn = np.random.default_rng(0).permutation(len(candidates))[:_MOST_MEASURED]
-    return [candidates[position] for position in sorted(drawn.tolist())]

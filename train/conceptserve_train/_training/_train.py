@@ -5,7 +5,7 @@ import math
 import os
 import time
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +27,6 @@ from ._module import TrainingModule
 from ._setup import Data, RunSetup, set_up_run
 
 _log = logging.getLogger(__name__)
-# The paper's random crop is cut from a picture larger than the network's input.
-_PAPER_CROP_MARGIN = 1.5
 # The curve is measured at this many shares of corrected groups, in this many random orders.
 _SHARES = 8
 _ORDERS = 3
@@ -78,7 +76,7 @@ def train(
         )
     setup = set_up_run(data, config, backbone, None if overwrite else _runs.started_run(folder))
     config = setup.record.config
-    _runs.open_for_training(folder, setup.record, overwrite=overwrite)
+    _runs.open_for_training(folder, setup.record, setup.input.files, overwrite=overwrite)
     datasets = data if isinstance(data, Datasets) else None
     if not setup.record.digests:
         _log.warning(
@@ -115,7 +113,7 @@ def train(
     if logger:
         final = {f"final_{k}": v for k, v in metrics["validation"].items() if v is not None}
         close_logger(logger, final, len(history))
-    return Run(folder, metrics, setup.record, setup.network, datasets)
+    return Run(folder, metrics, setup.record, setup.network, setup.input, datasets)
 
 
 def _fit_end_to_end(
@@ -125,15 +123,13 @@ def _fit_end_to_end(
     checkpoint: Path,
     logger: Logger | None,
 ) -> tuple[list[dict[str, float]], Fitted]:
-    config, network, samples = setup.record.config, setup.network, setup.train
-    if size := setup.record.preprocessing:
-        network.backbone.to(memory_format=torch.channels_last)
-        if config.augment == "paper":
-            side = round(max(size.height, size.width) * _PAPER_CROP_MARGIN)
-            samples = setup.source.samples("train", size.stretched_to(side))
-        samples = samples.augmented(config.augment, size)
-
-    bf16 = size is not None and uses_bf16(config, device)
+    config, network, reread = (
+        setup.record.config,
+        setup.network,
+        partial(setup.source.samples, "train"),
+    )
+    samples = setup.recipe.for_training(config, setup.input, network.backbone, setup.train, reread)
+    bf16 = setup.recipe.takes_bf16 and uses_bf16(config, device)
     module = TrainingModule(network.backbone, network.family, objective, config, bf16)
     history = fit(module, samples, setup.val, checkpoint, logger)
 
@@ -150,11 +146,11 @@ def _fit_frozen(
     checkpoint: Path,
     logger: Logger | None,
 ) -> tuple[list[dict[str, float]], Fitted]:
-    config, network, size = setup.record.config, setup.network, setup.record.preprocessing
-    train_h = embed_cached(network.backbone, setup.train, size, device)
-    val_h = embed_cached(network.backbone, setup.val, size, device)
+    config, network = setup.record.config, setup.network
+    train_h = embed_cached(network.backbone, setup.train, device)
+    val_h = embed_cached(network.backbone, setup.val, device)
     if not config.start_from:
-        network.neck.fit(train_h, per_column=False)
+        setup.recipe.fit_neck(network.neck, train_h)
     train_h, val_h = network.neck(train_h), network.neck(val_h)
 
     module = TrainingModule(nn.Identity(), network.family, objective, config, bf16=False)

@@ -52,6 +52,10 @@ class ImageInput(InputKind):
         self._preprocessing = preprocessing
         self.shape = [preprocessing.height, preprocessing.width, 3]
 
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {"preprocessing": self._preprocessing}
+
     def prepare(
         self, given: bytes | np.ndarray, frame: int | None, max_pixels: int, max_bytes: int | None
     ) -> Prepared:
@@ -72,13 +76,16 @@ class ImageInput(InputKind):
             return len(given) <= _QUICK_BYTES and is_plainly_everyday(given)
         return given.nbytes <= _QUICK_BYTES
 
-    def preview(self, content: bytes, frame: int | None, max_pixels: int) -> Pixels:
-        return read_image(content, self._preprocessing, frame=frame, max_pixels=max_pixels)
+    def picture(self, prepared: Prepared) -> Pixels:
+        return prepared.array
 
     def synthetic(self, count: int) -> Inputs:
         blotches = np.random.default_rng(0).integers(0, 256, (count, 6, 6, 3), dtype=np.uint8)
         smooth = [Image.fromarray(b).resize((self.shape[1], self.shape[0])) for b in blotches]
         return np.array(smooth, np.uint8) & np.uint8(0xF0)  # 16 levels compress far better.
+
+    def summary(self) -> str:
+        return f"one picture, at {self.shape[1]} by {self.shape[0]} pixels"
 
     def describe(self) -> dict[str, Any]:
         return {"height": self.shape[0], "width": self.shape[1]}

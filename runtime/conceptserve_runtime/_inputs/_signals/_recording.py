@@ -1,12 +1,16 @@
 """A recording as a caller gives it: its files, and what they may not say themselves."""
 
+import io
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Self
 
-from conceptserve_runtime._common import InvalidInputError, read_file
+import numpy as np
+
+from conceptserve_runtime._common import InvalidInputError, quoted, read_file
 
 #: The most that a recording's files may hold together.
 MAX_SIGNAL_BYTES = 16 << 20
@@ -46,6 +50,24 @@ class Recording:
         require_size(sum(each.stat().st_size for each in paths if each.is_file()))
         files = tuple((each.name, read_file(each)) for each in paths)
         return cls(files, rate, tuple(channels), unit)
+
+    @classmethod
+    def of(
+        cls, given: object, rate: float | None = None, channels: Sequence[str] = (), unit: str = ""
+    ) -> "Recording":
+        """Takes a path, one file's bytes or an array."""
+        if isinstance(given, cls):
+            return given
+        if isinstance(given, str | os.PathLike):
+            return cls.read(given, rate=rate, channels=tuple(channels), unit=unit)
+        if isinstance(given, np.ndarray) and not given.dtype.hasobject:
+            require_size(given.nbytes)
+            np.save(file := io.BytesIO(), given, allow_pickle=False)
+            given = file.getvalue()
+        if not isinstance(given, bytes):
+            problem = f"is a path, a file's bytes or an array of numbers, not {quoted(given)}."
+            raise refusal(problem, "WRONG_INPUT_KIND")
+        return cls((("", given),), rate, tuple(channels), unit)
 
 
 def recording_files(path: Path) -> list[Path]:

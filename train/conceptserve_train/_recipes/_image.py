@@ -1,0 +1,103 @@
+"""The recipe for images: a named backbone, the size that it sees, and augmentation."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence, Sized
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import nn
+
+from conceptserve_dataio import LabelledData
+from conceptserve_dataio._columns import map_in_threads, may_be_deep_file, measure_picture
+from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing, SampleRange
+from conceptserve_runtime._common import track
+from conceptserve_runtime._inputs import ImageInput, InputKind, fit_ranges
+from conceptserve_train._backbones import ImageBackbone, default_image_size, named_backbone
+from conceptserve_train._config import TrainConfig
+from conceptserve_train._data import Datasets, Samples, measure_item, native_size
+from ._recipe import Recipe
+
+_log = logging.getLogger(__name__)
+# The share of the shorter side that ImageNet's usual centre crop keeps.
+_CROP_SHARE = 0.875
+# The paper's random crop is cut from a picture larger than the network's input.
+_PAPER_CROP_MARGIN = 1.5
+# Few pictures lie outside the range of this many, and the rest would cost an epoch's reading.
+_MOST_MEASURED = 2000
+
+
+class ImageRecipe(Recipe):
+    """Fine-tunes a timm or torchvision backbone on augmented pictures."""
+
+    takes_bf16 = True
+
+    def start(
+        self, config: TrainConfig, data: LabelledData | Datasets
+    ) -> tuple[InputKind, nn.Module]:
+        backbone = self._backbone(config, with_weights=True)
+        side = config.image_size or default_image_size(backbone, frozen=config.freeze_backbone)
+        height = width = side
+        if not config.image_size and isinstance(data, Datasets):
+            height, width = native_size(data) or (side, side)
+        is_cropped = config.resize == "shorter_side"
+        preprocessing = Preprocessing(
+            height=height,
+            width=width,
+            resize=config.resize,
+            shorter_side=round(max(height, width) / _CROP_SHARE) if is_cropped else None,
+            edition=LATEST_EDITION,
+            sample_ranges=find_sample_ranges(data),
+        )
+        return ImageInput(preprocessing), backbone
+
+    def rebuild(
+        self, config: TrainConfig, kind: InputKind, architecture: Mapping[str, Any]
+    ) -> nn.Module:
+        return self._backbone(config, with_weights=False)
+
+    def for_training(
+        self,
+        config: TrainConfig,
+        kind: InputKind,
+        backbone: nn.Module,
+        train: Samples,
+        reread: Callable[[InputKind], Samples],
+    ) -> Samples:
+        size: Preprocessing = kind.fields["preprocessing"]
+        backbone.to(memory_format=torch.channels_last)
+        if config.augment == "paper":
+            side = round(max(size.height, size.width) * _PAPER_CROP_MARGIN)
+            train = reread(ImageInput(size.stretched_to(side)))
+        return train.augmented(config.augment, size)
+
+    def _backbone(self, config: TrainConfig, *, with_weights: bool) -> ImageBackbone:
+        if self.own is None:
+            return named_backbone(config, with_weights=with_weights)
+        return ImageBackbone(self.own)
+
+
+def find_sample_ranges(data: LabelledData | Datasets) -> tuple[SampleRange, ...]:
+    """Measures the ranges of the training pictures that have more than 8 bits a sample."""
+    if isinstance(data, Datasets):
+        # In this thread: a user's Dataset need not be safe to share.
+        indices = _subsample(range(len(cast(Sized, data.train))))
+        measured = [measure_item(data.train, index) for index in indices]
+    else:
+        measured = _of_files(data.split("train"))
+    ranges = fit_ranges(filter(None, measured))
+    for found in ranges:
+        _log.info("Scaling %s pictures from %g to %g.", found.kind, found.low, found.high)
+    return ranges
+
+
+def _of_files(data: LabelledData) -> list[SampleRange | None]:
+    rows = _subsample([row for row, path in enumerate(data.images) if may_be_deep_file(path)])
+    measured = map_in_threads(lambda at: measure_picture(data.images[at], data.frames[at]), rows)
+    return list(track(measured, "Ranges of deep pictures", len(rows)))
+
+
+def _subsample(candidates: Sequence[int]) -> list[int]:
+    """Draws the pictures to measure: always the same, so a resumed run finds the same ranges."""
+    drawn = np.random.default_rng(0).permutation(len(candidates))[:_MOST_MEASURED]
+    return [candidates[position] for position in sorted(drawn.tolist())]

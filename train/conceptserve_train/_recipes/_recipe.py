@@ -1,0 +1,97 @@
+"""The interface of a recipe, which says how one kind of input is trained on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from torch import Tensor, nn
+
+from conceptserve_dataio import LabelledData
+from conceptserve_runtime._common import InvalidInputError
+from conceptserve_runtime._inputs import InputKind
+from conceptserve_train._backbones import Standardise
+from conceptserve_train._config import TrainConfig
+from conceptserve_train._data import Datasets, Samples
+
+# Without it, cached features fit the training concepts perfectly, and MixCEM's residuals idle.
+_FROZEN_FEATURE_DROPOUT = 0.4
+
+
+class Recipe(ABC):
+    """Builds the backbone for one kind of input, and chooses the settings that were left open.
+
+    `own` is the user's own module, to use in place of a named backbone.
+    """
+
+    #: Whether its backbone, unless frozen, starts from weights that need few epochs.
+    fine_tunes = True
+    #: Whether its backbone gains from bf16.
+    takes_bf16 = False
+
+    def __init__(self, own: nn.Module | None) -> None:
+        self.own = own
+
+    def settle(self, config: TrainConfig) -> TrainConfig:
+        """Fills in the kind's defaults, and refuses the settings that it has no use for."""
+        if config.max_tokens:
+            raise invalid_setting("--max-tokens goes with --input text.")
+        return with_dropout(config)
+
+    @abstractmethod
+    def start(
+        self, config: TrainConfig, data: LabelledData | Datasets
+    ) -> tuple[InputKind, nn.Module]:
+        """Returns the input that suits the data, and a backbone with its starting weights."""
+
+    @abstractmethod
+    def rebuild(
+        self, config: TrainConfig, kind: InputKind, architecture: Mapping[str, Any]
+    ) -> nn.Module:
+        """Builds a run's backbone again, for its weights to be loaded into. Needs no network."""
+
+    def architecture(self, backbone: nn.Module) -> dict[str, Any]:
+        """Returns what `rebuild` needs besides the settings."""
+        return {}
+
+    def fit(self, backbone: nn.Module, train: Samples) -> None:
+        """Takes any scales from the training data, before training starts."""
+        return
+
+    def fit_neck(self, neck: Standardise, h: Tensor) -> None:
+        """Fits the scaling of a frozen backbone's features."""
+        neck.fit(h, per_column=False)
+
+    def backbone_rate(self, config: TrainConfig, backbone: nn.Module) -> float | None:
+        """The learning rate that the backbone needs, if it is not that of the rest."""
+        return None
+
+    def for_training(
+        self,
+        config: TrainConfig,
+        kind: InputKind,
+        backbone: nn.Module,
+        train: Samples,
+        reread: Callable[[InputKind], Samples],
+    ) -> Samples:
+        """Readies the backbone to be trained, and returns the samples with any augmentation."""
+        return train
+
+
+def with_dropout(config: TrainConfig, if_frozen: float = _FROZEN_FEATURE_DROPOUT) -> TrainConfig:
+    """Settles the dropout on the backbone's features."""
+    if config.feature_dropout is not None:
+        return config
+    return config.model_copy(update={"feature_dropout": if_frozen * config.freeze_backbone})
+
+
+def named_for(config: TrainConfig, kind: type[InputKind]) -> TrainConfig:
+    """Gives a text or a signal its own default backbone, and refuses the settings of pictures."""
+    if config.image_size or config.augment not in ("standard", "none"):
+        raise invalid_setting(f"--image-size and --augment are for images, not for {kind.noun}.")
+    is_open = config.backbone == TrainConfig().backbone
+    return config.model_copy(update={"backbone": kind.default_backbone} if is_open else {})
+
+
+def invalid_setting(message: str) -> InvalidInputError:
+    """Makes the error for a setting that does not go with the input."""
+    return InvalidInputError(message, reason="INVALID_SETTING")

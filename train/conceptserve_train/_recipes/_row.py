@@ -1,0 +1,114 @@
+"""The recipes for a row of features: alone, or together with another input."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, cast
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from conceptserve_dataio import LabelledData
+from conceptserve_runtime._inputs import InputKind, RowInput, WithRow
+from conceptserve_train._backbones import (
+    FillingBackbone,
+    FlaggingBackbone,
+    Standardise,
+    TableBackbone,
+    WithRowBackbone,
+    mlp,
+)
+from conceptserve_train._config import TrainConfig
+from conceptserve_train._data import Datasets, Samples
+from conceptserve_train._families import find_family
+from ._recipe import Recipe, invalid_setting
+
+
+class RowRecipe(Recipe):
+    """Trains an MLP on the standardised columns."""
+
+    fine_tunes = False
+
+    def __init__(self, own: nn.Module | None, row: RowInput) -> None:
+        super().__init__(own)
+        self._row = row
+
+    def settle(self, config: TrainConfig) -> TrainConfig:
+        if config.freeze_backbone and self.own is None:
+            raise invalid_setting(
+                "A table's MLP starts from random weights, so it cannot be frozen."
+            )
+        return super().settle(config)
+
+    def start(
+        self, config: TrainConfig, data: LabelledData | Datasets
+    ) -> tuple[InputKind, nn.Module]:
+        return self._row, self.rebuild(config, self._row, {})
+
+    def rebuild(
+        self, config: TrainConfig, kind: InputKind, architecture: Mapping[str, Any]
+    ) -> nn.Module:
+        layers = () if find_family(config.family).reads_columns else config.hidden_layers
+        if kind.allows_missing and self.own is None and layers:
+            return FlaggingBackbone(kind.row_width, layers)
+        net = mlp([kind.row_width, *layers]) if self.own is None else self.own
+        return (FillingBackbone if kind.allows_missing else TableBackbone)(net, kind.row_width)
+
+    def fit(self, backbone: nn.Module, train: Samples) -> None:
+        cast(TableBackbone, backbone).fit(train.stack(range(len(train))))
+
+
+class WithRowRecipe(Recipe):
+    """Follows the `main` input's recipe, and adds the row's columns to its features."""
+
+    def __init__(self, main: Recipe, row: RowInput) -> None:
+        super().__init__(main.own)
+        self._main, self._row = main, row
+        self.fine_tunes, self.takes_bf16 = main.fine_tunes, main.takes_bf16
+
+    def settle(self, config: TrainConfig) -> TrainConfig:
+        return self._main.settle(config)
+
+    def start(
+        self, config: TrainConfig, data: LabelledData | Datasets
+    ) -> tuple[InputKind, nn.Module]:
+        kind, backbone = self._main.start(config, data)
+        return WithRow(kind, self._row), WithRowBackbone(backbone, self._row.row_width)
+
+    def rebuild(
+        self, config: TrainConfig, kind: InputKind, architecture: Mapping[str, Any]
+    ) -> nn.Module:
+        main = self._main.rebuild(config, kind.parts[0], architecture)
+        return WithRowBackbone(main, self._row.row_width)
+
+    def architecture(self, backbone: nn.Module) -> dict[str, Any]:
+        return self._main.architecture(_main_of(backbone))
+
+    def fit(self, backbone: nn.Module, train: Samples) -> None:
+        assert train.rows is not None
+        self._main.fit(_main_of(backbone), train)
+        cast(WithRowBackbone, backbone).join.columns.fit(train.rows)
+
+    def fit_neck(self, neck: Standardise, h: Tensor) -> None:
+        added = 2 * self._row.row_width  # They have their scale already.
+        self._main.fit_neck(neck, h[:, :-added])
+        neck.mean = functional.pad(neck.mean, (0, added))
+        neck.std = functional.pad(neck.std, (0, added), value=1)
+
+    def backbone_rate(self, config: TrainConfig, backbone: nn.Module) -> float | None:
+        return self._main.backbone_rate(config, _main_of(backbone))
+
+    def for_training(
+        self,
+        config: TrainConfig,
+        kind: InputKind,
+        backbone: nn.Module,
+        train: Samples,
+        reread: Callable[[InputKind], Samples],
+    ) -> Samples:
+        def with_rows(main: InputKind) -> Samples:
+            return reread(WithRow(main, self._row))
+
+        return self._main.for_training(config, kind.parts[0], _main_of(backbone), train, with_rows)
+
+
+def _main_of(backbone: nn.Module) -> nn.Module:
+    return cast(WithRowBackbone, backbone).main
