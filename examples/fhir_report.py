@@ -44,9 +44,9 @@ def diagnostic_report(
         for number, finding in enumerate(_findings(model, answer, corrections), start=1)
     ]
     warning = " The image is unlike the model's training data." if answer.shifted else ""
+    labels, summary = _verdict(model, answer)
     conclusion = _string(
-        f"{answer.label} ({answer.probabilities[answer.label]:.0%}).{warning} "
-        "From software that is not a certified medical device."
+        f"{summary}.{warning} From software that is not a certified medical device."
     )
     narrative = f'<div xmlns="http://www.w3.org/1999/xhtml">{html.escape(conclusion)}</div>'
     # The report's own identifier. The image's UID is not one: an image can have many reports.
@@ -67,8 +67,18 @@ def diagnostic_report(
         result=[{"reference": f"#{each['id']}"} for each in observations],
         media=image and [{"link": image}],
         conclusion=conclusion,
-        conclusionCode=[{"text": _string(answer.label)}],
+        conclusionCode=[{"text": _string(label)} for label in labels],
     )
+
+
+def _verdict(model: ModelInfo, answer: Prediction) -> tuple[tuple[str, ...], str]:
+    """The classes to report, and the answer in words."""
+    if answer.interval:
+        low, high = answer.interval
+        return (), f"{answer.label} (90% interval: {low:.4g} to {high:.4g})"
+    labels = answer.labels if model.task == "multi-label" else (answer.label,)
+    told = ", ".join(f"{label} ({answer.probabilities[label]:.0%})" for label in labels)
+    return labels, told or "None of the model's labels applies"
 
 
 def _findings(
@@ -85,26 +95,34 @@ def _findings(
         return [said.get(unicodedata.normalize("NFC", name)) for name in names]
 
     for group in model.groups:
+        if measure := model.measured.get(group.name):
+            quantity = {"value": float(f"{answer.concepts[group.name]:.6g}")}
+            value = {"valueQuantity": quantity | _present(unit=measure.unit)}
+            yield _finding(group.name, value, said_of(group.name))
+            continue
         if group.exclusive:
             member = max(group.concepts, key=answer.concepts.__getitem__)
-            value = member.partition("::")[2].strip() or member
-            yield _finding(group.name, value, answer.concepts[member], said_of(group.name, member))
+            value = _choice(member.partition("::")[2].strip() or member, answer.concepts[member])
+            yield _finding(group.name, value, said_of(group.name, member))
             continue
         for concept in group.concepts:
             present = answer.concepts[concept]
-            value = "present" if present > 0.5 else "absent"
-            yield _finding(concept, value, max(present, 1 - present), said_of(group.name, concept))
+            value = _choice("present" if present > 0.5 else "absent", max(present, 1 - present))
+            yield _finding(concept, value, said_of(group.name, concept))
 
 
-def _finding(name: str, value: str, probability: float, said: list[str | None]) -> Resource:
+def _finding(name: str, value: Resource, said: list[str | None]) -> Resource:
     code = {"text": _string(name)}
     if CANNOT_JUDGE in said:
         reason = {**_coded("data-absent-reason", "asked-unknown"), "text": "Could not be judged"}
         return {"code": code, "dataAbsentReason": reason}
+    method = "Set by the reviewer" if any(said) else "Predicted by the model"
+    return {"code": code, **value, "method": {"text": method}}
+
+
+def _choice(value: str, probability: float) -> Resource:
     return {
-        "code": code,
         "valueCodeableConcept": {"text": _string(value)},
-        "method": {"text": "Set by the reviewer" if any(said) else "Predicted by the model"},
         "component": [
             {"code": {"text": "Probability"}, "valueQuantity": {"value": round(probability, 4)}}
         ],
@@ -181,14 +199,16 @@ def main() -> None:
     parser.add_argument("--model")
     parser.add_argument("--tls-ca")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
+    parser.add_argument("--feature", action="append", default=[], metavar="NAME=VALUE")
     given = parser.parse_args()
+    row = dict(pair.rpartition("=")[::2] for pair in given.feature) or None
     corrections = dict(pair.rpartition("=")[::2] for pair in given.set)
     key = os.environ.get("CONCEPTSERVE_API_KEY")
     try:
         scan = pydicom.dcmread(given.dicom, stop_before_pixels=True)
         with Client(given.address, api_key=key, tls_ca=given.tls_ca) as client:
             case_id = _tag(scan, "AccessionNumber")
-            first = client.predict(given.dicom, model=given.model, case_id=case_id)
+            first = client.predict(given.dicom, features=row, model=given.model, case_id=case_id)
             answer = client.intervene(first, corrections)
             model = client.get_model(first.model, version=first.version)
     except (ConceptServeError, InvalidDicomError, OSError) as error:

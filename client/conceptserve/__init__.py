@@ -15,7 +15,9 @@ from conceptserve._results import (
     MemoryEntry,
     ModelInfo,
     Prediction,
+    SignalInput,
     Suggestion,
+    TextInput,
 )
 
 __all__ = [
@@ -34,5 +36,7 @@ __all__ = [
     "MemoryEntry",
     "ModelInfo",
     "Prediction",
+    "SignalInput",
     "Suggestion",
+    "TextInput",
 ]

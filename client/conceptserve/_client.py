@@ -15,9 +15,12 @@ from conceptserve._calls import (
     CallBuilder,
     Features,
     Image,
+    Input,
+    Label,
     Options,
     Previous,
     Result,
+    Signal,
     Values,
     cases_request,
     confirm_call,
@@ -103,17 +106,23 @@ class Client(_BaseClient):
         *,
         frame: int | None = None,
         features: Features | None = None,
+        text: str | None = None,
+        signal: Signal | None = None,
         model: str | None = None,
         corrections: Values | None = None,
         timeout: float | None = None,
         **options: Unpack[Options],
     ) -> Prediction:
-        """Predicts the label and the concepts of one image, or of one row of features.
+        """Predicts the label and the concepts of one image, text, signal or row of features.
 
         Args:
-            image: A path, a file's bytes, or a NumPy array.
+            image: A path, a file's bytes, or a NumPy array. A signal's file can stand here too.
             frame: Which frame or page of the file, counted from 0.
-            features: For a table model, the row by column name. None is a missing value.
+            features: The row by column name, alone or beside another input. None is a missing
+                value.
+            text: For a model of texts, the text itself.
+            signal: For a model of signals: a path, a file's bytes, several files' bytes by name,
+                or a NumPy array. Of a WFDB record, the header and its files beside it are sent.
             model: The model's name, where several are served.
             corrections: Concepts that are known in advance. Send them to `intervene` too.
             timeout: Seconds for this call, in place of the client's.
@@ -128,12 +137,15 @@ class Client(_BaseClient):
             recall (bool): Whether to look for similar inputs in the server's memory.
             version (str | int): The model's version. By default the latest.
             case_id (str): Your own name for the case, for the audit log and the case store.
-            heat_maps (bool): Whether to show where in the picture each concept and class is seen.
+            heat_maps (bool): Whether to show where in the input each concept and class is seen.
+            rate (float): A signal's samples a second, if its file does not say.
+            channels (str | Iterable[str]): Its channels' names in order, if its file does not say.
+            unit (str): The unit of its values, such as "uV", if its file does not say.
 
         Returns:
             The answer, which `intervene` can correct.
         """
-        arguments = (image, frame, features, model, corrections, options)
+        arguments = (Input(image, frame, features, text, signal), model, corrections, options)
         return self._run(self._builder.predict(*arguments), timeout)
 
     def intervene(
@@ -149,9 +161,10 @@ class Client(_BaseClient):
         Args:
             previous: An earlier prediction for the input, or its `state`.
             corrections: The whole set so far: leave one out to undo it. A concept takes a boolean
-                or a probability, a group takes a member's name, and either takes `CANNOT_JUDGE`.
+                or a probability, a measured one a number in its own unit, and a group a member's
+                name. Each takes `CANNOT_JUDGE`.
             timeout: Seconds for this call, in place of the client's.
-            **options: The keywords of `predict`, except `version` and `heat_maps`.
+            **options: The keywords of `predict`, except `version` and those of the input.
 
         Returns:
             The corrected answer.
@@ -172,7 +185,7 @@ class Client(_BaseClient):
 
         Args:
             previous: An earlier prediction for the input, or its `state`.
-            target: The class to reach.
+            target: The class to reach. For multi-label "a" or "not a"; for a number "<2" or ">2".
             corrections: Those made so far, which are kept.
             mode: As in `predict`.
             max_size: The most corrections to add, from 1 to 64. By default 16.
@@ -186,8 +199,10 @@ class Client(_BaseClient):
 
     def predict_batch(
         self,
-        inputs: Iterable[Image | Features],
+        inputs: Iterable[Image | Features] | None = None,
         *,
+        texts: Iterable[str] | None = None,
+        features: Iterable[Features] | None = None,
         model: str | None = None,
         timeout: float | None = None,
         **options: Unpack[Options],
@@ -195,7 +210,9 @@ class Client(_BaseClient):
         """Predicts for several inputs in one call.
 
         Args:
-            inputs: Images, or rows of features.
+            inputs: Images, signals' files, or rows of features.
+            texts: Texts, in place of `inputs`.
+            features: For a model that takes a row beside its input, each input's row.
             model: The model's name, where several are served.
             timeout: Seconds for this call, in place of the client's.
             **options: The keywords of `predict`.
@@ -203,7 +220,8 @@ class Client(_BaseClient):
         Returns:
             For each input in order, its `Prediction` or its `ConceptServeError`.
         """
-        return self._run(self._builder.predict_batch(inputs, model, options), timeout)
+        call = self._builder.predict_batch(inputs, texts, features, model, options)
+        return self._run(call, timeout)
 
     def stream(self) -> ReviewStream:
         """Opens a `ReviewStream`, on which each correction costs less. Use it in `with`."""
@@ -212,7 +230,7 @@ class Client(_BaseClient):
     def confirm(
         self,
         previous: Previous | Case,
-        label: str | None = None,
+        label: Label | None = None,
         corrections: Values | None = None,
         *,
         replaces: int = 0,
@@ -222,7 +240,8 @@ class Client(_BaseClient):
 
         Args:
             previous: A prediction for the input, its `state`, or a stored case.
-            label: The expert's class. By default the prediction's `decision`, which accepts it.
+            label: The expert's class, list of classes, or number. By default the prediction's
+                `decision`, which accepts it.
             corrections: All that the expert said of the concepts, as in `intervene`. By default
                 those that the prediction was asked with.
             replaces: The `number` of the case's confirmation, to replace it. Otherwise one that
@@ -399,13 +418,15 @@ class AsyncClient(_BaseClient):
         *,
         frame: int | None = None,
         features: Features | None = None,
+        text: str | None = None,
+        signal: Signal | None = None,
         model: str | None = None,
         corrections: Values | None = None,
         timeout: float | None = None,
         **options: Unpack[Options],
     ) -> Prediction:
-        """Predicts for one image or row of features, as `Client.predict` does."""
-        arguments = (image, frame, features, model, corrections, options)
+        """Predicts for one input, as `Client.predict` does."""
+        arguments = (Input(image, frame, features, text, signal), model, corrections, options)
         return await self._run(await self._builder.predict_async(*arguments), timeout)
 
     async def intervene(
@@ -435,14 +456,17 @@ class AsyncClient(_BaseClient):
 
     async def predict_batch(
         self,
-        inputs: Iterable[Image | Features],
+        inputs: Iterable[Image | Features] | None = None,
         *,
+        texts: Iterable[str] | None = None,
+        features: Iterable[Features] | None = None,
         model: str | None = None,
         timeout: float | None = None,
         **options: Unpack[Options],
     ) -> BatchResults:
         """Predicts for several inputs in one call, as `Client.predict_batch` does."""
-        call = await asyncio.to_thread(self._builder.predict_batch, inputs, model, options)
+        arguments = (inputs, texts, features, model, options)
+        call = await asyncio.to_thread(self._builder.predict_batch, *arguments)
         return await self._run(call, timeout)
 
     def stream(self) -> AsyncReviewStream:
@@ -452,7 +476,7 @@ class AsyncClient(_BaseClient):
     async def confirm(
         self,
         previous: Previous | Case,
-        label: str | None = None,
+        label: Label | None = None,
         corrections: Values | None = None,
         *,
         replaces: int = 0,

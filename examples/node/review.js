@@ -2,6 +2,7 @@
 //
 //   npm install && node review.js localhost:50051 digits.png first=9
 //
+// The file is a picture, a text, or a signal that is one file: EDF, CSV or NumPy.
 // Set CONCEPTSERVE_API_KEY and CONCEPTSERVE_TLS_CA for a server that needs them.
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -11,7 +12,7 @@ import loader from "@grpc/proto-loader";
 
 const [address, file, ...pairs] = process.argv.slice(2);
 if (!file) {
-  console.error("Usage: node review.js HOST:PORT IMAGE [NAME=VALUE]...");
+  console.error("Usage: node review.js HOST:PORT FILE [NAME=VALUE]...");
   process.exit(2);
 }
 
@@ -32,11 +33,17 @@ const call = (rpc, request) =>
   promisify(client[rpc]).call(client, request, metadata, { deadline: Date.now() + 30_000 });
 
 const byName = (list) => Object.fromEntries(list.map((each) => [each.name, each.probability]));
-const show = ({ label, classes, concepts }) =>
-  console.log(JSON.stringify({ label, probabilities: byName(classes), concepts: byName(concepts) }));
+// Only some models have `labels`, `value`, `interval` and `truncated`. JSON leaves out what is undefined.
+function show({ label, labels, value, interval, truncated, classes, concepts }) {
+  const named = { probabilities: byName(classes), concepts: byName(concepts) };
+  console.log(JSON.stringify({ label, labels, value, interval, truncated, ...named }));
+}
 
 try {
-  const { prediction, state } = await call("Predict", { image: readFileSync(file) });
+  const { model } = await call("GetModel", {});
+  if (model.features || model.row) throw new Error("This example sends no row, and the model needs one.");
+  const input = model.text ? { text: readFileSync(file, "utf8") } : { image: readFileSync(file) };
+  const { prediction, state } = await call("Predict", input);
   show(prediction);
 
   // The state and the whole set of corrections: any replica can answer.

@@ -20,6 +20,12 @@ _MOST_FRAMES = 10_000
 
 def find_pictures(folder: Path, reviews: Reviews) -> None:
     """Gives each review the first file under `folder` that has its input's digest."""
+    if kind := next((review.input for review in reviews if review.input), ""):
+        raise InvalidInputError(
+            f"--images finds pictures, and this model takes {kind}s, of which the log has only "
+            "digests. Leave it out and match the rows by `subject`, or use `cases export`.",
+            reason="WRONG_INPUT_KIND",
+        )
     stated, unstated = {0, *reviews.stated_frames()}, reviews.count_unstated_frames()
     for path in _files(folder):
         with path.open("rb") as file:
@@ -96,11 +102,13 @@ def _rows(reviews: Reviews, base: Path) -> Iterator[list[str]]:
 def _columns(reviews: Iterable[Review], base: Path) -> tuple[list[str], list[str]]:
     """Returns the table's own columns, and the concepts that were corrected."""
     concepts: dict[str, str] = {}
-    has_frames = False
+    has_frames, first = False, "image"
     for review in reviews:
         has_frames |= bool(_own_cells(review, base)["frame"])
         concepts |= review.certain
-    own = ["image", "frame", "label", "subject"]
+        # Not under `text`, where `train` would learn from the digests as if they were the texts.
+        first = "digest" if review.input else first
+    own = [first, "frame", "label", "subject"]
     if not has_frames:
         own.remove("frame")
     if clashes := [name for name in concepts if name.casefold() in own]:
@@ -116,6 +124,7 @@ def _own_cells(review: Review, base: Path) -> dict[str, str]:
     picture = review.picture
     return {
         "image": _relative(picture.path, base) if picture else review.input_digest,
+        "digest": review.input_digest,
         "frame": picture.frame if picture else review.frame or "",
         "label": review.label,
         # One subject for all frames of a file keeps them in one split.

@@ -10,6 +10,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from conceptserve_cli._common import number_cell
 from conceptserve_runtime._common import InvalidInputError, PreconditionError, quoted
 from conceptserve_server._stores import Record
 
@@ -41,6 +42,8 @@ class _Event(NamedTuple):
     label: str
     #: The request id of its stream, if it has no `received` to order it there.
     unordered_stream: str
+    #: "text" or "signal"; else empty.
+    input: str
 
 
 class _Effect(IntEnum):
@@ -103,6 +106,8 @@ class Review(NamedTuple):
     certain: dict[str, str]
     label: str
     picture: ImageFile | None
+    #: "text" or "signal"; else empty.
+    input: str
 
 
 class Reviews:
@@ -121,7 +126,7 @@ class Reviews:
         ):
             event = _load(stored)
             picture = ImageFile(marshal.loads(path), *rest) if path else None
-            yield Review(case_id, digest, frame, event.certain, event.label, picture)
+            yield Review(case_id, digest, frame, event.certain, event.label, picture, event.input)
 
     def in_doubt(self) -> Iterator[str]:
         """Yields the quoted name of each case whose last set the log leaves open."""
@@ -209,13 +214,15 @@ def _event_row(arrival: str, record: Record) -> tuple[object, ...]:
     if "frame" in record:
         frame = "" if record["frame"] is None else str(record["frame"])
     is_unordered = record["rpc"].startswith("Review.") and "received" not in record
+    label, cells = record["label_after"], record["certain"].items()
     event = _Event(
         kind=record["event"],
         case_id=record["case_id"],
         corrections=record["corrections"],
-        certain=record["certain"],
-        label=record["label_after"],
+        certain={n: cell if isinstance(cell, str) else number_cell(cell) for n, cell in cells},
+        label=number_cell(float(label)) if record.get("task") == "number" else label,
         unordered_stream=record["request_id"] if is_unordered else "",
+        input=record.get("input", ""),
     )
     position = f"{arrival} {record['number']:015} {record['seal']}"
     stored = marshal.dumps(tuple(event))

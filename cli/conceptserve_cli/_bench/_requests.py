@@ -6,23 +6,28 @@ import random
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any, cast
 
+import numpy as np
 from PIL import Image
 
 from conceptserve import Client, ConceptServeError, ModelInfo
-from conceptserve._calls import Values, add_corrections, mode_number, predict_request
+from conceptserve._calls import Input, Options, add_corrections, mode_number, predict_request
 from conceptserve.v1 import concept_service_pb2 as pb
-from conceptserve_cli._common import read_cases, with_groups
+from conceptserve_cli._common import read_cases
 from conceptserve_runtime._bundle import GROUP_SEPARATOR
 from conceptserve_runtime._common import InvalidInputError, NotFoundError
+from conceptserve_runtime._inputs import recording_files
 from ._load import Requests, Target
 
 _log = logging.getLogger(__name__)
 _MOST_INPUTS = 64
 _MADE_UP_INPUTS = 8
+_WORDS = "the patient was seen today and is well with no pain or fever but has a cough at night"
+_MADE_UP_WORDS = 60
 
-#: Its name for messages, and an image or a row.
-_Input = tuple[str, bytes | Path | None, Values | None]
+#: Its name for messages, and the keywords of `predict`.
+_Input = tuple[str, dict[str, Any]]
 
 
 def prepare_requests(
@@ -39,15 +44,16 @@ def prepare_requests(
     with Client(target.address, timeout=max(30, target.timeout), **target.credentials) as client:
         info = client.get_model(model)
         inputs = _read(paths, info, encoding) if paths else _made_up(info)
-        for seed, (name, image, row) in enumerate(islice(inputs, _MOST_INPUTS)):
+        for seed, (name, given) in enumerate(islice(inputs, _MOST_INPUTS)):
             try:
-                first = client.predict(image, features=row, model=model, mode=mode)
+                first = client.predict(**given, model=model, mode=mode)
             except ConceptServeError as error:
                 if error.code.name != "INVALID_ARGUMENT":
                     raise
                 _log.warning("Left out %s: %s", name, error.message)
                 continue
-            predict = predict_request(image, row, model, None)
+            parts = Input(*(given.pop(each, None) for each in Input._fields))
+            predict = predict_request(parts, model, cast(Options, given))
             intervene = pb.InterveneRequest(state=first.state)
             add_corrections(intervene, _corrections(info, corrections, random.Random(seed)))
             for rpc, request in (("Predict", predict), ("Intervene", intervene)):
@@ -64,29 +70,45 @@ def _read(paths: Sequence[Path], info: ModelInfo, encoding: str | None) -> Itera
         if not path.exists():
             raise NotFoundError(f"There is no file or folder {path}.")
         files += sorted(filter(Path.is_file, path.rglob("[!.]*"))) if path.is_dir() else [path]
+    if info.signal:  # A WFDB record counts once, by its header.
+        files = list(dict.fromkeys(recording_files(file)[0] for file in files))
     random.Random(0).shuffle(files)  # The first of a sorted folder would all be of one kind.
-    for case in read_cases(list(map(str, files)), with_groups(info.feature_names), encoding):
+    for case in read_cases(list(map(str, files)), info, encoding):
         if case.error:
             _log.warning("Left out %s: %s", case, case.error.message)
         else:
-            yield str(case), Path(case.image) if case.image else None, case.features
+            yield str(case), case.given
 
 
 def _made_up(info: ModelInfo) -> Iterator[_Input]:
     _log.info("The inputs are made up. Give your own files: decoding is part of the cost.")
     draws = random.Random(0)
     for _ in range(_MADE_UP_INPUTS):
+        given: dict[str, Any] = {}
         if info.image_size:
             blotches = Image.frombytes("RGB", (16, 16), draws.randbytes(16 * 16 * 3))
             blotches.resize(info.image_size[::-1]).save(file := io.BytesIO(), "JPEG", quality=90)
-            yield "a made-up image", file.getvalue(), None
-        else:
+            given["image"] = file.getvalue()
+        elif info.text:
+            given["text"] = " ".join(draws.choices(_WORDS.split(), k=_MADE_UP_WORDS))
+        elif signal := info.signal:
+            if not signal.rate:
+                raise InvalidInputError(
+                    f"The model {info.name!r} does not say how long a signal is. Give a file."
+                )
+            shape = round(signal.seconds * signal.rate), len(signal.channels)
+            given["signal"] = np.random.default_rng(draws.getrandbits(32)).random(shape, np.float32)
+        if info.feature_names:
             columns = (name.partition(GROUP_SEPARATOR) for name in info.feature_names)
-            row = {name: category or draws.random() for name, _, category in columns}
-            yield "a made-up row", None, row
+            given["features"] = {name: category or draws.random() for name, _, category in columns}
+        yield f"a made-up {next(iter(given)).replace('features', 'row')}", given
 
 
-def _corrections(info: ModelInfo, count: int, draws: random.Random) -> dict[str, bool]:
+def _corrections(info: ModelInfo, count: int, draws: random.Random) -> dict[str, bool | float]:
     """Draws one concept from each of several groups, so that they can never conflict."""
     groups = draws.sample(info.groups, min(count, len(info.groups)))
-    return {draws.choice(g.concepts): g.exclusive or draws.random() < 0.5 for g in groups}
+    drawn: dict[str, bool | float]
+    drawn = {draws.choice(g.concepts): g.exclusive or draws.random() < 0.5 for g in groups}
+    for name in filter(info.measured.__contains__, drawn):
+        drawn[name] = draws.uniform(info.measured[name].lowest, info.measured[name].highest)
+    return drawn

@@ -14,7 +14,7 @@ def bench_command(
     files: list[Path] | None = Argument(
         None,
         metavar="FILE_OR_FOLDER...",
-        help="Images; for a table model, .csv or .json files of rows. Default: made-up inputs.",
+        help="Files as `predict` takes them. Default: made-up inputs.",
     ),
     address: str = optional("HOST:PORT", "The server to load.", default="localhost:50051"),
     model: Model = None,

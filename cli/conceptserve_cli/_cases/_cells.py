@@ -1,53 +1,14 @@
-"""A stored case's picture, features and concepts, as a data folder holds them."""
+"""A stored case's features and concepts, as the cells of a data folder's table."""
 
-import hashlib
-import io
 import math
 from collections.abc import Iterable, Mapping
 from functools import cache
-from pathlib import Path
 
 import numpy as np
-import tifffile
-from PIL import Image
 
-from conceptserve_dataio._tables import is_ambiguous
+from conceptserve_cli._common import number_cell
 from conceptserve_runtime._bundle import GROUP_SEPARATOR, Schema
-from conceptserve_runtime._inputs import FeatureValue, RawPixels, RowInput
-
-# For people and their viewers: conceptserve tells a format by its content. Each is at an offset.
-_SUFFIXES = (
-    (128, b"DICM", ".dcm"),
-    (0, b"\xff\xd8", ".jpg"),
-    (0, b"\x89PNG", ".png"),
-    (0, b"II", ".tif"),
-    (0, b"MM", ".tif"),
-    (0, b"BM", ".bmp"),
-    (0, b"GIF", ".gif"),
-    (8, b"WEBP", ".webp"),
-    (4, b"ftypavi", ".avif"),
-    (4, b"ftyp", ".heic"),
-)
-
-
-def save_picture(image: bytes | RawPixels, folder: Path) -> str:
-    """Writes a file as it came, or pixels without loss. Returns its path within the folder."""
-    content = _encoded(image) if isinstance(image, RawPixels) else image
-    suffix = next((s for at, start, s in _SUFFIXES if content.startswith(start, at)), ".img")
-    name = f"images/{hashlib.sha256(content).hexdigest()[:32]}{suffix}"
-    (folder / "images").mkdir(exist_ok=True)
-    (folder / name).write_bytes(content)
-    return name
-
-
-def _encoded(pixels: RawPixels) -> bytes:
-    array, file = pixels.array(), io.BytesIO()
-    array = array[..., 0] if pixels.channels == 1 else array
-    if array.dtype == np.uint8:
-        Image.fromarray(array).save(file, "PNG")
-    else:
-        tifffile.imwrite(file, array, photometric="rgb" if pixels.channels > 1 else "minisblack")
-    return file.getvalue()
+from conceptserve_runtime._inputs import FeatureValue, RowInput
 
 
 def concept_cells(schema: Schema, stated: Mapping[str, float | str]) -> dict[str, str]:
@@ -55,7 +16,10 @@ def concept_cells(schema: Schema, stated: Mapping[str, float | str]) -> dict[str
     cells = {}
     for group in schema.groups:
         prefix = group.name + GROUP_SEPARATOR
-        if group.exclusive and all(name.startswith(prefix) for name in group.concepts):
+        if group.name in schema.measured:
+            amount = stated.get(group.name, "")
+            cells[group.name] = "" if isinstance(amount, str) else number_cell(amount)
+        elif group.exclusive and all(name.startswith(prefix) for name in group.concepts):
             present = (name for name in group.concepts if stated.get(name) == 1)
             cells[group.name] = next(present, "").removeprefix(prefix)
         else:
@@ -113,9 +77,4 @@ def _category(values: dict[str, float]) -> dict[str, str]:
 
 
 def _numbers(values: dict[str, float]) -> dict[str, str]:
-    cells = {}
-    for name, value in values.items():
-        text = "" if math.isnan(value) else np.format_float_positional(np.float32(value), trim="-")
-        # 1.234 could be read as a thousand and more.
-        cells[name] = f"{text}0" if is_ambiguous(text) else text
-    return cells
+    return {n: "" if math.isnan(v) else number_cell(np.float32(v)) for n, v in values.items()}

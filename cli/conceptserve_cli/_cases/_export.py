@@ -7,14 +7,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from conceptserve_cli._common import number_cell
 from conceptserve_dataio._datasets import CASES_FILE
 from conceptserve_dataio._tables import csv_bytes
 from conceptserve_runtime._common import InvalidInputError, NotFoundError, quoted, suggestion
 from conceptserve_server._cases import Database, confirmed_cases, confirmed_models
-from conceptserve_server._stores import Case, CaseInput, Confirmation
-from ._cells import FeatureTable, concept_cells, save_picture
+from conceptserve_server._queues import SentInput
+from conceptserve_server._stores import Case, CaseModel, Confirmation
+from ._cells import FeatureTable, concept_cells
+from ._files import save_picture, save_signal
 
 _RESERVED = {"image", "frame", "label", "subject", "split"}
+_INPUTS = ("image", "text", "signal")
 
 Cells = dict[str, str]
 
@@ -25,8 +29,9 @@ class Exported(NamedTuple):
     model: str
     cases: int
     disputed: int
-    #: The columns that are a table model's inputs.
-    features: list[str]
+    #: What `train` has to be told of its inputs, and of its labels and concepts.
+    input_flags: list[str]
+    label_flags: list[str]
 
 
 def export_cases(database: Database, model: str | None, out: Path) -> Exported:
@@ -62,32 +67,33 @@ def _choose(asked: str | None, models: list[str]) -> str:
     return asked or models[0]
 
 
-def _write(model: str, cases: Iterable[tuple[Case, CaseInput]], folder: Path) -> Exported:
+def _write(model: str, cases: Iterable[tuple[Case, SentInput]], folder: Path) -> Exported:
     own, concepts, origins = list[Cells](), list[Cells](), list[Cells]()
-    features = FeatureTable()
+    features, kinds = FeatureTable(), set[str]()
     for case, given in cases:
-        confirmation, cells = case.confirmations[case.standing - 1], {}
-        if given.image is None:
-            features.add(case.model.feature_names, given.features or ())
-        else:
-            cells["image"] = save_picture(given.image, folder)
-        if given.frame is not None:
-            cells["frame"] = str(given.frame)
+        confirmation, cells = case.confirmations[case.standing - 1], _input_cells(given, folder)
+        label, schema = confirmation.label, case.model
+        if given.features is not None:
+            features.add(schema.feature_names, given.features)
+        kinds.add(_kind_of(given, schema))
+        if len(kinds) > 1:
+            raise InvalidInputError(
+                f"Some versions of {model!r} {min(kinds)}, and others {max(kinds)}. "
+                "No table holds both."
+            )
         # Frames of one file, and a patient's inputs, stay in one split.
         subject = case.case_id.strip() or Path(cells.get("image", case.key)).stem
-        own.append(cells | {"label": confirmation.label, "subject": subject})
+        label = number_cell(float(label)) if schema.task == "number" else label
+        own.append(cells | {"label": label, "subject": subject})
         concepts.append(concept_cells(case.model, confirmation.stated))
         origins.append(_origin(case, confirmation))
     if not own:
         raise _nothing_confirmed()
     inputs = features.cells() or [{} for _ in own]
-    if len(inputs) != len(own):
-        raise InvalidInputError(
-            f"Some versions of {model!r} took images and others rows. No table holds both."
-        )
+    reserved = _RESERVED | own[0].keys()
     others = [*_columns(inputs), *_columns(concepts)]
     if clashes := [
-        name for name in others if name.casefold() in _RESERVED or others.count(name) > 1
+        name for name in others if name.casefold() in reserved or others.count(name) > 1
     ]:
         raise InvalidInputError(
             f"{quoted(clashes[0])} cannot be exported: labels.csv has a column of that name with "
@@ -101,7 +107,37 @@ def _write(model: str, cases: Iterable[tuple[Case, CaseInput]], folder: Path) ->
     # In a file of their own, since further columns of labels.csv would be read as concepts.
     _write_table(folder / CASES_FILE, _columns(origins), origins)
     disputed = sum(origin["status"] == "disputed" for origin in origins)
-    return Exported(model, len(own), disputed, _columns(inputs))
+    column, names = next((name for name in _INPUTS if name in own[0]), ""), _columns(inputs)
+    input_flags = ["--input", column] if column and (names or column != "image") else []
+    input_flags += ["--features", ",".join(names)] if names else []
+    return Exported(model, len(own), disputed, input_flags, _label_flags(schema))
+
+
+def _input_cells(given: SentInput, folder: Path) -> Cells:
+    cells = {}
+    if given.image is not None:
+        cells["image"] = save_picture(given.image, folder)
+    if given.frame is not None:
+        cells["frame"] = str(given.frame)
+    if given.text is not None:
+        cells["text"] = given.text
+    if given.signal is not None:
+        cells["signal"] = save_signal(given.signal, folder)
+    return cells
+
+
+def _kind_of(given: SentInput, schema: CaseModel) -> str:
+    """What all the cases of one table must share, in words. A grade's label is a class."""
+    inputs = [f"{name}s" for name in _INPUTS if getattr(given, name) is not None]
+    took = " with ".join(inputs + ["rows"] * (given.features is not None))
+    task = "" if schema.task in ("class", "grade") else f" for the task {schema.task}"
+    return f"took {took}{task}"
+
+
+def _label_flags(schema: CaseModel) -> list[str]:
+    flags = ["--task", schema.task] if schema.task != "class" else []
+    flags += ["--grades", ",".join(schema.classes)] if schema.task == "grade" else []
+    return flags + (["--measured", ",".join(schema.measured)] if schema.measured else [])
 
 
 def _origin(case: Case, confirmation: Confirmation) -> Cells:

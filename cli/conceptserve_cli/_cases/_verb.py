@@ -24,7 +24,7 @@ Url = Annotated[
 @cases_command.command()
 def export(
     url: Url,
-    out: Annotated[Path, option("DATA", "A new folder, for labels.csv and the images.")],
+    out: Annotated[Path, option("DATA", "A new folder, for labels.csv and the inputs' files.")],
     model: str | None = optional("NAME", "Which model, where the store has several."),
 ) -> None:
     """Write the confirmed cases as a data folder, for train, evaluate and adapt."""
@@ -35,8 +35,10 @@ def export(
     with closing(Database(url, create=False)) as database:
         exported = export_cases(database, model, out)
     print(f"Exported {exported.cases:,} confirmed cases of {exported.model!r} to {out}.")
-    if exported.features:
-        print(f"Its inputs are --features {shlex.quote(','.join(exported.features))}")
+    if exported.input_flags:
+        print(f"Its inputs are {shlex.join(exported.input_flags)}")
+    if exported.label_flags:
+        print(f"Its labels are {shlex.join(exported.label_flags)}")
     if exported.disputed:
         echo(
             f"{exported.disputed:,} of them are disputed, and have the confirmation that stands. "

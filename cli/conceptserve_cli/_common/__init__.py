@@ -1,6 +1,6 @@
 """What several verbs share: options, input files, and how a failure is reported."""
 
-from ._cases import Case, read_cases, with_groups
+from ._cases import Case, input_of, number_cell, read_cases, with_groups
 from ._failures import FAILED, exit_on_failure
 from ._options import (
     Address,

@@ -12,68 +12,114 @@ if TYPE_CHECKING:
     from conceptserve_runtime._common import ConceptError
 
 _log = logging.getLogger(__name__)
+_HEADER_BYTES, _CELLS_TRIED = 1 << 16, 50
 
 
 @dataclass(frozen=True)
 class Case:
-    """One input: a picture, a row of features, or a file or row that could not be read."""
+    """One input, or a file or row that could not be read."""
 
     file: str | None = None
     #: Counts from 1, after a CSV file's header.
     row: int | None = None
-    features: dict[str, Any] | None = None
+    #: The input, as the keywords of `predict`.
+    given: dict[str, Any] = field(default_factory=dict)
     error: "ConceptError | None" = None
-    image: str | None = None
-    frame: int | None = None
     #: The row's cells that are not features, such as its ids.
     kept: dict[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        source = typer.format_filename(self.file) if self.file else "--feature"
+        flag = "--text" if "text" in self.given else "--feature"
+        source = typer.format_filename(self.file) if self.file else flag
         return f"{source}, row {self.row}" if self.row else source
 
 
-def read_cases(
-    files: Sequence[str], columns: Collection[str], encoding: str | None
-) -> Iterator[Case]:
-    """Yields a case for each picture, and for each row of each table. `columns` are the features.
+def input_of(model: Any) -> str | None:
+    """Names what a `Manifest` or a `ModelInfo` takes beside any row: an image, text or signal."""
+    image = getattr(model, "preprocessing", None) or getattr(model, "image_size", None)
+    kinds = {"image": image, "text": model.text, "signal": model.signal}
+    return next(filter(kinds.get, kinds), None)
+
+
+def read_cases(files: Sequence[str], model: Any, encoding: str | None) -> Iterator[Case]:
+    """Yields a case for each row of each table, and for each other file.
 
     A folder stands for its table of labels, or else for all that it holds.
     """
-    from conceptserve_dataio._datasets import is_table_file, read_input_rows
     from conceptserve_runtime._common import ConceptError
 
+    columns, kind = with_groups(model.feature_names), input_of(model)
     for given in files:
         try:
-            found = _files_in(Path(given), bool(columns)) if Path(given).is_dir() else [given]
+            found = _files_in(Path(given), kind) if Path(given).is_dir() else [given]
         except ConceptError as error:
             yield Case(given, error=error)
             continue
         for file in found:
-            if not (columns or is_table_file(Path(file))):
-                yield Case(file, image=file)
-                continue
             try:
-                rows = read_input_rows(Path(file), columns, encoding)
+                yield from _cases_in(file, columns, kind, encoding)
             except ConceptError as error:
                 yield Case(file, error=error)
-                continue
-            for number, row in enumerate(rows, start=1):
-                inputs: dict[str, Any] = {"features": row.values} if columns else row.values
-                yield Case(file, number, error=row.error, kept=row.kept, **inputs)
 
 
-def _files_in(folder: Path, takes_rows: bool) -> list[str]:
+def _cases_in(
+    file: str, columns: Collection[str], kind: str | None, encoding: str | None
+) -> list[Case]:
+    from conceptserve_dataio._datasets import is_table_file, read_input_rows
+
+    path = Path(file)
+    if kind and (not is_table_file(path) or (kind == "signal" and _is_recording(path, encoding))):
+        return [Case(file, given={kind: _read_text(path, encoding) if kind == "text" else file})]
+    cases = []
+    for number, row in enumerate(read_input_rows(path, columns, encoding, kind), start=1):
+        # What a row leaves empty, an option of the command may say.
+        given = {name: part for name, part in row.given.items() if part not in (None, (), "")}
+        given |= {kind: row.given.get(kind)} if kind else {}
+        given |= {"features": row.values} if columns else {}
+        cases.append(Case(file, number, given, row.error, row.kept))
+    return cases
+
+
+def _read_text(path: Path, encoding: str | None) -> str:
+    from conceptserve_dataio._tables import open_text
+
+    return open_text(path, None, encoding).read()
+
+
+def _is_recording(path: Path, encoding: str | None) -> bool:
+    """Whether a CSV file holds samples, of which one channel may well be named "signal"."""
+    from conceptserve_dataio._datasets import read_input_rows
+    from conceptserve_dataio._tables import as_number
+    from conceptserve_runtime._common import ConceptError
+    from conceptserve_runtime._inputs import SIGNAL_SUFFIXES, recording_files
+
+    if path.suffix.lower() not in SIGNAL_SUFFIXES:
+        return False
+    try:
+        with path.open("rb") as file:
+            if b"signal" not in file.read(_HEADER_BYTES).replace(b"\0", b"").lower():
+                return True
+        rows = read_input_rows(path, (), encoding, "signal")
+    except (OSError, ConceptError):
+        return True
+    named = [Path(row.given["signal"]) for row in rows if not row.error]
+    # A WFDB record's name can be a number too.
+    samples = [each for each in named[:_CELLS_TRIED] if as_number(each.name) is not None]
+    is_numeric = 2 * len(samples) > len(named[:_CELLS_TRIED])
+    return is_numeric and not any(recording_files(each)[0].is_file() for each in samples)
+
+
+def _files_in(folder: Path, kind: str | None) -> list[str]:
     from conceptserve_dataio._datasets import input_files, labels_files
     from conceptserve_runtime._common import InvalidInputError
 
     if files := labels_files(folder)[:1]:
         _log.info("Reading the rows of %s.", files[0])
     else:
-        files = input_files(folder, tables=takes_rows)
+        files = input_files(folder, tables=not kind, input=kind or "image")
     if not files:
-        kind = "tables" if takes_rows else "pictures"
-        raise InvalidInputError(f"The folder {folder} holds no {kind}.", reason="EMPTY_FOLDER")
+        things = {None: "tables", "image": "pictures"}.get(kind, f"{kind}s")
+        raise InvalidInputError(f"The folder {folder} holds no {things}.", reason="EMPTY_FOLDER")
     return list(map(str, files))
 
 
@@ -82,3 +128,13 @@ def with_groups(names: Sequence[str]) -> set[str]:
     from conceptserve_runtime._bundle import GROUP_SEPARATOR
 
     return {*names, *(name.partition(GROUP_SEPARATOR)[0] for name in names)}
+
+
+def number_cell(value: Any) -> str:
+    """Writes a number for a `labels.csv`, in which 1.234 could be read as a thousand and more."""
+    import numpy as np
+
+    from conceptserve_dataio._tables import is_ambiguous
+
+    text = np.format_float_positional(value, trim="-")
+    return f"{text}0" if is_ambiguous(text) else text

@@ -13,7 +13,13 @@ from conceptserve_cli._common import Case
 from conceptserve_dataio._tables import csv_bytes, parquet_bytes, require_parquet
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import InvalidInputError, replace_file, track
-from conceptserve_runtime._frames import answer_columns, answer_record, error_record, with_kept
+from conceptserve_runtime._frames import (
+    answer_columns,
+    answer_record,
+    columns_of,
+    error_record,
+    with_kept,
+)
 from ._answers import Result
 
 
@@ -22,7 +28,7 @@ class AnswerTable:
 
     def __init__(self, path: Path, model: Manifest | ModelInfo, cases: Sequence[Case]) -> None:
         self._path, self._is_parquet = path, path.suffix.lower() == ".parquet"
-        self._kinds = answer_columns(model.classes, model.concepts)
+        self._kinds = answer_columns(model)
         self._cases = cases
         self._records: list[dict[str, Any]] = []
         if self._is_parquet:
@@ -78,7 +84,7 @@ class AnswerTable:
         }
         if any(case.row for case in cases):
             origin["row"] = [case.row for case in cases]
-        answered = dict.fromkeys([*self._kinds, *(name for record in records for name in record)])
+        answered = columns_of(self._kinds, records)
         kept = with_kept((name for case in cases for name in case.kept), [*origin, *answered])
         return {
             **{new: [case.kept.get(name) for case in cases] for name, new in kept.items()},

@@ -10,10 +10,11 @@ from ._calls import (
     read_item,
     read_model,
 )
-from ._cases import cases_request, confirm_call, erase_call, get_case_call, read_case
+from ._cases import Label, cases_request, confirm_call, erase_call, get_case_call, read_case
+from ._files import Image, Signal
 from ._requests import (
     Features,
-    Image,
+    Input,
     Options,
     Values,
     add_corrections,

@@ -2,10 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from conceptserve._results import (
     CANNOT_JUDGE,
@@ -19,17 +19,20 @@ from conceptserve._results import (
     MemoryEntry,
     ModelInfo,
     Prediction,
+    SignalInput,
     Suggestion,
+    TextInput,
     invalid,
     malformed_reply,
     read_error,
 )
 from conceptserve.v1 import concept_service_pb2 as pb
+from ._files import Image
 from ._requests import (
     MODES,
     POLICIES,
     Features,
-    Image,
+    Input,
     Options,
     Values,
     add_corrections,
@@ -70,30 +73,22 @@ class CallBuilder:
         self._sent = SentCorrections()
 
     def predict(
-        self,
-        image: Image | None,
-        frame: int | None,
-        features: Features | None,
-        model: str | None,
-        corrections: Values | None,
-        options: Options,
+        self, given: Input, model: str | None, corrections: Values | None, options: Options
     ) -> Call[Prediction]:
-        """Builds a Predict call. Reads the file, if `image` is a path."""
-        request, names = predict_request(image, features, model, frame), self._reader.known(model)
+        """Builds a Predict call. Reads the files, if the input is a path."""
+        request, names = predict_request(given, model, options), self._reader.known(model)
         request.known_model_id = names.model_id
         add_corrections(request, corrections or {})
-        if options:
-            write_options(request, options)
         corrected = dict(corrections or {})
         return Call(
             "Predict", request, lambda reply: self._read(reply, reply.state, names, corrected)
         )
 
-    async def predict_async(self, image: Any, *rest: Any) -> Call[Prediction]:
+    async def predict_async(self, given: Input, *rest: Any) -> Call[Prediction]:
         """Builds a Predict call, reading a file in a thread so that the event loop goes on."""
-        if isinstance(image, str | os.PathLike):
-            return await asyncio.to_thread(self.predict, image, *rest)
-        return self.predict(image, *rest)
+        if isinstance(given.image, str | os.PathLike) or given.signal is not None:
+            return await asyncio.to_thread(self.predict, given, *rest)
+        return self.predict(given, *rest)
 
     def intervene(
         self, previous: Previous, corrections: Values, options: Options
@@ -130,30 +125,33 @@ class CallBuilder:
         def read(reply: pb.CounterfactualResponse) -> Counterfactual | None:
             if not reply.found:
                 return None
-            added = {each.name: each.present for each in reply.corrections}
+            added = read_corrections(reply.corrections)
             # The added ones are suppositions, which `confirm` must not take for a person's word.
             return Counterfactual(added, self._reader.read(reply.prediction, state, names, given))
 
         return Call("Counterfactual", request, read)
 
     def predict_batch(
-        self, inputs: Iterable[Image | Features], model: str | None, options: Options
+        self,
+        inputs: Iterable[Image | Features] | None,
+        texts: Iterable[str] | None,
+        features: Iterable[Features] | None,
+        model: str | None,
+        options: Options,
     ) -> Call[BatchResults]:
         """Builds a BatchPredict call. An input that cannot be sent is answered by its error."""
-        if isinstance(inputs, str | bytes | Mapping):
-            raise invalid("Give a list of inputs, or use `predict`.", "WRONG_INPUT_KIND")
-        shared = pb.PredictRequest()
-        write_options(shared, options)
+        # These are used for each input, and a generator would be empty after the first.
+        lists = {name: list(each) for name, each in options.items() if isinstance(each, Iterator)}
+        options = cast(Options, options | lists)
+        write_options(pb.PredictRequest(), options)  # A wrong option fails the whole call.
         request = pb.BatchPredictRequest()
         readers: list[Callable[[Any], Prediction] | ConceptServeError] = []
-        for each in inputs:
-            image, features = (None, each) if isinstance(each, Mapping) else (each, None)
+        for each in _batch_inputs(inputs, texts, features):
             try:
-                item = self.predict(image, None, features, model, None, {})
+                item = self.predict(each, model, None, options)
             except ConceptServeError as error:
                 readers.append(error)
             else:
-                item.request.MergeFrom(shared)
                 request.requests.append(item.request)
                 readers.append(item.read)
 
@@ -184,6 +182,28 @@ class CallBuilder:
         if corrected:
             self._sent.add(prediction.prediction_id, corrected)
         return prediction
+
+
+def _batch_inputs(
+    inputs: Iterable[Image | Features] | None,
+    texts: Iterable[str] | None,
+    features: Iterable[Features] | None,
+) -> list[Input]:
+    given = [each for each in (inputs, texts, features) if each is not None]
+    if not given or any(isinstance(each, str | bytes | Mapping) for each in given):
+        raise invalid("Give a list of inputs, or use `predict`.", "WRONG_INPUT_KIND")
+    lists: dict[str, list[Any]] = {
+        name: list(each)
+        for name, each in (("image", inputs), ("text", texts), ("features", features))
+        if each is not None
+    }
+    if len(sizes := sorted({*map(len, lists.values())})) > 1:
+        message = f"The lists must be equally long, not of {sizes[0]} and {sizes[-1]} inputs."
+        raise invalid(message, "WRONG_INPUT_KIND")
+    if list(lists) == ["image"]:
+        return [Input(features=e) if isinstance(e, Mapping) else Input(e) for e in lists["image"]]
+    rows = zip(*lists.values(), strict=True)
+    return [Input(**dict(zip(lists, parts, strict=True))) for parts in rows]
 
 
 def read_item(
@@ -263,6 +283,10 @@ class PredictionReader:
             advice["rule"] = {literal.concept: literal.present for literal in reply.rule}
         if reply.missing:
             advice["missing"] = tuple(reply.missing)
+        if reply.interval:
+            advice["value"], advice["interval"] = reply.value, tuple(reply.interval)
+        elif reply.labels:
+            advice["labels"] = tuple(reply.labels)
         if reply.recalled:
             advice["recalled"] = tuple(map(read_entry, reply.recalled))
         if reply.HasField("heat_maps"):
@@ -290,6 +314,7 @@ class PredictionReader:
             decision=reply.decision or reply.label,
             refer=reply.refer or reply.shifted,
             corrections=corrections,
+            truncated=reply.truncated,
             **advice,
         )
 
@@ -299,7 +324,9 @@ def _read_heat_maps(reply: pb.HeatMaps) -> HeatMaps:
         starts = range(0, reply.height * reply.width, reply.width)
         return {each.name: [each.values[at : at + reply.width] for at in starts] for each in maps}
 
-    return HeatMaps(rows(reply.concepts), rows(reply.classes))
+    maps = HeatMaps(rows(reply.concepts), rows(reply.classes))
+    maps.spans = tuple((each.start, each.end) for each in reply.spans)
+    return maps
 
 
 def _read_explanation(reply: pb.Explanation, concepts: Collection[str]) -> Explanation:
@@ -344,6 +371,13 @@ def read_entry(entry: pb.MemoryEntry) -> MemoryEntry:
 
 def read_model(model: pb.Model) -> ModelInfo:
     """Converts a model's description."""
+    row, text, signal = model.row if model.HasField("row") else model.features, None, None
+    if model.HasField("text"):
+        text = TextInput(model.text.max_tokens, model.text.max_characters)
+    if model.HasField("signal"):
+        taken = model.signal
+        names, units = tuple(taken.channels), tuple(taken.units)
+        signal = SignalInput(names, units, taken.rate, taken.seconds, taken.max_bytes)
     return ModelInfo(
         name=model.name,
         model_id=model.model_id,
@@ -357,14 +391,18 @@ def read_model(model: pb.Model) -> ModelInfo:
             for group in model.groups
         ),
         image_size=(model.image.height, model.image.width) if model.HasField("image") else None,
-        feature_names=tuple(model.features.names),
+        feature_names=tuple(row.names),
         capabilities=tuple(model.capabilities),
         version=model.version,
         versions=tuple(model.versions),
         digest=model.digest,
         thresholds={each.label: each.threshold for each in model.thresholds},
         max_error=model.referral.max_error if model.HasField("referral") else None,
-        feature_ranges={each.name: _read_range(each) for each in model.features.ranges},
+        feature_ranges={each.name: _read_range(each) for each in row.ranges},
+        task=model.task or "class",
+        measured={each.name: _read_range(each) for each in model.measured},
+        text=text,
+        signal=signal,
     )
 
 

@@ -1,5 +1,6 @@
 """Builds the calls of the case store, and reads its cases."""
 
+from collections.abc import Iterable
 from datetime import UTC
 
 from conceptserve._results import Case, Confirmation, Prediction
@@ -8,10 +9,12 @@ from ._calls import Call, ModelNames, PredictionReader, Previous, read_correctio
 from ._requests import Values, add_corrections, enum_number, state_of, valid_text
 
 _STATUSES = {n: name.rpartition("_")[2].lower() for name, n in pb.CaseStatus.items() if n}
+#: A class, a number, or all the classes that apply.
+Label = str | float | Iterable[str]
 
 
 def confirm_call(
-    previous: Previous | Case, label: str | None, corrections: Values | None, replaces: int
+    previous: Previous | Case, label: Label | None, corrections: Values | None, replaces: int
 ) -> Call[Case]:
     """Builds a ConfirmCase call. What is not given is taken from the prediction."""
     request = pb.ConfirmCaseRequest(replaces=replaces)
@@ -22,6 +25,10 @@ def confirm_call(
     if isinstance(previous, Prediction):
         label = previous.decision if label is None else label
         corrections = previous.corrections if corrections is None else corrections
+    # An array of no axes is a number, though it has `__iter__`.
+    is_scalar = getattr(label, "ndim", None) == 0
+    if isinstance(label, Iterable) and not isinstance(label, str) and not is_scalar:
+        label = ";".join(map(str, label)) or "none"
     request.label = "" if label is None else valid_text(label)
     add_corrections(request, corrections or {})
     return Call("ConfirmCase", request, lambda reply: read_case(reply.case))

@@ -1,35 +1,13 @@
 """Writes Python values into request messages. The server judges what the values mean."""
 
 import math
-import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any, Protocol, SupportsFloat, TypedDict, runtime_checkable
+from typing import Any, NamedTuple, SupportsFloat, TypedDict
 
-import grpc
-
-from conceptserve._results import ConceptServeError, Prediction, invalid
-from conceptserve._transport import MAX_MESSAGE_BYTES
+from conceptserve._results import Prediction, invalid
 from conceptserve.v1 import concept_service_pb2 as pb
+from ._files import Array, Image, Signal, file_bytes, require_sendable, signal_files, wfdb_header
 
-
-@runtime_checkable
-class Array(Protocol):
-    """What the client uses of a NumPy array, so that it need not import NumPy."""
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The size of each axis."""
-
-    @property
-    def dtype(self) -> Any:
-        """The type of the samples."""
-
-    def astype(self, dtype: Any, /) -> Any:
-        """Returns the array in another type."""
-
-
-Image = str | os.PathLike[str] | bytes | bytearray | memoryview | Array
 Value = bool | SupportsFloat | str
 Values = Mapping[str, Value]
 #: None is a missing value.
@@ -41,6 +19,34 @@ Correctable = (
     | pb.RememberRequest
     | pb.ConfirmCaseRequest
 )
+_OF_SIGNALS = ("rate", "channels", "unit")
+
+
+class Input(NamedTuple):
+    """One input, as `predict` is given it."""
+
+    image: Image | None = None
+    frame: int | None = None
+    features: Features | None = None
+    text: str | None = None
+    signal: Signal | None = None
+
+
+class Options(TypedDict, total=False):
+    """The keywords of every `predict` and `intervene`, which `Client.predict` describes."""
+
+    mode: str | None
+    suggest: bool | str | None
+    costs: Mapping[str, float] | None
+    cost_weight: float | None
+    explain: bool | str | Iterable[str] | None
+    recall: bool
+    version: str | int | None
+    case_id: str | None
+    heat_maps: bool
+    rate: float | None
+    channels: str | Iterable[str] | None
+    unit: str | None
 
 
 def _write_pixels(pixels: pb.Pixels, array: Array) -> None:
@@ -51,18 +57,19 @@ def _write_pixels(pixels: pb.Pixels, array: Array) -> None:
             "PIXELS_INVALID",
             "pixels",
         )
-    _require_sendable(math.prod(array.shape) * array.dtype.itemsize, "pixels")
+    require_sendable(math.prod(array.shape) * array.dtype.itemsize, "pixels")
     pixels.height, pixels.width, pixels.channels = (*array.shape, 1)[:3]
     pixels.dtype = array.dtype.name
     pixels.data = array.astype(array.dtype.newbyteorder("<")).tobytes()
 
 
-def predict_request(
-    image: Image | None, features: Features | None, model: str | None, frame: int | None
-) -> pb.PredictRequest:
-    """Builds the request for one input. Reads the file, if `image` is a path."""
-    if (image is None) == (features is None):
-        raise invalid("Give either an image or `features`.", "WRONG_INPUT_KIND")
+def predict_request(given: Input, model: str | None, options: Options) -> pb.PredictRequest:
+    """Builds the request for one input, with its options. Reads the files that it names."""
+    image, frame, features, text, signal = given
+    count = (image is not None) + (text is not None) + (signal is not None)
+    if count > 1 or (not count and features is None):
+        message = "Give one of an image, `text` and `signal`; or `features`, with it or alone."
+        raise invalid(message, "WRONG_INPUT_KIND")
     request = pb.PredictRequest(model=model)
     if frame is not None:
         try:
@@ -71,17 +78,57 @@ def predict_request(
             raise invalid(
                 f"{frame!r:.80} is no frame's number.", "INVALID_ARGUMENT", "frame"
             ) from None
-    if isinstance(image, Array):
+    is_described = bool(options) and any(options.get(name) is not None for name in _OF_SIGNALS)
+    # Any other file goes as an image, which a model of signals takes too.
+    if image is not None and (is_described or wfdb_header(image)):
+        image, signal = None, image
+    if signal is not None:
+        _write_signal(request.signal, signal, options)
+    elif is_described:
+        raise invalid("`rate`, `channels` and `unit` describe a signal.", "WRONG_INPUT_KIND")
+    elif isinstance(image, Array):
         _write_pixels(request.pixels, image)
     elif image is not None:
-        request.image = _image_bytes(image)
-    elif features is not None:
-        request.features.SetInParent()
+        request.image = file_bytes(image, "image")
+    elif text is not None:
+        _write_text(request, text)
+    if features is not None:
+        row = request.row if count else request.features
+        row.SetInParent()
         for name, value in features.items():
-            request.features[valid_text(name)] = (
+            row[valid_text(name)] = (
                 None if value is None else _plain(name, value, "INVALID_FEATURE_VALUE", "features")
             )
+    if options:
+        write_options(request, options)
     return request
+
+
+def _write_text(request: pb.PredictRequest, text: str) -> None:
+    if not isinstance(text, str):
+        raise invalid(f"A text is a str, not {type(text).__name__}.", "WRONG_INPUT_KIND", "text")
+    require_sendable(len(text), "text")
+    try:
+        request.text = text
+    except ValueError:
+        message = "The text holds half of a surrogate pair. Decode it again, in its own encoding."
+        raise invalid(message, "INVALID_TEXT", "text") from None
+
+
+def _write_signal(message: pb.Signal, signal: Signal, options: Options) -> None:
+    message.SetInParent()
+    for name, content in signal_files(signal).items():
+        message.files.add(name=valid_text(name), content=content)
+    if (channels := options.get("channels")) is not None:
+        names = channels.split(",") if isinstance(channels, str) else channels
+        message.channels.extend(valid_text(name).strip() for name in names)
+    message.unit = valid_text(options.get("unit") or "")
+    if (rate := options.get("rate")) is not None:
+        try:
+            message.rate = float(rate)
+        except (TypeError, ValueError):
+            problem = f"The rate is a number of samples a second, not {rate!r:.80}."
+            raise invalid(problem, "INVALID_ARGUMENT", "signal") from None
 
 
 def state_of(previous: Prediction | bytes) -> bytes:
@@ -121,65 +168,6 @@ def _plain(name: str, value: Value, reason: str, field: str) -> bool | float | s
         ) from None
 
 
-def _image_bytes(image: Image) -> bytes:
-    if isinstance(image, str | os.PathLike):
-        content = _read(Path(image))
-    elif isinstance(image, bytes | bytearray | memoryview):
-        content = bytes(image)
-    else:
-        raise invalid(
-            f"An image is a path, bytes or a NumPy array, not {type(image).__name__}. "
-            "For a table model, use `features=`.",
-            "WRONG_INPUT_KIND",
-            "image",
-        )
-    _require_sendable(len(content), "image")
-    return content
-
-
-def _require_sendable(size: int, field: str) -> None:
-    if size > MAX_MESSAGE_BYTES:
-        raise ConceptServeError(
-            f"The image is larger than the {MAX_MESSAGE_BYTES >> 20} MiB that a request can hold.",
-            code=grpc.StatusCode.RESOURCE_EXHAUSTED,
-            reason="REQUEST_TOO_LARGE",
-            field=field,
-        )
-
-
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            # `read(n)` reserves n bytes first, so ask for the most only where the size is unknown.
-            size = os.fstat(file.fileno()).st_size or MAX_MESSAGE_BYTES
-            _require_sendable(size, "image")
-            return file.read(size + 1)
-    except FileNotFoundError:
-        raise ConceptServeError(
-            f"There is no file {path}.",
-            code=grpc.StatusCode.NOT_FOUND,
-            reason="FILE_NOT_FOUND",
-            field="image",
-        ) from None
-    except OSError as error:
-        message = f"{path} cannot be read: {error.strerror}."
-        raise invalid(message, "FILE_UNREADABLE", "image") from None
-
-
-class Options(TypedDict, total=False):
-    """The keywords of every `predict` and `intervene`, which `Client.predict` describes."""
-
-    mode: str | None
-    suggest: bool | str | None
-    costs: Mapping[str, float] | None
-    cost_weight: float | None
-    explain: bool | str | Iterable[str] | None
-    recall: bool
-    version: str | int | None
-    case_id: str | None
-    heat_maps: bool
-
-
 def _names(enum: Any) -> dict[int, str]:
     return {n: key.partition("_")[2].lower().replace("_", "-") for key, n in enum.items() if n}
 
@@ -203,6 +191,8 @@ def write_options(request: pb.PredictRequest | pb.InterveneRequest, options: Opt
         if isinstance(request, pb.InterveneRequest):
             raise TypeError("a state holds no picture, so ask `predict` for 'heat_maps'")
         request.heat_maps = True
+    if isinstance(request, pb.InterveneRequest) and (unused := options.keys() & _OF_SIGNALS):
+        raise TypeError(f"a state holds no signal, so give {min(unused)!r} to `predict`")
     suggest, costs = options.get("suggest"), options.get("costs")
     if suggest or costs:
         asked = request.advice.suggest

@@ -21,5 +21,7 @@ from ._values import (
     MemoryEntry,
     ModelInfo,
     Prediction,
+    SignalInput,
     Suggestion,
+    TextInput,
 )

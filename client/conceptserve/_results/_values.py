@@ -24,7 +24,8 @@ class Suggestion(NamedTuple):
 class ClassExplanation:
     """The parts of one class's score.
 
-    Its logit, less the mean logit, is `baseline + bypass + sum(contributions)`.
+    Its logit, less the mean logit, is `baseline + bypass + sum(contributions)`. A number has one
+    of these, named "value", whose parts are in the label's unit.
 
     Attributes:
         contributions: What each concept's value adds, against an undecided 0.5.
@@ -81,16 +82,24 @@ class MemoryEntry:
     similarity: float | None
 
 
-class HeatMaps(NamedTuple):
+class _Maps(NamedTuple):
+    concepts: dict[str, list[list[float]]]
+    classes: dict[str, list[list[float]]]
+
+
+class HeatMaps(_Maps):
     """Where the model looks. Each map is rows of numbers from 0 to 1, over the picture it saw.
+
+    A signal's map has one row, of equal stretches of time. A text's has one row, of `spans`.
 
     Attributes:
         concepts: Each concept's map.
         classes: Each class's map.
+        spans: For a text, each column's `(start, end)`, to slice the text with.
     """
 
-    concepts: dict[str, list[list[float]]]
-    classes: dict[str, list[list[float]]]
+    # Not a field, so that `concepts, classes = maps` holds for every kind of input.
+    spans: tuple[tuple[int, int], ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,9 +107,10 @@ class Prediction:
     """A label with its probabilities, and the concepts behind it.
 
     Attributes:
-        label: The most probable class.
+        label: The most probable class. For a number, `value` as text.
         probabilities: Each class's probability, in the order of the model's `classes`.
-        concepts: Each concept's probability, after the corrections.
+        concepts: Each concept's probability, after the corrections. A measured concept has its
+            value, in its own unit.
         state: Pass this, or the whole prediction, to `intervene`. As sensitive as the input.
         model: The name of the model that answered.
         model_id: Its id.
@@ -120,11 +130,16 @@ class Prediction:
         recalled: For `recall=`, entries for similar inputs, the closest first. None is applied.
         missing: The features that had no value, and that the model imputed.
         decision: The class to act on, by the model's thresholds. Without any, it is `label`.
+            For multi-label, `labels` joined by ";", or "none".
         refer: Whether a person should decide.
         refer_reasons: Why: "shifted", "uncertain" or "out_of_range".
-        out_of_range: The features whose values are far outside those of the training data.
+        out_of_range: The features and measured concepts that are far outside the training data.
         heat_maps: For `heat_maps=`, where each concept and class is seen.
         corrections: Those that this answer was asked with.
+        labels: For multi-label, the classes that apply.
+        value: For a number, the estimate.
+        interval: For a number, the two ends of the estimate's 90% interval.
+        truncated: Whether the text was too long, so that the model read only its start.
     """
 
     label: str
@@ -153,6 +168,10 @@ class Prediction:
     out_of_range: tuple[str, ...] = ()
     heat_maps: HeatMaps | None = field(default=None, repr=False)
     corrections: dict[str, Any] = field(default_factory=dict, compare=False)
+    labels: tuple[str, ...] = ()
+    value: float | None = None
+    interval: tuple[float, float] | None = None
+    truncated: bool = False
 
 
 @dataclass(frozen=True)
@@ -164,7 +183,7 @@ class Counterfactual:
         prediction: The answer with them all.
     """
 
-    corrections: dict[str, bool]
+    corrections: dict[str, bool | float]
     prediction: Prediction
 
 
@@ -184,7 +203,7 @@ class ConceptGroup:
 
 
 class FeatureRange(NamedTuple):
-    """The values of one numeric feature.
+    """The values of one numeric feature, or of one measured concept.
 
     Attributes:
         lowest: The lowest in the training data.
@@ -201,6 +220,36 @@ class FeatureRange(NamedTuple):
     unit: str
 
 
+class TextInput(NamedTuple):
+    """The text that a model takes.
+
+    Attributes:
+        max_tokens: It reads this many, and a prediction is `truncated` if there were more.
+        max_characters: A longer text is refused.
+    """
+
+    max_tokens: int
+    max_characters: int
+
+
+class SignalInput(NamedTuple):
+    """The recording that a model takes. The server converts others to it.
+
+    Attributes:
+        channels: A recording needs each of these, in any order.
+        units: Each channel's unit; empty if it is not known.
+        rate: The samples a second; 0 if the training files did not say.
+        seconds: The length that a recording must have; 0 if `rate` is.
+        max_bytes: Larger files are refused.
+    """
+
+    channels: tuple[str, ...]
+    units: tuple[str, ...]
+    rate: float
+    seconds: float
+    max_bytes: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
     """A served model's inputs and outputs.
@@ -211,11 +260,11 @@ class ModelInfo:
         family: The kind of concept model, such as "mixcem".
         precision: "fp32", "fp16" or "int8".
         device: Where the encoder runs.
-        classes: The labels that it can give.
+        classes: The labels that it can give. For a number, the points of its distribution.
         concepts: The concepts that it reports.
         groups: The concepts, as a person is asked about them.
-        image_size: The (height, width) that the server resizes images to; None for a table model.
-        feature_names: Empty for an image model. A category is listed as `column::category`.
+        image_size: The (height, width) that the server resizes images to; None if it takes none.
+        feature_names: Empty if it takes no row. A category is listed as `column::category`.
         capabilities: Its optional parts, such as "guard", "contributions" and "memory".
         version: This version; empty for a model that is served without versions.
         versions: All the versions that can be pinned.
@@ -223,6 +272,10 @@ class ModelInfo:
         thresholds: By class, the probability from which it is the decision.
         max_error: The error rate that its referral of uncertain answers aims to stay within.
         feature_ranges: By numeric feature, where the bundle knows it.
+        task: "class", "grade", "multi-label" or "number".
+        measured: The concepts that are numbers, each with its range and unit.
+        text: Set if it takes a text.
+        signal: Set if it takes a signal.
     """
 
     name: str
@@ -242,6 +295,10 @@ class ModelInfo:
     thresholds: dict[str, float] = field(default_factory=dict, hash=False)
     max_error: float | None = None
     feature_ranges: dict[str, FeatureRange] = field(default_factory=dict, hash=False)
+    task: str = "class"
+    measured: dict[str, FeatureRange] = field(default_factory=dict, hash=False)
+    text: TextInput | None = None
+    signal: SignalInput | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -250,7 +307,7 @@ class Confirmation:
 
     Attributes:
         number: Counts a case's confirmations from 1. `confirm` takes it as `replaces`.
-        label: The expert's class.
+        label: The expert's class, classes joined by ";", or number as text.
         corrections: What the expert said of the concepts.
         reviewer: The name of the expert's key or certificate.
         created: When it was stored.

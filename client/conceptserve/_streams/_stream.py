@@ -12,9 +12,11 @@ from conceptserve._calls import (
     CallBuilder,
     Features,
     Image,
+    Input,
     Options,
     Previous,
     Result,
+    Signal,
     Values,
 )
 from conceptserve._results import ConceptServeError, Prediction
@@ -57,13 +59,16 @@ class ReviewStream:
         *,
         frame: int | None = None,
         features: Features | None = None,
+        text: str | None = None,
+        signal: Signal | None = None,
         model: str | None = None,
         corrections: Values | None = None,
         **options: Unpack[Options],
     ) -> Future[Prediction]:
         """Sends the arguments of `Client.predict`, and returns a future of the prediction."""
+        given = Input(image, frame, features, text, signal)
         try:
-            call = self._builder.predict(image, frame, features, model, corrections, options)
+            call = self._builder.predict(given, model, corrections, options)
         except ConceptServeError as error:
             if error.reason != "REQUEST_TOO_LARGE":
                 raise
@@ -152,12 +157,14 @@ class AsyncReviewStream:
         *,
         frame: int | None = None,
         features: Features | None = None,
+        text: str | None = None,
+        signal: Signal | None = None,
         model: str | None = None,
         corrections: Values | None = None,
         **options: Unpack[Options],
     ) -> Prediction:
         """Predicts, with the arguments, result and errors of `Client.predict`."""
-        arguments = (image, frame, features, model, corrections, options)
+        arguments = (Input(image, frame, features, text, signal), model, corrections, options)
         return await self._send(await self._builder.predict_async(*arguments))
 
     async def intervene(

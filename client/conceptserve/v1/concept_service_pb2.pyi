@@ -49,11 +49,14 @@ CASE_STATUS_CONFIRMED: CaseStatus
 CASE_STATUS_DISPUTED: CaseStatus
 
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "image", "features", "pixels", "known_model_id", "frame", "corrections", "mode", "advice", "version", "case_id", "heat_maps")
+    __slots__ = ("model", "image", "features", "pixels", "text", "signal", "row", "known_model_id", "frame", "corrections", "mode", "advice", "version", "case_id", "heat_maps")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     IMAGE_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     PIXELS_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    ROW_FIELD_NUMBER: _ClassVar[int]
     KNOWN_MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
     CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
@@ -66,6 +69,9 @@ class PredictRequest(_message.Message):
     image: bytes
     features: _struct_pb2.Struct
     pixels: Pixels
+    text: str
+    signal: Signal
+    row: _struct_pb2.Struct
     known_model_id: str
     frame: int
     corrections: _containers.RepeatedCompositeFieldContainer[Correction]
@@ -74,7 +80,27 @@ class PredictRequest(_message.Message):
     version: str
     case_id: str
     heat_maps: bool
-    def __init__(self, model: _Optional[str] = ..., image: _Optional[bytes] = ..., features: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., known_model_id: _Optional[str] = ..., frame: _Optional[int] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., mode: _Optional[_Union[Mode, str]] = ..., advice: _Optional[_Union[Advice, _Mapping]] = ..., version: _Optional[str] = ..., case_id: _Optional[str] = ..., heat_maps: bool = ...) -> None: ...
+    def __init__(self, model: _Optional[str] = ..., image: _Optional[bytes] = ..., features: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., text: _Optional[str] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., row: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., known_model_id: _Optional[str] = ..., frame: _Optional[int] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., mode: _Optional[_Union[Mode, str]] = ..., advice: _Optional[_Union[Advice, _Mapping]] = ..., version: _Optional[str] = ..., case_id: _Optional[str] = ..., heat_maps: bool = ...) -> None: ...
+
+class Signal(_message.Message):
+    __slots__ = ("files", "rate", "channels", "unit")
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    RATE_FIELD_NUMBER: _ClassVar[int]
+    CHANNELS_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    files: _containers.RepeatedCompositeFieldContainer[SignalFile]
+    rate: float
+    channels: _containers.RepeatedScalarFieldContainer[str]
+    unit: str
+    def __init__(self, files: _Optional[_Iterable[_Union[SignalFile, _Mapping]]] = ..., rate: _Optional[float] = ..., channels: _Optional[_Iterable[str]] = ..., unit: _Optional[str] = ...) -> None: ...
+
+class SignalFile(_message.Message):
+    __slots__ = ("name", "content")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    content: bytes
+    def __init__(self, name: _Optional[str] = ..., content: _Optional[bytes] = ...) -> None: ...
 
 class Pixels(_message.Message):
     __slots__ = ("height", "width", "channels", "dtype", "data")
@@ -139,7 +165,7 @@ class Correction(_message.Message):
     def __init__(self, name: _Optional[str] = ..., present: bool = ..., probability: _Optional[float] = ..., text: _Optional[str] = ..., cannot_judge: bool = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("model", "model_id", "prediction_id", "label", "classes", "concepts", "packed", "mode", "trust", "shift_score", "shifted", "low_confidence", "overruled", "ranking", "explanation", "recalled", "rule", "version", "missing", "decision", "refer", "refer_reasons", "out_of_range", "heat_maps")
+    __slots__ = ("model", "model_id", "prediction_id", "label", "classes", "concepts", "packed", "mode", "trust", "shift_score", "shifted", "low_confidence", "overruled", "ranking", "explanation", "recalled", "rule", "version", "missing", "decision", "refer", "refer_reasons", "out_of_range", "heat_maps", "labels", "value", "interval", "truncated")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     PREDICTION_ID_FIELD_NUMBER: _ClassVar[int]
@@ -164,6 +190,10 @@ class Prediction(_message.Message):
     REFER_REASONS_FIELD_NUMBER: _ClassVar[int]
     OUT_OF_RANGE_FIELD_NUMBER: _ClassVar[int]
     HEAT_MAPS_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
     model: str
     model_id: str
     prediction_id: str
@@ -188,19 +218,33 @@ class Prediction(_message.Message):
     refer_reasons: _containers.RepeatedScalarFieldContainer[str]
     out_of_range: _containers.RepeatedScalarFieldContainer[str]
     heat_maps: HeatMaps
-    def __init__(self, model: _Optional[str] = ..., model_id: _Optional[str] = ..., prediction_id: _Optional[str] = ..., label: _Optional[str] = ..., classes: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., concepts: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., packed: _Optional[_Union[PackedProbabilities, _Mapping]] = ..., mode: _Optional[_Union[Mode, str]] = ..., trust: _Optional[float] = ..., shift_score: _Optional[float] = ..., shifted: bool = ..., low_confidence: bool = ..., overruled: bool = ..., ranking: _Optional[_Union[Ranking, _Mapping]] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., recalled: _Optional[_Iterable[_Union[MemoryEntry, _Mapping]]] = ..., rule: _Optional[_Iterable[_Union[Literal, _Mapping]]] = ..., version: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., decision: _Optional[str] = ..., refer: bool = ..., refer_reasons: _Optional[_Iterable[str]] = ..., out_of_range: _Optional[_Iterable[str]] = ..., heat_maps: _Optional[_Union[HeatMaps, _Mapping]] = ...) -> None: ...
+    labels: _containers.RepeatedScalarFieldContainer[str]
+    value: float
+    interval: _containers.RepeatedScalarFieldContainer[float]
+    truncated: bool
+    def __init__(self, model: _Optional[str] = ..., model_id: _Optional[str] = ..., prediction_id: _Optional[str] = ..., label: _Optional[str] = ..., classes: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., concepts: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., packed: _Optional[_Union[PackedProbabilities, _Mapping]] = ..., mode: _Optional[_Union[Mode, str]] = ..., trust: _Optional[float] = ..., shift_score: _Optional[float] = ..., shifted: bool = ..., low_confidence: bool = ..., overruled: bool = ..., ranking: _Optional[_Union[Ranking, _Mapping]] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., recalled: _Optional[_Iterable[_Union[MemoryEntry, _Mapping]]] = ..., rule: _Optional[_Iterable[_Union[Literal, _Mapping]]] = ..., version: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., decision: _Optional[str] = ..., refer: bool = ..., refer_reasons: _Optional[_Iterable[str]] = ..., out_of_range: _Optional[_Iterable[str]] = ..., heat_maps: _Optional[_Union[HeatMaps, _Mapping]] = ..., labels: _Optional[_Iterable[str]] = ..., value: _Optional[float] = ..., interval: _Optional[_Iterable[float]] = ..., truncated: bool = ...) -> None: ...
 
 class HeatMaps(_message.Message):
-    __slots__ = ("height", "width", "concepts", "classes")
+    __slots__ = ("height", "width", "concepts", "classes", "spans")
     HEIGHT_FIELD_NUMBER: _ClassVar[int]
     WIDTH_FIELD_NUMBER: _ClassVar[int]
     CONCEPTS_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
+    SPANS_FIELD_NUMBER: _ClassVar[int]
     height: int
     width: int
     concepts: _containers.RepeatedCompositeFieldContainer[HeatMap]
     classes: _containers.RepeatedCompositeFieldContainer[HeatMap]
-    def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ..., concepts: _Optional[_Iterable[_Union[HeatMap, _Mapping]]] = ..., classes: _Optional[_Iterable[_Union[HeatMap, _Mapping]]] = ...) -> None: ...
+    spans: _containers.RepeatedCompositeFieldContainer[Span]
+    def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ..., concepts: _Optional[_Iterable[_Union[HeatMap, _Mapping]]] = ..., classes: _Optional[_Iterable[_Union[HeatMap, _Mapping]]] = ..., spans: _Optional[_Iterable[_Union[Span, _Mapping]]] = ...) -> None: ...
+
+class Span(_message.Message):
+    __slots__ = ("start", "end")
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    start: int
+    end: int
+    def __init__(self, start: _Optional[int] = ..., end: _Optional[int] = ...) -> None: ...
 
 class HeatMap(_message.Message):
     __slots__ = ("name", "values")
@@ -507,7 +551,7 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "model_id", "family", "precision", "device", "image", "features", "classes", "concepts", "groups", "capabilities", "version", "versions", "digest", "thresholds", "referral")
+    __slots__ = ("name", "model_id", "family", "precision", "device", "image", "features", "text", "signal", "row", "task", "measured", "classes", "concepts", "groups", "capabilities", "version", "versions", "digest", "thresholds", "referral")
     NAME_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     FAMILY_FIELD_NUMBER: _ClassVar[int]
@@ -515,6 +559,11 @@ class Model(_message.Message):
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     IMAGE_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    ROW_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    MEASURED_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     CONCEPTS_FIELD_NUMBER: _ClassVar[int]
     GROUPS_FIELD_NUMBER: _ClassVar[int]
@@ -531,6 +580,11 @@ class Model(_message.Message):
     device: str
     image: ImageInput
     features: FeatureInput
+    text: TextInput
+    signal: SignalInput
+    row: FeatureInput
+    task: str
+    measured: _containers.RepeatedCompositeFieldContainer[FeatureRange]
     classes: _containers.RepeatedScalarFieldContainer[str]
     concepts: _containers.RepeatedScalarFieldContainer[str]
     groups: _containers.RepeatedCompositeFieldContainer[ConceptGroup]
@@ -540,7 +594,7 @@ class Model(_message.Message):
     digest: str
     thresholds: _containers.RepeatedCompositeFieldContainer[Threshold]
     referral: Referral
-    def __init__(self, name: _Optional[str] = ..., model_id: _Optional[str] = ..., family: _Optional[str] = ..., precision: _Optional[str] = ..., device: _Optional[str] = ..., image: _Optional[_Union[ImageInput, _Mapping]] = ..., features: _Optional[_Union[FeatureInput, _Mapping]] = ..., classes: _Optional[_Iterable[str]] = ..., concepts: _Optional[_Iterable[str]] = ..., groups: _Optional[_Iterable[_Union[ConceptGroup, _Mapping]]] = ..., capabilities: _Optional[_Iterable[str]] = ..., version: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., digest: _Optional[str] = ..., thresholds: _Optional[_Iterable[_Union[Threshold, _Mapping]]] = ..., referral: _Optional[_Union[Referral, _Mapping]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., model_id: _Optional[str] = ..., family: _Optional[str] = ..., precision: _Optional[str] = ..., device: _Optional[str] = ..., image: _Optional[_Union[ImageInput, _Mapping]] = ..., features: _Optional[_Union[FeatureInput, _Mapping]] = ..., text: _Optional[_Union[TextInput, _Mapping]] = ..., signal: _Optional[_Union[SignalInput, _Mapping]] = ..., row: _Optional[_Union[FeatureInput, _Mapping]] = ..., task: _Optional[str] = ..., measured: _Optional[_Iterable[_Union[FeatureRange, _Mapping]]] = ..., classes: _Optional[_Iterable[str]] = ..., concepts: _Optional[_Iterable[str]] = ..., groups: _Optional[_Iterable[_Union[ConceptGroup, _Mapping]]] = ..., capabilities: _Optional[_Iterable[str]] = ..., version: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., digest: _Optional[str] = ..., thresholds: _Optional[_Iterable[_Union[Threshold, _Mapping]]] = ..., referral: _Optional[_Union[Referral, _Mapping]] = ...) -> None: ...
 
 class Threshold(_message.Message):
     __slots__ = ("label", "sensitivity", "threshold")
@@ -567,6 +621,28 @@ class ImageInput(_message.Message):
     height: int
     width: int
     def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ...) -> None: ...
+
+class TextInput(_message.Message):
+    __slots__ = ("max_tokens", "max_characters")
+    MAX_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    MAX_CHARACTERS_FIELD_NUMBER: _ClassVar[int]
+    max_tokens: int
+    max_characters: int
+    def __init__(self, max_tokens: _Optional[int] = ..., max_characters: _Optional[int] = ...) -> None: ...
+
+class SignalInput(_message.Message):
+    __slots__ = ("channels", "units", "rate", "seconds", "max_bytes")
+    CHANNELS_FIELD_NUMBER: _ClassVar[int]
+    UNITS_FIELD_NUMBER: _ClassVar[int]
+    RATE_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    MAX_BYTES_FIELD_NUMBER: _ClassVar[int]
+    channels: _containers.RepeatedScalarFieldContainer[str]
+    units: _containers.RepeatedScalarFieldContainer[str]
+    rate: float
+    seconds: float
+    max_bytes: int
+    def __init__(self, channels: _Optional[_Iterable[str]] = ..., units: _Optional[_Iterable[str]] = ..., rate: _Optional[float] = ..., seconds: _Optional[float] = ..., max_bytes: _Optional[int] = ...) -> None: ...
 
 class FeatureInput(_message.Message):
     __slots__ = ("names", "ranges")
@@ -603,18 +679,20 @@ class ConceptGroup(_message.Message):
     def __init__(self, name: _Optional[str] = ..., concepts: _Optional[_Iterable[str]] = ..., exclusive: bool = ...) -> None: ...
 
 class PreviewRequest(_message.Message):
-    __slots__ = ("model", "version", "image", "pixels", "frame")
+    __slots__ = ("model", "version", "image", "pixels", "signal", "frame")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     IMAGE_FIELD_NUMBER: _ClassVar[int]
     PIXELS_FIELD_NUMBER: _ClassVar[int]
+    SIGNAL_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
     model: str
     version: str
     image: bytes
     pixels: Pixels
+    signal: Signal
     frame: int
-    def __init__(self, model: _Optional[str] = ..., version: _Optional[str] = ..., image: _Optional[bytes] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., frame: _Optional[int] = ...) -> None: ...
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[str] = ..., image: _Optional[bytes] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., frame: _Optional[int] = ...) -> None: ...
 
 class PreviewResponse(_message.Message):
     __slots__ = ("png",)

@@ -188,9 +188,13 @@ class InferContents(_message.Message):
     def __init__(self, uint_contents: _Optional[_Iterable[int]] = ..., bytes_contents: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class InferParameter(_message.Message):
-    __slots__ = ("bool_param", "string_param")
+    __slots__ = ("bool_param", "int64_param", "string_param", "double_param")
     BOOL_PARAM_FIELD_NUMBER: _ClassVar[int]
+    INT64_PARAM_FIELD_NUMBER: _ClassVar[int]
     STRING_PARAM_FIELD_NUMBER: _ClassVar[int]
+    DOUBLE_PARAM_FIELD_NUMBER: _ClassVar[int]
     bool_param: bool
+    int64_param: int
     string_param: str
-    def __init__(self, bool_param: bool = ..., string_param: _Optional[str] = ...) -> None: ...
+    double_param: float
+    def __init__(self, bool_param: bool = ..., int64_param: _Optional[int] = ..., string_param: _Optional[str] = ..., double_param: _Optional[float] = ...) -> None: ...

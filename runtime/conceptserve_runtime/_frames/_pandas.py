@@ -10,12 +10,15 @@ import numpy as np
 
 from conceptserve_runtime._bundle import GROUP_SEPARATOR, Manifest
 from conceptserve_runtime._common import InvalidInputError, PreconditionError, quoted, same_value
-from ._records import answer_columns, with_kept
+from conceptserve_runtime._inputs import input_column
+from ._records import answer_columns, columns_of, with_kept
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_PICTURE_COLUMNS = ("image", "frame")
+_FILE = (str, os.PathLike, bytes, np.ndarray)
+#: By the column of a model's input: the columns that give it.
+_COLUMNS = {None: (), "image": ("image", "frame"), "text": ("text",), "signal": ("signal",)}
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,11 @@ def is_many(given: object) -> bool:
 
 
 def read_inputs(given: Any, model: Manifest) -> Inputs:
-    """Takes a DataFrame, or a list or Series of pictures or of rows."""
+    """Takes a DataFrame, or a list or Series of rows or of the model's other inputs."""
     pandas = require_tables("pandas", "Predicting for a DataFrame or a list")
     groups = (name.partition(GROUP_SEPARATOR)[0] for name in model.feature_names)
-    wanted = {*model.feature_names, *groups} or {*_PICTURE_COLUMNS}
+    features, column = {*model.feature_names, *groups}, input_column(model)
+    wanted = {*features, *_COLUMNS[column]}
     if isinstance(given, pandas.DataFrame):
         if given.columns.has_duplicates:
             twice = given.columns[given.columns.duplicated()][0]
@@ -62,23 +66,41 @@ def read_inputs(given: Any, model: Manifest) -> Inputs:
                 f"The model {model.name!r} takes a DataFrame, or a list of rows that are dicts.",
                 reason="WRONG_INPUT_KIND",
             )
-        items = [each if isinstance(each, Mapping) else {"image": each} for each in given]
+        items = [each if isinstance(each, Mapping) else {column: each} for each in given]
         index = given.index if isinstance(given, pandas.Series) else range(len(items))
         # As objects, so that one gap does not turn the id 7 into 7.0.
-        kept = pandas.DataFrame(list(map(_without_pixels, items)), index, dtype=object)
+        kept = pandas.DataFrame([_kept(item, column) for item in items], index, dtype=object)
         names = _model_names(dict.fromkeys(name for item in items for name in item), wanted)
 
     def plain(value: object) -> object:
         return None if pandas.api.types.is_scalar(value) and pandas.isna(value) else value
 
     rows = [{names[n]: plain(value) for n, value in item.items() if n in names} for item in items]
-    return Inputs(rows, kept.drop(columns=list(names)) if model.feature_names else kept)
+    return Inputs(rows, kept.drop(columns=[own for own, name in names.items() if name in features]))
 
 
-def picture_of(row: Mapping[str, Any]) -> tuple[Any, int | None]:
+def keywords_of(row: Mapping[str, Any], model: Manifest, frame: int | None) -> dict[str, Any]:
+    """One of `Inputs.rows` as the keywords of `predict`. `frame` is for a row that has none."""
+    column = input_column(model)
+    features = {name: value for name, value in row.items() if name not in _COLUMNS[column]}
+    keywords = {"features": features if model.feature_names else None, "frame": frame}
+    if column == "image":
+        image, own_frame = _picture_of(row)
+        return keywords | {"image": image, "frame": frame if own_frame is None else own_frame}
+    if column == "text":  # A gap is an empty text, and is refused as one.
+        return keywords | {"text": "" if row.get("text") is None else row["text"]}
+    if column == "signal":
+        if not isinstance(signal := row.get("signal"), _FILE):
+            problem = f"A signal is a path, a file's bytes or an array, not {quoted(signal)}."
+            raise InvalidInputError(problem, reason="WRONG_INPUT_KIND")
+        return keywords | {"signal": signal}
+    return keywords
+
+
+def _picture_of(row: Mapping[str, Any]) -> tuple[Any, int | None]:
     """A row's picture and frame."""
     image, frame = row.get("image"), row.get("frame")
-    if not isinstance(image, str | os.PathLike | bytes | np.ndarray):
+    if not isinstance(image, _FILE):
         problem = f"A picture is a path, a file's bytes or an array, not {quoted(image)}."
         raise InvalidInputError(problem, reason="WRONG_INPUT_KIND")
     # One gap makes pandas store whole numbers as floats.
@@ -93,10 +115,11 @@ def to_frame(inputs: Inputs, records: Sequence[Mapping[str, Any]], model: Manife
     """Puts the answers beside the columns that were kept, under the inputs' index."""
     import pandas
 
-    kinds = answer_columns(model.classes, model.concepts)
-    names = list(dict.fromkeys([*kinds, *(name for record in records for name in record)]))
+    kinds = answer_columns(model)
+    names = columns_of(kinds, records)
     answers = pandas.DataFrame(list(records), columns=names)
-    answers["low_confidence"] = answers["low_confidence"].eq(True)
+    for flag in kinds.keys() & {"low_confidence", "truncated"}:
+        answers[flag] = answers[flag].eq(True)
     answers = answers.astype({name: kind for name, kind in kinds.items() if kind is not str})
     kept = inputs.kept.rename(columns=with_kept(inputs.kept.columns, names))
     # Joined by position, since an index may repeat.
@@ -112,7 +135,8 @@ def _model_names(columns: Iterable[Any], wanted: set[str]) -> dict[Any, str]:
 
 
 def _require_columns(present: set[str], model: Manifest) -> None:
-    needed = {name: name.partition(GROUP_SEPARATOR)[0] for name in model.feature_names or ["image"]}
+    columns = (*_COLUMNS[input_column(model)][:1], *model.feature_names)
+    needed = {name: name.partition(GROUP_SEPARATOR)[0] for name in columns}
     if absent := [group for name, group in needed.items() if present.isdisjoint((name, group))]:
         raise InvalidInputError(
             f"The DataFrame lacks these columns: {quoted(list(dict.fromkeys(absent)), 600)}.",
@@ -120,11 +144,11 @@ def _require_columns(present: set[str], model: Manifest) -> None:
         )
 
 
-def _without_pixels(item: Mapping[str, Any]) -> dict[str, Any]:
-    """A path is handed back as text. A picture's bytes or array would only fill the table."""
+def _kept(item: Mapping[Any, Any], column: str | None) -> dict[str, Any]:
+    """A path is handed back as text. A file's bytes or an array would only fill the table."""
     kept = dict(item)
-    if isinstance(image := kept.get("image"), str | os.PathLike):
-        kept["image"] = os.fspath(image)
+    if isinstance(given := kept.get(column), str | os.PathLike):
+        kept[column] = os.fspath(given)
     else:
-        kept.pop("image", None)
+        kept.pop(column, None)
     return kept

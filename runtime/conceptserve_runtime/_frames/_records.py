@@ -1,34 +1,59 @@
 """The columns of a table of answers, which `predict --out` and `ConceptModel` share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from conceptserve_runtime._decision import rule_text
+from conceptserve_runtime._decision import TASKS, rule_text
 
 _SEPARATOR = "; "
 _SINGLE = {"label": str, "decision": str, "refer": bool}
 _LISTS = ("refer_reasons", "out_of_range", "missing")
 _QUESTIONS = 5
+#: The columns of the reply fields that only some models fill.
+_OPTIONAL: dict[str, dict[str, type]] = {
+    "labels": {"labels": str},
+    "value": {"value": float},
+    "interval": {"interval_low": float, "interval_high": float},
+    "truncated": {"truncated": bool},
+}
 
 
-def answer_columns(classes: Sequence[str], concepts: Sequence[str]) -> dict[str, type]:
-    """The columns that every table of answers has, with the type of their cells."""
+def optional_fields(model: Any) -> tuple[str, ...]:
+    """The reply fields that this `Manifest` or `ModelInfo` fills, and that not every model does."""
+    return (*TASKS[model.task].reply_fields, *(["truncated"] if model.text else []))
+
+
+def answer_columns(model: Any) -> dict[str, type]:
+    """The columns that every table of a model's answers has, with the type of their cells."""
+    fields = optional_fields(model)
     return {
         **_SINGLE,
+        **{name: kind for field in fields for name, kind in _OPTIONAL[field].items()},
         **dict.fromkeys(_LISTS, str),
         "error": str,
-        **{f"probability_{name}": float for name in classes},
-        **{f"concept_{name}": float for name in concepts},
+        **{f"probability_{name}": float for name in model.classes if "value" not in fields},
+        **{f"concept_{name}": float for name in model.concepts},
         "shift_score": float,
         "low_confidence": bool,
     }
+
+
+def columns_of(kinds: Iterable[str], records: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The model's `answer_columns`, and then those that advice has added."""
+    added = dict.fromkeys(name for record in records for name in record)
+    return list(dict.fromkeys([*kinds, *(name for name in added if name not in _OPTIONAL)]))
 
 
 def answer_record(answer: Any) -> dict[str, Any]:
     """Flattens an `Answer`, or a client's `Prediction`. Advice adds columns of its own."""
     record = {name: getattr(answer, name) for name in (*_SINGLE, "shift_score", "low_confidence")}
     record |= {name: _SEPARATOR.join(getattr(answer, name)) for name in _LISTS}
-    record |= {f"probability_{name}": value for name, value in answer.probabilities.items()}
+    record |= {"labels": _SEPARATOR.join(answer.labels), "truncated": answer.truncated}
+    if answer.interval:  # It says what the probabilities of a few dozen points would.
+        low, high = answer.interval
+        record |= {"value": answer.value, "interval_low": low, "interval_high": high}
+    else:
+        record |= {f"probability_{name}": value for name, value in answer.probabilities.items()}
     record |= {f"concept_{name}": value for name, value in answer.concepts.items()}
     if answer.rule:
         record["rule"] = rule_text(answer.rule)
@@ -36,7 +61,9 @@ def answer_record(answer: Any) -> dict[str, Any]:
         groups = [each.group for each in answer.suggestions[:_QUESTIONS]]
         record["suggestions"] = _SEPARATOR.join(groups)
     for label, why in answer.explanation.classes.items() if answer.explanation else ():
-        to = "" if label == answer.label else f"_to_{label}"
+        # Of several labels none is the one, so each is named.
+        is_the_label = answer.interval or (label == answer.label and not answer.labels)
+        to = "" if is_the_label else f"_to_{label}"
         record |= {f"contribution_{name}{to}": size for name, size in why.contributions.items()}
     return record
 

@@ -14,7 +14,7 @@ from conceptserve_server._stores import CaseStatus
 from conceptserve_server._telemetry import Metrics
 from ._database import Database, UnstorableError
 from ._erasing import without_erased
-from ._rows import Row, model_row, now
+from ._rows import Row, model_row, needs_second_revision, now
 from ._tables import cases, models, shadow_answers
 
 logger = logging.getLogger(__name__)
@@ -53,6 +53,7 @@ class Backlog:
         self._thread = ThreadPoolExecutor(1, "cases")
         self._models: dict[str, Row] = {}
         self._stored_models: set[str] = set()
+        self._of_second_revision: set[str] = set()
         #: From a failed or slow write, until it has caught up.
         self.is_behind = False
         self._has_dropped = False
@@ -72,6 +73,8 @@ class Backlog:
         """Queues a case."""
         if not (described := self._models.get(digest := row["model_digest"])):
             described = self._models[digest] = model_row(model)
+            if needs_second_revision(model):
+                self._of_second_revision.add(digest)
         self._add(_Item(row, _ROW_BYTES + len(row["input"]) + len(row["state"]), described))
 
     def add_shadow_answer(self, row: Row) -> None:
@@ -187,6 +190,8 @@ class Backlog:
             if new:
                 described = [new[digest] for digest in sorted(new)]
                 connection.execute(database.insert(models).on_conflict_do_nothing(), described)
+                if any(digest in self._of_second_revision for digest in new):
+                    database.mark_second_revision(connection)
             if rows and now() - min(row["created"] for row in rows) > _LATE_US:
                 rows = without_erased(connection, rows)
             if rows:

@@ -14,7 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from conceptserve_runtime._common import InvalidInputError, NotFoundError, PreconditionError
 from conceptserve_server._call import RetryableError
-from ._tables import REVISION
+from ._tables import REVISIONS
 
 VERSION_TABLE = "case_store_version"
 _MIGRATIONS = Path(__file__).parent / "_migrations"
@@ -113,6 +113,12 @@ class Database:
                 self._use_a_log(connection)
         self._is_prepared = True
 
+    def mark_second_revision(self, connection: sa.Connection) -> None:
+        """Takes the store to its second revision, whose migration changes no table."""
+        version = (table := sa.table(VERSION_TABLE, sa.column("version_num"))).c.version_num
+        first, second = REVISIONS
+        connection.execute(table.update().where(version == first).values(version_num=second))
+
     def scrub(self, *, thoroughly: bool) -> None:
         """Leaves no copy of deleted rows in SQLite's files. PostgreSQL vacuums by itself.
 
@@ -167,7 +173,7 @@ class Database:
         settings = config.Config(attributes=attributes)
         settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
         try:
-            command.upgrade(settings, REVISION)
+            command.upgrade(settings, REVISIONS[0])
         except util.CommandError:
             raise self._unusable("a newer release wrote it. Upgrade conceptserve") from None
         connection.commit()
@@ -202,7 +208,7 @@ class Database:
 def _is_current(connection: sa.Connection) -> bool:
     if VERSION_TABLE not in sa.inspect(connection).get_table_names():
         return False
-    return connection.exec_driver_sql(f"SELECT * FROM {VERSION_TABLE}").scalar() == REVISION
+    return connection.exec_driver_sql(f"SELECT * FROM {VERSION_TABLE}").scalar() in REVISIONS
 
 
 def _parse(url: str) -> sa.URL:

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 
 from conceptserve_runtime._common import InvalidInputError, NotFoundError
 from conceptserve_server._call import RetryableError
+from conceptserve_server._queues import SentInput
 from conceptserve_server._stores import (
     Case,
-    CaseInput,
     CaseModel,
     CasePage,
     CaseQuery,
@@ -20,7 +20,8 @@ from conceptserve_server._stores import (
     Confirmation,
 )
 from ._database import Database
-from ._rows import confirmation_row, read_case, read_confirmation, read_input
+from ._inputs import read_input
+from ._rows import confirmation_row, read_case, read_confirmation
 from ._tables import cases, confirmations, models
 
 _SUMMARIES = sa.select(*(each for each in cases.c if each.name not in ("state", "input")))
@@ -43,7 +44,7 @@ def find(database: Database, key: str) -> Case | None:
         return _one(connection, key)
 
 
-def get(database: Database, key: str, with_input: bool) -> tuple[Case, bytes, CaseInput | None]:
+def get(database: Database, key: str, with_input: bool) -> tuple[Case, bytes, SentInput | None]:
     """Returns a case with its state, and with its input if that is asked for."""
     with database.reading() as connection:
         if not (case := _one(connection, key)):
@@ -111,7 +112,7 @@ def confirmed_models(database: Database) -> list[str]:
         return sorted(connection.scalars(names))
 
 
-def confirmed_cases(database: Database, model: str) -> Iterator[tuple[Case, CaseInput]]:
+def confirmed_cases(database: Database, model: str) -> Iterator[tuple[Case, SentInput]]:
     """Yields one model's confirmed cases as they were at one moment, oldest first."""
     is_wanted = sa.and_(cases.c.model == model, cases.c.status > CaseStatus.OPEN.value)
     order = cases.c.created, cases.c.key
@@ -128,7 +129,7 @@ def _one(connection: sa.Connection, key: str) -> Case | None:
     return _read(connection, rows)[0] if rows else None
 
 
-def _input(connection: sa.Connection, key: str) -> CaseInput:
+def _input(connection: sa.Connection, key: str) -> SentInput:
     cells = sa.select(cases.c.input_form, cases.c.input).where(cases.c.key == key)
     return read_input(*connection.execute(cells).one())
 

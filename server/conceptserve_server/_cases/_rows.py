@@ -1,22 +1,14 @@
 """Between a case's values and the cells of its row."""
 
 import json
-import math
 import time
 from typing import Any
 
 import numpy as np
 
-from conceptserve_runtime._inputs import RawPixels
 from conceptserve_server._models import ServedModel
-from conceptserve_server._stores import (
-    AnsweredCase,
-    Case,
-    CaseInput,
-    CaseModel,
-    CaseStatus,
-    Confirmation,
-)
+from conceptserve_server._stores import AnsweredCase, Case, CaseModel, CaseStatus, Confirmation
+from ._inputs import pack_input
 
 Row = dict[str, Any]
 
@@ -47,7 +39,10 @@ def case_row(case: AnsweredCase) -> Row:
         "overruled": outcome.overruled,
         "corrections": dict(corrections),
     }
-    form, content = _pack_input(given)
+    answer |= {name: getattr(outcome, name) for name in task.reply_fields}
+    if outcome.truncated:
+        answer["truncated"] = True
+    form, content = pack_input(given)
     probabilities = np.concatenate((outcome.class_probs, outcome.concept_probs), dtype="<f4")
     return {
         "key": key,
@@ -60,7 +55,7 @@ def case_row(case: AnsweredCase) -> Row:
         "updated": moment,
         "caller": caller,
         "model_digest": model.manifest.digest,
-        "certainty": outcome.class_probs.item(outcome.decision_index) - bool(reasons),
+        "certainty": task.sureness_of(outcome) - bool(reasons),
         "answer": _to_json(answer),
         "probabilities": probabilities.tobytes(),
         "input_form": form,
@@ -73,7 +68,16 @@ def model_row(model: ServedModel) -> Row:
     """Makes the row that describes a bundle."""
     fields = model.manifest.model_dump(include=set(CaseModel.model_fields))
     described = CaseModel(**fields, model_id=model.model_id)
-    return {"digest": model.manifest.digest, "description": described.model_dump_json()}
+    # A model of the first revision keeps to that revision's fields.
+    text = described.model_dump_json(exclude_defaults=True)
+    return {"digest": model.manifest.digest, "description": text}
+
+
+def needs_second_revision(model: ServedModel) -> bool:
+    """Whether a release that knows only the first revision would misread this model's cases."""
+    manifest = model.manifest
+    is_plain_input = model.engine.input.name == ("features" if manifest.feature_names else "image")
+    return manifest.task != "class" or bool(manifest.measured) or not is_plain_input
 
 
 def confirmation_row(key: str, number: int, confirmation: Confirmation) -> Row:
@@ -108,26 +112,3 @@ def read_case(row: Any, model: CaseModel, confirmations: list[Confirmation]) -> 
         confirmations=confirmations,
         standing=row.standing,
     )
-
-
-def _pack_input(given: CaseInput) -> tuple[str, bytes]:
-    """The form is "file [FRAME]", "pixels HEIGHT WIDTH CHANNELS DTYPE" or "features"."""
-    image, features, frame = given
-    if isinstance(image, RawPixels):
-        return "pixels {} {} {} {}".format(*image[:4]), image.data
-    if image is not None:
-        return "file" if frame is None else f"file {frame}", image
-    # JSON has no NaN. Both mean that the value is missing.
-    row = [(n, None if type(v) is float and math.isnan(v) else v) for n, v in features or ()]
-    return "features", _to_json(row).encode()
-
-
-def read_input(form: str, content: bytes) -> CaseInput:
-    """Reads the two cells of an input."""
-    match form.split():
-        case ["pixels", height, width, channels, dtype]:
-            pixels = RawPixels(int(height), int(width), int(channels), dtype, content)
-            return CaseInput(pixels, None, None)
-        case ["file", *frame]:
-            return CaseInput(content, None, int(frame[0]) if frame else None)
-    return CaseInput(None, list(map(tuple, json.loads(content))), None)

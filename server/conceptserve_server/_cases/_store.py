@@ -9,11 +9,10 @@ from typing import TypeVar
 from conceptserve_runtime._common import ConceptError
 from conceptserve_server._call import Call
 from conceptserve_server._process import Settings
-from conceptserve_server._queues import LONGEST_TRANSFER, Pools
+from conceptserve_server._queues import LONGEST_TRANSFER, Pools, SentInput
 from conceptserve_server._stores import (
     AnsweredCase,
     Case,
-    CaseInput,
     CasePage,
     CaseQuery,
     Confirmation,
@@ -78,7 +77,7 @@ class CaseStore:
 
     async def get(
         self, key: str, with_input: bool, call: Call
-    ) -> tuple[Case, bytes, CaseInput | None]:
+    ) -> tuple[Case, bytes, SentInput | None]:
         """Returns a case with its state, and with its input if that is asked for."""
         await self.find(key, call)
         return await self._run(call, _records.get, key, with_input)

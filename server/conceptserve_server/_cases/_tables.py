@@ -18,8 +18,9 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-#: The last migration.
-REVISION = "1"
+#: The migrations that lead to these tables. A store goes from the first to the second only when
+#: it gets a case that needs it, so that until then an earlier release can still open it.
+REVISIONS = ("1", "2")
 
 metadata = MetaData()
 

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._advice import Advice, Policy
 from conceptserve_runtime._bundle import Schema
-from conceptserve_runtime._common import Floats
-from conceptserve_runtime._decision import CANNOT_JUDGE, CorrectionValue
+from conceptserve_runtime._decision import CANNOT_JUDGE, CorrectionValue, HeatMaps
 from conceptserve_server._stores import MemoryEntry
 
 POLICY_NUMBERS = {policy: getattr(pb, f"POLICY_{policy.name}") for policy in Policy}
@@ -35,12 +34,14 @@ def write_advice(reply: pb.Prediction, advice: Advice, recalled: Iterable[Memory
         reply.recalled.extend(map(entry_message, recalled))
 
 
-def write_heat_maps(reply: pb.HeatMaps, schema: Schema, concepts: Floats, classes: Floats) -> None:
-    """Fills `reply` in place, from the grids [K, h, w] and [L, h, w]."""
-    _, reply.height, reply.width = concepts.shape
-    for name, grid in zip(schema.concepts, concepts, strict=True):
+def write_heat_maps(reply: pb.HeatMaps, schema: Schema, maps: HeatMaps) -> None:
+    """Fills `reply` in place."""
+    _, reply.height, reply.width = maps.concepts.shape
+    for start, end in getattr(maps, "spans", None) or ():
+        reply.spans.add(start=start, end=end)
+    for name, grid in zip(schema.concepts, maps.concepts, strict=True):
         reply.concepts.add(name=name, values=grid.ravel().tolist())
-    for name, grid in zip(schema.classes, classes, strict=True):
+    for name, grid in zip(schema.classes, maps.classes, strict=True):
         reply.classes.add(name=name, values=grid.ravel().tolist())
 
 

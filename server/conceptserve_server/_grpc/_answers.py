@@ -12,16 +12,17 @@ from typing import Any, TypeVar, cast
 import grpc
 import numpy as np
 from google.protobuf.message import DecodeError, Message
-from google.protobuf.struct_pb2 import Value
+from google.protobuf.struct_pb2 import Struct, Value
 
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._advice import AdviceRequest
 from conceptserve_runtime._common import ConceptError, InvalidInputError, quoted
 from conceptserve_runtime._decision import CANNOT_JUDGE, CorrectionValue, Mode
-from conceptserve_runtime._inputs import FeatureValue, RawPixels
+from conceptserve_runtime._inputs import FeatureValue, RawPixels, Recording
 from conceptserve_server._call import Call
 from conceptserve_server._queues import UNREAD_BYTES, Arrival
 from conceptserve_server._service import (
+    MOST_SIGNAL_PARTS,
     Answer,
     PredictRequest,
     ReviewOptions,
@@ -171,6 +172,13 @@ def read_pixels_message(raw: pb.Pixels) -> RawPixels:
     return RawPixels(raw.height, raw.width, raw.channels, raw.dtype, raw.data)
 
 
+def read_signal_message(raw: pb.Signal) -> Recording:
+    """Reads a recording. One file or channel too many is enough for the service to refuse it."""
+    files = tuple((each.name, each.content) for each in raw.files[: MOST_SIGNAL_PARTS + 1])
+    rate = raw.rate if raw.HasField("rate") else None
+    return Recording(files, rate, tuple(raw.channels[: MOST_SIGNAL_PARTS + 1]), raw.unit)
+
+
 def _read_predict(request: pb.PredictRequest) -> PredictRequest:
     read = PredictRequest(request.model, request.version, _read_options(request))
     read.frame = request.frame if request.HasField("frame") else None
@@ -181,9 +189,26 @@ def _read_predict(request: pb.PredictRequest) -> PredictRequest:
         case "pixels":
             read.image = read_pixels_message(request.pixels)
         case "features":
-            values = request.features.fields
-            read.features = _Lazy(values, lambda _, name: _read_feature(name, values[name]))
+            read.features = _read_row(request.features)
+        case "text":
+            read.text = request.text
+        case "signal":
+            read.signal = read_signal_message(request.signal)
+    if request.HasField("row"):
+        read.features = _read_row(request.row) if read.features is None else _second_row()
     return read
+
+
+def _read_row(row: Struct) -> Collection[tuple[str, FeatureValue]]:
+    values = row.fields
+    return _Lazy(values, lambda _, name: _read_feature(name, values[name]))
+
+
+def _second_row() -> Iterator[tuple[str, FeatureValue]]:
+    """Raises once it is read, so that an item of a batch fails alone."""
+    yield from ()
+    message = "`row` goes with an image, a text or a signal. With `features`, leave it out."
+    raise InvalidInputError(message, reason="WRONG_INPUT_KIND", field="row")
 
 
 def _read_options(request: pb.PredictRequest | pb.InterveneRequest) -> ReviewOptions:
@@ -238,7 +263,7 @@ def _write_first_answer(
         reply.case_key = answer.case_key
     write_prediction(service, reply.prediction, answer, known_model_id)
     if answer.heat_maps:
-        write_heat_maps(reply.prediction.heat_maps, answer.model.manifest, *answer.heat_maps)
+        write_heat_maps(reply.prediction.heat_maps, answer.model.manifest, answer.heat_maps)
 
 
 def write_prediction(
@@ -270,6 +295,13 @@ def write_prediction(
         reply.low_confidence = True
     if outcome.missing:
         reply.missing.extend(outcome.missing)
+    if outcome.truncated:
+        reply.truncated = True
+    if outcome.labels:
+        reply.labels.extend(outcome.labels)
+    if outcome.value is not None:
+        reply.value = outcome.value
+        reply.interval.extend(outcome.interval or ())
     if outcome.rule:
         reply.rule.extend(pb.Literal(concept=c, present=p) for c, p in outcome.rule.items())
     if answer.advice:

@@ -6,8 +6,9 @@ from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime._decision import Mode
 from conceptserve_runtime._inputs import RawPixels
 from conceptserve_server._call import Call
+from conceptserve_server._queues import SentInput
 from conceptserve_server._service import Service, confirm_case, erase_case, get_case, list_cases
-from conceptserve_server._stores import Case, CaseInput, CaseQuery, CaseStatus, Confirmation
+from conceptserve_server._stores import Case, CaseQuery, CaseStatus, Confirmation
 from ._advice import correction_messages
 from ._answers import read_corrections
 
@@ -67,7 +68,8 @@ def _write_case(service: Service, reply: Any, case: Case) -> None:
     fields: dict[str, Any] = case.answer | {"mode": f"MODE_{Mode(case.answer['mode']).name}"}
     answer.CopyFrom(pb.Prediction(**fields))
     answer.refer = bool(answer.refer_reasons)
-    answer.low_confidence = bool(case.class_probs.max() < service.settings.min_confidence)
+    is_low = case.class_probs.max() < service.settings.min_confidence
+    answer.low_confidence = bool(is_low and not answer.interval)
     for name, probability in zip(case.model.classes, case.class_probs.tolist(), strict=True):
         answer.classes.add(name=name, probability=probability)
     for name, probability in zip(case.model.concepts, case.concept_probs.tolist(), strict=True):
@@ -89,12 +91,20 @@ def _confirmation_message(confirmation: Confirmation) -> pb.Confirmation:
     return message
 
 
-def _write_input(request: pb.PredictRequest, given: CaseInput) -> None:
+def _write_input(request: pb.PredictRequest, given: SentInput) -> None:
     if isinstance(given.image, RawPixels):
         request.pixels.CopyFrom(pb.Pixels(**given.image._asdict()))
     elif given.image is not None:
         request.image = given.image
-    else:
-        request.features.update(dict(given.features or ()))
+    elif given.text is not None:
+        request.text = given.text
+    elif signal := given.signal:
+        described = pb.Signal(rate=signal.rate, channels=signal.channels, unit=signal.unit)
+        request.signal.CopyFrom(described)
+        for name, content in signal.files:
+            request.signal.files.add(name=name, content=content)
+    if given.features is not None:
+        row = request.row if request.HasField("input") else request.features
+        row.update(dict(given.features))
     if given.frame is not None:
         request.frame = given.frame

@@ -28,6 +28,7 @@ from ._answers import (
     predict_rpc,
     read_corrections,
     read_pixels_message,
+    read_signal_message,
     unary_handler,
 )
 from ._cases import confirm_case_rpc, erase_case_rpc, get_case_rpc, list_cases_rpc
@@ -96,6 +97,8 @@ async def _preview(service: Service, request: pb.PreviewRequest, reply: Any, cal
         asked.image = read_pixels_message(request.pixels)
     elif request.HasField("image"):
         asked.image = request.image
+    elif request.HasField("signal"):
+        asked.signal = read_signal_message(request.signal)
     reply.png = await preview(service, asked, call)
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from time import perf_counter
 from typing import Any, cast
 
@@ -13,14 +13,15 @@ from conceptserve_server._call import Call
 from conceptserve_server._grpc import SERVICE, Route, parse, unary_routes
 from conceptserve_server._queues import ENVELOPE_BYTES, LimitError
 from conceptserve_server._service import Service
-from ._errors import HttpError, send_error, send_reply
+from ._errors import HttpError, send_error, send_reply, unsupported_type
+from ._forms import Part, form_boundary, read_form
 from ._peer import HttpPeer
 from ._replies import JsonWriter
-from ._requests import read_file_request, read_json
+from ._requests import add_part, read_json, read_query
 
 FILE_PATH = "/v1/predict"
-_JSON, _PROTO = "application/json", "application/proto"
-# Larger JSON is read or written on a thread, since protobuf does that in Python.
+_JSON, _PROTO, _FORM = "application/json", "application/proto", "multipart/form-data"
+# Larger JSON is read or written on a thread, since protobuf does that in Python. So is a form.
 _INLINE_BYTES, _INLINE_REPLY_BYTES = 128 << 10, 32 << 10
 
 
@@ -86,7 +87,7 @@ class _Rpc:
         content = await self._upload(call, partial(self._body, receive, most_bytes))
         call.started = perf_counter()
         self._queue.admit(call, 1, len(content))
-        if kind == _JSON and len(content) > _INLINE_BYTES:
+        if kind in (_JSON, _FORM) and len(content) > _INLINE_BYTES:
             request = await self._service.pools.decoders.run(call, read, content)
         else:
             request = read(content)
@@ -111,7 +112,7 @@ class _Rpc:
             ), largest * 4 // 3 + ENVELOPE_BYTES
         if kind == _PROTO:
             return partial(parse, self._request_type), largest + ENVELOPE_BYTES
-        raise _unsupported(f"Send the header `Content-Type: {_JSON}`, or `{_PROTO}`.")
+        raise unsupported_type(f"Send the header `Content-Type: {_JSON}`, or `{_PROTO}`.")
 
     async def _body(self, receive: Receive, most_bytes: int) -> bytes:
         parts, size = [], 0
@@ -137,11 +138,30 @@ class _FilePredict(_Rpc):
     """Answers a Predict whose body is the input itself, and whose options are in the query."""
 
     def _reader(self, scope: Scope, kind: str) -> tuple[Callable[[bytes], Any], int]:
-        if kind.startswith("multipart/"):
-            raise _unsupported("Send the file itself as the body: with curl, --data-binary @FILE.")
-        read = partial(read_file_request, self._request_type, scope["query_string"], kind == _JSON)
-        return read, self._service.settings.max_request_bytes
+        largest, query = self._service.settings.max_request_bytes, scope["query_string"]
+        if not kind.startswith("multipart/"):
+            return partial(self._read_body, query, kind == _JSON), largest
+        if not (boundary := form_boundary(HttpPeer(scope).header("content-type"))):
+            raise unsupported_type(
+                "Send the file itself as the body, with curl's --data-binary @FILE; or a "
+                f"{_FORM} with its boundary, with curl's -F."
+            )
+        return partial(self._read_form, query, boundary), largest + ENVELOPE_BYTES
 
+    def _read_body(self, query: bytes, is_row: bool, content: bytes) -> Any:
+        request = read_query(self._request_type, query)
+        # A file's type is often left to the client's default, so the model says what it is.
+        name = self._service.models.named(request.model, request.version, "model").engine.input.name
+        if is_row:
+            row = add_part(request, Part("row", "", content)).row
+            if name == "text" and name in row and isinstance(text := row[name], str):
+                del row[name]  # As in a table, whose column `text` stands among the features.
+                request.text = text
+                if not row:
+                    request.ClearField("row")
+            return request
+        part = Part("image" if name == "features" else name, "", content)
+        return add_part(request, part) if content else request
 
-def _unsupported(advice: str) -> HttpError:
-    return HttpError(advice, 415, "INVALID_ARGUMENT", "UNSUPPORTED_MEDIA_TYPE")
+    def _read_form(self, query: bytes, boundary: bytes, content: bytes) -> Any:
+        return reduce(add_part, read_form(boundary, content), read_query(self._request_type, query))

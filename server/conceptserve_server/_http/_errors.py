@@ -67,3 +67,8 @@ async def send_error(
     if isinstance(cause, RetryableError):
         headers.append((b"retry-after", b"%d" % math.ceil(cause.retry_delay)))
     await send_reply(send, status, b"application/json", json.dumps(body).encode(), headers)
+
+
+def unsupported_type(advice: str) -> HttpError:
+    """Makes the error for a body of a kind that the route does not take."""
+    return HttpError(advice, 415, "INVALID_ARGUMENT", "UNSUPPORTED_MEDIA_TYPE")

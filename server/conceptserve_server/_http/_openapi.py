@@ -30,6 +30,16 @@ _WELL_KNOWN: dict[str, Json] = {
     "google.protobuf.Timestamp": {"type": "string", "format": "date-time"},
 }
 _TEXT = {"type": "string"}
+_FILE = {"type": "string", "contentMediaType": "application/octet-stream"}
+_FORM = {
+    "type": "object",
+    "properties": {
+        "image": _FILE,
+        "text": _TEXT,
+        "signal": {"type": "array", "items": _FILE},
+        "row": _ROW,
+    },
+}
 _DETAIL = {"type": "object", "properties": {"type": _TEXT, "value": _TEXT, "debug": {}}}
 _FAILURE = {
     "type": "object",
@@ -62,8 +72,14 @@ def openapi_json() -> bytes:
     paths[FILE_PATH] = operation(
         "PredictFile",
         "Predict",
-        {"application/octet-stream": {}, **_as_json(_ROW)},
-        summary="Predicts for the file, or the row of a table, that is the body.",
+        {
+            "application/octet-stream": {},
+            "text/plain": {"schema": _TEXT},
+            "multipart/form-data": {"schema": _FORM},
+            **_as_json(_ROW),
+        },
+        summary="Predicts for the file, the text or the row that is the body. A form carries the "
+        "files of a WFDB record, or an input with its row.",
         parameters=[
             {"name": name, "in": "query", "schema": {"type": kind}}
             for name, kind in QUERY_FIELDS.items()

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import codecs
 import json
 from typing import Any
 from urllib.parse import parse_qsl
@@ -12,6 +13,8 @@ from google.protobuf.message import Message
 from conceptserve_runtime._common import InvalidInputError, quoted, suggestion
 from conceptserve_server._process import Settings
 from conceptserve_server._queues import LimitError, require_within
+from ._errors import unsupported_type
+from ._forms import Part
 
 #: What the query of `POST /v1/predict` may set, with each field's type in JSON.
 QUERY_FIELDS = {
@@ -20,7 +23,13 @@ QUERY_FIELDS = {
     "case_id": "string",
     "frame": "integer",
     "heat_maps": "boolean",
+    "rate": "number",
+    "channels": "string",
+    "unit": "string",
 }
+_OF_SIGNALS = ("rate", "channels", "unit")
+#: The fields that the parts of a form can fill.
+FORM_PARTS = ("image", "text", "signal", "row")
 # Each value costs some microseconds and an object, however few its bytes.
 _MOST_VALUES = 500_000
 
@@ -34,11 +43,9 @@ def read_json(request_type: type[Message], settings: Settings, content: bytes) -
     return _parse(request_type, fields)
 
 
-def read_file_request(
-    request_type: type[Message], query: bytes, is_row: bool, content: bytes
-) -> Message:
-    """Makes the PredictRequest for a file, or for one row as a JSON object."""
-    fields: dict[str, Any] = {"features": _load(content)} if is_row else {}
+def read_query(request_type: type[Message], query: bytes) -> Any:
+    """Makes a PredictRequest, with no input yet, of the query of `POST /v1/predict`."""
+    fields: dict[str, Any] = {}
     try:
         pairs = parse_qsl(query.decode(), errors="strict")
     except ValueError:
@@ -50,11 +57,40 @@ def read_file_request(
                 f"The query cannot set {quoted(name)}. {hint}", reason="MALFORMED_REQUEST"
             )
         is_flag = QUERY_FIELDS[name] == "boolean"
-        fields[name] = {"true": True, "false": False}.get(text, text) if is_flag else text
-    request: Any = _parse(request_type, fields)
-    if content and not is_row:
+        value: Any = {"true": True, "false": False}.get(text, text) if is_flag else text
+        if name == "channels":
+            value = [each.strip() for each in text.split(",")]
+        (fields.setdefault("signal", {}) if name in _OF_SIGNALS else fields)[name] = value
+    return _parse(request_type, fields)
+
+
+def add_part(request: Any, part: Part) -> Any:
+    """Puts a body, or one part of a form, in the field of the request that it is named after."""
+    name, content = part.name, part.content
+    if name not in FORM_PARTS:
+        raise unsupported_type(
+            f"A form's parts are named {', '.join(FORM_PARTS)}, and not {quoted(name)}. Or send "
+            "the file itself as the body: with curl, --data-binary @FILE."
+        )
+    taken = name if name == "row" and request.HasField(name) else request.WhichOneof("input")
+    if taken and (name == taken != "signal" or name not in (taken, "row")):
+        also = " (`rate`, `channels` and `unit` describe a signal)" * (taken == "signal")
+        raise _malformed(f"it has two inputs, `{taken}` and `{name}`{also}")
+    if name == "image":
         request.image = content
-    return request  # type: ignore[no-any-return]
+    elif name == "signal":
+        request.signal.files.add(name=part.file_name, content=content)
+    elif name == "text":
+        try:
+            # A byte-order mark says UTF-16. It is how Windows' programs save "Unicode".
+            is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            request.text = content.decode("utf-16" if is_wide else "utf-8-sig")
+        except UnicodeDecodeError:
+            raise _malformed("the model takes a text, and this is not one in UTF-8") from None
+    else:
+        row = _load(content)
+        request.MergeFrom(_parse(type(request), {"row": row}))
+    return request
 
 
 def _load(content: bytes) -> dict[str, Any]:
@@ -82,7 +118,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _parse(request_type: type[Message], fields: dict[str, Any]) -> Message:
     request: Any = request_type()
     # protobuf's reader copies a picture several times, and passes over what is not base64.
-    is_only_input = fields.keys().isdisjoint(("features", "pixels"))
+    is_only_input = fields.keys().isdisjoint(("features", "pixels", "text", "signal"))
     if is_only_input and isinstance(fields.get("image"), str) and hasattr(request, "image"):
         request.image = _from_base64(fields.pop("image"))
     try:

@@ -68,7 +68,7 @@ class Shadow:
             elif error or not (outcome := running.result()):
                 self._count("skipped")
             else:
-                agrees = self.engine.task.decision(outcome) == live_decision
+                agrees = self.engine.task.agree(self.engine.task.decision(outcome), live_decision)
                 self._count("agreed" if agrees else "disagreed")
                 keep(outcome)
 

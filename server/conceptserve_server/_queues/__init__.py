@@ -12,6 +12,6 @@ from ._admission import (
     require_within,
 )
 from ._batcher import Arrival, Batcher, run_together
-from ._encoder import EncoderQueue
+from ._encoder import EncoderQueue, SentInput
 from ._pools import Pools
 from ._upload_watcher import LONGEST_TRANSFER, UploadWatcher

@@ -4,12 +4,18 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from conceptserve_runtime._common import DeviceFailedError, InvalidInputError
 from conceptserve_runtime._decision import Encoded, Engine
-from conceptserve_runtime._inputs import DecoderKilledError, Features, NeedsMemoryError, Prepared
+from conceptserve_runtime._inputs import (
+    DecoderKilledError,
+    FeatureValue,
+    NeedsMemoryError,
+    Prepared,
+    RawPixels,
+    Recording,
+)
 from conceptserve_server._call import Call, RetryableError, without_frames
 from conceptserve_server._process import Settings
 from conceptserve_server._telemetry import Metrics
@@ -21,6 +27,24 @@ _DEFAULT_BATCH = {"cpu": 8, "cuda": 32}
 _SMALL_BYTES = 16_000_000
 # A picture that decodes to more than this has to reserve its memory.
 _LARGE_BYTES = 64 << 20
+
+
+class SentInput(NamedTuple):
+    """An input as it was sent. Its fields are named as the kinds of input are."""
+
+    image: bytes | RawPixels | None = None
+    features: Sequence[tuple[str, FeatureValue]] | None = None
+    frame: int | None = None
+    text: str | None = None
+    signal: Recording | None = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Returns the parts that are there, as `Engine.prepare` takes them."""
+        given: dict[str, Any]
+        given = {n: part for n, part in zip(self._fields, self, strict=True) if part is not None}
+        if isinstance(self.image, RawPixels):
+            given["image"] = self.image.array()
+        return given
 
 
 class EncoderQueue:
@@ -54,18 +78,11 @@ class EncoderQueue:
             lanes=pools.encoder_lanes if device == "cpu" else 1,
         )
 
-    async def encode(
-        self,
-        image: bytes | np.ndarray | None,
-        features: Features | None,
-        frame: int | None,
-        call: Call,
-    ) -> Encoded:
+    async def encode(self, sent: SentInput, call: Call) -> Encoded:
         """Decodes one input, then runs the encoder on it and on whatever else is waiting."""
-        prepare = partial(
-            self._engine.prepare, image, features, frame=frame, max_pixels=self._max_pixels
-        )
-        if self._lanes_decode and (image is None or self._engine.input.is_quick(image)):
+        given, kind = sent.keywords(), self._engine.input
+        prepare = partial(self._engine.prepare, max_pixels=self._max_pixels, **given)
+        if self._lanes_decode and (kind.name not in given or kind.is_quick(given[kind.name])):
             self._observe_decode_wait(0)
             # A small file can hold many pixels, which only its header tells.
             with suppress(NeedsMemoryError):
@@ -74,11 +91,17 @@ class EncoderQueue:
         prepared = await self._decode(prepare, call)
         return await self._queue.submit(lambda: prepared, Arrival.SOON, call)
 
-    async def decode(
-        self, image: bytes | np.ndarray | None, frame: int | None, call: Call
-    ) -> Prepared:
-        """Makes the encoder's array of a picture, and runs no encoder."""
-        prepare = partial(self._engine.prepare, image, frame=frame, max_pixels=self._max_pixels)
+    async def decode(self, sent: SentInput, call: Call) -> Prepared:
+        """Makes the encoder's array of an input, and runs no encoder."""
+        prepare = partial(self._engine.prepare, max_pixels=self._max_pixels, **sent.keywords())
+        return await self._decode(prepare, call)
+
+    async def decode_alone(self, sent: SentInput, call: Call) -> Prepared:
+        """As `decode`, for an image or a signal without the row that the model takes beside it."""
+        kind, given = self._engine.input.parts[0], sent.keywords()
+        if kind is self._engine.input or kind.name not in given:
+            return await self.decode(sent, call)
+        prepare = partial(kind.prepare, given[kind.name], sent.frame, self._max_pixels)
         return await self._decode(prepare, call)
 
     async def _decode(self, prepare: Callable[..., Prepared], call: Call) -> Prepared:

@@ -1,6 +1,7 @@
 """What the server does, as one function for each call. Nothing here knows a protocol."""
 
 from ._answers import (
+    MOST_SIGNAL_PARTS,
     Answer,
     PredictRequest,
     ReviewOptions,

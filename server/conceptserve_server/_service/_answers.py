@@ -13,32 +13,36 @@ from itertools import islice
 import numpy as np
 
 from conceptserve_runtime._advice import Advice, AdviceRequest
-from conceptserve_runtime._common import ConceptError, Floats, InvalidInputError, PreconditionError
+from conceptserve_runtime._common import ConceptError, InvalidInputError, PreconditionError
 from conceptserve_runtime._decision import (
     CorrectionValue,
     Encoded,
+    HeatMaps,
     Outcome,
     Review,
     pack_state,
     resolve,
     unpack_state,
 )
-from conceptserve_runtime._inputs import FeatureValue, RawPixels
+from conceptserve_runtime._inputs import FeatureValue, RawPixels, Recording
 from conceptserve_server._call import Call, RetryableError
 from conceptserve_server._models import ServedModel
 from conceptserve_server._process import Settings
 from conceptserve_server._queues import (
     LONGEST_CASE_ID,
     Arrival,
+    SentInput,
     require_short_case_id,
     require_within,
 )
-from conceptserve_server._stores import AnsweredCase, CaseInput, MemoryEntry, case_key
+from conceptserve_server._stores import AnsweredCase, MemoryEntry, case_key
 from ._service import Service
 from ._shadows import show_to_shadow
 
 # Of one batch. Enough to keep a GPU's encoder busy.
 _ITEMS_AT_ONCE = 64
+#: The most files, and channels' names, of a signal. A protocol need read only one more.
+MOST_SIGNAL_PARTS = 512
 #: Names with their values. A protocol may read them lazily, so the count is checked first.
 SentCorrections = Collection[tuple[str, CorrectionValue]]
 
@@ -66,6 +70,8 @@ class PredictRequest:
     features: Iterable[tuple[str, FeatureValue]] | None = None
     frame: int | None = None
     heat_maps: bool = False
+    text: str | None = None
+    signal: Recording | None = None
 
 
 @dataclass(slots=True)
@@ -81,8 +87,7 @@ class Answer:
     recalled: Sequence[MemoryEntry] = ()
     #: From Predict, on a server with a case store.
     case_key: str = ""
-    #: Of the concepts, and of the classes.
-    heat_maps: tuple[Floats, Floats] | None = None
+    heat_maps: HeatMaps | None = None
 
 
 async def predict(service: Service, request: PredictRequest, call: Call) -> Answer:
@@ -107,10 +112,8 @@ async def predict(service: Service, request: PredictRequest, call: Call) -> Answ
     if corrections := list(options.corrections):
         resolve(model.manifest, corrections, np.ones(len(model.manifest.concepts), np.float32))
 
-    image, row = checked_image(service.settings, request, model), None
-    if request.features is not None:  # One too many is enough for the runtime to name.
-        row = list(islice(request.features, 2 * len(model.manifest.feature_names) + 1))
-    encoded = await model.encoder_queue.encode(image, row, request.frame, call)
+    given = checked_input(service.settings, request, model)
+    encoded = await model.encoder_queue.encode(given, call)
     if len(options.case_id) <= LONGEST_CASE_ID:  # No audit log would take a longer one.
         encoded.case_id = options.case_id
     review = model.engine.review(encoded, corrections, mode)
@@ -121,22 +124,21 @@ async def predict(service: Service, request: PredictRequest, call: Call) -> Answ
     if advise:
         await advise(review, answer)
     if request.heat_maps:
-        prepared = await model.encoder_queue.decode(image, request.frame, call)
-        maps = await service.pools.searchers.run(call, model.engine.heat_maps, prepared)
-        answer.heat_maps = maps.concepts, maps.classes
+        prepared = await model.encoder_queue.decode(given, call)
+        answer.heat_maps = await service.pools.searchers.run(call, model.engine.heat_maps, prepared)
     if service.audit:
         reviewed = review, corrections, options.case_id, outcome
         await service.audit.record_review("predict", call, model, *reviewed, frame=request.frame)
     if service.cases or service.models.shadows:
         key = case_key(model.name, encoded.case_id, encoded.input_digest)
-        given = CaseInput(request.image, row, request.frame)
         case = AnsweredCase(key, call.caller, model, given, encoded, state, corrections, outcome)
         if service.cases:
             answer.case_key = key
             await service.cases.keep(case)
         if not request.version:
             show_to_shadow(service, case)
-    label, reasons = model.engine.task.label(outcome), outcome.refer_reasons
+    # Always one of the classes: a series for each value of a number would have no bound.
+    label, reasons = model.manifest.classes[outcome.label_index], outcome.refer_reasons
     service.metrics.record_prediction(model.name, label, outcome.shift_score, reasons)
     model.corrections.record(encoded.prediction_id, review.corrections.named)
     return answer
@@ -181,7 +183,7 @@ async def counterfactual(
     target: str,
     max_size: int | None,
     call: Call,
-) -> tuple[dict[str, bool], Answer] | None:
+) -> tuple[dict[str, bool | float], Answer] | None:
     """Searches for few further corrections that make `target` the label."""
     model, encoded, corrections = open_state(service, state, options.corrections, call)
     search = partial(model.adviser.counterfactual, encoded, corrections, options.mode)
@@ -244,21 +246,31 @@ def open_state(
     return model, encoded, list(corrections)
 
 
-def checked_image(
-    settings: Settings, request: PredictRequest, model: ServedModel
-) -> bytes | np.ndarray | None:
-    """Checks that the request has an input, within the limit. Returns it if it is a picture."""
-    if isinstance(image := request.image, RawPixels):
+def checked_input(settings: Settings, request: PredictRequest, model: ServedModel) -> SentInput:
+    """Checks that the request has an input, within the server's limits, and decodes nothing."""
+    image, text, signal, row = request.image, request.text, request.signal, None
+    if request.features is not None:  # One too many is enough for the runtime to name.
+        row = list(islice(request.features, 2 * len(model.manifest.feature_names) + 1))
+    if isinstance(image, RawPixels):
         require_within(settings, "max_request_bytes", len(image.data), "pixels")
-        return image.array()
-    if image is not None:
+    elif image is not None:
         require_within(settings, "max_request_bytes", len(image), "image")
-    elif request.features is None:
+        if model.engine.input.name == "signal":  # A client cannot tell what kind of file it sends.
+            signal, image = Recording((("", image),)), None
+    elif text is not None:
+        require_within(settings, "max_request_bytes", len(text), "text")
+    elif signal is not None:
+        if max(len(signal.files), len(signal.channels)) > MOST_SIGNAL_PARTS:
+            message = f"A signal has at most {MOST_SIGNAL_PARTS} files, and as many channels."
+            raise InvalidInputError(message, reason="SIGNAL_TOO_LARGE", field="signal")
+        size = sum(len(content) for _, content in signal.files)
+        require_within(settings, "max_request_bytes", size, "signal")
+    elif row is None:
         field = model.engine.input.name
         raise InvalidInputError(
             f"The request has no input. Set `{field}`.", reason="MISSING_INPUT", field=field
         )
-    return image
+    return SentInput(image, row, request.frame, text, signal)
 
 
 def _adviser(

@@ -5,19 +5,18 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from conceptserve_runtime._common import ConceptError, InvalidInputError, quoted, suggestion
+from conceptserve_runtime._common import ConceptError, InvalidInputError, quoted
 from conceptserve_runtime._decision import (
     CANNOT_JUDGE,
-    ClassTask,
     CorrectionValue,
     resolve,
+    task_of,
     unpack_state,
 )
 from conceptserve_server._call import Call
-from conceptserve_server._queues import require_short_case_id, require_within
+from conceptserve_server._queues import SentInput, require_short_case_id, require_within
 from conceptserve_server._stores import (
     Case,
-    CaseInput,
     CasePage,
     CaseQuery,
     CaseStatus,
@@ -28,6 +27,8 @@ from conceptserve_server._stores import (
 from ._answers import SentCorrections
 from ._catalogue import checked_page_size
 from ._service import Service
+
+_LONGEST_NUMBER = 100
 
 
 class ConflictError(ConceptError):
@@ -77,7 +78,7 @@ async def confirm_case(
 
 async def get_case(
     service: Service, key: str, with_input: bool, call: Call
-) -> tuple[Case, bytes, CaseInput | None]:
+) -> tuple[Case, bytes, SentInput | None]:
     """Returns a case with its state, and with its input if that is asked for."""
     found = await service.require_cases().get(_checked_key(key), with_input, call)
     if service.audit:
@@ -128,12 +129,14 @@ def _checked_key(key: str) -> str:
 
 
 def _known_label(case: Case, label: str) -> str:
-    classes = case.model.classes
-    if (position := ClassTask(classes).parse_label(label)) is None:
-        hint = suggestion(label, classes, f"Its classes are {quoted(list(classes), 600)}.")
-        problem = f"This model has no class {quoted(label)}." if label else "Give the `label`."
-        raise InvalidInputError(f"{problem} {hint}", reason="UNKNOWN_CLASS", field="label")
-    return classes[position]
+    # Left out, it would pass for a multi-label case in which no class applies.
+    if not label.strip():
+        message = f"Give the `label`. The model's own is {quoted(case.answer['decision'])}."
+        raise InvalidInputError(message, reason="UNKNOWN_CLASS", field="label")
+    if len(label) > 2 * sum(len(name) + 2 for name in case.model.classes) + _LONGEST_NUMBER:
+        message = f"The label {quoted(label)} is longer than any that this model can have."
+        raise InvalidInputError(message, reason="UNKNOWN_CLASS", field="label")
+    return task_of(case.model).spelling(label)
 
 
 def _stated(case: Case, corrections: list[tuple[str, CorrectionValue]]) -> dict[str, float | str]:
@@ -144,6 +147,7 @@ def _stated(case: Case, corrections: list[tuple[str, CorrectionValue]]) -> dict[
         for column, value in resolved.settled.items()
         if resolved.stated is None or resolved.stated[column]
     }
+    stated |= {names[column]: amount for column, amount in (resolved.amounts or {}).items()}
     if resolved.judgeable is not None:
         stated |= {names[at]: CANNOT_JUDGE for at in np.flatnonzero(resolved.judgeable == 0)}
     return stated

@@ -1,8 +1,9 @@
 """The calls that describe the served models, and the caller."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from conceptserve_runtime._bundle import AllowedRange
 from conceptserve_runtime._common import InvalidInputError
 from conceptserve_server._access import may_call
 from conceptserve_server._call import Call
@@ -21,16 +22,15 @@ def describe_model(service: Service, model: ServedModel) -> dict[str, Any]:
         "memory": service.memory and "embedding" in engine.extras,
         "cases": service.cases,
     }
-    described = engine.input.describe()
-    if ranges := manifest.feature_ranges:
-        fields = {"lowest", "highest", "min", "max", "unit"}
-        described["ranges"] = [
-            {"name": n, **r.model_dump(include=fields)} for n, r in ranges.items()
-        ]
+    inputs = {kind.name: kind.describe() for kind in engine.input.parts}
+    if "features" in inputs:
+        inputs["features"]["ranges"] = _ranges(manifest.feature_ranges)
+        if len(inputs) > 1:
+            inputs["row"] = inputs.pop("features")
     referral = manifest.referral
     return {
         **manifest.model_dump(
-            include={"name", "family", "precision", "classes", "concepts", "groups"}
+            include={"name", "family", "precision", "classes", "concepts", "groups", "task"}
         ),
         "model_id": model.model_id,
         "version": model.version,
@@ -38,13 +38,19 @@ def describe_model(service: Service, model: ServedModel) -> dict[str, Any]:
         "digest": manifest.digest,
         "device": engine.graphs.device,
         "capabilities": [*manifest.extras, *filter(capabilities.get, capabilities)],
-        engine.input.name: described,
+        **inputs,
+        "measured": _ranges(manifest.measured),
         "thresholds": [
             each.model_dump(include={"label", "sensitivity", "threshold"})
             for each in manifest.thresholds
         ],
         "referral": referral and referral.model_dump(include={"max_error", "least_probability"}),
     }
+
+
+def _ranges(ranges: Mapping[str, AllowedRange]) -> list[dict[str, Any]]:
+    fields = ("lowest", "highest", "min", "max", "unit")
+    return [{"name": n, **{each: getattr(r, each) for each in fields}} for n, r in ranges.items()]
 
 
 def describe_caller(call: Call, rpcs: Iterable[str]) -> dict[str, Any]:

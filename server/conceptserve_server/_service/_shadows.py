@@ -3,7 +3,6 @@
 from functools import partial
 
 from conceptserve_runtime._decision import Engine, Mode, Outcome
-from conceptserve_runtime._inputs import RawPixels
 from conceptserve_server._stores import AnsweredCase
 from ._service import Service
 
@@ -33,6 +32,5 @@ def show_to_shadow(service: Service, case: AnsweredCase) -> None:
                 }
             )
 
-    image = given.image.array() if isinstance(given.image, RawPixels) else given.image
-    prepare = partial(Engine.prepare, image=image, features=given.features, frame=given.frame)
+    prepare = partial(Engine.prepare, **given.keywords())
     shadow.compare(prepare, live_decision, lambda: service.calls.inputs.requests, keep)

@@ -5,7 +5,6 @@ from ._audit_file import AuditError, Record, read_verified
 from ._case_records import (
     AnsweredCase,
     Case,
-    CaseInput,
     CaseModel,
     CasePage,
     CaseQuery,

@@ -81,6 +81,12 @@ class AuditLog:
             (before,) = engine.decide([engine.review(encoded, (), review.mode)])
         if seen := outcome or supposed:
             fields["answer"] = _as_seen(engine, seen, self._min_confidence)
+        # Only where they are not those of a log's first models, whose records stay as they were.
+        if engine.task.name != "class":
+            fields["task"] = engine.task.name
+        if model.engine.input.name in ("text", "signal"):
+            fields["input"] = model.engine.input.name
+        label_of = engine.task.label if engine.task.has_one_class else engine.task.decision
         await self.record(
             event,
             call,
@@ -93,8 +99,8 @@ class AuditLog:
             mode=review.mode.value,
             corrections=sent,
             certain=_certain(engine.manifest, review),
-            label_before=engine.task.label(before),
-            label_after=engine.task.label(after),
+            label_before=label_of(before),
+            label_after=label_of(after),
             **fields,
         )
 
@@ -166,15 +172,20 @@ def _as_seen(engine: Engine, outcome: Outcome, min_confidence: float) -> Record:
         "low_confidence": outcome.is_below(min_confidence),
         "overruled": outcome.overruled,
         "trust": outcome.trust,
+        **{name: getattr(outcome, name) for name in engine.task.reply_fields},
+        **({"truncated": True} if outcome.truncated else {}),
     }
 
 
-def _certain(schema: Schema, review: Review) -> dict[str, str]:
+def _certain(schema: Schema, review: Review) -> dict[str, str | float]:
     """What the person was sure of, as the cells of `labels.csv`."""
-    cells, values = {}, review.corrections.settled
+    cells: dict[str, str | float] = {}
+    values, amounts = review.corrections.settled, review.corrections.amounts or {}
     for column in review.corrections.named:
         concept, group = schema.concepts[column], schema.groups[schema.group_of[column]]
-        if not group.exclusive and values[column] in (0, 1):
+        if column in amounts:
+            cells[concept] = amounts[column]
+        elif not group.exclusive and values[column] in (0, 1):
             cells[concept] = "yes" if values[column] else "no"
         elif group.exclusive and values[column] == 1:
             cells[group.name] = concept.removeprefix(group.name + GROUP_SEPARATOR)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import Floats
 from conceptserve_runtime._decision import Corrections, CorrectionValue, Encoded, Outcome
-from conceptserve_runtime._inputs import FeatureValue, RawPixels
 from conceptserve_server._models import ServedModel
+from conceptserve_server._queues import SentInput
 
 
 def case_key(model: str, case_id: str, input_digest: str) -> str:
@@ -33,21 +33,13 @@ class CaseModel(Schema):
     feature_names: tuple[str, ...]
 
 
-class CaseInput(NamedTuple):
-    """An input as it was sent."""
-
-    image: bytes | RawPixels | None
-    features: Sequence[tuple[str, FeatureValue]] | None
-    frame: int | None
-
-
 class AnsweredCase(NamedTuple):
     """An input that Predict has just answered."""
 
     key: str
     caller: str
     model: ServedModel
-    given: CaseInput
+    given: SentInput
     encoded: Encoded
     state: bytes
     corrections: Corrections
@@ -61,7 +53,7 @@ class Confirmation:
     label: str
     #: As they were sent.
     corrections: dict[str, CorrectionValue]
-    #: What they come to, by concept: a probability, or `CANNOT_JUDGE`.
+    #: What they come to, by concept: a probability, a measured value, or `CANNOT_JUDGE`.
     stated: dict[str, float | str]
     reviewer: str
     #: In microseconds since 1970, as are all the store's times.

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from conceptserve import Client, ConceptServeError, FeatureRange
-from conceptserve._calls import CallBuilder
+from conceptserve._calls import CallBuilder, Input
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_runtime import ConceptModel
 from conceptserve_runtime._bundle import Bundle, read_bundle, write_bundle
@@ -77,6 +77,6 @@ def test_the_open_inference_protocol_refers_too(signed_off):
 @pytest.mark.parametrize("shifted", [False, True])
 def test_an_older_servers_reply_decides_by_its_label_and_refers_what_is_shifted(shifted):
     reply = pb.PredictResponse(prediction={"label": "ill", "shifted": shifted})
-    answer = CallBuilder().predict(b"x", None, None, None, None, {}).read(reply)
+    answer = CallBuilder().predict(Input(b"x"), None, None, {}).read(reply)
     assert (answer.decision, answer.refer) == ("ill", shifted)
     assert answer.refer_reasons == ("shifted",) * shifted

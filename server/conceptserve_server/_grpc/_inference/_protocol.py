@@ -7,11 +7,13 @@ from importlib import metadata
 from typing import Any
 
 import grpc
+import numpy as np
 
 from conceptserve.v1 import open_inference_pb2 as oip
 from conceptserve_runtime._common import ConceptError, PreconditionError, quoted
 from conceptserve_runtime._decision import unpack_state
 from conceptserve_server._call import Call
+from conceptserve_server._models import ServedModel
 from conceptserve_server._service import Service, find_model, intervene, predict
 from .._answers import Method, unary_handler
 from ._tensors import invalid_tensor, pack_strings, read_request
@@ -25,6 +27,8 @@ _OUTPUTS = {
     "state": "BYTES",
     "decision": "BYTES",
 }
+#: Those that only a model of their task has, with their size; -1 is any.
+_TASK_OUTPUTS = {"labels": ("BYTES", -1), "value": ("FP32", 1), "interval": ("FP32", 2)}
 _DATA_TYPES = {"BYTES": oip.INFER_DATA_TYPE_BYTES, "FP32": oip.INFER_DATA_TYPE_FP32}
 
 
@@ -47,8 +51,8 @@ def inference_routes(service: Service) -> "grpc.GenericRpcHandler":
 async def _infer(
     service: Service, request: oip.InferRequest, reply: oip.InferResponse, call: Call
 ) -> None:
-    wanted = [each.name for each in request.outputs] or list(_OUTPUTS)
-    if unknown := set(wanted).difference(_OUTPUTS):
+    wanted = [each.name for each in request.outputs]
+    if unknown := set(wanted).difference(_OUTPUTS, _TASK_OUTPUTS):
         raise invalid_tensor(f"There is no output {quoted(min(unknown))}", "outputs")
     asked, state = read_request(request)
     if state is None:
@@ -58,6 +62,10 @@ async def _infer(
             _require_state_of(service, asked.model, asked.version, state, call)
         answer = await intervene(service, state, asked.options, call)
     model, outcome = answer.model, answer.outcome
+    outputs = _outputs(model)
+    if absent := set(wanted).difference(outputs):
+        cause = f"A model of the task {model.manifest.task!r} has no output {quoted(min(absent))}"
+        raise invalid_tensor(cause, "outputs")
     values: dict[str, Any] = {
         "label": [model.engine.task.label(outcome).encode()],
         "probabilities": outcome.class_probs,
@@ -66,12 +74,15 @@ async def _infer(
         "concept_names": [name.encode() for name in model.manifest.concepts],
         "state": [state or answer.state],
         "decision": [model.engine.task.decision(outcome).encode()],
+        "labels": [name.encode() for name in outcome.labels],
+        "value": [outcome.value],
+        "interval": outcome.interval,
     }
     reply.model_name, reply.model_version, reply.id = model.name, model.version, request.id
-    for name in dict.fromkeys(wanted):
-        datatype, items = _OUTPUTS[name], values[name]
+    for name in dict.fromkeys(wanted or outputs):
+        datatype, items = outputs[name], values[name]
         reply.outputs.add(name=name, datatype=datatype, shape=[len(items)])
-        raw = pack_strings(items) if datatype == "BYTES" else items.astype("<f4").tobytes()
+        raw = pack_strings(items) if datatype == "BYTES" else np.asarray(items, "<f4").tobytes()
         reply.raw_output_contents.append(raw)
     reply.parameters["mode"].string_param = outcome.mode.value
     reply.parameters["prediction_id"].string_param = answer.prediction_id
@@ -80,9 +91,16 @@ async def _infer(
     reply.parameters["low_confidence"].bool_param = is_low
     reply.parameters["overruled"].bool_param = outcome.overruled
     reply.parameters["refer"].bool_param = bool(outcome.refer_reasons)
+    if outcome.truncated:
+        reply.parameters["truncated"].bool_param = True
     for name in ("missing", "refer_reasons", "out_of_range"):
         if listed := getattr(outcome, name):
             reply.parameters[name].string_param = json.dumps(listed)
+
+
+def _outputs(model: ServedModel) -> dict[str, str]:
+    """The model's outputs, with their types."""
+    return _OUTPUTS | {name: _TASK_OUTPUTS[name][0] for name in model.engine.task.reply_fields}
 
 
 def _require_state_of(service: Service, name: str, version: str, state: bytes, call: Call) -> None:
@@ -119,11 +137,12 @@ async def _model_metadata(
     model = find_model(service, request.name, request.version, call)
     reply.name, reply.platform = model.name, "onnx_onnxv1"
     reply.versions.extend(filter(None, service.models.by_name[model.name]))
-    for name in (model.engine.input.name, "state", "corrections"):
+    for name in (*(kind.name for kind in model.engine.input.parts), "state", "corrections"):
         reply.inputs.add(name=name, datatype="BYTES", shape=[1])
     sizes = dict.fromkeys(("probabilities", "class_names"), len(model.manifest.classes))
     sizes |= dict.fromkeys(("concepts", "concept_names"), len(model.manifest.concepts))
-    for name, datatype in _OUTPUTS.items():
+    sizes |= {name: size for name, (_, size) in _TASK_OUTPUTS.items()}
+    for name, datatype in _outputs(model).items():
         reply.outputs.add(name=name, datatype=datatype, shape=[sizes.get(name, 1)])
 
 

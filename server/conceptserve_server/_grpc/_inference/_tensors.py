@@ -9,11 +9,12 @@ from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve.v1 import open_inference_pb2 as oip
 from conceptserve_runtime._common import InvalidInputError, quoted
 from conceptserve_runtime._decision import Mode
-from conceptserve_runtime._inputs import RawPixels
-from conceptserve_server._service import PredictRequest, ReviewOptions
+from conceptserve_runtime._inputs import RawPixels, Recording
+from conceptserve_server._service import MOST_SIGNAL_PARTS, PredictRequest, ReviewOptions
 from .._answers import read_pixels_message
 
-_SUBJECTS = ("image", "features", "state")
+_WITH_A_ROW = ({"image"}, {"text"}, {"signal"})
+_SUBJECTS = ({"state"}, {"features"}, *_WITH_A_ROW, *(each | {"features"} for each in _WITH_A_ROW))
 # JSON is parsed on the event loop.
 _LONGEST_JSON = 1 << 20
 
@@ -24,26 +25,30 @@ def read_request(request: oip.InferRequest) -> tuple[PredictRequest, bytes | Non
     if raw and len(raw) != len(request.inputs):
         raise invalid_tensor("`raw_input_contents` needs one entry for each input")
     names = [tensor.name for tensor in request.inputs]
-    subjects = [name for name in names if name != "corrections"]
-    if len(subjects) != 1 or subjects[0] not in _SUBJECTS or len(names) > 2:
+    if {*names} - {"corrections"} not in _SUBJECTS or len({*names}) < len(names):
         raise invalid_tensor(
-            "The inputs are one of `image`, `features` and `state`, with `corrections` or "
-            f"without, not {quoted(names)}"
+            "The inputs are `state`, or one of `image`, `text` and `signal`, or `features` alone "
+            f"or with one of those; and `corrections` or not. They cannot be {quoted(names)}"
         )
     given = {t.name: (t, raw[at] if raw else None) for at, t in enumerate(request.inputs)}
-    tensor, content = given[subjects[0]]
     options = ReviewOptions(case_id=request.parameters["case_id"].string_param)
     asked, state = PredictRequest(request.model_name, request.model_version, options), None
-    if tensor.name == "state":
-        state = _one_string(tensor, content)
-    elif tensor.name == "features":
-        asked.features = _json_object(tensor, content).items()
-    elif tensor.datatype == "UINT8":
-        asked.image = _pixels(tensor, content)
-    else:
-        asked.image = _one_string(tensor, content)
-    if "corrections" in given:
-        options.corrections = _json_object(*given["corrections"]).items()
+    for tensor, content in given.values():
+        match tensor.name:
+            case "state":
+                state = _one_string(tensor, content)
+            case "corrections":
+                options.corrections = _json_object(tensor, content).items()
+            case "features":
+                asked.features = _json_object(tensor, content).items()
+            case "text":
+                asked.text = _text(tensor, content)
+            case "signal":
+                asked.signal = _recording(tensor, content, request.parameters)
+            case _ if tensor.datatype == "UINT8":
+                asked.image = _pixels(tensor, content)
+            case _:
+                asked.image = _one_string(tensor, content)
     mode = request.parameters["mode"].string_param
     if (name := mode.upper().replace("-", "_")) not in ("", "UNSPECIFIED", *Mode.__members__):
         message = f"The mode is guarded, as-trained or corrections-only, not {quoted(mode)}."
@@ -69,6 +74,29 @@ def _one_string(tensor: oip.InferTensor, raw: bytes | None) -> bytes:
         if raw is not None and int.from_bytes(raw[:4], "little") == len(raw) - 4:
             return raw[4:]
     raise invalid_tensor(f"`{tensor.name}` must be a BYTES tensor with one element")
+
+
+def _text(tensor: oip.InferTensor, raw: bytes | None) -> str:
+    try:
+        return _one_string(tensor, raw).decode()
+    except UnicodeDecodeError:
+        raise invalid_tensor("`text` must be in UTF-8") from None
+
+
+def _recording(tensor: oip.InferTensor, raw: bytes | None, parameters: Any) -> Recording:
+    if len(tensor.contents.bytes_contents) > 1 or any(size > 1 for size in tensor.shape):
+        raise invalid_tensor(
+            "`signal` is the bytes of one EDF, CSV or NumPy file. This protocol cannot name the "
+            "files of a WFDB record, so send that with Predict or to POST /v1/predict"
+        )
+    channels, unit = (parameters[name].string_param for name in ("channels", "unit"))
+    kind = (stated := parameters["rate"]).WhichOneof("parameter_choice")
+    try:
+        rate = float(getattr(stated, kind)) if kind else None
+    except ValueError:
+        raise invalid_tensor("`rate` must be a number", "parameters") from None
+    names = map(str.strip, channels.split(",", MOST_SIGNAL_PARTS) if channels else ())
+    return Recording((("", _one_string(tensor, raw)),), rate, tuple(names), unit)
 
 
 def _json_object(tensor: oip.InferTensor, raw: bytes | None) -> dict[str, Any]:

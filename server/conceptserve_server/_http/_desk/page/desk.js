@@ -4,12 +4,15 @@ import { readFiles } from "./files/intake.js";
 import { answerView } from "./view/answer.js";
 import { conceptsView } from "./view/concepts.js";
 import { byId, say, show } from "./view/dom.js";
+import { listenToHeat } from "./view/heat.js";
 import { listenToKeys } from "./view/keys.js";
+import { labelsView } from "./view/labels.js";
 import { pictureView } from "./view/picture.js";
 import { reasonsView } from "./view/reasons.js";
 import { rowView } from "./view/row.js";
 import { settleView } from "./view/settle.js";
 import { subjectView } from "./view/subject.js";
+import { textView } from "./view/text.js";
 import { listedItems, setFolded, worklistView } from "./view/worklist.js";
 import { confirm, sendUnsent } from "./work/confirming.js";
 import { inOrder, isSettled, statusOf } from "./work/items.js";
@@ -35,9 +38,9 @@ export class Desk {
   constructor(list) {
     this.list = list;
     this.drawList = worklistView(this);
-    this.views = [subjectView, pictureView, rowView, answerView, conceptsView, reasonsView, settleView].map((view) =>
-      view(this),
-    );
+    const ofInput = [subjectView, pictureView, textView, rowView];
+    this.views = [...ofInput, answerView, conceptsView, reasonsView, labelsView, settleView].map((view) => view(this));
+    listenToHeat(this);
     listenToKeys(this);
     list.addEventListener("change", () => this.draw());
     list.addEventListener("answered", () => {
@@ -136,7 +139,7 @@ export class Desk {
     const next = [...items.slice(at + 1), ...items.slice(0, at + 1)].find((each) =>
       ["open", "waiting"].includes(statusOf(each)),
     );
-    say("announcement", `Confirmed ${label}. ${next ? `Case ${next.caseId}` : "No open case is left."}`);
+    say("announcement", `Confirmed ${review.task.spoken(label)}. ${next ? `Case ${next.caseId}` : "No open case is left."}`);
     this.open(next);
   }
 
@@ -190,13 +193,17 @@ export class Desk {
     this.addFiles(files, files.length === 1 && files[0].path === "image.png" ? { caseId: timedId("pasted") } : {});
   }
 
-  addRow() {
-    this.#add(() => this.list.add([{ caseId: timedId("typed"), row: [], draft: true }]));
+  /** Adds a row or a text for the reviewer to type; or a text that was pasted. */
+  addTyped(pasted = "") {
+    const { model } = this.list;
+    const [text, row] = [model.text ? pasted : null, model.features || model.row ? [] : null];
+    const caseId = timedId(pasted ? "pasted" : "typed");
+    this.#add(() => this.list.add([{ caseId, text, row, draft: Boolean(row || !pasted) }]));
   }
 
-  addFrame({ caseId, source, fileId }, frame) {
+  addFrame({ caseId, source, fileId, row, unclear }, frame) {
     const known = this.list.items.find((item) => item.fileId === fileId && item.frame === frame);
-    this.#add(async () => (known ? [known] : this.list.add([{ caseId, source, fileId, frame }])));
+    this.#add(async () => (known ? [known] : this.list.add([{ caseId, source, fileId, frame, row, unclear }])));
   }
 
   fetchStored() {

@@ -71,7 +71,7 @@ async function askToClear(storage, title, answers) {
     : "What the case store has is not touched.";
   return ask(
     title,
-    `This browser keeps ${counted(items.length, "case")} for you, with their pictures or rows. ${loss}`,
+    `This browser keeps ${counted(items.length, "case")} for you, with their inputs. ${loss}`,
     answers,
   );
 }

@@ -11,8 +11,7 @@ export const nameKey = (name) => name.normalize().trim().replace(/\s+/g, " ").to
  * below it, each with its `cells` and the `number` that a spreadsheet shows.
  */
 export async function readTable(file, expected) {
-  let text = decode(new Uint8Array(await file.arrayBuffer()));
-  if (text.includes("\0")) throw new Error("It is not a text file. Save the table as CSV.");
+  let text = await readText(file, "Save the table as CSV.");
   const hint = /^"?sep=(.)"?\r?\n/i.exec(text);
   if (hint) text = text.slice(hint[0].length);
   const wanted = new Set(expected.map(nameKey));
@@ -29,6 +28,13 @@ export async function readTable(file, expected) {
   const broken = rows.find((row) => row.isBroken);
   if (broken) throw new Error(`Row ${broken.number} has a quotation mark that is not closed.`);
   return { header: best.header, delimiter: best.delimiter, rows };
+}
+
+/** A file's text, in the encoding that it turns out to have. */
+export async function readText(file, advice = "Save it as UTF-8.") {
+  const text = decode(new Uint8Array(await file.arrayBuffer()));
+  if (text.includes("\0")) throw new Error(`It is not a text file. ${advice}`);
+  return text;
 }
 
 function decode(bytes) {

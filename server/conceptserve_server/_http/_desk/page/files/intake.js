@@ -1,9 +1,10 @@
 // Turns the files that a person drops or chooses into entries for the worklist.
 
-import { columnsOf } from "../work/model.js";
-import { counted, listed } from "../work/wording.js";
+import { columnsOf, kindOf } from "../work/model.js";
+import { counted, listed, nounOf } from "../work/wording.js";
 import { nameKey, readTable } from "./csv.js";
 import { decimalMarkOf, isAmbiguous } from "./numbers.js";
+import { folderOf, isTable, sourcesAmong } from "./sources.js";
 
 const ID_COLUMNS = [
   "case_id",
@@ -18,9 +19,6 @@ const ID_COLUMNS = [
   "mrn",
 ];
 const LONGEST_CASE_ID = 200;
-const TABLE = /\.(csv|tsv)$/i;
-// Any other file is tried as a picture, since DICOM files often have no ending.
-const DOCUMENT = /\.(csv|tsv|txt|md|json|xml|html?|pdf|docx?|xlsx?|ods|parquet|zip)$|(^|\/)DICOMDIR$/i;
 const HIDDEN = /(^|\/)(\.[^/]*|__MACOSX|Thumbs\.db|desktop\.ini)(\/|$)/i;
 
 export const chosenFiles = (files) => [...files].map((file) => ({ file, path: file.webkitRelativePath || file.name }));
@@ -57,17 +55,23 @@ export async function readFiles(model, given) {
     }
     return found.flat();
   };
-  const tables = files.filter(({ path }) => TABLE.test(path));
+  const areTables = await Promise.all(files.map((each) => isTable(model, each)));
+  const tables = files.filter((each, at) => areTables[at]);
   let entries, used;
   if (model.features) {
     used = new Set(tables.length ? tables : files.slice(0, 1));
-    entries = await fromTables(used, (table, tell) => rowsIn(table, columnsOf(model), tell));
+    entries = (await fromTables(used, (table, tell) => casesIn(table, model, tell))).map(typedEntry);
   } else {
-    const pictures = new Map(files.filter(({ path }) => !DOCUMENT.test(path)).map((each) => [each.path, each]));
-    const named = await fromTables(tables, (table, tell) => picturesIn(table, pictures, tell));
-    const taken = named.length ? named : [...pictures.values()];
-    entries = taken.map(pictureEntry);
-    used = new Set([...tables, ...taken.map(({ path }) => pictures.get(path))]);
+    const others = files.filter((each, at) => !areTables[at]);
+    const sources = new Map((await sourcesAmong(model, others)).map((each) => [each.path, each]));
+    const read = model.text ? casesIn : filesNamedIn;
+    const named = await fromTables(tables, (table, tell) => read(table, model, tell, sources));
+    const taken = named.length ? named : [...sources.values()];
+    for (const { path, problem } of taken) if (problem) problems.push(`${path}: ${problem}`);
+    entries = taken.filter(({ problem }) => !problem).map(model.text ? typedEntry : fileEntry);
+    // A file that came without its row waits for the reviewer to fill that in.
+    if (model.row) entries = entries.map((entry) => (entry.row ? entry : { ...entry, row: [], draft: true }));
+    used = new Set([...tables, ...taken.flatMap(({ parts = [] }) => parts)]);
   }
   const others = files.filter((each) => !used.has(each)).map(({ path }) => path);
   if (others.length) problems.push(`Left out ${counted(others.length, "other file")}: ${listed(others, 3)}.`);
@@ -75,9 +79,17 @@ export async function readFiles(model, given) {
   return { entries, problems };
 }
 
-function pictureEntry({ file, path, caseId, frame = null }) {
-  const identity = JSON.stringify([path, file.size, file.lastModified, caseId, frame]);
-  return { file, frame, identity, source: path, caseId: caseId || path.slice(-LONGEST_CASE_ID) };
+function fileEntry({ file, parts, path, caseId, frame = null, row = null, unclear = [] }) {
+  const stamps = parts.flatMap(({ file }) => [file.size, file.lastModified]);
+  const identity = JSON.stringify([path, ...stamps, caseId, frame, ...(row ?? [])]);
+  return { file, frame, row, unclear, identity, source: path, caseId: caseId || path.slice(-LONGEST_CASE_ID) };
+}
+
+/** For a row or a text, which the item itself holds. */
+function typedEntry({ path, caseId, text = null, row = null, unclear = [] }) {
+  const id = caseId || path.slice(-LONGEST_CASE_ID);
+  const identity = JSON.stringify(text === null ? [id, row] : [id, row, text]);
+  return { source: path, text, row, unclear, caseId: id, identity };
 }
 
 /** Reads a table's rows, each with `cell(name)`, its `number` and its `caseId`. */
@@ -102,42 +114,44 @@ async function recordsIn({ file }, needed, tell) {
   return { records, delimiter };
 }
 
-async function rowsIn(table, columns, tell) {
-  const { records, delimiter } = await recordsIn(
-    table,
-    columns.map(({ name }) => name),
-    tell,
-  );
+/** Reads a table's rows as `recordsIn` does, each also with its `path`, and the `row` and `text` that the model takes. */
+async function casesIn(table, model, tell) {
+  const columns = columnsOf(model);
+  const needed = [...(model.features ? [] : [kindOf(model)]), ...columns.map(({ name }) => name)];
+  const { records, delimiter } = await recordsIn(table, needed, tell);
   const numeric = columns.filter(({ categories }) => !categories.length).map(({ name }) => name);
   const cellsOf = (name) => records.map(({ cell }) => cell(name));
   const tableMark = decimalMarkOf(numeric.flatMap(cellsOf)) ?? (delimiter === ";" ? "," : ".");
   const marks = new Map(numeric.map((name) => [name, decimalMarkOf(cellsOf(name)) ?? tableMark]));
-  return records.map(({ number, cell, caseId }) => {
-    const source = `${table.path}, row ${number}`;
-    const row = columns.map(({ name }) => [name, cell(name)]);
-    const unclear = numeric.filter((name) => isAmbiguous(cell(name)) && !cell(name).includes(marks.get(name)));
-    const id = caseId || source.slice(-LONGEST_CASE_ID);
-    return { source, row, unclear, caseId: id, identity: JSON.stringify([id, row]) };
-  });
+  return records.map(({ number, cell, caseId }) => ({
+    number,
+    cell,
+    caseId,
+    path: `${table.path}, row ${number}`,
+    text: model.text ? cell("text") : null,
+    row: columns.length ? columns.map(({ name }) => [name, cell(name)]) : null,
+    unclear: numeric.filter((name) => isAmbiguous(cell(name)) && !cell(name).includes(marks.get(name))),
+  }));
 }
 
-/** The pictures that a table names, with their case ids and frames. */
-async function picturesIn(table, pictures, tell) {
-  const { records } = await recordsIn(table, ["image"], tell);
-  const folder = table.path.slice(0, table.path.lastIndexOf("/") + 1);
+/** The pictures or recordings that a table names, with their case ids, frames and rows. */
+async function filesNamedIn(table, model, tell, sources) {
   const [found, absent, unnumbered] = [[], [], []];
-  for (const { number, cell, caseId } of records) {
-    const name = cell("image").replaceAll("\\", "/").replace(/^\.\//, "");
-    // Files that were chosen one by one come without their folders.
-    const picture = pictures.get(folder + name) ?? pictures.get(name.split("/").at(-1));
-    if (!picture) absent.push(name || `row ${number}`);
-    else if (!/^\d*$/.test(cell("frame"))) unnumbered.push(number);
-    else found.push({ ...picture, caseId, frame: cell("frame") ? Number(cell("frame")) : null });
+  // Files that were chosen one by one come without their folders.
+  const find = (name) => sources.get(folderOf(table.path) + name) ?? sources.get(name.split("/").at(-1));
+  for (const { number, cell, caseId, row, unclear } of await casesIn(table, model, tell)) {
+    const name = cell(kindOf(model)).replaceAll("\\", "/").replace(/^\.\//, "");
+    // A WFDB record goes by either of its files, or by their name alone.
+    const source = (model.signal && find(`${name.replace(/\.(dat|mat)$/i, "")}.hea`)) || find(name);
+    const frame = model.image ? cell("frame") : "";
+    if (!source) absent.push(name || `row ${number}`);
+    else if (!/^\d*$/.test(frame)) unnumbered.push(number);
+    else found.push({ ...source, caseId, row, unclear, frame: frame ? Number(frame) : null });
   }
-  if (absent.length)
-    tell(
-      `${counted(absent.length, "picture")} did not come with it: ${listed(absent, 3)}. Add the folder that has both.`,
-    );
+  if (absent.length) {
+    const things = counted(absent.length, nounOf(model));
+    tell(`${things} did not come with it: ${listed(absent, 3)}. Add the folder that has both.`);
+  }
   if (unnumbered.length) tell(`Left out row ${listed(unnumbered, 8)}, whose frame is not 0, 1, 2 and so on.`);
   return found;
 }

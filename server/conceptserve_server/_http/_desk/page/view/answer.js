@@ -1,6 +1,6 @@
 // The model's decision, and whether a person should make it instead.
 
-import { can, probabilitiesOf, reasonsOf } from "../work/model.js";
+import { can, reasonsOf } from "../work/model.js";
 import { listed, percent, referral } from "../work/wording.js";
 import { byId, onClick, say, show, told } from "./dom.js";
 
@@ -9,19 +9,11 @@ const EMPTY = {
   empty_row: "No answer: the row has no values. Fill some in, or state a concept.",
 };
 
-function overruling({ thresholds }, { label }, decision) {
-  const threshold = [decision, label].map((name) => thresholds.find((each) => each.label === name)).find(Boolean);
-  if (decision === label || !threshold) return "";
-  const [least, found] = [threshold.threshold, threshold.sensitivity].map(percent);
-  const rule = `it says ${threshold.label} from ${least} up, to find ${found} of such cases`;
-  return `The model finds ${label} more probable, but ${rule}.`;
-}
-
-function remarksOn({ answer, decision, model, item, corrections, note }) {
+function remarksOn({ answer, decision, model, task, item, corrections, note }) {
   const first = item.first?.decision;
   return [
-    overruling(model, answer, decision),
-    corrections.length && first && first !== decision && `Before your corrections: ${first}.`,
+    task.remark(model, answer, decision),
+    corrections.length && first && first !== decision && `Before your corrections: ${task.spoken(first)}.`,
     answer.overruled && "The model alone would give another label.",
     corrections.length && answer.mode === "MODE_GUARDED" && `Trust in the model: ${percent(answer.trust)}.`,
     answer.missing.length && `The model filled in ${listed(answer.missing, 8)}.`,
@@ -29,7 +21,8 @@ function remarksOn({ answer, decision, model, item, corrections, note }) {
   ];
 }
 
-function whyNone({ item, emptiness, problem }) {
+function whyNone({ model, item, emptiness, problem }) {
+  if (item.draft && model.text) return "No answer for this text yet. Press Ctrl and Enter to get it.";
   if (item.draft) return "No answer for this row yet. Press Enter in any field to get it.";
   if (item.problem)
     return item.problem.feature ? `No answer: check ${item.problem.feature}.` : "No answer for this case.";
@@ -41,13 +34,14 @@ export function answerView(desk) {
   onClick("retry", () => desk.review.load());
 
   return (review) => {
-    const { answer, decision, model, problem, item } = review;
+    const { answer, decision, model, task, problem, item } = review;
     show("mode", can(model, "guard"));
     byId("mode").value = review.mode;
     byId("verdict").setAttribute("aria-busy", review.isBusy);
     show("headline", decision);
-    say("decision", decision);
-    say("sureness", decision && percent(probabilitiesOf(answer.classes).get(decision)));
+    say("decision", decision && task.spoken(decision));
+    byId("decision").classList.toggle("long", byId("decision").textContent.length > 30);
+    say("sureness", decision && task.detail(model, task.certainty(model, answer, decision)));
     say("no-answer", !decision && whyNone(review));
     const reasons = decision ? reasonsOf(answer) : [];
     say("refer", reasons.length && referral(reasons, answer, model));

@@ -1,24 +1,26 @@
 // The concepts to correct, the next question, and what the memory recalls.
 
-import { CANNOT_JUDGE, fromMessages } from "../work/corrections.js";
+import { CANNOT_JUDGE, fromMessages, measureOf } from "../work/corrections.js";
 import { can, probabilitiesOf } from "../work/model.js";
 import { percent, plain, statements } from "../work/wording.js";
 import { button, byId, element, enable, fill, onClick, press, say, setShare, show } from "./dom.js";
+import { measuredField } from "./measured.js";
 
 const QUESTIONS_SHOWN = 3;
 
 // Built once for a model and then updated in place, so that the keyboard's focus stays.
 const rows = new Map();
 let toggles = [];
+let fields = [];
 
 export function focusGroup(name) {
   const row = rows.get(name);
-  (row?.querySelector(".likeliest") ?? row?.querySelector(".bar"))?.focus();
+  (row?.querySelector(".likeliest") ?? row?.querySelector(".bar, input"))?.focus();
 }
 
-function buildGroups(groups, onToggle) {
+function buildGroups(model, onToggle) {
   rows.clear();
-  toggles = [];
+  [toggles, fields] = [[], []];
   function toggle(name, value, text, spoken) {
     const figure = value === CANNOT_JUDGE ? null : element("span", "figure");
     const node = button(
@@ -37,11 +39,14 @@ function buildGroups(groups, onToggle) {
     toggle(name, false, "no", `${plain(name)}: no`),
   ];
 
-  for (const { name, concepts, exclusive } of groups) {
+  for (const { name, concepts, exclusive } of model.groups) {
     const member = (concept) => plain(concept.slice(name.length + 2));
     const memberRow = (concept) => element("div", "member", member(concept), ...yesAndNo(concept), unsure(concept));
     let values;
-    if (exclusive)
+    if (measureOf(model, name)) {
+      fields.push(measuredField(measureOf(model, name), fields.length));
+      values = fields.at(-1).box;
+    } else if (exclusive)
       values = element("div", "buttons", ...concepts.map((each) => toggle(each, true, member(each), plain(each))));
     else if (concepts[0] === name) values = element("div", "buttons", ...yesAndNo(name));
     else values = element("div", "members", ...concepts.map(memberRow));
@@ -51,10 +56,12 @@ function buildGroups(groups, onToggle) {
   return rows.values();
 }
 
-function drawValues({ answer, corrections, emptiness }) {
+function drawValues(review) {
+  const { answer, corrections, emptiness } = review;
   // With an empty row, the concepts' probabilities are base rates too.
   const probabilities = answer && emptiness !== "empty_row" ? probabilitiesOf(answer.concepts) : new Map();
   const stated = new Map(corrections);
+  for (const { name, draw } of fields) draw(review, probabilities.get(name));
   for (const { node, name, value, spoken, figure } of toggles) {
     press(node, stated.get(name) === value);
     const share = figure && probabilities.has(name) ? Math.abs(probabilities.get(name) - !value) : null;
@@ -86,7 +93,7 @@ export function conceptsView(desk) {
 
   function recalledRow({ similarity, corrections }) {
     const said = fromMessages(desk.review.model, corrections);
-    const text = `On a similar case (${percent(Math.min(similarity, 1))} alike): ${statements(said)}.`;
+    const text = `On a similar case (${percent(Math.min(similarity, 1))} alike): ${statements(desk.review.model, said)}.`;
     return element(
       "li",
       "",
@@ -97,7 +104,8 @@ export function conceptsView(desk) {
 
   return (review) => {
     const { model, answer, corrections, item, memory } = review;
-    fill("groups", model.groups, () => buildGroups(model.groups, (name, value) => desk.review.toggle(name, value)));
+    const toggle = (name, value) => desk.review.toggle(name, value);
+    fill("groups", [model.groups, model.measured], () => buildGroups(model, toggle));
     drawValues(review);
     drawQuestions(review);
     enable("undo", item.steps.length > 1);

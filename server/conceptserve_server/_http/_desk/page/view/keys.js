@@ -2,6 +2,7 @@
 
 import { focusGroup } from "./concepts.js";
 import { byId, onClick } from "./dom.js";
+import { buttonOfDigit, focusLabel } from "./labels.js";
 import { fit, zoomIn, zoomOut } from "./zoom.js";
 
 // Speech input types letters by accident, so they can be turned off (WCAG 2.1.4).
@@ -19,7 +20,8 @@ export function listenToKeys(desk) {
   function actionOf({ key, target, repeat, ctrlKey, metaKey, altKey, shiftKey }) {
     if (target.closest("dialog") || altKey) return null;
     // In the other menus, a C that is meant to confirm would choose "Corrections only".
-    if (target.matches("input, #row select, #other-label")) return key === "Escape" ? () => target.blur() : null;
+    if (target.matches("input, textarea, #row select, #other-label"))
+      return key === "Escape" ? () => target.blur() : null;
     if (ctrlKey || metaKey) return key.toLowerCase() === "z" && !shiftKey ? () => desk.review?.undo() : null;
     if (target.matches("#viewport.zoomed, select") && key.startsWith("Arrow")) return null;
     const arrows = {
@@ -31,10 +33,11 @@ export function listenToKeys(desk) {
     const repeatable = { j: next, k: previous, "+": zoomIn, "=": zoomIn, "-": zoomOut, 0: fit };
     // A key that is held down must not confirm case after case.
     if (key.toLowerCase() in repeatable || repeat) return repeatable[key.toLowerCase()];
-    if (/^[1-9]$/.test(key)) return click(byId("labels").children[key - 1]);
+    if (/^[1-9]$/.test(key)) return desk.review && click(buttonOfDigit(desk.review, key));
     return {
       c: () => desk.confirm(),
       n: () => focusGroup(desk.review?.answer?.ranking.groups[0]),
+      l: focusLabel,
       h: click(byId("show-heat")),
       o: click(byId("original")),
       "?": () => byId("keys").showModal(),

@@ -1,15 +1,20 @@
-// The picture that the model saw, with a heat map over it, or the original file in its place.
+// The picture that the model saw, or a signal's traces, with a heat map over it; or the original file.
 
-import { can } from "../work/model.js";
-import { plain } from "../work/wording.js";
-import { byId, element, fill, onClick, press, say, show, told } from "./dom.js";
+import { hasPicture } from "../work/model.js";
+import { short } from "../work/wording.js";
+import { byId, onClick, press, say, show, told } from "./dom.js";
+import { chosenHeat, hideHeat, wantsHeat } from "./heat.js";
 import { fit, listenToZoom } from "./zoom.js";
 
-function paint({ height, width }, values) {
+// From clear through red to yellow, which also rises in lightness.
+const overPicture = (value) => [255, 255 * value ** 2, 0, 150 * value];
+// Traces are dark on white, where yellow would not show.
+const overTraces = (value) => [255, 140, 0, 150 * value ** 2];
+
+function paint({ height, width }, values, colourOf) {
   const canvas = Object.assign(byId("heat"), { height, width });
   const pixels = new ImageData(width, height);
-  // From clear through red to yellow, which also rises in lightness.
-  values.forEach((value, at) => pixels.data.set([255, 255 * value ** 2, 0, 150 * value], 4 * at));
+  values.forEach((value, at) => pixels.data.set(colourOf(value), 4 * at));
   canvas.getContext("2d").putImageData(pixels, 0, 0);
 }
 
@@ -23,55 +28,42 @@ async function originalOf({ image, frame = null }) {
   );
 }
 
+function captionOfTraces({ seconds, rate }, map) {
+  if (!map) return `What the model saw${rate ? `: ${short(seconds)} s at ${short(rate)} Hz` : ""}. Each channel has its own scale.`;
+  const most = Math.max(...map.values);
+  if (!most) return `No stretch speaks for ${map.name}`;
+  const when = ((map.values.indexOf(most) + 0.5) / map.values.length) * seconds;
+  return `Orange speaks for ${map.name}${rate ? `, most at ${short(when)} s` : ""}`;
+}
+
 export function pictureView(desk) {
-  const [picture, heatOf] = [byId("picture"), byId("heat-of")];
-  let [wantsHeat, wantsOriginal] = [false, false];
+  const picture = byId("picture");
+  let wantsOriginal = false;
   let [input, original, source] = [null, null, null];
 
   listenToZoom();
-  onClick("show-heat", () => {
-    [wantsHeat, wantsOriginal] = [!wantsHeat, false];
-    if (desk.review.heat?.problem) desk.review.askHeat();
-    desk.draw();
-  });
+  onClick("show-heat", () => (wantsOriginal = false));
   onClick("original", () => {
     // A heat map fits only the model's picture, which may be cropped or stretched.
-    [wantsOriginal, wantsHeat] = [!wantsOriginal, false];
+    wantsOriginal = !wantsOriginal;
+    hideHeat();
     desk.draw();
   });
-  heatOf.addEventListener("change", () => desk.draw());
   picture.addEventListener("load", () => {
     byId("stage").style.setProperty("--ratio", picture.naturalWidth / picture.naturalHeight);
     picture.hidden = false;
   });
 
-  function drawHeat(review) {
-    const { model, heat, decision } = review;
-    const options = (kind, label) => {
-      const choices = model[kind].map(
-        (name, at) => new Option(kind === "classes" ? name : plain(name), `${kind} ${at}`),
-      );
-      return Object.assign(element("optgroup", "", ...choices), { label });
-    };
-    const all = () => [new Option("The decision", ""), options("classes", "Classes"), options("concepts", "Concepts")];
-    fill("heat-of", [model.classes, model.concepts], all);
-    show("show-heat", can(model, "heat_maps"));
-    show("heat-of", wantsHeat && can(model, "heat_maps"));
-    press(byId("show-heat"), wantsHeat);
-    if (!heatOf.hidden && !heat && review.picture?.value) review.askHeat();
-    const [kind, at] = heatOf.value ? heatOf.value.split(" ") : ["classes", model.classes.indexOf(decision)];
-    const map = wantsHeat && heat?.value?.[kind][at];
-    show("heat", map);
-    if (!map) return null;
-    paint(heat.value, map.values);
-    const name = kind === "classes" ? map.name : plain(map.name);
-    byId("heat").setAttribute("aria-label", `Heat map of ${name}`);
-    return name;
+  function captionOfPicture({ width, height }, map) {
+    if (map) return `Yellow speaks most for ${map.name}`;
+    return desk.list.caller.rpcs ? `What the model saw, ${width} × ${height} pixels` : "The whole picture";
   }
 
   return (review) => {
-    show("viewer", review.model.image);
-    if (!review.model.image) return;
+    const { model } = review;
+    show("viewer", !model.features);
+    for (const id of ["viewport", "zoom", "original"]) show(id, hasPicture(model));
+    if (!hasPicture(model)) return;
     if (input !== review.input) {
       const asked = (input = review.input);
       original = null;
@@ -85,13 +77,18 @@ export function pictureView(desk) {
     if (wanted !== source) picture.hidden = true;
     if (wanted && wanted !== source) picture.src = wanted;
     source = wanted;
+    picture.alt = model.signal ? `The traces of ${model.signal.channels.join(", ")}` : "The picture under review";
+    byId("viewport").classList.toggle("traces", Boolean(model.signal));
     show("original", original);
     press(byId("original"), isOriginal);
-    const heated = drawHeat(review);
-    const { width, height } = review.model.image;
-    const seen = desk.list.caller.rpcs ? `What the model saw, ${width} × ${height} pixels` : "The whole picture";
-    const caption = isOriginal ? "The original file" : heated ? `Yellow speaks most for ${heated}` : seen;
-    byId("caption").textContent = png ? caption : "";
-    say("picture-problem", told(review.picture?.problem ?? (wantsHeat && review.heat?.problem)));
+    const map = chosenHeat(review, png);
+    show("heat", map);
+    if (map) {
+      paint(review.heat.value, map.values, model.signal ? overTraces : overPicture);
+      byId("heat").setAttribute("aria-label", `Heat map of ${map.name}`);
+    }
+    const caption = model.signal ? captionOfTraces(model.signal, map) : captionOfPicture(model.image, map);
+    byId("caption").textContent = png ? (isOriginal ? "The original file" : caption) : "";
+    say("picture-problem", told(review.picture?.problem ?? (wantsHeat() && review.heat?.problem)));
   };
 }

@@ -1,19 +1,24 @@
 // Why the model decided as it did, and what would change its mind.
 
+import { measureOf } from "../work/corrections.js";
 import { probabilitiesOf } from "../work/model.js";
 import { percent, statement, statements } from "../work/wording.js";
 import { button, byId, element, fill, press, say, setShare, show } from "./dom.js";
 
 const SENTENCES_SHOWN = 5;
-const TARGETS_SHOWN = 4;
 // Below this, a value is only "probably" so.
 const SURE = 0.8;
 
-/** Each concept's value with what it adds to a class, strongest first. An exclusive group has one value. */
-function findingsOf(model, answer, contributions) {
+/** Each concept's value with what it adds to a class. An exclusive group has one value. */
+function findingsOf({ model, answer, corrections }, { name: subject, contributions }) {
   const probabilities = probabilitiesOf(answer.concepts);
   const added = new Map(model.concepts.map((name, at) => [name, contributions[at]]));
   const findings = model.groups.flatMap(({ concepts, exclusive }) => {
+    if (measureOf(model, concepts[0])) {
+      const [name] = concepts;
+      const stated = corrections.find(([each, value]) => each === name && typeof value === "number");
+      return { said: stated ?? [name, probabilities.get(name)], sureness: stated ? 1 : 0, weight: added.get(name) };
+    }
     if (!exclusive) {
       const valueOf = (name) => probabilities.get(name) > 0.5;
       return concepts.map((name) => ({
@@ -29,63 +34,68 @@ function findingsOf(model, answer, contributions) {
       weight: concepts.reduce((sum, each) => sum + added.get(each), 0),
     };
   });
-  return findings.filter(({ weight }) => weight).sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
+  return findings.filter(({ weight }) => weight).map((finding) => ({ ...finding, subject }));
 }
 
-function drawWhy({ model, answer, decision }) {
-  const explained =
-    answer?.mode !== "MODE_CORRECTIONS_ONLY" && answer?.explanation?.classes.find(({ name }) => name === decision);
+function drawWhy(review) {
+  const { model, task, answer, decision } = review;
+  const isOfModel = decision && answer.mode !== "MODE_CORRECTIONS_ONLY";
+  const explained = isOfModel ? task.shown(answer.explanation?.classes ?? [], decision) : [];
   const literals = decision ? answer.rule.map(({ concept, present }) => [concept, present]) : [];
-  show("why", explained || literals.length);
-  say("why-title", answer?.overruled ? `What the model alone makes of ${decision}` : `Why ${decision}`);
-  say("rule", literals.length && `The rule for ${answer.label}: ${statements(literals)}.`);
-  const findings = explained ? findingsOf(model, answer, explained.contributions).slice(0, SENTENCES_SHOWN) : [];
-  const sentence = ({ said, sureness, weight }) => {
-    const text = `${statement(said, sureness >= SURE)}: speaks ${weight > 0 ? "for" : "against"} ${decision}`;
+  show("why", explained.length || literals.length);
+  const spoken = decision && task.spoken(decision);
+  say("why-title", answer?.overruled ? `What the model alone makes of ${spoken}` : `Why ${spoken}`);
+  say("rule", literals.length && `The rule for ${answer.label}: ${statements(model, literals)}.`);
+  const strongest = (explanation) =>
+    findingsOf(review, explanation)
+      .sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight))
+      .slice(0, Math.ceil(SENTENCES_SHOWN / explained.length));
+  const findings = explained.flatMap(strongest);
+  const most = Math.max(...findings.map(({ weight }) => Math.abs(weight)));
+  const sentence = ({ said, sureness, weight, subject }) => {
+    const text = `${statement(model, said, sureness >= SURE)}: ${task.effect(weight, subject)}`;
     const row = element("li", weight > 0 ? "bar" : "bar against", text);
-    setShare(row, Math.abs(weight / findings[0].weight));
+    setShare(row, Math.abs(weight / most));
     return row;
   };
   byId("sentences").replaceChildren(...findings.map(sentence));
-  say(
-    "bypass",
-    explained?.bypassShare >= 0.005 && `${percent(explained.bypassShare)} of the score rests on no concept.`,
-  );
+  const bypass = explained.reduce((sum, each) => sum + each.bypassShare, 0) / explained.length;
+  say("bypass", bypass >= 0.005 && `${percent(bypass)} of the score rests on no concept.`);
 }
 
 function outcomeOf(review) {
-  const { target, value, problem } = review.whatIf;
+  const { model, task, whatIf } = review;
+  const { value, problem } = whatIf;
+  const target = task.spokenTarget(whatIf.target);
   const paragraph = (text, className = "") => element("p", className, text);
   if (problem) return [paragraph(problem.message, "problem")];
   if (!value) return [paragraph("Searching…", "note")];
   if (!value.found) return [paragraph(`No changes were found that would make it ${target}.`)];
   // The search looks for the most probable class, which a threshold can overrule.
-  const caveat = value.decision === target ? "" : ` The decision stays ${value.decision}, because of its threshold.`;
-  if (!value.corrections.length) return [paragraph(`${target} is already the most probable.${caveat}`)];
+  const isOverruled = task.hasOneClass && value.decision !== target;
+  const caveat = isOverruled ? ` The decision stays ${value.decision}, because of its threshold.` : "";
+  const already = task.hasOneClass ? `${target} is already the most probable.` : `It is already ${target}.`;
+  if (!value.corrections.length) return [paragraph(already + caveat)];
   const apply = () => {
     review.apply(value.corrections);
     byId("confirm").focus({ preventScroll: true });
   };
   const outcome = caveat ? `${target} would be the most probable` : `It would be ${target}`;
   return [
-    paragraph(`${outcome} if you state: ${statements(value.corrections)}.${caveat}`),
+    paragraph(`${outcome} if you state: ${statements(model, value.corrections)}.${caveat}`),
     button("", apply, "Apply these changes"),
   ];
 }
 
 export function reasonsView(desk) {
   return (review) => {
-    const { answer, decision, whatIf, item, model } = review;
+    const { answer, decision, whatIf, item, model, task } = review;
     byId("reasons").setAttribute("aria-busy", review.isBusy);
     drawWhy(review);
     show("what-if", decision);
-    const others = decision ? answer.classes.filter(({ name }) => name !== decision) : [];
-    const likeliest = others
-      .sort((a, b) => b.probability - a.probability)
-      .slice(0, TARGETS_SHOWN)
-      .map(({ name }) => name);
-    const targets = model.classes.filter((name) => likeliest.includes(name) || name === whatIf?.target);
-    fill("targets", targets, () => targets.map((name) => button("", () => desk.review.askWhatIf(name), name)));
+    const targets = decision ? task.targets(model, answer, decision, whatIf?.target) : [];
+    const choice = (target) => button("", () => desk.review.askWhatIf(target), task.spokenTarget(target));
+    fill("targets", targets, () => targets.map(choice));
     targets.forEach((name, at) => press(byId("targets").children[at], name === whatIf?.target));
     fill("found", [item.id, whatIf], () => (whatIf ? outcomeOf(review) : []));
   };

@@ -1,25 +1,10 @@
-// A table model's form.
+// The form of a model's row, whose button also sends a text.
 
 import { isAmbiguous, readNumber } from "../files/numbers.js";
 import { isFetched, isSettled } from "../work/items.js";
 import { can, columnsOf } from "../work/model.js";
+import { rangeHint } from "../work/wording.js";
 import { byId, element, say, show } from "./dom.js";
-
-// With no mark between thousands, which could be taken for a decimal one.
-const SHORT = {
-  maximumSignificantDigits: 3,
-  maximumFractionDigits: 0,
-  roundingPriority: "morePrecision",
-  useGrouping: false,
-};
-const short = new Intl.NumberFormat(undefined, SHORT).format;
-
-function hintOf(range) {
-  if (!range) return "";
-  const { lowest, highest, min, max } = range;
-  const limits = [min !== undefined && `from ${min}`, max !== undefined && `up to ${max}`].filter(Boolean).join(" ");
-  return `Seen ${short(lowest)} to ${short(highest)}${limits && `; allowed ${limits}`}`;
-}
 
 export function rowView(desk) {
   let fields = [];
@@ -61,18 +46,20 @@ export function rowView(desk) {
 
   return (review) => {
     const { item, model, answer, input } = review;
-    show("row", model.features);
-    if (!model.features) return;
-    if (drawn.review !== review || drawn.model !== model || drawn.input !== input) {
-      const texts = new Map(item.row ?? Object.entries(input?.features ?? {}));
+    const isLocked = isFetched(item) || isSettled(item);
+    const hasRow = model.features || model.row;
+    show("row", hasRow || (model.text && !isLocked));
+    if (!hasRow && !model.text) return;
+    byId("row").classList.toggle("beside", !model.features);
+    if (drawn.review !== review || drawn.model !== model || (!item.row && drawn.input !== input)) {
+      const texts = new Map(item.row ?? Object.entries(input?.features ?? input?.row ?? {}));
       fields = columnsOf(model).map((column, position) =>
         build(column, position, String(texts.get(column.name) ?? "")),
       );
       byId("fields").replaceChildren(...fields.map(({ box }) => box));
-      if (item.draft && !item.row.length) fields[0].control.focus();
+      if (item.draft && !item.row?.length && !model.text) fields[0].control.focus();
       drawn = { review, model, input };
     }
-    const isLocked = isFetched(item) || isSettled(item);
     for (const { name, range, control, hint, problem, box } of fields) {
       control[control.matches("select") ? "disabled" : "readOnly"] = isLocked;
       const message = item.problem?.feature === name && item.problem.message;
@@ -84,7 +71,7 @@ export function rowView(desk) {
       const remarks = [
         isFar && "Far outside.",
         isEchoed && `Read as a decimal: ${readNumber(control.value)}.`,
-        hintOf(range),
+        rangeHint(range),
       ];
       say(hint, remarks.filter(Boolean).join(" "));
     }
@@ -94,6 +81,7 @@ export function rowView(desk) {
     const gaps = can(model, "missing_values")
       ? "Leave a field empty if it has no value."
       : "Every field needs a value.";
-    say("row-note", isLocked ? "A stored or confirmed row cannot be changed." : `Write 1.5 or 1,5. ${gaps}`);
+    const note = isLocked ? "A stored or confirmed row cannot be changed." : `Write 1.5 or 1,5. ${gaps}`;
+    say("row-note", hasRow && note);
   };
 }

@@ -3,8 +3,9 @@
 import { exportWorklist } from "../files/export.js";
 import { chosenFiles, droppedFiles } from "../files/intake.js";
 import { inOrder, statusOf } from "../work/items.js";
-import { can } from "../work/model.js";
-import { counted, percent } from "../work/wording.js";
+import { can, kindOf } from "../work/model.js";
+import { taskOf } from "../work/tasks.js";
+import { counted } from "../work/wording.js";
 import { button, byId, element, enable, fill, onClick, say, show } from "./dom.js";
 
 // The browser is slow with thousands of rows, so only those around the open case are drawn.
@@ -20,20 +21,29 @@ const STATUS_WORDS = {
   confirmed: "✓ confirmed",
 };
 
-function describe(item) {
+// By the kind of input: what to drop, and what that can be.
+const WELCOME = {
+  image: ["pictures or a folder", "JPEG, PNG, TIFF, DICOM and more; or paste a picture."],
+  features: ["a table", "A CSV file with a row for each case; or type in a new row."],
+  text: ["texts or a table", "A .txt file for each case, or a CSV file with a column “text”; or type or paste a text."],
+  signal: ["recordings or a folder", "EDF, CSV or NumPy files; or WFDB records, each as its .hea and .dat together."],
+};
+
+function describe(model, item) {
   const status = statusOf(item) === "open" && item.first.reasons.length ? "referred" : statusOf(item);
-  const { decision, probability } = item.first ?? {};
-  const label = (item.unsent ?? item.confirmation)?.label ?? (decision ? `${decision} ${percent(probability)}` : "");
+  const { spoken, brief } = taskOf(model);
+  const [given, decision] = [(item.unsent ?? item.confirmation)?.label, item.first?.decision];
+  const label = given ? spoken(given) : decision ? `${spoken(decision)} ${brief(item.first)}`.trim() : "";
   const name = item.caseId || (item.key ? `No id (${item.key.slice(0, 8)})` : "No id");
   return { status, label, name: item.frame === null ? name : `${name}, frame ${item.frame}` };
 }
 
 /** The cases that match the search, in the order of work. */
-export function listedItems({ items }) {
+export function listedItems({ items, model }) {
   const sought = byId("search").value.trim().toLowerCase();
   const matches = ({ name, label, status }) =>
     `${name} ${label} ${STATUS_WORDS[status]}`.toLowerCase().includes(sought);
-  return inOrder(sought ? items.filter((item) => matches(describe(item))) : items);
+  return inOrder(sought ? items.filter((item) => matches(describe(model, item))) : items);
 }
 
 export function setFolded(isFolded) {
@@ -63,9 +73,12 @@ export function worklistView(desk) {
   }
   document.addEventListener("paste", ({ clipboardData, target }) => {
     // A copied spreadsheet cell comes with a picture of itself.
-    if (clipboardData.files.length && !target.matches("input")) desk.addPasted(chosenFiles(clipboardData.files));
+    if (target.matches("input, textarea")) return;
+    const text = list.model.text && clipboardData.getData("text/plain");
+    if (text?.trim()) desk.addTyped(text);
+    else if (clipboardData.files.length) desk.addPasted(chosenFiles(clipboardData.files));
   });
-  onClick("add-row", () => desk.addRow());
+  onClick("add-row", () => desk.addTyped());
   onClick("fetch", () => desk.fetchStored());
   onClick("export", () => list.items.length && exportWorklist(list));
   onClick("fold", () => setFolded(!byId("worklist").classList.contains("folded")));
@@ -80,7 +93,7 @@ export function worklistView(desk) {
         "",
         button("", () => desk.open(item), ...parts),
       );
-    const { name, label, status } = describe(item);
+    const { name, label, status } = describe(list.model, item);
     const [id, answer, word] = row.firstChild.children;
     say(id.firstChild, name);
     say(answer, label);
@@ -113,17 +126,15 @@ export function worklistView(desk) {
   }
 
   function drawWelcome() {
-    const things = list.model.image ? "pictures or a folder" : "a table";
+    const [things, kinds] = WELCOME[kindOf(list.model)];
     const count = list.items.length;
     show("welcome", !desk.review);
     say(
       "welcome-title",
       list.waiting ? "The model is reading the cases" : count ? "Choose a case" : `Drop ${things} here`,
     );
-    const kinds = list.model.image
-      ? "JPEG, PNG, TIFF, DICOM and more; or paste a picture."
-      : "A CSV file with a row for each case; or type in a new row.";
-    say("welcome-text", `${count ? "" : kinds} The cases that most need a person come first.`);
+    const rows = list.model.row ? " Each case also needs its row: add a CSV file that has them, or type it in." : "";
+    say("welcome-text", `${count ? "" : kinds + rows} The cases that most need a person come first.`);
   }
 
   return () => {
@@ -140,9 +151,9 @@ export function worklistView(desk) {
     show("intake-problems", desk.problems.length);
     const dismiss = () => button("quiet", () => desk.report([]), "Dismiss");
     fill("intake-problems", desk.problems, () => [...desk.problems.map((text) => element("p", "", text)), dismiss()]);
-    say("add-files", model.image ? "Add files" : "Add table");
-    show("add-folder", model.image);
-    show("add-row", model.features);
+    say("add-files", model.features ? "Add table" : "Add files");
+    show("add-folder", !model.features);
+    say("add-row", model.text ? "New text" : model.features && "New row");
     show("fetch", can(model, "cases") && list.may("ListCases"));
     show("search", items.length);
     enable("export", items.length);

@@ -1,9 +1,13 @@
-// A set of corrections is a list of [name, value]. A value is a boolean, a probability or CANNOT_JUDGE.
+// A set of corrections is a list of [name, value]. A value is a boolean, a probability, a measured
+// concept's number, or CANNOT_JUDGE.
 
 export const CANNOT_JUDGE = "cannot-judge";
 
 export const groupOf = (model, name) =>
   model.groups.find((group) => group.name === name || group.concepts.includes(name));
+
+// An earlier release of the server has no measured concepts.
+export const measureOf = (model, name) => model.measured?.find((each) => each.name === name);
 
 export const hasEvidence = (corrections) => corrections.some(([, value]) => value !== CANNOT_JUDGE);
 
@@ -40,6 +44,8 @@ export const fromMessages = (model, messages) =>
   messages.map(({ name, present, probability, text }) => {
     if (text === undefined) return [name, present ?? probability ?? CANNOT_JUDGE];
     const word = text.trim().toLowerCase();
+    const amount = parseFloat(word.replace("−", "-"));
+    if (measureOf(model, name) && !Number.isNaN(amount)) return [name, amount];
     const spellings = [`${name.toLowerCase()}::${word}`, word];
     const group = model.groups.find((each) => each.exclusive && each.name === name);
     const member = group?.concepts.find((concept) => spellings.includes(concept.toLowerCase()));

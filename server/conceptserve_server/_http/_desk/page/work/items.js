@@ -1,5 +1,6 @@
-// An item is one case of the worklist, as plain data. Its input is a file that the browser keeps
-// (`fileId`), a `row` of [column, text], or neither, if the case store has it.
+// An item is one case of the worklist, as plain data. Its input is a file or a recording's files that
+// the browser keeps (`fileId`), or a `text`; a `row` of [column, text], alone or with one of those;
+// or none of them, if the case store has it.
 
 export const newItem = (fields) => ({
   id: crypto.getRandomValues(new Uint32Array(3)).join("-"),
@@ -9,10 +10,11 @@ export const newItem = (fields) => ({
   identity: null,
   fileId: null,
   frame: null,
+  text: null,
   row: null,
   // Columns whose number could be read in two ways.
   unclear: [],
-  // The row was edited, and is not to be sent until the reviewer says so.
+  // The row or the text was edited, and is not to be sent until the reviewer says so.
   draft: false,
   // From Predict: the state, the model that made it, the store's key, and the first answer or why there is none.
   state: null,
@@ -30,7 +32,7 @@ export const newItem = (fields) => ({
   ...fields,
 });
 
-export const isFetched = (item) => !item.fileId && !item.row;
+export const isFetched = (item) => !item.fileId && !item.row && typeof item.text !== "string";
 export const isSettled = (item) => Boolean(item.confirmation || item.unsent);
 export const hasWork = (item) => isSettled(item) || item.steps.at(-1).length > 0 || item.chosen !== null;
 export const isOnlyHere = (item) => Boolean(item.unsent) || (hasWork(item) && !item.confirmation?.number);
@@ -45,7 +47,7 @@ export function statusOf(item) {
 }
 
 // By the first answer alone, so that a case keeps its place while it is worked on.
-const rankOf = ({ first }) => (first ? (first.probability ?? 0) - (first.reasons.length ? 2 : 0) : 2);
+const rankOf = ({ first }) => (first ? (first.sureness ?? first.probability ?? 0) - (first.reasons.length ? 2 : 0) : 2);
 
 /** Referred cases first, then the least certain, and last those with no answer. */
 export const inOrder = (items) => items.toSorted((a, b) => rankOf(a) - rankOf(b) || a.position - b.position);

@@ -1,8 +1,13 @@
 // What the desk needs to know from a model's description, and from its answers.
 
 import { hasEvidence } from "./corrections.js";
+import { taskOf } from "./tasks.js";
 
 export const can = (model, capability) => model.capabilities.includes(capability);
+
+/** The field of the model's input. One that is not "features" may have a `row` beside it. */
+export const kindOf = (model) => ["image", "text", "signal"].find((kind) => model[kind]) ?? "features";
+export const hasPicture = (model) => Boolean(model.image || model.signal);
 
 /** The same for a description and for the answers of that very model. */
 export const stampOf = ({ modelId, version }) => `${modelId}/${version}`;
@@ -12,12 +17,13 @@ export const probabilitiesOf = (entries) => new Map(entries.map(({ name, probabi
 // The first release of the server sends no decision.
 export const decisionOf = (answer) => answer.decision || answer.label;
 
-/** A table model's columns, each with its `categories`, or with its `range` if that is known. */
+/** The columns of the model's row, each with its `categories`, or with its `range` if that is known. */
 export function columnsOf(model) {
   const columns = new Map();
-  for (const feature of model.features.names) {
+  const { names = [], ranges } = model.features ?? model.row ?? {};
+  for (const feature of names) {
     const [name, ...category] = feature.split("::");
-    const range = model.features.ranges.find((each) => each.name === name);
+    const range = ranges.find((each) => each.name === name);
     if (!columns.has(name)) columns.set(name, { name, range, categories: [] });
     if (category.length) columns.get(name).categories.push(category.join("::"));
   }
@@ -41,6 +47,7 @@ export function reasonsOf(answer) {
 /** What the worklist keeps of the answer before any correction. */
 export function summaryOf(model, answer) {
   const decision = emptinessOf(model, answer, []) ? null : decisionOf(answer);
-  const probability = probabilitiesOf(answer.classes).get(decision) ?? null;
-  return { decision, probability, reasons: reasonsOf(answer), version: answer.version };
+  const certainty = decision ? taskOf(model).certainty(model, answer, decision) : { probability: null };
+  const { version, truncated } = answer;
+  return { decision, ...certainty, reasons: reasonsOf(answer), version, truncated };
 }

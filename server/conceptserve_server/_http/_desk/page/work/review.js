@@ -4,7 +4,8 @@ import { call, problemOf } from "./api.js";
 import { refreshCase, takeCase } from "./confirming.js";
 import { fromMessages, groupOf, merged, toggled, toMessages } from "./corrections.js";
 import { isFetched } from "./items.js";
-import { can, decisionOf, emptinessOf, stampOf } from "./model.js";
+import { can, decisionOf, emptinessOf, hasPicture, stampOf } from "./model.js";
+import { taskOf } from "./tasks.js";
 
 /** Sends `change`. A part that is fetched apart is null, or has `value` or `problem`, or neither while it loads. */
 export class Review extends EventTarget {
@@ -17,6 +18,8 @@ export class Review extends EventTarget {
   heat = null;
   whatIf = null;
   memory = null;
+  /** By field: what is wrong with what the reviewer typed there. */
+  typos = new Map();
   // Replies can arrive out of order. Only that of the latest request counts.
   #turn = 0;
   #isLoaded = false;
@@ -24,6 +27,10 @@ export class Review extends EventTarget {
   constructor(list, item, mode) {
     super();
     Object.assign(this, { list, item, mode, model: list.model });
+  }
+
+  get task() {
+    return taskOf(this.model);
   }
 
   get corrections() {
@@ -45,8 +52,8 @@ export class Review extends EventTarget {
 
   get canConfirm() {
     // The reviewer's own label needs no answer, but the model's must be the one on the screen.
-    const isSeen = this.item.chosen !== null || (!this.isBusy && (!this.model.image || this.picture?.value));
-    return Boolean(this.label && this.item.first && !this.item.draft && isSeen);
+    const isSeen = this.item.chosen !== null || (!this.isBusy && (!hasPicture(this.model) || this.picture?.value));
+    return Boolean(this.label && this.item.first && !this.item.draft && isSeen && !this.typos.size);
   }
 
   async load() {
@@ -54,6 +61,9 @@ export class Review extends EventTarget {
     const turn = this.#begin();
     this.#isLoaded = false;
     try {
+      // The reviewer needs the picture to fill in its row, or to mend that.
+      const isDue = !this.picture || this.picture.problem?.passing;
+      if (this.model.row && item.fileId && isDue) this.#part("picture", () => this.#preview());
       if (item.draft) return this.#end(turn, null);
       if (isFetched(item)) await this.#fetch();
       if (!list.isAnswered(item)) await list.predict(item);
@@ -65,7 +75,8 @@ export class Review extends EventTarget {
           (isNews) => isNews && this.load(),
           () => {},
         );
-      if (this.model.image && !this.picture?.value) this.#part("picture", () => this.#preview());
+      const isOnItsWay = this.model.row && item.fileId;
+      if (hasPicture(this.model) && !this.picture?.value && !isOnItsWay) this.#part("picture", () => this.#preview());
       this.#isLoaded = true;
       await this.refresh();
     } catch (error) {
@@ -92,8 +103,9 @@ export class Review extends EventTarget {
   }
 
   async #preview() {
-    const { model, image, pixels, frame } = (this.input ??= await this.list.inputOf(this.item));
-    return (await call("Preview", { model, version: this.model.version, image, pixels, frame })).png;
+    const { list, item } = this;
+    const { model, image, pixels, signal, frame } = (this.input ??= await list.withoutRow(item));
+    return (await call("Preview", { model, version: this.model.version, image, pixels, signal, frame })).png;
   }
 
   /** Asks for the answer again. */
@@ -118,8 +130,7 @@ export class Review extends EventTarget {
   #intervene() {
     const { model } = this;
     const advice = { suggest: {}, recall: can(model, "memory") };
-    // By default only the most probable class is explained, which a threshold may pass over.
-    if (can(model, "contributions")) advice.explain = { classes: model.thresholds.length ? model.classes : [] };
+    if (can(model, "contributions")) advice.explain = { classes: this.task.explained(model) };
     return call("Intervene", { ...this.#question(), advice });
   }
 
@@ -179,15 +190,35 @@ export class Review extends EventTarget {
 
   /** Chooses a label. Choosing it again goes back to the model's. */
   choose(label) {
-    this.item.chosen = label === this.item.chosen && !this.item.confirmation ? null : label;
+    this.setLabel(label === this.item.chosen && !this.item.confirmation ? null : label);
+    this.askWhatIfChosen();
+  }
+
+  /** With null, the label is the model's. */
+  setLabel(label) {
+    this.item.chosen = label;
     this.list.save(this.item);
-    if (this.item.chosen && this.decision && label !== this.decision) this.askWhatIf(label);
+  }
+
+  /** While a field has a `problem`, the case cannot be confirmed without what was meant there. */
+  setTypo(field, problem) {
+    if (problem) this.typos.set(field, problem);
+    else this.typos.delete(field);
+    this.#changed();
+  }
+
+  askWhatIfChosen() {
+    const { task, decision, item } = this;
+    const target = item.chosen && decision && !task.isSame(item.chosen, decision) && task.targetOf(item.chosen, decision);
+    if (target) this.askWhatIf(target);
   }
 
   /** Changes the input, and drops what the model said of the old one. */
   edit(changes) {
     Object.assign(this.item, { state: null, stamp: null, key: "", first: null, problem: null }, changes);
-    Object.assign(this, { answer: null, input: null, picture: null, heat: null });
+    Object.assign(this, { answer: null, heat: null });
+    // The picture stays in sight while its row is typed.
+    if (!this.model.row || "frame" in changes) Object.assign(this, { input: null, picture: null });
     this.list.save(this.item);
     return this.load();
   }
@@ -202,7 +233,8 @@ export class Review extends EventTarget {
 
   askHeat() {
     this.#part("heat", async () => {
-      const request = { ...this.input, version: this.model.version, heatMaps: true };
+      const input = isFetched(this.item) ? this.input : await this.list.inputOf(this.item);
+      const request = { ...input, version: this.model.version, heatMaps: true };
       return (await call("Predict", request)).prediction.heatMaps;
     });
   }

@@ -1,10 +1,28 @@
 // Puts names, numbers and a model's reasons into plain words.
 
-import { CANNOT_JUDGE } from "./corrections.js";
+import { CANNOT_JUDGE, measureOf } from "./corrections.js";
 
 export const plain = (name) => name.replaceAll("_", " ").replace("::", ": ");
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+export const nounOf = (model) => (model.image ? "picture" : model.text ? "text" : model.signal ? "recording" : "row");
+
+// With no mark between thousands, which could be taken for a decimal one.
+const SHORT = {
+  maximumSignificantDigits: 3,
+  maximumFractionDigits: 0,
+  roundingPriority: "morePrecision",
+  useGrouping: false,
+};
+export const short = new Intl.NumberFormat(undefined, SHORT).format;
+
+export function rangeHint(range) {
+  if (!range) return "";
+  const { lowest, highest, min, max } = range;
+  const limits = [min !== undefined && `from ${min}`, max !== undefined && `up to ${max}`].filter(Boolean).join(" ");
+  return `Seen ${short(lowest)} to ${short(highest)}${limits && `; allowed ${limits}`}`;
+}
 
 /** Only what is certain reads as 0% or 100%. */
 export function percent(share) {
@@ -18,9 +36,11 @@ export function listed(names, most = Infinity) {
   return new Intl.ListFormat("en-GB").format(shown.map(String));
 }
 
-/** Such as "no granules", "cell size is big" or "margin is not angular". */
-export function statement([name, value], isSure = true) {
+/** Such as "no granules", "cell size is big", "margin is not angular" or "pressure is 71 mmHg". */
+export function statement(model, [name, value], isSure = true) {
   if (value === CANNOT_JUDGE) return `${plain(name)} cannot be judged`;
+  const measure = measureOf(model, name);
+  if (measure) return `${plain(name)} is ${isSure ? value : `about ${short(value)}`} ${measure.unit}`.trim();
   if (typeof value !== "boolean") return `${plain(name)} at ${percent(Number(value))}`;
   const [group, ...member] = name.split("::").map(plain);
   const hedge = isSure ? "" : "probably ";
@@ -28,11 +48,11 @@ export function statement([name, value], isSure = true) {
   return value ? `${group} ${hedge}present` : `${hedge}no ${group}`;
 }
 
-export const statements = (corrections) => listed(corrections.map((each) => statement(each)));
+export const statements = (model, corrections) => listed(corrections.map((each) => statement(model, each)));
 
 export function referral(reasons, { outOfRange }, model) {
   const clauses = new Map([
-    ["shifted", `this ${model.image ? "picture" : "row"} is unlike those that the model learned from`],
+    ["shifted", `this ${model.row ? "case" : nounOf(model)} is unlike those that the model learned from`],
     ["uncertain", "the model is not sure enough"],
     [
       "out_of_range",

@@ -53,7 +53,7 @@ export class Worklist extends EventTarget {
     return item.stamp === stampOf(this.model) && Boolean(item.key || !this.stores);
   }
 
-  /** Adds new items, each with its `file` if it has one. Returns for each the item in the list. */
+  /** Adds new items, each with its `file`, or list of files, if it has any. Returns for each the item in the list. */
   async add(entries) {
     const known = new Map(this.items.map((item) => [item.identity, item]));
     let position = this.items.reduce((last, item) => Math.max(last, item.position), 0);
@@ -65,8 +65,8 @@ export class Worklist extends EventTarget {
         item = newItem({ ...fields, model: this.model.name, position: ++position });
         if (file) item.fileId = item.id;
         known.set(item.identity, item);
-        part.set(item, file && (await copyOf(file)));
-        bytes += file?.size ?? 0;
+        part.set(item, file && (await (Array.isArray(file) ? Promise.all(file.map(copyOf)) : copyOf(file))));
+        for (const each of [file ?? []].flat()) bytes += each.size;
       }
       listed.push(item);
       if (bytes < COPIED_AT_ONCE_BYTES && listed.length < entries.length) continue;
@@ -161,9 +161,18 @@ export class Worklist extends EventTarget {
   /** The item's input, as the fields of a PredictRequest. */
   async inputOf(item) {
     if (isFetched(item)) return (await call("GetCase", { key: item.key, withInput: true })).input;
-    const names = { model: this.model.name, caseId: item.caseId };
-    if (item.row) return { ...names, features: readRow(this.model, item) };
-    return { ...names, image: await base64Of(await this.storage.get("files", item.fileId)), frame: item.frame };
+    const row = item.row && { [this.model.row ? "row" : "features"]: readRow(this.model, item) };
+    return { ...(await this.withoutRow(item)), caseId: item.caseId, ...row };
+  }
+
+  /** The model's name, and the picture, text or recording that this browser keeps for the item. */
+  async withoutRow({ fileId, frame, text }) {
+    const model = this.model.name;
+    if (!fileId) return { model, text: text ?? undefined };
+    const kept = await this.storage.get("files", fileId);
+    if (!Array.isArray(kept)) return { model, image: await base64Of(kept), frame };
+    const sent = async (file) => ({ name: file.name, content: await base64Of(file) });
+    return { model, signal: { files: await Promise.all(kept.map(sent)) } };
   }
 
   /** Gets the item a new state and first answer. Throws if there is none. */
@@ -180,7 +189,7 @@ export class Worklist extends EventTarget {
   }
 
   async #predict(item) {
-    const inputNow = () => JSON.stringify([item.caseId, item.frame, item.row]);
+    const inputNow = () => JSON.stringify([item.caseId, item.frame, item.row, item.text]);
     while (!item.draft) {
       const sent = inputNow();
       try {
@@ -233,7 +242,7 @@ async function copyOf(file) {
   return file.size > LARGEST_FILE_MIB << 20
     ? file
     : file.arrayBuffer().then(
-        (bytes) => new Blob([bytes]),
+        (bytes) => new File([bytes], file.name),
         () => file,
       );
 }
