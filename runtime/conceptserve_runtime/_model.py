@@ -23,7 +23,7 @@ from conceptserve_runtime._decision import (
     pack_state,
     unpack_state,
 )
-from conceptserve_runtime._inputs import FeatureValue, ImageInput, Prepared, Recording, SignalInput
+from conceptserve_runtime._inputs import FeatureValue, Prepared, Recording, SignalInput, TextInput
 from conceptserve_runtime._onnx import Device
 
 if TYPE_CHECKING:
@@ -304,10 +304,10 @@ class ConceptModel:
             problem = "`rate`, `channels` and `unit` describe a signal, and this input is not one."
             raise InvalidInputError(problem, reason="WRONG_INPUT_KIND")
         recording = None if signal is None else Recording.of(signal, rate, channels, unit)
-        content: Any = image
-        # For another model it is refused as it is, since it may be a text and not a path.
-        if isinstance(image, str | os.PathLike) and self._engine.input.name == ImageInput.name:
-            content = read_file(Path(image))
+        if isinstance(image, str) and self._engine.input.name == TextInput.name:
+            problem = f"The model {self.name!r} takes a text. Give it as `text=`."
+            raise InvalidInputError(problem, reason="WRONG_INPUT_KIND")
+        content = read_file(Path(image)) if isinstance(image, str | os.PathLike) else image
         return self._engine.prepare(content, features, text=text, signal=recording, frame=frame)
 
     def _predict_many(

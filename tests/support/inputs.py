@@ -147,7 +147,8 @@ def input_bundle(kind):
         data, own = folder / "data", None
         if kind == "text":
             text_folder(data)
-            settings = {"backbone": str(text_encoder(folder / "encoder")), "epochs": 12}
+            settings = {"backbone": str(text_encoder(folder / "encoder")), "epochs": 10}
+            settings |= {"batch_size": 12, "learning_rate": 0.005}
         elif kind == "signal":
             signal_folder(data)
             settings = {"epochs": 20, "batch_size": 16}

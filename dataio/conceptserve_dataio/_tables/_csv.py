@@ -14,6 +14,8 @@ from ._table import FORMULA_STARTS, LOOKAHEAD, Row, find_header, is_filled, malf
 DELIMITERS = ",;\t|"
 _MOST_LINES_ABOVE = 1000
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+# Far above the longest text that a model takes, so that one too long is refused by its row.
+csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
 
 
 def csv_rows(path: Path, text: TextIO, expected: Collection[str]) -> tuple[str, Iterator[Row]]:

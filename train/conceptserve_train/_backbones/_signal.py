@@ -54,9 +54,12 @@ class Rocket(nn.Module):
     After Dempster et al., "MiniRocket", KDD 2021: kernels of -1 and 2 over sums of channels, at
     many dilations, with thresholds at quantiles of the training data. Here there are fewer
     features, the thresholds are soft, and the share is taken stretch by stretch, for heat maps.
+
+    It gives the features' `width` principal components. On the features themselves, a head that
+    few recordings train would keep much of its random start.
     """
 
-    def __init__(self, channels: int, samples: int) -> None:
+    def __init__(self, channels: int, samples: int, width: int) -> None:
         super().__init__()
         self.step = math.ceil(samples / _MOST_STEPS)
         steps = samples // self.step
@@ -70,11 +73,12 @@ class Rocket(nn.Module):
         is_read = torch.rand(*shape, channels).argsort(dim=2) < mixed.floor()
         self.kernels: Tensor = nn.Buffer(is_read[..., None] * taps)  # [D, kernels, channels, taps]
         self.thresholds: Tensor = nn.Buffer(torch.zeros(*shape, _THRESHOLDS, 1))
-        self.normalise = Standardise(_DILATIONS * _KERNELS * _THRESHOLDS)
+        self.normalise = Standardise(features := _DILATIONS * _KERNELS * _THRESHOLDS)
+        self.components: Tensor = nn.Buffer(torch.zeros(width, features))
 
     @torch.no_grad()
     def fit(self, signals: Tensor) -> None:
-        """Places the thresholds, and standardises the features."""
+        """Places the thresholds and finds the components, from `width` signals or more."""
         x = self._coarse(signals)
         for at in range(_DILATIONS):
             some = torch.cat(
@@ -88,12 +92,16 @@ class Rocket(nn.Module):
         shares = torch.cat([self._shares(part).mean(dim=2) for part in x.split(_BATCH)])
         self.normalise.fit(shares)
         self.normalise.std.clamp_(min=_LEAST_SPREAD)
+        _, spreads, axes = torch.linalg.svd(self.normalise(shares).double(), full_matrices=False)
+        # Half way to whitened, or gradient descent would learn from the first few alone.
+        scales = (spreads.square() / axes.shape[1] + 1) ** -0.25
+        self.components = (scales[:, None] * axes)[: len(self.components)].float()
 
     def forward(self, signal: Tensor) -> Tensor:
         shares = self._shares(self._coarse(signal))
         cells = (shares - self.normalise.mean[:, None]) / self.normalise.std[:, None]
         # As a grid of one row, in which export finds the heat maps.
-        return cells[:, :, None].mean(dim=(2, 3))
+        return (self.components @ cells)[:, :, None].mean(dim=(2, 3))
 
     def _coarse(self, signal: Tensor) -> Tensor:
         return functional.avg_pool1d(signal, self.step) if self.step > 1 else signal

@@ -27,6 +27,9 @@ class Recipe(ABC):
     fine_tunes = True
     #: Whether its backbone gains from bf16.
     takes_bf16 = False
+    #: How many of the backbone's last features are a row's. No other can stand in for one of
+    #: them, so dropout spares them.
+    of_row = 0
 
     def __init__(self, own: nn.Module | None) -> None:
         self.own = own

@@ -63,6 +63,7 @@ class WithRowRecipe(Recipe):
         super().__init__(main.own)
         self._main, self._row = main, row
         self.fine_tunes, self.takes_bf16 = main.fine_tunes, main.takes_bf16
+        self.of_row = 2 * row.row_width
 
     def settle(self, config: TrainConfig) -> TrainConfig:
         return self._main.settle(config)
@@ -88,10 +89,9 @@ class WithRowRecipe(Recipe):
         cast(WithRowBackbone, backbone).join.columns.fit(train.rows)
 
     def fit_neck(self, neck: Standardise, h: Tensor) -> None:
-        added = 2 * self._row.row_width  # They have their scale already.
-        self._main.fit_neck(neck, h[:, :-added])
-        neck.mean = functional.pad(neck.mean, (0, added))
-        neck.std = functional.pad(neck.std, (0, added), value=1)
+        self._main.fit_neck(neck, h[:, : -self.of_row])  # The row's have their scale already.
+        neck.mean = functional.pad(neck.mean, (0, self.of_row))
+        neck.std = functional.pad(neck.std, (0, self.of_row), value=1)
 
     def backbone_rate(self, config: TrainConfig, backbone: nn.Module) -> float | None:
         return self._main.backbone_rate(config, _main_of(backbone))

@@ -14,8 +14,8 @@ from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples
 from ._recipe import Recipe, named_for
 
-# Enough for the quantiles and the scale of each feature.
-_MOST_FITTED = 256
+# Enough recordings for the quantiles of each feature, and for that many components.
+_MOST_FITTED, _MOST_COMPONENTS = 512, 256
 
 
 class SignalRecipe(Recipe):
@@ -40,13 +40,19 @@ class SignalRecipe(Recipe):
     ) -> tuple[InputKind, nn.Module]:
         sources = cast(LabelledData, data).split("train")._sources
         kind = SignalInput(usual_format(cast(list[SignalFile], sources)))
-        return kind, self.rebuild(config, kind, {})
+        width = max(min(len(sources) - 1, _MOST_COMPONENTS), 1)
+        return kind, self.rebuild(config, kind, {"width": width})
 
     def rebuild(
         self, config: TrainConfig, kind: InputKind, architecture: Mapping[str, Any]
     ) -> nn.Module:
         channels, samples = kind.shape
-        return SignalBackbone(Rocket(channels, samples) if self.own is None else self.own, channels)
+        net = Rocket(channels, samples, architecture["width"]) if self.own is None else self.own
+        return SignalBackbone(net, channels)
+
+    def architecture(self, backbone: nn.Module) -> dict[str, Any]:
+        net = cast(SignalBackbone, backbone).net
+        return {"width": len(net.components)} if isinstance(net, Rocket) else {}
 
     def fit(self, backbone: nn.Module, train: Samples) -> None:
         drawn = train.sample(_MOST_FITTED)

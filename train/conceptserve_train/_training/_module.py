@@ -25,7 +25,10 @@ _SECONDS_BETWEEN_CHECKPOINTS = 5
 
 
 class TrainingModule(LightningModule):
-    """Trains `backbone` and `family`, and remembers each epoch's figures and the best weights."""
+    """Trains `backbone` and `family`, and remembers each epoch's figures and the best weights.
+
+    Dropout leaves the `spared` last features alone.
+    """
 
     def __init__(
         self,
@@ -34,10 +37,11 @@ class TrainingModule(LightningModule):
         objective: Objective,
         config: TrainConfig,
         bf16: bool,
+        spared: int = 0,
     ) -> None:
         super().__init__()
         self.backbone, self.family, self.objective = backbone, family, objective
-        self.config, self.bf16 = config, bf16
+        self.config, self.bf16, self.spared = config, bf16, spared
         self.history: list[dict[str, float]] = []
         self.kept_weights: dict[str, Tensor] = {}
         self._sums: dict[str, Tensor] = {}
@@ -141,8 +145,9 @@ class TrainingModule(LightningModule):
         # Only the backbone: the gate and the losses need float32's precision.
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
             h = self.backbone(inputs)
-        h = nn.functional.dropout(h.float(), self.config.feature_dropout or 0, self.training)
-        return Batch.of(h, concepts, labels)
+        h, spared = h.float().tensor_split([h.shape[1] - self.spared], dim=1)
+        h = nn.functional.dropout(h, self.config.feature_dropout or 0, self.training)
+        return Batch.of(torch.cat([h, spared], dim=1), concepts, labels)
 
     def _add(self, name: str, mean: Tensor, batch: Batch) -> None:
         self._sums[name][0] += mean.detach() * len(batch.labels)

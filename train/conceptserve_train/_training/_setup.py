@@ -204,7 +204,8 @@ def set_up_run(
     if old and (size := kind.fields.get("preprocessing")):
         kind = ImageInput(size.model_copy(update={"edition": 1, "sample_ranges": None}))
     train, val = source.samples("train", kind), source.samples("val", kind)
-    recipe.fit(backbone, train)
+    if not start:  # Its scales are among the weights that are loaded below.
+        recipe.fit(backbone, train)
     if features:
         _data.warn_of_rows_outside(ranges, features, rows := train.features())
         allow_missing |= bool(np.isnan(rows).any())  # So that such data counts as changed.

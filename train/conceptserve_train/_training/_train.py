@@ -130,7 +130,9 @@ def _fit_end_to_end(
     )
     samples = setup.recipe.for_training(config, setup.input, network.backbone, setup.train, reread)
     bf16 = setup.recipe.takes_bf16 and uses_bf16(config, device)
-    module = TrainingModule(network.backbone, network.family, objective, config, bf16)
+    module = TrainingModule(
+        network.backbone, network.family, objective, config, bf16, setup.recipe.of_row
+    )
     history = fit(module, samples, setup.val, checkpoint, logger)
 
     def final(split: Samples) -> Batch:
@@ -153,7 +155,9 @@ def _fit_frozen(
         setup.recipe.fit_neck(network.neck, train_h)
     train_h, val_h = network.neck(train_h), network.neck(val_h)
 
-    module = TrainingModule(nn.Identity(), network.family, objective, config, bf16=False)
+    module = TrainingModule(
+        nn.Identity(), network.family, objective, config, bf16=False, spared=setup.recipe.of_row
+    )
     train_samples, val_samples = setup.train.with_inputs(train_h), setup.val.with_inputs(val_h)
     history = fit(module, train_samples, val_samples, checkpoint, logger)
     train = Batch.of(train_h, setup.train.concepts, setup.train.labels)

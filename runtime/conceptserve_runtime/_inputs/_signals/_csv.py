@@ -35,11 +35,11 @@ def read_csv(content: bytes) -> list[Channel]:
     names, units = _header([_cells(line, delimiter) for line in lines[:start]], width)
     columns = _columns(lines, start, delimiter, width)
 
-    rate, channels = None, []
+    rate, channels, has_names = None, [], bool({*names} - {"", "#"})
     for name, unit, cells in zip(names, units, columns, strict=True):
         if _TIME.fullmatch(name.casefold()):
             rate = rate or _rate(_seconds(cells, name, unit))
-        elif not (_COUNTER.fullmatch(name.casefold()) or (any(names) and not name)):
+        elif not (_COUNTER.fullmatch(name.casefold()) or (has_names and not name)):
             channels.append((name, unit, _numbers(cells)))
     require_channels(len(channels))
     return [Channel(name, unit, rate, values) for name, unit, values in channels]
@@ -91,7 +91,8 @@ def _header(above: list[list[str]], width: int) -> tuple[list[str], list[str]]:
     if len(rows) == 2 and len(rows[0]) >= width and any(map(is_unit, last)) and rows[0][-1]:
         return rows[0][:width], last
     names, units = zip(*map(_name_and_unit, rows[-1][:width]), strict=True)
-    if [name for name in names if name] == list(map(str, range(sum(map(bool, names))))):
+    named = [name for name in names if name]
+    if named and named == list(map(str, range(len(named)))):  # pandas, over no names of its own.
         names = tuple("" if name else "#" for name in names)
     return list(names), list(units)
 
