@@ -12,7 +12,7 @@ PUBLIC = {
     "conceptserve": (
         "AsyncClient CANNOT_JUDGE Case ClassExplanation Client ConceptGroup ConceptServeError "
         "Confirmation Counterfactual Explanation FeatureRange HeatMaps MemoryEntry ModelInfo "
-        "Prediction Suggestion"
+        "Prediction SignalInput Suggestion TextInput"
     ),
     "conceptserve_cli": "main",
     "conceptserve_dataio": "LabelledData read_data read_data_for",

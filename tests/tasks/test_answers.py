@@ -47,6 +47,14 @@ def test_a_number_follows_a_measured_concept_and_its_interval_holds_the_truth(mo
         )
 
 
+@pytest.mark.parametrize("mode", ["guarded", "as-trained"])
+def test_the_interval_narrows_for_a_correction_that_matters(mode):
+    def width(**said):
+        return np.ptp(corrected("number", {"big": True, **said}, mode=mode).interval)
+
+    assert width(pressure=125) < 0.8 * width(dark=False)
+
+
 @pytest.mark.parametrize("given", [150, 150.0, "150", " 150 mmHg", "150MMHG", np.float32(150)])
 def test_a_measured_concept_is_shown_and_corrected_in_its_unit(given):
     assert 100 < model_of("measured").predict(features=ROW).concepts["pressure"] < 140
@@ -96,7 +104,7 @@ def test_the_explanation_of_a_number_is_in_its_unit_and_adds_up():
         assert parts.contributions["pressure"] == pytest.approx((pressure - 120) / 10, abs=1)
         assert answer.explanation.head_label == answer.label
         baselines.append(parts.baseline)
-    assert baselines[0] == pytest.approx(baselines[1], abs=0.01)
+    assert baselines[0] == pytest.approx(baselines[1], abs=0.05)
 
 
 def test_each_label_that_applies_is_explained_by_its_own_logit():

@@ -47,7 +47,7 @@ class TrainConfig(BaseModel):
             0.9, and falls tenfold after ten epochs without a better training loss.
         learning_rate: The optimizer's highest.
         backbone_learning_rate: The backbone's, if it differs, as a text encoder's does by default.
-        weight_decay: The optimizer's.
+        weight_decay: The optimizer's. Unless it is given, 0.5 for a number from a table.
         feature_dropout: On the backbone's features. 0.4 if it is frozen, as augmentation; else 0.
         patience: Stops after this many epochs without a better validation loss; None never does.
         keep: The weights with the best validation loss, or the last ones.

@@ -1,5 +1,7 @@
 """The head graph: the family's head, the evidence classifier, and explanations on request."""
 
+import copy
+
 import onnx
 import torch
 from onnx import TensorProto, helper
@@ -10,14 +12,20 @@ from conceptserve_runtime._onnx import HEAD_INPUTS, PROBABILITIES
 from conceptserve_train._families import Family
 from conceptserve_train._runs import Network
 from ._mixture import mixture_of
-from ._onnx import give_default, to_onnx
+from ._onnx import give_default, parse_graph, to_onnx
 
 
 @torch.no_grad()
 def head_graph(network: Network, evidence: EvidenceClassifier | None) -> onnx.ModelProto:
     """Exports the head. It runs on the contract's four inputs; every other has a default."""
-    mixture = mixture_of(network.family)
-    model, explanation = mixture.head_graphs() if mixture else _traced(network)
+    family, sharpening = network.family, network.family._sharpening
+    if sharpening is not None:  # It is added last, to the logits and to their parts alike.
+        family = copy.deepcopy(family)
+        family._sharpening = None
+    mixture = mixture_of(family)
+    model, explanation = mixture.head_graphs() if mixture else _traced(family, network)
+    if sharpening is not None:
+        _add_sharpening(model, explanation, sharpening)
     if evidence:
         _add_evidence(model, evidence, network.family.n_concepts)
     _add_probabilities(model.graph, network.family._task.link_operator)
@@ -26,9 +34,8 @@ def head_graph(network: Network, evidence: EvidenceClassifier | None) -> onnx.Mo
     return model
 
 
-def _traced(network: Network) -> tuple[onnx.ModelProto, onnx.ModelProto | None]:
+def _traced(family: Family, network: Network) -> tuple[onnx.ModelProto, onnx.ModelProto | None]:
     """Exports the family's own head, and its explanation if it has an exact one."""
-    family = network.family
     p, context = map(torch.clone, family.encode(network.neck(torch.zeros(2, network.width))))
     inputs = dict(zip(HEAD_INPUTS, (p, context, p.clone(), p.clone()), strict=True))
     inputs |= {name: torch.full_like(p, value) for name, value in family.optional_inputs.items()}
@@ -90,6 +97,31 @@ class _Explanation(nn.Module):
     ) -> dict[str, Tensor]:
         ones = torch.ones_like(p)
         return self.family.head(p, context, ones, 0.5 * ones, **optional)
+
+
+def _add_sharpening(
+    model: onnx.ModelProto, explanation: onnx.ModelProto | None, weights: Tensor
+) -> None:
+    """Multiplies the logits, and the parts that explain them, by `exp(mask @ weights)`."""
+    graphs = [model.graph, *([explanation.graph] if explanation else [])]
+    renamed = {name: f"unsharpened_{name}" for name in ("logits", *_EXPLANATIONS)}
+    for node in (node for graph in graphs for node in graph.node):
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+        node.output[:] = [renamed.get(name, name) for name in node.output]
+    body = """
+        log_sharpness = MatMul(mask, sharpening)
+        sharpness = Exp(log_sharpness)
+        logits = Mul(unsharpened_logits, sharpness)
+    """
+    of_parts = """
+        middle_axis = Constant<value_ints = [1]>()
+        by_concept_sharpness = Unsqueeze(sharpness, middle_axis)
+        contributions = Mul(unsharpened_contributions, by_concept_sharpness)
+        bypass = Mul(unsharpened_bypass, sharpness)
+    """
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights.numpy(), "sharpening"))
+    for graph, nodes in zip(graphs, (body, of_parts), strict=False):
+        graph.node.extend(parse_graph("() => ()", nodes, {}).graph.node)
 
 
 def _add_evidence(model: onnx.ModelProto, evidence: EvidenceClassifier, concepts: int) -> None:

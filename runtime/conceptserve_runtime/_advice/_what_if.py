@@ -29,7 +29,8 @@ class WhatIf:
         The closed form is exact for the head. For the evidence classifier it takes the new
         statement to be independent of the earlier ones, given the class.
         """
-        if self.additive and self.engine.task.is_exclusive:
+        # The others' logits are no softmax's, or are sharpened by each correction.
+        if self.additive and self.engine.task.has_one_class:
             return self._closed_form(batch, mode)
         rows, candidates = np.nonzero(still_open)
         answers = np.zeros((*still_open.shape, len(self.engine.task.classes)), np.float32)

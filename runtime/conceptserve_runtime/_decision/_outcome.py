@@ -39,6 +39,8 @@ class Outcome:
     interval: tuple[float, float] | None = None
     #: `overruled`, for a task whose label is not one class.
     head_differs: bool | None = None
+    #: For such a task, what `is_below` goes by.
+    confidence: float | None = None
 
     @property
     def shifted(self) -> bool:
@@ -58,10 +60,10 @@ class Outcome:
         return self.label_index != self.head_label_index if differs is None else differs
 
     def is_below(self, confidence: float) -> bool:
-        """Whether the label is less probable than that. A number has its interval instead."""
-        if confidence <= 0 or self.interval:
-            return False
-        return self.class_probs.item(self.label_index) < confidence
+        """Whether the label is less probable than that."""
+        if self.confidence is not None:
+            return self.confidence < confidence
+        return confidence > 0 and self.class_probs.item(self.label_index) < confidence
 
 
 def show_measured(schema: Schema, outcome: Outcome, given: Mapping[int, float]) -> None:

@@ -118,9 +118,9 @@ def test_a_column_that_is_no_concept_must_be_ignored(folder_with, name, cell, re
     ("lines", "expected"),
     [
         (["image,label,c", "a,cat,1", "b,cat;dog,0"], "row 3, column 'label': 'cat;dog' names sev"),
-        (["image,label,c", "a,cat,1", "b,dog,1", 'c,"cat, dog",0'], "Multi-label"),
-        (["image,label_a,label_b,c", "a,1,1,1"], "Multi-label"),
-        (["image,label,c", "a,1,1", "b,0.25,0"], "Graded targets"),
+        (["image,label,c", "a,cat,1", "b,dog,1", 'c,"cat, dog",0'], "--task multi-label"),
+        (["image,label_a,label_b,c", "a,1,1,1"], "--task multi-label"),
+        (["image,label,c", "a,1,1", "b,0.25,0"], "--task number"),
         (["image,label,c", "a,x,1", "b,x,0"], "two or more classes"),
         (["image,label,c", "a,x,1", "", "b,,0"], "row 4, column 'label': the cell is empty"),
         (["image,label,c", "a,x,1", ",y,0"], "row 3, column 'image'"),

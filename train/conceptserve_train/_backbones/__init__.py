@@ -1,5 +1,6 @@
 """Backbones: the networks that turn a raw input into features, and their weights."""
 
+from ._bins import BinnedBackbone
 from ._builders import (
     ImageBackbone,
     Standardise,

@@ -12,8 +12,10 @@ from torch.nn import functional
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._decision import task_of
 from conceptserve_train._config import TrainConfig
-from ._fitting import Batch, fit_platt, fit_stage, fit_temperature
+from ._fitting import Batch, fit_platt, fit_sharpening, fit_stage, fit_temperature
 from ._tasks import TaskLearning, learning_of
+
+_SHARES = (0.25, 0.5, 0.75, 1)
 
 
 class Objective(nn.Module):
@@ -131,6 +133,10 @@ class Family(nn.Module):
         self.platt_scale: Tensor = nn.Buffer(torch.ones(self.n_concepts))
         self.platt_bias: Tensor = nn.Buffer(torch.zeros(self.n_concepts))
         self.temperature: Tensor = nn.Buffer(torch.ones(()))
+        # A head cannot tell a true level from an estimate, so its interval would never narrow.
+        self._sharpening: Tensor | None
+        sharpening = torch.zeros(self.n_concepts, 1) if self._learning.sharpens else None
+        self.register_buffer("_sharpening", sharpening)
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the uncalibrated concept logits [N, K] and the head's context [N, C] for `h`."""
@@ -183,7 +189,10 @@ class Family(nn.Module):
         """Sets the concepts under `mask` to `values`, and returns `predict`'s outputs: the head."""
         q = torch.where(mask > 0.5, values, p)
         outputs = self.predict(p, context, mask, q, **optional)
-        return {"logits": outputs.pop("logits") / self.temperature, "concepts": q, **outputs}
+        logits = outputs.pop("logits") / self.temperature
+        if self._sharpening is not None and not self.training:
+            logits = logits * (mask @ self._sharpening).exp()
+        return {"logits": logits, "concepts": q, **outputs}
 
     def uncorrected_logits(self, h: Tensor) -> Tensor:
         """Returns the class logits [N, L] for `h`, with nothing corrected."""
@@ -202,6 +211,8 @@ class Family(nn.Module):
                 self.platt_scale, self.platt_bias = unscaled
         logits = self.uncorrected_logits(val.h)
         self.temperature *= fit_temperature(logits, val.labels, self._learning)
+        if self._sharpening is not None:
+            self._fit_sharpening(val)
 
     def random_corrections(self, batch: Batch, rate: float, *, by_group: bool = True) -> Tensor:
         """Draws the concepts to correct in a training step.
@@ -226,6 +237,17 @@ class Family(nn.Module):
             return fitted.objective.task(self.uncorrected_logits(batch.h), batch)
 
         fit_stage(layer.parameters(), loss, fitted.train(), fitted.val, learning_rate=learning_rate)
+
+    def _fit_sharpening(self, val: Batch) -> None:
+        """Fits it under corrections of every share of the groups, and of all of them."""
+        assert self._sharpening is not None
+        self._sharpening.zero_()
+        p, context = self.encode(val.h)
+        draws = (torch.rand(len(p), len(self.membership)) < share for share in _SHARES)
+        masks = [chosen.float() @ self.membership * val.known for chosen in draws]
+        logits = torch.cat([self.head(p, context, mask, val.concepts)["logits"] for mask in masks])
+        labels = torch.cat([val.labels] * len(masks))
+        self._sharpening = fit_sharpening(logits, torch.cat(masks), labels, self._learning)
 
     def _mark(self, logits: Tensor, labels: Tensor) -> float:
         """The task's headline metric, such as the accuracy."""

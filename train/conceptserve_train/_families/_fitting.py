@@ -11,6 +11,9 @@ from ._tasks import TaskLearning
 
 # Of `fit_stage`.
 _STEPS, _BATCH_SIZE, _CHECK_EVERY = 600, 256, 25
+_PRIOR_ROWS = 5
+# Keeps a concept's ranking, and so its AUC, even if a few validation rows rank it below chance.
+_LEAST_SCALE = 0.05
 
 
 class Batch(NamedTuple):
@@ -47,15 +50,18 @@ def fit_platt(logits: Tensor, concepts: Tensor, known: Tensor) -> tuple[Tensor, 
     targets = concepts * (positives + 1) / (positives + 2) + (1 - concepts) / (negatives + 2)
     weights = known * (positives > 0) * (negatives > 0) / known.sum(0).clamp(min=1)
 
-    # A positive scale keeps each concept's ranking, and so its AUC.
     log_scale, bias = (torch.zeros_like(positives, requires_grad=True) for _ in range(2))
+
+    def scale() -> Tensor:
+        return _LEAST_SCALE + (1 - _LEAST_SCALE) * log_scale.exp()
+
     minimise(
         lambda: functional.binary_cross_entropy_with_logits(
-            log_scale.exp() * logits + bias, targets, weight=weights, reduction="sum"
+            scale() * logits + bias, targets, weight=weights, reduction="sum"
         ),
         [log_scale, bias],
     )
-    return log_scale.detach().exp().float(), bias.detach().float()
+    return scale().detach().float(), bias.detach().float()
 
 
 def fit_temperature(logits: Tensor, labels: Tensor, learning: TaskLearning | None = None) -> float:
@@ -68,6 +74,20 @@ def fit_temperature(logits: Tensor, labels: Tensor, learning: TaskLearning | Non
         [log_temperature],
     )
     return float(log_temperature.detach().exp().clamp(0.05, 20))
+
+
+def fit_sharpening(logits: Tensor, mask: Tensor, labels: Tensor, learning: TaskLearning) -> Tensor:
+    """Finds the w [K, 1] for which `logits * exp(mask @ w)` makes the labels the most probable."""
+    logits, mask = logits.double(), mask.double()
+    w = torch.zeros(mask.shape[1], 1, dtype=torch.float64, requires_grad=True)
+
+    def loss() -> Tensor:
+        # The penalty is worth a few rows: a concept that is seldom labelled stays near 0.
+        penalty = _PRIOR_ROWS * w.square().sum() / len(labels)
+        return learning.surprisal(logits * (mask @ w).clamp(-3, 6).exp(), labels) + penalty
+
+    minimise(loss, [w])
+    return w.detach().float()
 
 
 def minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:

@@ -18,6 +18,8 @@ class TaskLearning(nn.Module):
 
     #: Whether the logits come from an `OrderedLayer`.
     is_ordered: ClassVar[bool] = False
+    #: Whether calibration learns how much surer the head is for each corrected concept.
+    sharpens: ClassVar[bool] = False
 
     def __init__(self, schema: Schema | None = None) -> None:
         super().__init__()
@@ -68,7 +70,7 @@ class _MultiLabelLearning(TaskLearning):
 
 
 class _NumberLearning(TaskLearning):
-    is_ordered = True
+    is_ordered = sharpens = True
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()

@@ -9,6 +9,7 @@ from torch.nn import functional
 from conceptserve_dataio import LabelledData
 from conceptserve_runtime._inputs import InputKind, RowInput, WithRow
 from conceptserve_train._backbones import (
+    BinnedBackbone,
     FillingBackbone,
     FlaggingBackbone,
     Standardise,
@@ -20,6 +21,9 @@ from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples
 from conceptserve_train._families import find_family
 from ._recipe import Recipe, invalid_setting
+
+# Both were chosen on the validation split of `benchmarks.tasks`.
+_BINS, _NUMBER_DECAY = 6, 0.5
 
 
 class RowRecipe(Recipe):
@@ -36,21 +40,30 @@ class RowRecipe(Recipe):
             raise invalid_setting(
                 "A table's MLP starts from random weights, so it cannot be frozen."
             )
+        if config.task == "number" and "weight_decay" not in config.model_fields_set:
+            config = config.model_copy(update={"weight_decay": _NUMBER_DECAY})
         return super().settle(config)
 
     def start(
         self, config: TrainConfig, data: LabelledData | Datasets
     ) -> tuple[InputKind, nn.Module]:
-        return self._row, self.rebuild(config, self._row, {})
+        # Yes-or-no concepts already teach an MLP where its columns bend.
+        has_numbers = data.schema.task == "number" or data.schema.measured
+        return self._row, self.rebuild(config, self._row, {"bins": _BINS} if has_numbers else {})
 
     def rebuild(
         self, config: TrainConfig, kind: InputKind, architecture: Mapping[str, Any]
     ) -> nn.Module:
         layers = () if find_family(config.family).reads_columns else config.hidden_layers
         if kind.allows_missing and self.own is None and layers:
+            if bins := architecture.get("bins"):
+                return BinnedBackbone(kind.row_width, layers, bins)
             return FlaggingBackbone(kind.row_width, layers)
         net = mlp([kind.row_width, *layers]) if self.own is None else self.own
         return (FillingBackbone if kind.allows_missing else TableBackbone)(net, kind.row_width)
+
+    def architecture(self, backbone: nn.Module) -> dict[str, Any]:
+        return {"bins": backbone.bins} if isinstance(backbone, BinnedBackbone) else {}
 
     def fit(self, backbone: nn.Module, train: Samples) -> None:
         cast(TableBackbone, backbone).fit(train.stack(range(len(train))))

@@ -54,6 +54,9 @@ class ClassTask(Task):
     def sureness(self, class_probs: Floats, decisions: Labels) -> Floats:
         return class_probs[np.arange(len(decisions)), decisions]
 
+    def sureness_of(self, outcome: Outcome) -> float:
+        return outcome.class_probs.item(outcome.decision_index)
+
     def goal(self, target: str) -> Lead:
         wanted = self.position(target, "target")
 

@@ -105,8 +105,9 @@ class MultiLabelTask(Task):
 
     def _complete(self, outcomes: list[Outcome], answers: Answers) -> None:
         decisions = self.labels(answers.class_probs)
-        uncertain = self.is_uncertain(answers.class_probs, decisions).tolist()
+        sureness = self.sureness(answers.class_probs, decisions).tolist()
         differs = (decisions != self.labels(answers.head_probs)).any(axis=1).tolist()
-        for outcome, row, *flags in zip(outcomes, decisions, uncertain, differs, strict=True):
+        for outcome, row, *verdict in zip(outcomes, decisions, sureness, differs, strict=True):
             outcome.labels = tuple(compress(self.classes, row))
-            outcome.uncertain, outcome.head_differs = flags
+            outcome.confidence, outcome.head_differs = verdict
+            outcome.uncertain = verdict[0] < self._least_probability

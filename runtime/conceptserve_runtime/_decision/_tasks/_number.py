@@ -161,6 +161,7 @@ class NumberTask(Task):
         rows = np.column_stack([*columns, self.intervals(answers.class_probs)]).tolist()
         for outcome, (value, of_head, low, high) in zip(outcomes, rows, strict=True):
             outcome.value, outcome.interval = value, (low, high)
+            outcome.confidence = 1.0  # Its doubt is in its interval.
             outcome.head_differs = not low <= of_head <= high
 
 

@@ -61,10 +61,12 @@ class MixCEM(MixingFamily):
     def own_embeddings(self, p: Tensor, context: Tensor, scale: Tensor | float = 1.0) -> Tensor:
         """Returns the residuals, gated by each concept's certainty."""
         # The predicted p, not the corrected one: a correction must not revive a doubtful residual.
-        doubt = entropy_bits(p)
-        if self._has_measured:  # A level in the middle is no sign of doubt.
-            doubt = torch.where(self._is_measured, 0, doubt)
-        gate = (1 - doubt) * (self.options.gate_scale * self._kept(p)) * scale
+        gate = (1 - entropy_bits(p)) * (self.options.gate_scale * self._kept(p))
+        if self._has_measured:
+            # A level in the middle is no sign of doubt. And dropout would push what the residual
+            # knows into the level, where a correction erases it.
+            gate = torch.where(self._is_measured, self.options.gate_scale, gate)
+        gate = gate * scale
         return gate[..., None, None] * context.reshape(-1, *self.global_embeddings.shape)
 
     def shared_embeddings(self) -> Tensor:

@@ -10,6 +10,8 @@ from conceptserve_runtime._bundle import Schema
 from .._base import Batch, Family, FamilyOptions, Fitted, Objective
 from .._layers import Percentiles
 
+_MEASURED_CORRECTED = 0.25
+
 
 class CBMOptions(FamilyOptions):
     #: The label layer learns with the concepts, after them, or from the true ones.
@@ -57,6 +59,11 @@ class CBM(Family):
         """Returns the concept loss, plus the task loss unless training is sequential."""
         z = self.concept_layer(batch.h)
         concept_loss = self.options.concept_weight * objective.concept(z, batch)
+        if self.options.training == "joint" and self._has_measured:
+            # Or a level would carry the label in its last digits, and a true one would mislead.
+            mask = self.random_corrections(batch, _MEASURED_CORRECTED) * self._is_measured
+            logits = self.head(z.sigmoid(), z, mask, batch.concepts)["logits"]
+            return concept_loss + objective.task(logits, batch)
         if self.options.training == "joint":
             return concept_loss + objective.task(self.uncorrected_logits(batch.h), batch)
         if self.options.training == "independent":
