@@ -1,6 +1,7 @@
 """Turns the files given to `conceptserve predict` or `bench` into inputs."""
 
 import logging
+import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,7 +52,7 @@ def read_cases(files: Sequence[str], model: Any, encoding: str | None) -> Iterat
     columns, kind = with_groups(model.feature_names), input_of(model)
     for given in files:
         try:
-            found = _files_in(Path(given), kind) if Path(given).is_dir() else [given]
+            found = _files_in(Path(given), kind) if os.path.isdir(given) else [given]  # noqa: PTH112
         except ConceptError as error:
             yield Case(given, error=error)
             continue
@@ -82,7 +83,11 @@ def _cases_in(
 
 def _read_text(path: Path, encoding: str | None) -> str:
     from conceptserve_dataio._tables import open_text
+    from conceptserve_runtime._common import NotFoundError, quoted
 
+    if not os.path.exists(path):  # noqa: PTH110  A whole text is too long a name for `Path`.
+        message = f"There is no file {quoted(str(path))}. To give a text itself, use --text."
+        raise NotFoundError(message, reason="FILE_NOT_FOUND")
     return open_text(path, None, encoding).read()
 
 

@@ -95,7 +95,8 @@ def print_text(model: Model, case: Case, result: Result) -> None:
 
 def _headline(model: Manifest | ModelInfo, result: Answer | Prediction) -> str:
     if result.interval:
-        low, high = map(_short, result.interval)
+        decimals = len(result.label.partition(".")[2])
+        low, high = (_short(end, decimals) for end in result.interval)
         return f"{result.label} (90% interval: {low} to {high})"
     ranked = sorted(result.probabilities.items(), key=lambda entry: -entry[1])
     told = {name: f"{name} ({probability:.1%})" for name, probability in ranked}
@@ -129,7 +130,7 @@ def _print_concepts(model: Manifest | ModelInfo, result: Answer | Prediction) ->
         print(f"  Before the corrections: {first}.")
 
 
-def _short(value: float) -> str:
-    """Four digits, or all those before the point."""
-    digits = max(4, len(f"{abs(value):.0f}"))
+def _short(value: float, decimals: int = 0) -> str:
+    """Four digits, or all those before the point and that many after it."""
+    digits = max(4, len(f"{abs(value):.0f}") + decimals)
     return np.format_float_positional(value, digits, unique=False, fractional=False, trim="-")

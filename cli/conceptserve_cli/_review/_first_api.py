@@ -103,7 +103,7 @@ def _for_page(answer: Prediction) -> Json:
         ],
     }
     if explanation := answer.explanation:
-        why = explanation.classes[answer.label]
+        why = explanation.classes.get(answer.label) or next(iter(explanation.classes.values()))
         page["why"] = {
             "contributions": list(why.contributions.items()),
             "bypassShare": why.bypass_share,

@@ -122,7 +122,7 @@ def _read(path: Path, field: str) -> bytes:
             require_sendable(size, field)
             return file.read(size + 1)
     except FileNotFoundError:
-        hint = " To send a text, use `text=`." if " " in path.name and not path.suffix[1:] else ""
+        hint = " To send a text, use `text=`." if path.name.count(" ") > 1 else ""
         raise ConceptServeError(
             f"There is no file {path}.{hint}",
             code=grpc.StatusCode.NOT_FOUND,

@@ -40,6 +40,8 @@ def case_row(case: AnsweredCase) -> Row:
         "corrections": dict(corrections),
     }
     answer |= {name: getattr(outcome, name) for name in task.reply_fields}
+    if outcome.confidence is not None:
+        answer["confidence"] = outcome.confidence
     if outcome.truncated:
         answer["truncated"] = True
     form, content = pack_input(given)
@@ -95,7 +97,8 @@ def read_confirmation(row: Any) -> Confirmation:
 def read_case(row: Any, model: CaseModel, confirmations: list[Confirmation]) -> Case:
     """Reads a case's row."""
     answer, probabilities = json.loads(row.answer), np.frombuffer(row.probabilities, "<f4")
-    corrections = answer.pop("corrections")
+    corrections, class_probs = answer.pop("corrections"), probabilities[: len(model.classes)]
+    confidence = answer.pop("confidence", float(class_probs.max()))
     return Case(
         key=row.key,
         case_id=row.case_id,
@@ -106,7 +109,8 @@ def read_case(row: Any, model: CaseModel, confirmations: list[Confirmation]) -> 
         model=model,
         model_digest=row.model_digest,
         answer=answer | {"model": row.model, "model_id": model.model_id},
-        class_probs=probabilities[: len(model.classes)],
+        confidence=confidence,
+        class_probs=class_probs,
         concept_probs=probabilities[len(model.classes) :],
         corrections=corrections,
         confirmations=confirmations,

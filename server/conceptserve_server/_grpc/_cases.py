@@ -68,8 +68,7 @@ def _write_case(service: Service, reply: Any, case: Case) -> None:
     fields: dict[str, Any] = case.answer | {"mode": f"MODE_{Mode(case.answer['mode']).name}"}
     answer.CopyFrom(pb.Prediction(**fields))
     answer.refer = bool(answer.refer_reasons)
-    is_low = case.class_probs.max() < service.settings.min_confidence
-    answer.low_confidence = bool(is_low and not answer.interval)
+    answer.low_confidence = case.confidence < service.settings.min_confidence
     for name, probability in zip(case.model.classes, case.class_probs.tolist(), strict=True):
         answer.classes.add(name=name, probability=probability)
     for name, probability in zip(case.model.concepts, case.concept_probs.tolist(), strict=True):

@@ -24,7 +24,13 @@ from conceptserve_runtime._decision import (
     resolve,
     unpack_state,
 )
-from conceptserve_runtime._inputs import FeatureValue, RawPixels, Recording
+from conceptserve_runtime._inputs import (
+    MAX_TEXT_CHARACTERS,
+    FeatureValue,
+    RawPixels,
+    Recording,
+    check_text,
+)
 from conceptserve_server._call import Call, RetryableError
 from conceptserve_server._models import ServedModel
 from conceptserve_server._process import Settings
@@ -259,6 +265,8 @@ def checked_input(settings: Settings, request: PredictRequest, model: ServedMode
             signal, image = Recording((("", image),)), None
     elif text is not None:
         require_within(settings, "max_request_bytes", len(text), "text")
+        if len(text) > MAX_TEXT_CHARACTERS:  # Its refusal need not wait for the encoder.
+            check_text(text)
     elif signal is not None:
         if max(len(signal.files), len(signal.channels)) > MOST_SIGNAL_PARTS:
             message = f"A signal has at most {MOST_SIGNAL_PARTS} files, and as many channels."

@@ -79,6 +79,8 @@ class Case:
     model_digest: str
     #: The answer but for its probabilities, by the names of a `Prediction`'s fields.
     answer: dict[str, Any]
+    #: What the server's `min_confidence` is compared with.
+    confidence: float
     class_probs: Floats
     concept_probs: Floats
     #: Those that came with Predict.

@@ -139,7 +139,10 @@ export class Desk {
     const next = [...items.slice(at + 1), ...items.slice(0, at + 1)].find((each) =>
       ["open", "waiting"].includes(statusOf(each)),
     );
-    say("announcement", `Confirmed ${review.task.spoken(label)}. ${next ? `Case ${next.caseId}` : "No open case is left."}`);
+    say(
+      "announcement",
+      `Confirmed ${review.task.spoken(label)}. ${next ? `Case ${next.caseId}` : "No open case is left."}`,
+    );
     this.open(next);
   }
 

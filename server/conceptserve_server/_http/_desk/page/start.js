@@ -69,11 +69,7 @@ async function askToClear(storage, title, answers) {
   const loss = unsaved
     ? `Your work on ${counted(unsaved, "case")} is only here: export it before you clear.`
     : "What the case store has is not touched.";
-  return ask(
-    title,
-    `This browser keeps ${counted(items.length, "case")} for you, with their inputs. ${loss}`,
-    answers,
-  );
+  return ask(title, `This browser keeps ${counted(items.length, "case")} for you, with their inputs. ${loss}`, answers);
 }
 
 async function start() {

@@ -47,7 +47,12 @@ async function recordingsAmong(files) {
   const withItsFiles = async (header) => {
     const text = await readText(header.file.slice(0, START_BYTES)).catch(() => "");
     const lines = text.split("\n").map((line) => line.split("#")[0].trim());
-    const names = new Set(lines.filter(Boolean).slice(1).map((line) => lastName(line.split(/\s/)[0])));
+    const names = new Set(
+      lines
+        .filter(Boolean)
+        .slice(1)
+        .map((line) => lastName(line.split(/\s/)[0])),
+    );
     const beside = (name) => byPath.get((folderOf(header.path) + name).toLowerCase());
     const absent = [...names].find((name) => /\.\w+$/.test(name) && !beside(name));
     const source = sourceOf([header, ...[...names].map(beside).filter(Boolean)]);

@@ -28,7 +28,8 @@ export function chosenHeat(review, isReady) {
     return Object.assign(element("optgroup", "", ...choices), { label });
   };
   // The classes of a number are only points on its scale.
-  const ofLabels = () => (model.task === "number" ? [] : [new Option("The decision", ""), options("classes", "Classes")]);
+  const ofLabels = () =>
+    model.task === "number" ? [] : [new Option("The decision", ""), options("classes", "Classes")];
   fill("heat-of", [model.classes, model.concepts], () => [...ofLabels(), options("concepts", "Concepts")]);
   say("heat-word", model.image ? "Heat map" : "Highlights");
   heatOf.ariaLabel = model.image ? "Heat map of" : "Highlights of";

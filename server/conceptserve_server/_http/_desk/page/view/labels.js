@@ -97,7 +97,10 @@ export function labelsView(desk) {
 
   function drawNumber(review) {
     const { item, decision, typos } = review;
-    if (shown.review !== review || shown.label !== item.chosen) typed.value = item.chosen ?? "";
+    if (shown.review !== review || shown.label !== item.chosen) {
+      typed.value = item.chosen ?? "";
+      if (typos.has("label")) review.setTypo("label", null);
+    }
     shown = { review, label: item.chosen };
     typed.placeholder = decision ?? "";
     typed.setAttribute("aria-invalid", typos.has("label"));

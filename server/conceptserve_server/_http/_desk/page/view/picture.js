@@ -29,7 +29,8 @@ async function originalOf({ image, frame = null }) {
 }
 
 function captionOfTraces({ seconds, rate }, map) {
-  if (!map) return `What the model saw${rate ? `: ${short(seconds)} s at ${short(rate)} Hz` : ""}. Each channel has its own scale.`;
+  if (!map)
+    return `What the model saw${rate ? `: ${short(seconds)} s at ${short(rate)} Hz` : ""}. Each channel has its own scale.`;
   const most = Math.max(...map.values);
   if (!most) return `No stretch speaks for ${map.name}`;
   const when = ((map.values.indexOf(most) + 0.5) / map.values.length) * seconds;

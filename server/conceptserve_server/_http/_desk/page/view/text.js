@@ -24,13 +24,16 @@ function marked(text, spans, values, isCut) {
 
 export function textView(desk) {
   const entry = byId("text-entry");
-  let typedFor = null;
+  let [typedFor, wantsFocus] = [null, false];
 
   entry.addEventListener("input", () => typedFor.edit({ text: entry.value, draft: true, chosen: null }));
   entry.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
     if (key === "Enter" && (ctrlKey || metaKey)) byId("row").requestSubmit();
   });
-  onClick("edit-text", () => desk.review.edit({ draft: true, chosen: null }));
+  onClick("edit-text", () => {
+    wantsFocus = true;
+    desk.review.edit({ draft: true, chosen: null });
+  });
 
   return (review) => {
     const { model, item, input, answer, heat } = review;
@@ -40,12 +43,15 @@ export function textView(desk) {
     show("text-entry", isTyped);
     show("text", model.text && !isTyped);
     show("edit-text", model.text && !isTyped && !isFetched(item) && !isSettled(item));
-    say("cut", answer?.truncated && `This text is too long: the model read only its first ${model.text.maxTokens} tokens.`);
+    say(
+      "cut",
+      answer?.truncated && `This text is too long: the model read only its first ${model.text.maxTokens} tokens.`,
+    );
     if (!model.text) return;
     if (isTyped && !wasTyped) {
       [entry.value, typedFor] = [text, review];
-      // Not from a field of the row, whose first letter has just made this a draft.
-      if (!byId("fields").contains(document.activeElement) && (!text || document.activeElement.id === "edit-text")) entry.focus();
+      if (wantsFocus || !text) entry.focus();
+      wantsFocus = false;
     }
     const map = chosenHeat(review, answer);
     fill("text", [item.id, text, map, answer?.truncated], () =>

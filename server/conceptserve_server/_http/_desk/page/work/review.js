@@ -209,7 +209,8 @@ export class Review extends EventTarget {
 
   askWhatIfChosen() {
     const { task, decision, item } = this;
-    const target = item.chosen && decision && !task.isSame(item.chosen, decision) && task.targetOf(item.chosen, decision);
+    const target =
+      item.chosen && decision && !task.isSame(item.chosen, decision) && task.targetOf(item.chosen, decision);
     if (target) this.askWhatIf(target);
   }
 

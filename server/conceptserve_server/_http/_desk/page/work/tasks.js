@@ -1,6 +1,6 @@
 // All that differs between the kinds of label. A label is always text, as the server writes it.
 
-import { listed, percent, short } from "./wording.js";
+import { fromTo, listed, percent, short } from "./wording.js";
 
 const NO_LABEL = "none";
 const TARGETS_SHOWN = 4;
@@ -92,8 +92,8 @@ const number = {
     const sureness = 1 - (high - low) / (classes.at(-1) - classes[0]);
     return { probability: null, sureness: Math.max(0, sureness), interval: [low, high] };
   },
-  brief: ({ interval }) => (interval ? `(${interval.map(short).join(" to ")})` : ""),
-  detail: (model, { interval }) => `90% interval: ${interval.map(short).join(" to ")}`,
+  brief: ({ interval }) => (interval ? `(${fromTo(interval)})` : ""),
+  detail: (model, { interval }) => `90% interval: ${fromTo(interval)}`,
   explained: () => [],
   shown: (explanations) => explanations,
   effect: (weight) => `${weight > 0 ? "adds" : "takes off"} ${short(Math.abs(weight))}`,

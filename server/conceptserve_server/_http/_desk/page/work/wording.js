@@ -17,6 +17,14 @@ const SHORT = {
 };
 export const short = new Intl.NumberFormat(undefined, SHORT).format;
 
+/** With as many digits as it takes to tell the two ends apart. */
+export function fromTo([low, high]) {
+  const decimals = Math.min(Math.max(1 - Math.floor(Math.log10(high - low || 1)), 0), 20);
+  return [low, high]
+    .map(new Intl.NumberFormat(undefined, { ...SHORT, maximumFractionDigits: decimals }).format)
+    .join(" to ");
+}
+
 export function rangeHint(range) {
   if (!range) return "";
   const { lowest, highest, min, max } = range;
