@@ -30,6 +30,7 @@ def test_the_input_is_the_tables_own_column_unless_features_or_pictures_come_fir
 
     write_labels(tmp_path, notes(["x", "y"], age=[1, 0], image=["1.png", "2.png"]))
     assert "text::x" in read_data(tmp_path).schema.concepts
+    assert read_data(tmp_path, ignore=["Image"]).input == "text"
     with caplog.at_level(logging.WARNING):
         read_data(tmp_path, features=["age"])
     assert "To use both, add --input image" in caplog.text

@@ -82,6 +82,8 @@ FILES = {
     "csv from pandas with no names": table([",0,1,2"], COUNTED),
     "csv from R": table(['"I","II","V1"'], COUNTED),
     "csv from NumPy": saved(np.savetxt, SIGNAL, header="I II V1"),
+    "csv with a row of units": table(["t,I,II,V1", "(s),(mV),(mV),(mV)"], TIMED),
+    "csv with empty rows below": table(["I,II,V1"]) + b",,\n\n,,\n",
     "csv with another channel": table(["I,II,V1,resp"], np.c_[SIGNAL, TIME * np.nan]),
 }
 
@@ -106,6 +108,11 @@ def test_another_rate_is_resampled(rate):
     timed = table(["time,I,II,V1"], np.c_[(np.arange(len(signal)) / rate).round(3), signal])
     for result in (prepared(edf(signal, rate=rate)), prepared(timed), prepared(signal, rate=rate)):
         np.testing.assert_allclose(result[10:-10], expected[10:-10], atol=0.01)
+
+
+def test_whole_numbers_between_commas_are_not_decimals():
+    counts = (1000 * np.abs(SIGNAL)).round() + 10
+    np.testing.assert_allclose(prepared(table([], counts)), counts)
 
 
 def test_what_the_caller_says_fills_in_for_the_file_and_may_not_contradict_it():
@@ -137,6 +144,8 @@ def with_gap(at):
         (table(["I,II,V1"], with_gap((0, 0))).replace(b"nan", b""), "SIGNAL_GAP"),
         (table(["time,I,II,V1"], np.delete(TIMED, 200, 0)), "its time goes from 1.99 s to 2.01"),
         (table(["I,II,V1"]).rsplit(b",", 1)[0], "SIGNAL_TRUNCATED"),
+        (table(["I,II,V1", "1,1,1", ",,"]), "the first being sample 2"),
+        (table(["I,II,V1", "#N/A,1,1"]), "the first being sample 1"),
         (edf()[:-100], "holds 3 of the 4 data records"),
         (edf()[:300], "SIGNAL_TRUNCATED"),
         (saved(np.save, SIGNAL)[:-8], "SIGNAL_TRUNCATED"),

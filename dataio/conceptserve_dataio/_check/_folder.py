@@ -79,7 +79,7 @@ def check_data(
         table = read_labels_table(folder, encoding, lambda e: problems.append(Problem.of(e)))
     except InvalidInputError as error:
         return 0, [*problems, Problem.of(error)]
-    main = _columns.choose_input(table, input, bool(features))
+    main = _columns.choose_input(table, input, bool(features), ignore)
     problems += check_reserved_columns(table, labels, main)
     try:
         inputs, candidates = sort_columns(table, main, features, ignore)

@@ -217,7 +217,9 @@ INPUT_COLUMNS: dict[str, InputColumn] = {
 }
 
 
-def choose_input(table: Table, named: str | None, has_features: bool) -> InputColumn | None:
+def choose_input(
+    table: Table, named: str | None, has_features: bool, ignore: Sequence[str] = ()
+) -> InputColumn | None:
     """Returns the input that is `named`. With no name or features, the first that the table has."""
     if named and named not in INPUT_COLUMNS:
         raise InvalidInputError(
@@ -227,4 +229,6 @@ def choose_input(table: Table, named: str | None, has_features: bool) -> InputCo
         )
     if named or has_features:
         return INPUT_COLUMNS[named] if named else None
-    return INPUT_COLUMNS[next(filter(table.find, INPUT_COLUMNS), ImageInput.name)]
+    present = [name for name in INPUT_COLUMNS if table.find(name)]
+    wanted = [name for name in present if name not in map(name_key, ignore)]
+    return INPUT_COLUMNS[(wanted or present or [ImageInput.name])[0]]

@@ -234,7 +234,7 @@ def read_data(
     """
     labels, table = _columns.label_reader(task, grades), read_labels_table(Path(folder), encoding)
     labels.classes(_columns.label_column(table))  # Its faults come first.
-    main = _columns.choose_input(table, input, bool(features))
+    main = _columns.choose_input(table, input, bool(features), ignore)
     inputs, candidates = sort_columns(table, main, features, ignore)
     chosen = _columns.choose_columns(candidates, concepts, encoding)
     numbers = _columns.measured_columns(table, candidates, measured)

@@ -54,6 +54,10 @@ class TextInput(InputKind):
         self._format, self._tokenizer_json = text, tokenizer
         self.shape = [text.max_tokens]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # For a DDP process: a pickled tokenizer would lose some of its settings.
+        return TextInput, (self._format, self._tokenizer_json)
+
     @property
     def files(self) -> Mapping[str, bytes]:
         return {TOKENIZER_FILE: self._tokenizer_json}

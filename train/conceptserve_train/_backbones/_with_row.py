@@ -1,7 +1,5 @@
 """The backbone for an image, a text or a signal together with a row."""
 
-import math
-import os
 from collections.abc import Sequence
 
 import torch
@@ -11,7 +9,7 @@ from ._imputation import FlaggingBackbone
 
 # The row's columns together weigh as much as this share of the other input's features. Column for
 # column, one age would be lost among five hundred features of a picture.
-_ROW_SHARE = float(os.environ.get("ROW_SHARE", 0.1))
+_ROW_SHARE = 0.1
 
 
 class RowJoin(nn.Module):
@@ -23,12 +21,13 @@ class RowJoin(nn.Module):
     def __init__(self, features: int) -> None:
         super().__init__()
         self.columns, self.width = FlaggingBackbone(features, ()), 2 * features
+        self.share: Tensor = nn.Buffer(torch.tensor(_ROW_SHARE))
 
     def forward(self, h: Tensor, features: Tensor) -> Tensor:
         rate = self.columns.missing_rate
         # A flag that training never raised would meet weights that are still random.
         is_learned = torch.cat([torch.ones_like(rate), (rate > 0).float()])
-        gain = max(math.sqrt(_ROW_SHARE * h.shape[1] / len(rate)), 1)
+        gain = (self.share * h.shape[1] / len(rate)).sqrt().clamp(min=1)
         row = self.columns(features) * (gain * is_learned)
         # A sum, not a concatenation: heat maps give it many `h` for one row.
         return nn.functional.pad(h, (0, self.width)) + nn.functional.pad(row, (h.shape[1], 0))

@@ -32,11 +32,11 @@ class Channel:
     values: NDArray[np.floating]
 
 
-def require_samples(count: int) -> None:
+def require_samples(count: int, most: int = MAX_SAMPLES) -> None:
     """Refuses a recording with too many values, which its header tells before any is decoded."""
-    if count > MAX_SAMPLES:
+    if count > most:
         raise refusal(
-            f"has {count:,} samples over all its channels, and at most {MAX_SAMPLES:,} are read. "
+            f"has {count:,} samples over all its channels, and at most {most:,} are read. "
             "Cut out the stretch that the model should see.",
             "SIGNAL_TOO_LARGE",
         )

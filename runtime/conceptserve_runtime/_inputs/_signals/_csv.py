@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,12 +15,14 @@ from ._recording import refusal
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _MOST_LINES_ABOVE = 200
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+# Fewer than other formats may have samples, since each cell is a Python string for a while.
+_MOST_CELLS = 2_000_000
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _WITH_UNIT = re.compile(r"(.*?)\s*[(\[](.*)[)\]]")
 _TIME = re.compile(r"(elapsed ?)?time(stamp)?|t|s|secs?|seconds|ms|milliseconds|zeit|temps")
 _COUNTER = re.compile(r"#|index|unnamed: 0|samples?( ?(#|no\.?|number|index))?")
 _SECONDS = {"": 1.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "milliseconds": 1e-3, "msec": 1e-3}
-_CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)")
+_CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):(\d\d?(?:[.,]\d*)?)")
 
 
 def read_csv(content: bytes) -> list[Channel]:
@@ -27,20 +30,24 @@ def read_csv(content: bytes) -> list[Channel]:
     encoding = json.detect_encoding(content)
     # Outside names and units all is ASCII, and Windows' micro sign is Latin-1's.
     text = content.decode(encoding, "surrogateescape" if encoding == "utf-8" else "replace")
+    require_samples(max(map(text.count, "\r\n")), _MOST_CELLS)
     lines = text.replace("\udcb5", "\u00b5").replace("\N{MINUS SIGN}", "-").splitlines()
     delimiter, start = _find_numbers(lines)
     width = len(_cells(lines[start], delimiter))
     require_channels(width)
-    require_samples(width * (len(lines) - start))
+    require_samples(width * (len(lines) - start), _MOST_CELLS)
     names, units = _header([_cells(line, delimiter) for line in lines[:start]], width)
-    columns = _columns(lines, start, delimiter, width)
+    is_timed = any(_TIME.fullmatch(name.casefold()) for name in names)
+    columns = _columns(lines, start, delimiter, width, is_timed)
 
     rate, channels, has_names = None, [], bool({*names} - {"", "#"})
     for name, unit, cells in zip(names, units, columns, strict=True):
         if _TIME.fullmatch(name.casefold()):
             rate = rate or _rate(_seconds(cells, name, unit))
         elif not (_COUNTER.fullmatch(name.casefold()) or (has_names and not name)):
-            channels.append((name, unit, _numbers(cells)))
+            values = _numbers(cells)
+            if not (has_names and np.isnan(values).all()):  # Remarks are no channel.
+                channels.append((name, unit, values))
     require_channels(len(channels))
     return [Channel(name, unit, rate, values) for name, unit, values in channels]
 
@@ -50,21 +57,27 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip().strip("'") for cell in cells]
 
 
+def _is_comment(line: str) -> bool:
+    """A spreadsheet's errors, such as #N/A and #DIV/0!, are cells."""
+    return line.lstrip().startswith("#") and not re.match(r"#(N/?[AV]\b|[A-Z/0]+[!?]|##)", line)
+
+
 def _find_numbers(lines: Sequence[str]) -> tuple[str, int]:
     """Returns the delimiter, and the first line of samples."""
     head = [line[:50_000] for line in lines[:_MOST_LINES_ABOVE]]
     last = next((line for line in reversed(head[:-1]) if re.search(r"\d", line)), "")
     delimiter = next((each for each in _DELIMITERS if each in last.strip()), ",")
-    if delimiter in ", " and re.fullmatch(r"\s*(-?\d+,\d+\s*)+", last):
+    if last and all(re.fullmatch(r"-?\d+,\d+", word) for word in last.split(" ")):
         # Decimal commas in one column, or between spaces, unless a header has commas too.
-        is_whole = " " not in last.strip() and any(re.search(r"[a-zA-Z].*,", h) for h in head)
-        delimiter = "," if is_whole else " "
+        has_header = any("," in line and re.search("[a-zA-Z]", line) for line in head)
+        delimiter = "," if has_header and " " not in last else " "
+    least = max(len(_cells(last, delimiter)) / 2, 1)
     for at, line in enumerate(head):
-        cells = [] if line.lstrip().startswith("#") else _cells(line, delimiter)
+        cells = [] if _is_comment(line) else _cells(line, delimiter)
         numbers = [c for c in cells if _NUMBER.fullmatch(c) or c.casefold() == "nan"]
         # pandas names unnamed columns 0, 1, 2.
         is_header = len(numbers) > 1 and numbers == list(map(str, range(len(numbers))))
-        if not is_header and 2 * len(numbers) >= max(len(_cells(last, delimiter)), 1):
+        if not is_header and len(numbers) >= least:
             is_setting = len(cells) == 2 and len(numbers) == 1 and not _CLOCK.search(cells[0])
             if not is_setting:  # Such as "rate,500".
                 return delimiter, at
@@ -74,7 +87,7 @@ def _find_numbers(lines: Sequence[str]) -> tuple[str, int]:
 
 
 def _header(above: list[list[str]], width: int) -> tuple[list[str], list[str]]:
-    rows = [row for row in above if any(row)]
+    rows = [[unicodedata.normalize("NFKC", c[:200]) for c in row] for row in above if any(row)]
     if rows and rows[-1][0].startswith("#") and len(rows[-1]) >= width:  # As NumPy writes it.
         first = rows[-1][0].lstrip("# ")
         rows[-1] = [first] * bool(first or len(rows[-1]) == width) + rows[-1][1:]
@@ -88,8 +101,10 @@ def _header(above: list[list[str]], width: int) -> tuple[list[str], list[str]]:
     if len(rows[-1]) < width or any(rows[-1][width:]):
         raise refusal(f"has {width} columns of numbers, and {len(rows[-1])} names above them.")
     last = [cell.strip("()[]") for cell in rows[-1][:width]]
-    if len(rows) == 2 and len(rows[0]) >= width and any(map(is_unit, last)) and rows[0][-1]:
-        return rows[0][:width], last
+    are_units = any(map(is_unit, last)) or all(cell[:1] in "([-" for cell in rows[-1])
+    if len(rows) == 2 and len(rows[0]) >= width and are_units and rows[0][width - 1]:
+        names, units = zip(*map(_name_and_unit, rows[0][:width]), strict=True)
+        return list(names), [own.strip("-") or unit for own, unit in zip(last, units, strict=True)]
     names, units = zip(*map(_name_and_unit, rows[-1][:width]), strict=True)
     named = [name for name in names if name]
     if named and named == list(map(str, range(len(named)))):  # pandas, over no names of its own.
@@ -98,21 +113,27 @@ def _header(above: list[list[str]], width: int) -> tuple[list[str], list[str]]:
 
 
 def _name_and_unit(cell: str) -> tuple[str, str]:
-    if found := _WITH_UNIT.fullmatch(cell[:200]):
+    if found := _WITH_UNIT.fullmatch(cell):
         return found[1], found[2].strip()
     # II_mV, but not V_1 or foot_l.
-    if found := re.fullmatch(r"(.+?)(?: in |[ _/]+)(\w+)", cell[:200]):
+    if found := re.fullmatch(r"(.+?)(?: in |[ _/]+)(\w+)", cell):
         is_of_time = _TIME.fullmatch(found[1].casefold())
         if is_of_time or conversion(found[2], "V"):
             return found[1], found[2]
     return cell, ""
 
 
-def _columns(lines: list[str], start: int, delimiter: str, width: int) -> list[Sequence[str]]:
-    body = (line.strip(" ") for line in lines[start:])
-    rows = []
+def _columns(
+    lines: list[str], start: int, delimiter: str, width: int, is_timed: bool
+) -> list[Sequence[str]]:
+    end = len(lines)
+    while not lines[end - 1].strip(f"{delimiter} "):
+        end -= 1
+    body = ("" if _is_comment(line) else line.strip(" ") for line in lines[start:end])
+    cells: list[str] = []
     for number, row in enumerate(csv.reader(body, delimiter=delimiter, skipinitialspace=True)):
-        if not "".join(row).strip() or row[0].startswith("#"):
+        # A row of empty cells is a gap, unless the times will tell that none is missing.
+        if not row or (is_timed and not any(row)):
             continue
         if len(row) < width or any(row[width:]):
             raise refusal(
@@ -120,8 +141,8 @@ def _columns(lines: list[str], start: int, delimiter: str, width: int) -> list[S
                 "above. It may be cut off.",
                 "SIGNAL_TRUNCATED",
             )
-        rows.append(row[:width])
-    return list(zip(*rows, strict=True))
+        cells += row[:width]
+    return [cells[column::width] for column in range(width)]
 
 
 def _numbers(cells: Sequence[str]) -> NDArray[np.float64]:
@@ -152,6 +173,9 @@ def _seconds(cells: Sequence[str], name: str, unit: str) -> NDArray[np.float64]:
 
 def _rate(times: NDArray[np.float64]) -> float:
     steps, span = np.diff(times), times[-1] - times[0]
+    if not (is_number := np.isfinite(times)).all():
+        problem = f"has a gap: its sample {is_number.argmin() + 1:,} has no number as its time."
+        raise refusal(problem, "SIGNAL_GAP")
     if not span > 0:
         raise refusal("has a time column that does not rise from its first row to its last.")
     # Times are rounded, perhaps to less than a step. A dropped sample doubles one.

@@ -4,7 +4,9 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from fractions import Fraction
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -58,8 +60,10 @@ class SignalInput(InputKind):
         return stepped.astype(np.float32)
 
     def check(self, synthetic: Inputs) -> None:
-        # Loaded with the model, so that the first request does not wait a second for it.
-        import scipy.signal  # noqa: F401
+        # Loaded with the model, so that the first request does not wait seconds for them.
+        for library in ("scipy.signal", "wfdb", "edfio"):
+            with suppress(ImportError):
+                import_module(library)
 
     def describe(self) -> dict[str, Any]:
         rate = self._format.rate

@@ -16,6 +16,8 @@ from conceptserve_runtime._common import InvalidInputError, quoted, read_file
 MAX_SIGNAL_BYTES = 16 << 20
 #: How the files that stand for a recording are named. A WFDB record goes by its header.
 SIGNAL_SUFFIXES = (".hea", ".edf", ".bdf", ".csv", ".tsv", ".txt", ".npy", ".npz")
+# No real header, nor line of one, is longer.
+_HEADER_BYTES, _LINE = 1 << 18, 255
 _WFDB_DATA_SUFFIXES = ("", ".dat", ".mat")
 
 
@@ -88,9 +90,11 @@ def is_header(name: str) -> bool:
 def header_lines(content: bytes) -> list[str]:
     """A WFDB header's lines, in ASCII. Its comments often hold the diagnosis, and are dropped."""
     # Micro in UTF-8 and in Latin-1. Dropping it with the other letters would turn uV into V.
-    text = re.sub(rb"\xc2\xb5|\xce\xbc|\xb5", b"u", content).decode("ascii", "ignore")
-    lines = (line.partition("#")[0].strip() for line in text.split("\n"))
-    return [" ".join(line.split()) for line in lines if line]
+    text = re.sub(rb"\xc2\xb5|\xce\xbc|\xb5", b"u", content[:_HEADER_BYTES]).decode(
+        "ascii", "ignore"
+    )
+    lines = (line[:_LINE].partition("#")[0].split() for line in re.split(r"[\r\n]+", text))
+    return [" ".join(words) for words in lines if words]
 
 
 def base_name(name: str) -> str:
