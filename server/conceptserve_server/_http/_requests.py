@@ -11,6 +11,7 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 
 from conceptserve_runtime._common import InvalidInputError, quoted, suggestion
+from conceptserve_runtime._inputs import MAX_TEXT_CHARACTERS
 from conceptserve_server._process import Settings
 from conceptserve_server._queues import LimitError, require_within
 from ._errors import unsupported_type
@@ -81,16 +82,28 @@ def add_part(request: Any, part: Part) -> Any:
     elif name == "signal":
         request.signal.files.add(name=part.file_name, content=content)
     elif name == "text":
-        try:
-            # A byte-order mark says UTF-16. It is how Windows' programs save "Unicode".
-            is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            request.text = content.decode("utf-16" if is_wide else "utf-8-sig")
-        except UnicodeDecodeError:
-            raise _malformed("the model takes a text, and this is not one in UTF-8") from None
+        request.text = _decoded(content)
     else:
         row = _load(content)
         request.MergeFrom(_parse(type(request), {"row": row}))
     return request
+
+
+def _decoded(content: bytes) -> str:
+    # Before it is decoded, which is on the event loop. No character takes over four bytes.
+    if len(content) > 4 * (MAX_TEXT_CHARACTERS + 1):
+        raise InvalidInputError(
+            f"The text has {len(content):,} bytes, and at most {MAX_TEXT_CHARACTERS:,} characters "
+            "are taken. Send the part that the model should read.",
+            reason="TEXT_TOO_LARGE",
+            field="text",
+        )
+    # Windows' programs save "Unicode" as UTF-16, with a byte-order mark.
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise _malformed("the model takes a text, and this is not one in UTF-8") from None
 
 
 def _load(content: bytes) -> dict[str, Any]:

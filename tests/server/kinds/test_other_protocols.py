@@ -72,6 +72,7 @@ def test_a_body_or_a_form_is_the_input_that_the_model_takes(post, client):
     ("query", "body", "status", "words"),
     [
         ("model=text", "café".encode("cp1252"), 400, "not one in UTF-8"),
+        pytest.param("model=text", b"\xff" * 500_000, 400, "at most 100,000", id="long"),
         ("model=text", b"", 400, "Set `text`"),
         ("model=text&rate=5", b"fever", 400, "describe a signal"),
         ("model=text", [("text", "a"), ("text", "b")], 400, "two inputs"),
