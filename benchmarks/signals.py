@@ -28,8 +28,17 @@ def minirocket(engine: Engine, fitted_on: EvalSet, tested: EvalSet, seed: int) -
     rocket = MiniRocket(random_state=seed).fit(signals)
     features, unseen = rocket.transform(signals), rocket.transform(others)
     linear = make_pipeline(StandardScaler(), RidgeClassifierCV(np.logspace(-3, 6, 19)))
-    truths = fitted_on.samples.concepts.T
-    return np.stack([linear.fit(features, t).decision_function(unseen) for t in truths], axis=1)
+    scores = [
+        linear.fit(features[~np.isnan(truth)], truth[~np.isnan(truth)]).decision_function(unseen)
+        for truth in fitted_on.samples.concepts.T
+    ]
+    return np.stack(scores, axis=1)
+
+
+def concept_aucs(concepts: np.ndarray, scores: np.ndarray) -> list[float]:
+    """Each concept's AUC, on the recordings in which it is known."""
+    columns = zip(concepts.T, scores.T, ~np.isnan(concepts.T), strict=True)
+    return [roc_auc_score(truth[known], own[known]) for truth, own, known in columns]
 
 
 def main() -> None:
@@ -48,7 +57,7 @@ def main() -> None:
         fitted_on, tested = (EvalSet.clean(read, options.data, s, None) for s in ("train", split))
         ours = encode(engine, tested).encodings["concept_probs"]
         both = ours, minirocket(engine, fitted_on, tested, seed)
-        aucs.append([roc_auc_score(tested.samples.concepts, p, average=None) for p in both])
+        aucs.append([concept_aucs(tested.samples.concepts, p) for p in both])
 
     means = np.mean(aucs, axis=0)
     print(f"{f'AUC on {len(ours)} {split} recordings':<32}{'ours':>8}{'MiniRocket':>12}")

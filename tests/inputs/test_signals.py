@@ -12,6 +12,7 @@ from conceptserve_runtime._decision import Engine
 from conceptserve_runtime._inputs import Recording
 from conceptserve_train import TrainConfig, load_run, train
 from tests.support.inputs import CHANNELS, input_bundle, signal_of, write_labels, write_wfdb
+from tests.support.pretend_gpu import pretend_gpu
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +61,14 @@ def test_preview_draws_the_traces_with_and_without_a_model(built, run_command, t
             "preview", built.given["signal"], "--out", tmp_path / "a.png", *more
         ).code
         assert np.asarray(Image.open(tmp_path / "a.png")).min() < 100
+
+
+def test_it_runs_with_a_gpus_bound_buffers(built, model):
+    with pretend_gpu():
+        on_gpu = ConceptModel(built.bundle, device="cuda")
+    assert on_gpu._engine.graphs.batch_sizes
+    expected = model.predict(**built.given).concepts
+    assert on_gpu.predict(**built.given).concepts == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_lower_precision_is_refused_by_name(built, tmp_path):

@@ -142,18 +142,15 @@ def _named_rows(
     if not rows or not all(isinstance(row, dict) for row in rows):
         raise malformed(path, "it has no rows of named values.")
     spelt = {name_key(name): name for name in names}
-    of_input = main.checks if main else ()
     key_of = cache(name_key)
 
     def convert(row: Mapping[str, Any]) -> InputRow:
         values = {spelt[key_of(name)]: row[name] for name in row if key_of(name) in spelt}
         read = InputRow(values, {name: row[name] for name in row if key_of(name) not in spelt})
-        cells = {key_of(name): row[name] for name in row if key_of(name) in of_input}
-        return (
-            _with_input(read, main, cells, path.parent / str(cells.get(main.name)))
-            if main
-            else read
-        )
+        if not main:
+            return read
+        cells = {key_of(name): row[name] for name in row if key_of(name) in main.checks}
+        return _with_input(read, main, cells, path.parent / str(cells.get(main.name)))
 
     return list(map(convert, rows))
 

@@ -40,5 +40,5 @@ def test_a_wrong_row_is_named(rows, said, tmp_path):
 
 
 def test_a_model_of_images_has_no_ranges(tmp_path):
-    with pytest.raises(ConceptError, match="takes images"):
+    with pytest.raises(ConceptError, match="this model has neither"):
         ranges_of("feature,min,max\nage,0,1\n", tmp_path, ())

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -119,7 +119,7 @@ def blank_example(kind: InputKind) -> Given:
     return parts[0] if len(parts) == 1 else parts
 
 
-def recipe_of(record: RunRecord, own: nn.Module | None) -> Recipe:
+def _recipe_of(record: RunRecord, own: nn.Module | None) -> Recipe:
     """Returns the recipe that a run was trained by."""
     row = RowInput(record.feature_names, allow_missing=record.allow_missing)
     return recipe_for(input_column(record), row, own)
@@ -169,7 +169,7 @@ def load_run(path: str | os.PathLike[str], *, backbone: nn.Module | None = None)
             reason="BACKBONE_NEEDED",
         )
     kind = input_kind(record, files=_input_files(folder, record))
-    wrapped = recipe_of(record, backbone).rebuild(record.config, kind, record.architecture)
+    wrapped = _recipe_of(record, backbone).rebuild(record.config, kind, record.architecture)
     network = build_network(record.config, record.task, wrapped, blank_example(kind))
     _backbones.load_weights(network, _backbones.read_weights(weights), str(weights))
     return Run(folder, _read_json(folder / METRICS_FILE), record, network.eval(), kind)
@@ -218,7 +218,7 @@ def open_for_training(
     if (folder / CONFIG_FILE).exists():
         earlier = _read_record(folder)  # Raises for a folder that is not ours to overwrite.
         if overwrite:
-            for path in (*_results(folder), *(folder / Path(name).name for name in earlier.files)):
+            for path in _results(folder, earlier.files):
                 path.unlink(missing_ok=True)
         elif any(map(Path.exists, _results(folder))):
             if changed := _differences(earlier, record):
@@ -226,9 +226,7 @@ def open_for_training(
             renewed = {"data", "more_data", "config", "ranges"}
             if earlier.model_dump(include=renewed) == record.model_dump(include=renewed):
                 return
-    elif folder.is_file() or any(
-        map(Path.exists, [*_results(folder), *map(folder.joinpath, files)])
-    ):
+    elif folder.is_file() or any(map(Path.exists, _results(folder, files))):
         raise _output_exists(folder, "files that are not a run's")
     replace_file(folder / CONFIG_FILE, record.model_dump_json(indent=2).encode())
     for name, content in files.items():
@@ -243,8 +241,9 @@ def finish_run(folder: Path, network: Network, metrics: dict[str, Any]) -> None:
     (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
 
 
-def _results(folder: Path) -> list[Path]:
-    return [folder / name for name in (WEIGHTS_FILE, METRICS_FILE, CHECKPOINT_FILE)]
+def _results(folder: Path, others: Iterable[str] = ()) -> list[Path]:
+    names = (WEIGHTS_FILE, METRICS_FILE, CHECKPOINT_FILE, *others)
+    return [folder / Path(name).name for name in names]
 
 
 def _differences(earlier: RunRecord, later: RunRecord) -> str:

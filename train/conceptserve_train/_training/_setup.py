@@ -69,11 +69,7 @@ class TrainingData:
             column = input_column(start) if start else config.input
             beside = start.feature_names if start else config.features
             if column not in (None, "image") or (column and beside):
-                raise InvalidInputError(
-                    "Datasets hold images or rows. Train on a text, a signal, or an input together "
-                    "with a row, from a data folder.",
-                    reason="INVALID_SETTING",
-                )
+                raise _needs_a_folder()
             return cls(data)
         first, *others = folders_of(data)
         read = partial(
@@ -126,7 +122,7 @@ class TrainingData:
 
     @property
     def input(self) -> str | None:
-        """ "image", "text" or "signal"; None for rows alone."""
+        """The input's column, such as "text"; None for rows alone."""
         if isinstance(self.data, Datasets):
             return None if self.feature_names else ImageInput.name
         return self.data.input
@@ -135,6 +131,8 @@ class TrainingData:
         """One split, with its inputs prepared so."""
         if isinstance(self.data, Datasets):
             if isinstance(preparation, InputKind):
+                if len(preparation.parts) > 1 or preparation.name not in ("image", "features"):
+                    raise _needs_a_folder()
                 preparation = preparation.fields.get("preprocessing")
             return _data.dataset_samples(getattr(self.data, split), self.schema, preparation)
         parts = [self.data.split(split)]
@@ -142,6 +140,14 @@ class TrainingData:
             with suppress(ConceptError):  # A handful of new cases need not fill every split.
                 parts.append(more.split(split))
         return _data.joined([_data.folder_samples(part, preparation) for part in parts])
+
+
+def _needs_a_folder() -> InvalidInputError:
+    return InvalidInputError(
+        "Datasets hold images or rows. A text, a signal, or an input together with a row needs a "
+        "data folder.",
+        reason="INVALID_SETTING",
+    )
 
 
 def folders_of(data: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[Path]:
