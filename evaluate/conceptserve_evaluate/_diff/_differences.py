@@ -20,6 +20,7 @@ from conceptserve_evaluate._measures import (
 from conceptserve_runtime._bundle import Manifest, Schema
 from conceptserve_runtime._common import Floats, InvalidInputError
 from conceptserve_runtime._decision import TASKS, CorrectedBatch, Engine, Labels, Task, task_of
+from conceptserve_runtime._inputs import input_column
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
@@ -83,7 +84,7 @@ def compare_bundles(
     """Runs both bundles on the same samples, each with its own preprocessing."""
     engines = Engine(old), Engine(new)
     before, after = (engine.manifest for engine in engines)
-    if before.feature_names != after.feature_names:
+    if len({(input_column(each), each.feature_names) for each in (before, after)}) > 1:
         raise InvalidInputError(
             f"{old} and {new} take different inputs.", reason="WRONG_INPUT_KIND"
         )
@@ -226,6 +227,6 @@ def _changes(task: Task, data: LabelledData, split: str, answers: Both[Labels]) 
     for at, labels in enumerate(zip(data.labels, answers.old, answers.new, strict=True)):
         truth, old, new = map(task.text_of, labels)
         if not task.agree(old, new):
-            sample = str(data.images[at]) if data.images else f"{split} row {at + 1}"
+            sample = str(data._sources[at]) if data.input else f"{split} row {at + 1}"
             changes.append(Change(sample, truth, old, new, int(gains[at])))
     return changes

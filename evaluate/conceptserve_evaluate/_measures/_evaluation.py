@@ -160,6 +160,8 @@ def measure(
     concepts = _metrics.yes_or_no(schema, concepts)
     aucs = [None if math.isnan(a) else a for a in _metrics.concept_aucs(concepts, probs)]
     defined = [auc for auc in aucs if auc is not None]
+    intervals = overall.intervals | _metrics.intervals(per_sample, concepts, probs, seed)
+    intervals["task_accuracy"] = intervals.get("r2", intervals["task_accuracy"])
     return Evaluation(
         samples=len(labels),
         task=engine.task.name,
@@ -188,7 +190,7 @@ def measure(
         concept_auc=sum(defined) / len(defined) if defined else None,
         curve=curve,
         curve_auc=curve_area(curve),
-        intervals=overall.intervals | _metrics.intervals(per_sample, concepts, probs, seed),
+        intervals=intervals,
         calibration_error=_metrics.calibration_error(bins),
         reliability=bins,
         classes=classes,

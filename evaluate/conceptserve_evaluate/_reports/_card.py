@@ -22,6 +22,7 @@ from conceptserve_evaluate._measures import (
 )
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import InvalidInputError, replace_file
+from conceptserve_runtime._inputs import input_column, input_kind
 from ._baselines import Contender, baselines
 from ._conclusion import REASONS, cases_of, conclusion, miss_counts
 from ._numbers import is_clearly_further_off
@@ -93,7 +94,8 @@ def write_card(path: Path, evidence: Evidence, intended_use: str | None) -> None
         seen_in_training=_seen_in_training(evidence),
         features=list(dict.fromkeys(n.partition("::")[0] for n in manifest.feature_names)),
         incomplete=0 if measured.features is None else np.isnan(measured.features).any(1).sum(),
-        compares=bool(manifest.feature_names),
+        reads=[part.summary() for part in input_kind(manifest).parts if not part.row_width],
+        compares=not input_column(manifest),
         watched=watched,
         cases=cases_of(result, watched),
         plotted=_plotted_classes(result, watched),
@@ -147,7 +149,7 @@ def _baselines(evidence: Evidence) -> list[Contender]:
     whole, measured = evidence.whole, evidence.measured
     train = whole.take(np.flatnonzero(whole._splits == TRAIN))
     overlaps = _is_one_folder(evidence) and (measured._splits == TRAIN).any()
-    if whole.features is None or overlaps or len(np.unique(train.labels)) < 2:
+    if whole.input or overlaps or len(np.unique(train.labels)) < 2:
         return []
     return baselines(train, measured, evidence.seed)
 

@@ -21,6 +21,8 @@ from conceptserve_train._runs import Network
 LOGIT_TOLERANCE = 1e-3
 SCORE_TOLERANCE = 0.01
 
+# Rounding grows with a logit's size, and a precise model of a number has logits in the hundreds.
+_LARGE_LOGIT = 50
 _BATCH = 64
 _SELFTEST_SAMPLES = 4
 _CORRECTED_SHARES = {"no": 0.0, "half of the": 0.5, "all": 1.0}
@@ -35,6 +37,8 @@ class Parity:
     logit_difference: float
     #: By name, each score of (PyTorch, the bundle), which is at most 1.
     scores: dict[str, tuple[float, float]]
+    #: The size of PyTorch's largest logit.
+    largest_logit: float = 0.0
 
     def __str__(self) -> str:
         title = f"On {self.samples} validation samples"
@@ -79,16 +83,18 @@ def measure_parity(
     if not np.isnan(auc_before):
         scores["concept AUC"] = (auc_before, auc_after)
     difference = max(float(np.abs(np.subtract(*both[share])).max()) for share in masks)
-    return Parity(len(samples), difference, scores)
+    largest = max(float(np.abs(both[share][0]).max()) for share in masks)
+    return Parity(len(samples), difference, scores, largest)
 
 
 def require_parity(parity: Parity, precision: Precision) -> None:
     """Raises unless fp32 gives PyTorch's logits, or a lower precision loses at most a point."""
     if precision == "fp32":
-        if parity.logit_difference > LOGIT_TOLERANCE:
+        tolerance = LOGIT_TOLERANCE * max(1, parity.largest_logit / _LARGE_LOGIT)
+        if parity.logit_difference > tolerance:
             raise _refusal(
                 f"its logits differ from PyTorch's by {parity.logit_difference:.2g}, "
-                f"and {LOGIT_TOLERANCE:g} is allowed"
+                f"and {tolerance:.2g} is allowed"
             )
         return
     for name, (before, after) in parity.scores.items():

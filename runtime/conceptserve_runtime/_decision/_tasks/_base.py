@@ -206,7 +206,8 @@ class Task(ABC):
         scores = repeat(None) if shift_scores is None else shift_scores.ravel().tolist()
         rows = answers.class_probs, answers.concept_probs, answers.trust.tolist()
         outcomes = list(map(Outcome, labels, *rows, head_labels, repeat(mode), scores, labels))
-        self._complete(outcomes, answers)
+        if self.reply_fields or self._thresholds or self._least_probability:
+            self._complete(outcomes, answers)
         return outcomes
 
     def label(self, outcome: Outcome) -> str:

@@ -74,11 +74,10 @@ class ClassTask(Task):
         return [Subject(self.classes[at], float(logits @ row), row) for at, row in pairs]
 
     def _complete(self, outcomes: list[Outcome], answers: Answers) -> None:
-        if self._thresholds or self._least_probability:
-            decisions = self.decisions(answers.class_probs)
-            uncertain = self.is_uncertain(answers.class_probs, decisions).tolist()
-            for outcome, *verdict in zip(outcomes, decisions.tolist(), uncertain, strict=True):
-                outcome.decision_index, outcome.uncertain = verdict
+        decisions = self.decisions(answers.class_probs)
+        uncertain = self.is_uncertain(answers.class_probs, decisions).tolist()
+        for outcome, *verdict in zip(outcomes, decisions.tolist(), uncertain, strict=True):
+            outcome.decision_index, outcome.uncertain = verdict
 
 
 class GradeTask(ClassTask):
