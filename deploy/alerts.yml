@@ -65,7 +65,7 @@ groups:
         expr: |
           sum by (model, concept) (increase(conceptserve_corrections_total[6h]))
             / on (model) group_left ()
-          (sum by (model) (increase(conceptserve_predictions_total[6h])) > 50)
+          (sum by (model) (increase(conceptserve_inputs_total[6h])) > 50)
       - alert: ConceptserveCorrectionsRising
         expr: |
           conceptserve:correction_rate:6h

@@ -37,7 +37,7 @@ def write_advice(reply: pb.Prediction, advice: Advice, recalled: Iterable[Memory
 def write_heat_maps(reply: pb.HeatMaps, schema: Schema, maps: HeatMaps) -> None:
     """Fills `reply` in place."""
     _, reply.height, reply.width = maps.concepts.shape
-    for start, end in getattr(maps, "spans", None) or ():
+    for start, end in maps.spans:
         reply.spans.add(start=start, end=end)
     for name, grid in zip(schema.concepts, maps.concepts, strict=True):
         reply.concepts.add(name=name, values=grid.ravel().tolist())

@@ -20,6 +20,7 @@ from conceptserve_runtime._decision import (
     HeatMaps,
     Outcome,
     Review,
+    Task,
     pack_state,
     resolve,
     unpack_state,
@@ -143,9 +144,8 @@ async def predict(service: Service, request: PredictRequest, call: Call) -> Answ
             await service.cases.keep(case)
         if not request.version:
             show_to_shadow(service, case)
-    # Always one of the classes: a series for each value of a number would have no bound.
-    label, reasons = model.manifest.classes[outcome.label_index], outcome.refer_reasons
-    service.metrics.record_prediction(model.name, label, outcome.shift_score, reasons)
+    labels, reasons = _counted_labels(model.engine.task, outcome), outcome.refer_reasons
+    service.metrics.record_prediction(model.name, labels, outcome.shift_score, reasons)
     model.corrections.record(encoded.prediction_id, review.corrections.named)
     return answer
 
@@ -279,6 +279,13 @@ def checked_input(settings: Settings, request: PredictRequest, model: ServedMode
             f"The request has no input. Set `{field}`.", reason="MISSING_INPUT", field=field
         )
     return SentInput(image, row, request.frame, text, signal)
+
+
+def _counted_labels(task: Task, outcome: Outcome) -> tuple[str, ...]:
+    """Single classes: a series for each number, or each set of labels, would have no bound."""
+    if task.is_exclusive:
+        return (task.classes[outcome.label_index],)
+    return outcome.labels or (task.decision(outcome),)
 
 
 def _adviser(

@@ -46,8 +46,11 @@ class Metrics:
         self._corrections = counter(
             "corrections_total", "Predictions in which a person set this concept.", "model concept"
         )
+        inputs = counter("inputs_total", "Inputs that Predict answered.", "model")
         labels = counter(
-            "predictions_total", "Inputs, by the label that Predict gave.", "model label"
+            "predictions_total",
+            "Inputs, by the label that Predict gave. One with two labels counts under both.",
+            "model label",
         )
         referrals = counter(
             "referrals_total",
@@ -88,7 +91,7 @@ class Metrics:
         # `labels` takes a lock and checks its arguments each time, which a hot path can feel.
         self._requests_of, self._latency_of = cache(requests.labels), cache(latency.labels)
         self._labels_of, self._scores_of = cache(labels.labels), cache(scores.labels)
-        self._referrals_of = cache(referrals.labels)
+        self._referrals_of, self._inputs_of = cache(referrals.labels), cache(inputs.labels)
 
     def record_call(self, rpc: str, model: str, status: str, seconds: float) -> None:
         """Counts one finished call. `model` is empty if the call reached none."""
@@ -96,10 +99,16 @@ class Metrics:
         self._latency_of(rpc, model).observe(seconds)
 
     def record_prediction(
-        self, model: str, label: str, shift_score: float | None, refer_reasons: Sequence[str]
+        self,
+        model: str,
+        labels: Sequence[str],
+        shift_score: float | None,
+        refer_reasons: Sequence[str],
     ) -> None:
         """Counts one input of Predict, which shows a drift in what the model is sent."""
-        self._labels_of(model, label).inc()
+        self._inputs_of(model).inc()
+        for label in labels:
+            self._labels_of(model, label).inc()
         if shift_score is not None:
             self._scores_of(model).observe(shift_score)
         for reason in refer_reasons:

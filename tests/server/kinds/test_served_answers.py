@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import threading
+from collections import Counter
 from dataclasses import asdict
 from functools import cache
 
@@ -89,6 +90,19 @@ def test_a_reply_has_the_fields_of_its_task(client, every_kind):
     labels = {each.labels["label"] for each in counted if each.labels["model"] == "number"}
     assert labels
     assert labels <= {*local("number").schema.classes}
+
+
+def test_each_label_given_is_counted_and_the_input_once(client, every_kind):
+    def counts():
+        names = "conceptserve_predictions_total", "conceptserve_inputs_total"
+        own = (s for s in every_kind.samples() if s.labels.get("model") == "multi-label")
+        return Counter({s.labels.get("label", "inputs"): s.value for s in own if s.name in names})
+
+    before = counts()
+    for seen in (True, False):
+        stated = {"big": seen, "dark": seen, "high": False}
+        client.predict(features=ROW, model="multi-label", corrections=stated)
+    assert counts() - before == {"cyst": 1, "mass": 1, "none": 1, "inputs": 2}
 
 
 def test_a_model_says_what_it_takes_and_gives(client):
