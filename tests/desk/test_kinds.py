@@ -1,7 +1,9 @@
 """Reviewing grades, numbers, several labels, measured concepts, texts and signals."""
 
+import io
 import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -171,6 +173,36 @@ def test_a_records_files_are_paired_and_its_stretch_is_highlighted(
     desk.add({"a.csv": f"I,II,V1\n{samples}".encode(), "t.csv": b"id,signal\nfrom csv,a.csv"})
     desk.wait_for("from csv")
     expect(desk.value("drift: yes")).to_have_class(re.compile("likeliest"))
+
+
+def test_a_recording_that_says_nothing_is_described_in_fields_or_in_a_table(
+    desk, open_model, client
+):
+    samples = 1000 * signal_of(1, 1, seed=7, rate=250)[:, ::-1]
+    np.save(file := io.BytesIO(), samples)
+    said = {"rate": 250, "unit": "uV", "channels": "V1, II, I"}
+    expected = client.predict(signal=samples, model="signal", **said)
+    open_model("signal")
+    desk.add({"bare.npy": file.getvalue()})
+    expect(desk["input-problem"]).to_contain_text("If its rate is another, say which")
+    expect(desk["recording-note"]).to_contain_text("the model's: 100 Hz; mV; the order I, II, V1.")
+    desk["recording-rate"].fill("fast")
+    desk.press("Tab")
+    expect(desk["input-problem"]).to_contain_text("“fast” is not one")
+    for part in ("unit", "channels", "rate"):
+        desk[f"recording-{part}"].fill(str(said[part]))
+    desk.press("Enter")
+    desk.wait_for("bare.npy")
+    expect(desk["picture"]).to_be_visible()
+    desk.check_accessibility()
+
+    table = b"id,signal,signal_rate,signal_unit,signal_channels\nlisted npy,a.npy,250,uV,V1;II;I"
+    desk.add({"a.npy": file.getvalue(), "t.csv": table})
+    desk.wait_for("listed npy")
+    expect(desk["recording-channels"]).to_have_value("V1;II;I")
+    for case_id in ("bare.npy", "listed npy"):
+        (case,) = client.list_cases(case_id=case_id)
+        assert case.prediction.concepts == pytest.approx(expected.concepts, abs=1e-5)
 
 
 def test_a_picture_gets_its_row_from_the_reviewer_or_from_a_table(desk, open_model, client):

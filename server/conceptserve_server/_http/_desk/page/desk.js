@@ -9,6 +9,7 @@ import { listenToKeys } from "./view/keys.js";
 import { labelsView } from "./view/labels.js";
 import { pictureView } from "./view/picture.js";
 import { reasonsView } from "./view/reasons.js";
+import { recordingView } from "./view/recording.js";
 import { rowView } from "./view/row.js";
 import { settleView } from "./view/settle.js";
 import { subjectView } from "./view/subject.js";
@@ -38,7 +39,7 @@ export class Desk {
   constructor(list) {
     this.list = list;
     this.drawList = worklistView(this);
-    const ofInput = [subjectView, pictureView, textView, rowView];
+    const ofInput = [subjectView, pictureView, textView, recordingView, rowView];
     this.views = [...ofInput, answerView, conceptsView, reasonsView, labelsView, settleView].map((view) => view(this));
     listenToHeat(this);
     listenToKeys(this);

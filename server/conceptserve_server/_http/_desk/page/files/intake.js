@@ -79,10 +79,11 @@ export async function readFiles(model, given) {
   return { entries, problems };
 }
 
-function fileEntry({ file, parts, path, caseId, frame = null, row = null, unclear = [] }) {
+function fileEntry({ file, parts, path, caseId, frame = null, described = null, row = null, unclear = [] }) {
   const stamps = parts.flatMap(({ file }) => [file.size, file.lastModified]);
-  const identity = JSON.stringify([path, ...stamps, caseId, frame, ...(row ?? [])]);
-  return { file, frame, row, unclear, identity, source: path, caseId: caseId || path.slice(-LONGEST_CASE_ID) };
+  const identity = JSON.stringify([path, ...stamps, caseId, frame, ...(row ?? []), ...Object.values(described ?? {})]);
+  const id = caseId || path.slice(-LONGEST_CASE_ID);
+  return { file, frame, described, row, unclear, identity, source: path, caseId: id };
 }
 
 /** For a row or a text, which the item itself holds. */
@@ -144,9 +145,11 @@ async function filesNamedIn(table, model, tell, sources) {
     // A WFDB record goes by either of its files, or by their name alone.
     const source = (model.signal && find(`${name.replace(/\.(dat|mat)$/i, "")}.hea`)) || find(name);
     const frame = model.image ? cell("frame") : "";
+    const said = ["rate", "unit", "channels"].map((part) => [part, cell(`signal_${part}`)]).filter(([, text]) => text);
+    const described = model.signal && said.length ? Object.fromEntries(said) : source?.described;
     if (!source) absent.push(name || `row ${number}`);
     else if (!/^\d*$/.test(frame)) unnumbered.push(number);
-    else found.push({ ...source, caseId, row, unclear, frame: frame ? Number(frame) : null });
+    else found.push({ ...source, caseId, described, row, unclear, frame: frame ? Number(frame) : null });
   }
   if (absent.length) {
     const things = counted(absent.length, nounOf(model));

@@ -40,3 +40,13 @@ export function readRow(model, { row, unclear }) {
   };
   return Object.fromEntries(columnsOf(model).map(read));
 }
+
+/** What was typed of a recording, as the fields of a `Signal`. */
+export function readDescription(described) {
+  const { rate = "", unit = "", channels = "" } = described ?? {};
+  const digits = rate.replace(/\s*hz$/i, "");
+  if (isAmbiguous(digits)) throw new Error(`Is the rate ${digits} a decimal fraction, or thousands? Type it again.`);
+  const hertz = digits ? readNumber(digits) : undefined;
+  if (hertz === null) throw new Error(`The rate is a number of samples a second, and “${rate}” is not one.`);
+  return { rate: hertz, unit, channels: channels ? channels.split(/[,;]/).map((name) => name.trim()) : [] };
+}

@@ -8,6 +8,8 @@ const TABLE = /\.(csv|tsv)$/i;
 // Any other file is tried as a picture, since DICOM files often have no ending.
 const DOCUMENT = /\.(csv|tsv|txt|md|json|xml|html?|pdf|docx?|xlsx?|ods|parquet|zip)$|(^|\/)DICOMDIR$/i;
 const RECORDING = /\.(edf|bdf|csv|tsv|txt|npy|npz)$/i;
+// These formats always say their rate, units and channels.
+const WHOLE = /\.(hea|edf|bdf)$/i;
 const HEADER = /\.hea$/i;
 // A table's header, and a WFDB header's lines, are within this.
 const START_BYTES = 1 << 16;
@@ -43,7 +45,10 @@ async function textsAmong(files, model) {
 
 async function recordingsAmong(files) {
   const byPath = new Map(files.map((each) => [each.path.toLowerCase(), each]));
-  const sourceOf = (parts) => ({ path: parts[0].path, parts, file: parts.map(({ file }) => file) });
+  const sourceOf = (parts) => {
+    const { path } = parts[0];
+    return { path, parts, file: parts.map(({ file }) => file), described: WHOLE.test(path) ? null : {} };
+  };
   const withItsFiles = async (header) => {
     const text = await readText(header.file.slice(0, START_BYTES)).catch(() => "");
     const lines = text.split("\n").map((line) => line.split("#")[0].trim());

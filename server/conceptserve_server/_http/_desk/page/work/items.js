@@ -11,6 +11,8 @@ export const newItem = (fields) => ({
   fileId: null,
   frame: null,
   text: null,
+  // For a recording whose file may not say them: its `rate`, `unit` and `channels`, as they were typed.
+  described: null,
   row: null,
   // Columns whose number could be read in two ways.
   unclear: [],

@@ -219,7 +219,8 @@ export class Review extends EventTarget {
     Object.assign(this.item, { state: null, stamp: null, key: "", first: null, problem: null }, changes);
     Object.assign(this, { answer: null, heat: null });
     // The picture stays in sight while its row is typed.
-    if (!this.model.row || "frame" in changes) Object.assign(this, { input: null, picture: null });
+    if (!this.model.row || "frame" in changes || "described" in changes)
+      Object.assign(this, { input: null, picture: null });
     this.list.save(this.item);
     return this.load();
   }

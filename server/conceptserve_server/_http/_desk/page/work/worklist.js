@@ -1,6 +1,6 @@
 // One person's cases for one model: keeps them in the browser, and gets each its first answer.
 
-import { readRow } from "../files/numbers.js";
+import { readDescription, readRow } from "../files/numbers.js";
 import { call, problemOf } from "./api.js";
 import { takeCase } from "./confirming.js";
 import { fromMessages } from "./corrections.js";
@@ -166,13 +166,13 @@ export class Worklist extends EventTarget {
   }
 
   /** The model's name, and the picture, text or recording that this browser keeps for the item. */
-  async withoutRow({ fileId, frame, text }) {
+  async withoutRow({ fileId, frame, text, described }) {
     const model = this.model.name;
     if (!fileId) return { model, text: text ?? undefined };
     const kept = await this.storage.get("files", fileId);
     if (!Array.isArray(kept)) return { model, image: await base64Of(kept), frame };
     const sent = async (file) => ({ name: file.name, content: await base64Of(file) });
-    return { model, signal: { files: await Promise.all(kept.map(sent)) } };
+    return { model, signal: { files: await Promise.all(kept.map(sent)), ...readDescription(described) } };
   }
 
   /** Gets the item a new state and first answer. Throws if there is none. */
@@ -189,7 +189,7 @@ export class Worklist extends EventTarget {
   }
 
   async #predict(item) {
-    const inputNow = () => JSON.stringify([item.caseId, item.frame, item.row, item.text]);
+    const inputNow = () => JSON.stringify([item.caseId, item.frame, item.row, item.text, item.described]);
     while (!item.draft) {
       const sent = inputNow();
       try {
