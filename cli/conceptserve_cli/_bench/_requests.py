@@ -17,7 +17,6 @@ from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_cli._common import read_cases
 from conceptserve_runtime._bundle import GROUP_SEPARATOR
 from conceptserve_runtime._common import InvalidInputError, NotFoundError
-from conceptserve_runtime._inputs import recording_files
 from ._load import Requests, Target
 
 _log = logging.getLogger(__name__)
@@ -70,8 +69,6 @@ def _read(paths: Sequence[Path], info: ModelInfo, encoding: str | None) -> Itera
         if not path.exists():
             raise NotFoundError(f"There is no file or folder {path}.")
         files += sorted(filter(Path.is_file, path.rglob("[!.]*"))) if path.is_dir() else [path]
-    if info.signal:  # A WFDB record counts once, by its header.
-        files = list(dict.fromkeys(recording_files(file)[0] for file in files))
     random.Random(0).shuffle(files)  # The first of a sorted folder would all be of one kind.
     for case in read_cases(list(map(str, files)), info, encoding):
         if case.error:

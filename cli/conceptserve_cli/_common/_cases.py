@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,7 +51,7 @@ def read_cases(files: Sequence[str], model: Any, encoding: str | None) -> Iterat
     from conceptserve_runtime._common import ConceptError
 
     columns, kind = with_groups(model.feature_names), input_of(model)
-    for given in files:
+    for given in _without_data_files(files) if kind == "signal" else files:
         try:
             found = _files_in(Path(given), kind) if os.path.isdir(given) else [given]  # noqa: PTH112
         except ConceptError as error:
@@ -61,6 +62,18 @@ def read_cases(files: Sequence[str], model: Any, encoding: str | None) -> Iterat
                 yield from _cases_in(file, columns, kind, encoding)
             except ConceptError as error:
                 yield Case(file, error=error)
+
+
+def _without_data_files(files: Sequence[str]) -> list[str]:
+    """A WFDB record counts once, by its header, though `records/*` names all its files."""
+    from conceptserve_runtime._common import ConceptError
+    from conceptserve_runtime._inputs import recording_files
+
+    theirs = set[Path]()
+    for header in (path for path in map(Path, files) if path.suffix.lower() == ".hea"):
+        with suppress(ConceptError, OSError):  # It then fails as a case of its own.
+            theirs.update(recording_files(header)[1:])
+    return [file for file in files if Path(file) not in theirs]
 
 
 def _cases_in(

@@ -73,7 +73,7 @@ def predict_command(
         "explain": explain,
         "costs": dict(map(_cost, costs or ())),
     }
-    names = tuple(map(str.strip, channels.split(","))) if channels else None
+    names = tuple(map(str.strip, channels.replace(";", ",").split(","))) if channels else None
     of_signals = {"rate": rate, "channels": names, "unit": unit}
     options |= {name: value for name, value in of_signals.items() if value is not None}
     if not bundle:

@@ -1,7 +1,9 @@
 """Reads the files of an input: a picture, or a signal, which may be several."""
 
+import errno
 import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any, Protocol, runtime_checkable
@@ -10,6 +12,8 @@ import grpc
 
 from conceptserve._results import ConceptServeError, invalid
 from conceptserve._transport import MAX_MESSAGE_BYTES
+
+_SUFFIX = re.compile(r"\.\w+")
 
 
 @runtime_checkable
@@ -40,11 +44,10 @@ def file_bytes(given: object, field: str) -> bytes:
     elif isinstance(given, bytes | bytearray | memoryview):
         content = bytes(given)
     else:
+        forms = f"is a path, bytes or a NumPy array, not {type(given).__name__}."
+        message = f"An image {forms} For a table model, use `features=`."
         raise invalid(
-            f"An image or a signal is a path, bytes or a NumPy array, not {type(given).__name__}. "
-            "For a table model, use `features=`.",
-            "WRONG_INPUT_KIND",
-            field,
+            f"A signal {forms}" if field == "signal" else message, "WRONG_INPUT_KIND", field
         )
     require_sendable(len(content), field)
     return content
@@ -121,14 +124,17 @@ def _read(path: Path, field: str) -> bytes:
             size = os.fstat(file.fileno()).st_size or MAX_MESSAGE_BYTES
             require_sendable(size, field)
             return file.read(size + 1)
-    except FileNotFoundError:
-        hint = " To send a text, use `text=`." if path.name.count(" ") > 1 else ""
+    except OSError as error:
+        is_text = " " in path.name and not _SUFFIX.fullmatch(path.suffix)
+        # A whole note is not repeated, since errors end up in logs.
+        name = f"{str(path)[:60]}..." if error.errno == errno.ENAMETOOLONG else path
+        hint = " To send a text, use `text=`." if is_text else ""
+        if not isinstance(error, FileNotFoundError):
+            message = f"{name} cannot be read: {error.strerror}.{hint}"
+            raise invalid(message, "FILE_UNREADABLE", field) from None
         raise ConceptServeError(
-            f"There is no file {path}.{hint}",
+            f"There is no file {name}.{hint}",
             code=grpc.StatusCode.NOT_FOUND,
             reason="FILE_NOT_FOUND",
             field=field,
         ) from None
-    except OSError as error:
-        message = f"{path} cannot be read: {error.strerror}."
-        raise invalid(message, "FILE_UNREADABLE", field) from None

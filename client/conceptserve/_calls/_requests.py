@@ -120,7 +120,7 @@ def _write_signal(message: pb.Signal, signal: Signal, options: Options) -> None:
     for name, content in signal_files(signal).items():
         message.files.add(name=valid_text(name), content=content)
     if (channels := options.get("channels")) is not None:
-        names = channels.split(",") if isinstance(channels, str) else channels
+        names = channels.replace(";", ",").split(",") if isinstance(channels, str) else channels
         message.channels.extend(valid_text(name).strip() for name in names)
     message.unit = valid_text(options.get("unit") or "")
     if (rate := options.get("rate")) is not None:

@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 
 _FILE = (str, os.PathLike, bytes, np.ndarray)
 #: By the column of a model's input: the columns that give it.
-_COLUMNS = {None: (), "image": ("image", "frame"), "text": ("text",), "signal": ("signal",)}
+_COLUMNS = {
+    None: (),
+    "image": ("image", "frame"),
+    "text": ("text",),
+    "signal": ("signal", "signal_rate", "signal_channels", "signal_unit"),
+}
 
 
 @dataclass(frozen=True)
@@ -90,11 +95,28 @@ def keywords_of(row: Mapping[str, Any], model: Manifest, frame: int | None) -> d
     if column == "text":  # A gap is an empty text, and is refused as one.
         return keywords | {"text": "" if row.get("text") is None else row["text"]}
     if column == "signal":
-        if not isinstance(signal := row.get("signal"), _FILE):
-            problem = f"A signal is a path, a file's bytes or an array, not {quoted(signal)}."
-            raise InvalidInputError(problem, reason="WRONG_INPUT_KIND")
-        return keywords | {"signal": signal}
+        return keywords | _signal_of(row)
     return keywords
+
+
+def _signal_of(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A row's signal, and what the row says of it. An empty cell leaves that to the caller."""
+    signal, rate, channels, unit = map(row.get, _COLUMNS["signal"])
+    if not isinstance(signal, _FILE):
+        problem = f"A signal is a path, a file's bytes or an array, not {quoted(signal)}."
+        raise InvalidInputError(problem, reason="WRONG_INPUT_KIND")
+    try:
+        rate = None if rate is None or rate == "" else float(rate)
+        names = channels.replace(";", ",").split(",") if isinstance(channels, str) else channels
+        names = None if names is None else tuple(filter(None, map(str.strip, names)))
+    except (TypeError, ValueError):
+        problem = (
+            "`signal_rate` is samples a second, and `signal_channels` is names joined by `;`, "
+            f"not {quoted(rate)} and {quoted(channels)}."
+        )
+        raise InvalidInputError(problem, reason="WRONG_INPUT_KIND") from None
+    said = {"rate": rate, "channels": names or None, "unit": str(unit) if unit else None}
+    return {"signal": signal} | {name: each for name, each in said.items() if each is not None}
 
 
 def _picture_of(row: Mapping[str, Any]) -> tuple[Any, int | None]:

@@ -17,7 +17,7 @@ from ._errors import HttpError, send_error, send_reply, unsupported_type
 from ._forms import Part, form_boundary, read_form
 from ._peer import HttpPeer
 from ._replies import JsonWriter
-from ._requests import add_part, read_json, read_query
+from ._requests import add_part, read_json, read_query, require_bare_text
 
 FILE_PATH = "/v1/predict"
 _JSON, _PROTO, _FORM = "application/json", "application/proto", "multipart/form-data"
@@ -140,7 +140,7 @@ class _FilePredict(_Rpc):
     def _reader(self, scope: Scope, kind: str) -> tuple[Callable[[bytes], Any], int]:
         largest, query = self._service.settings.max_request_bytes, scope["query_string"]
         if not kind.startswith("multipart/"):
-            return partial(self._read_body, query, kind == _JSON), largest
+            return partial(self._read_body, query, kind), largest
         if not (boundary := form_boundary(HttpPeer(scope).header("content-type"))):
             raise unsupported_type(
                 "Send the file itself as the body, with curl's --data-binary @FILE; or a "
@@ -148,11 +148,11 @@ class _FilePredict(_Rpc):
             )
         return partial(self._read_form, query, boundary), largest + ENVELOPE_BYTES
 
-    def _read_body(self, query: bytes, is_row: bool, content: bytes) -> Any:
+    def _read_body(self, query: bytes, kind: str, content: bytes) -> Any:
         request = read_query(self._request_type, query)
         # A file's type is often left to the client's default, so the model says what it is.
         name = self._service.models.named(request.model, request.version, "model").engine.input.name
-        if is_row:
+        if kind == _JSON:
             row = add_part(request, Part("row", "", content)).row
             if name == "text" and name in row and isinstance(text := row[name], str):
                 del row[name]  # As in a table, whose column `text` stands among the features.
@@ -160,6 +160,8 @@ class _FilePredict(_Rpc):
                 if not row:
                     request.ClearField("row")
             return request
+        if name == "text":
+            require_bare_text(kind, content)
         part = Part("image" if name == "features" else name, "", content)
         return add_part(request, part) if content else request
 

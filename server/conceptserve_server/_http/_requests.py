@@ -4,6 +4,7 @@ import base64
 import binascii
 import codecs
 import json
+import re
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -33,6 +34,8 @@ _OF_SIGNALS = ("rate", "channels", "unit")
 FORM_PARTS = ("image", "text", "signal", "row")
 # Each value costs some microseconds and an object, however few its bytes.
 _MOST_VALUES = 500_000
+_TEXT_IN_JSON = re.compile(rb'\s*\{\s*(".*)?"text"\s*:', re.DOTALL)
+_MOST_WRAPPING = 4096
 
 
 def read_json(request_type: type[Message], settings: Settings, content: bytes) -> Message:
@@ -60,7 +63,7 @@ def read_query(request_type: type[Message], query: bytes) -> Any:
         is_flag = QUERY_FIELDS[name] == "boolean"
         value: Any = {"true": True, "false": False}.get(text, text) if is_flag else text
         if name == "channels":
-            value = [each.strip() for each in text.split(",")]
+            value = [each.strip() for each in text.replace(";", ",").split(",")]
         (fields.setdefault("signal", {}) if name in _OF_SIGNALS else fields)[name] = value
     return _parse(request_type, fields)
 
@@ -70,8 +73,9 @@ def add_part(request: Any, part: Part) -> Any:
     name, content = part.name, part.content
     if name not in FORM_PARTS:
         raise unsupported_type(
-            f"A form's parts are named {', '.join(FORM_PARTS)}, and not {quoted(name)}. Or send "
-            "the file itself as the body: with curl, --data-binary @FILE."
+            f"A form's parts are named {', '.join(FORM_PARTS)}, and not {quoted(name)}. A row is "
+            "one part, a JSON object. Or send the file itself as the body: with curl, "
+            "--data-binary @FILE."
         )
     taken = name if name == "row" and request.HasField(name) else request.WhichOneof("input")
     if taken and (name == taken != "signal" or name not in (taken, "row")):
@@ -87,6 +91,16 @@ def add_part(request: Any, part: Part) -> Any:
         row = _load(content)
         request.MergeFrom(_parse(type(request), {"row": row}))
     return request
+
+
+def require_bare_text(kind: str, content: bytes) -> None:
+    """Refuses a text in a wrapping that its type does not declare, which the model would read."""
+    is_field = kind == "application/x-www-form-urlencoded" and content.startswith(b"text=")
+    if is_field or _TEXT_IN_JSON.match(content[:_MOST_WRAPPING]):
+        raise unsupported_type(
+            "The body is the text itself, with no `text=` or JSON around it. For JSON, send the "
+            "header `Content-Type: application/json`; for a form, use curl's -F."
+        )
 
 
 def _decoded(content: bytes) -> str:

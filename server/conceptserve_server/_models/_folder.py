@@ -35,7 +35,7 @@ class LoadedVersion:
         version += " in shadow" * self.is_shadow
         return (
             f"Loaded {manifest.name!r}{version} ({manifest.family}, {manifest.precision}, "
-            f"{len(manifest.concepts)} concepts, {len(manifest.classes)} classes) "
+            f"{len(manifest.concepts)} concepts, {self.engine.task.summary()}) "
             f"{self.engine.placement}"
         )
 

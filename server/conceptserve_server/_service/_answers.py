@@ -5,7 +5,9 @@ Each raises a `ConceptError` for what is wrong with its request.
 
 import asyncio
 import copy
+import re
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -50,6 +52,7 @@ from ._shadows import show_to_shadow
 _ITEMS_AT_ONCE = 64
 #: The most files, and channels' names, of a signal. A protocol need read only one more.
 MOST_SIGNAL_PARTS = 512
+_NUMBER_TYPE = re.compile(r"u?int8|(u?int|float)(16|32|64)")
 #: Names with their values. A protocol may read them lazily, so the count is checked first.
 SentCorrections = Collection[tuple[str, CorrectionValue]]
 
@@ -261,8 +264,6 @@ def checked_input(settings: Settings, request: PredictRequest, model: ServedMode
         require_within(settings, "max_request_bytes", len(image.data), "pixels")
     elif image is not None:
         require_within(settings, "max_request_bytes", len(image), "image")
-        if model.engine.input.name == "signal":  # A client cannot tell what kind of file it sends.
-            signal, image = Recording((("", image),)), None
     elif text is not None:
         require_within(settings, "max_request_bytes", len(text), "text")
         if len(text) > MAX_TEXT_CHARACTERS:  # Its refusal need not wait for the encoder.
@@ -278,7 +279,20 @@ def checked_input(settings: Settings, request: PredictRequest, model: ServedMode
         raise InvalidInputError(
             f"The request has no input. Set `{field}`.", reason="MISSING_INPUT", field=field
         )
+    # A client cannot tell what kind of file or array it sends.
+    if image is not None and model.engine.input.name == "signal":
+        signal, image = Recording.of(image if isinstance(image, bytes) else _samples(image)), None
     return SentInput(image, row, request.frame, text, signal)
+
+
+def _samples(sent: RawPixels) -> np.ndarray:
+    """A signal's array, which came as a picture's but may have numbers of any type."""
+    if _NUMBER_TYPE.fullmatch(sent.dtype) and min(sent.height, sent.width) > 0:
+        with suppress(ValueError):
+            values = np.frombuffer(sent.data, np.dtype(sent.dtype).newbyteorder("<"))
+            return values.reshape(sent.height, sent.width)
+    message = "The model takes a signal, and these are not its samples by channel. Use `signal`."
+    raise InvalidInputError(message, reason="WRONG_INPUT_KIND", field="pixels")
 
 
 def _counted_labels(task: Task, outcome: Outcome) -> tuple[str, ...]:

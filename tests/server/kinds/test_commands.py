@@ -84,9 +84,12 @@ def test_signals_come_as_files_folders_or_a_table(predict, tmp_path):
     np.savetxt(tmp_path / "ward/2.csv", signal, delimiter=",", header="signal,b,c", comments="")
     (tmp_path / "list.csv").write_text("signal\nward/1\n")
     (expected,) = predict("signal", tmp_path / "list.csv", "--json")
-    found = predict("signal", tmp_path / "ward", "--channels", "I,II,V1", "--json")
+    found = predict("signal", tmp_path / "ward", "--channels", "I;II;V1", "--json")
     assert [line["file"][-5:] for line in found] == ["1.hea", "2.csv"]
     assert found[1]["concepts"] == pytest.approx(expected["concepts"], abs=0.01)
+
+    (once,) = predict("signal", *sorted(tmp_path.glob("ward/1.*")), "--json")
+    assert once["file"].endswith("1.hea")
 
     np.save(tmp_path / "fast.npy", 1000 * signal_of(1, 1, rate=2 * RATE))
     assert "say which" in predict("signal", tmp_path / "fast.npy", code=1)
@@ -124,6 +127,17 @@ def test_a_frame_has_the_single_answer(name):
     if len(keywords) == 1 and "features" not in keywords:
         assert found["error"][1]
         assert model.predict(list(keywords.values()))["decision"][0] == single.decision
+
+
+def test_a_frame_describes_its_signals_as_a_table_does():
+    model = ConceptModel(built("signal").bundle, threads=1)
+    other = 1000 * signal_of(1, 0, rate=2 * RATE)[:, ::-1]
+    said = {"signal_rate": 2 * RATE, "signal_channels": "V1; II; I", "signal_unit": "uV"}
+    rows = [{"signal": signal_of(1, 0)}, {"signal": other, **said}]
+    found = model.predict(pandas.DataFrame([*rows, rows[1] | {"signal_rate": "fast"}]))
+    plain, described, _ = found.filter(like="concept_").to_numpy()
+    assert described == pytest.approx(plain, abs=0.05)
+    assert "`signal_rate` is samples a second" in found["error"][2]
 
 
 @pytest.mark.parametrize("name", ["number", "text", "signal", "image-row"])

@@ -48,6 +48,14 @@ def fast_csv():
     return file.getvalue()
 
 
+def test_a_wrapping_is_not_read_as_part_of_a_text(post):
+    for body in (b"text=fever", b'{"text": "fever"}', b'{"age": 7,\n "text": "fever"}'):
+        reply = post("model=text", body)
+        assert (reply.status, "the text itself" in reply.json["message"]) == (415, True)
+    assert post("model=text", b"text=fever", "text/plain").status == 200
+    assert post("model=text", b'{fever} said the "text": cough').status == 200
+
+
 def test_a_body_or_a_form_is_the_input_that_the_model_takes(post, client):
     def expected(model, **keywords):
         return pytest.approx(client.predict(**keywords, model=model).concepts, abs=1e-6)
@@ -60,7 +68,7 @@ def test_a_body_or_a_form_is_the_input_that_the_model_takes(post, client):
 
     form = [("signal", file) for file in record_files()]
     assert concepts_of(post("model=signal", form)) == expected("signal", **given("signal"))
-    described = expected("signal", signal=fast_csv(), rate=200, channels="V1,II,I")
+    described = expected("signal", signal=fast_csv(), rate=200, channels="V1;II;I")
     assert concepts_of(post("model=signal&rate=200&channels=V1,II,I", fast_csv())) == described
 
     image, row = given("image-row").values()
@@ -141,7 +149,7 @@ def test_the_open_inference_protocol_has_each_input_and_each_tasks_outputs(every
     assert parameters["truncated"].bool_param
     described = {"rate": {"int64_param": 200}, "channels": {"string_param": "V1,II,I"}}
     outputs, _ = infer("signal", (), described, signal=[fast_csv()])
-    assert agrees(outputs, "signal", signal=fast_csv(), rate=200, channels="V1,II,I")
+    assert agrees(outputs, "signal", signal=fast_csv(), rate=200, channels="V1;II;I")
     image, row = given("image-row").values()
     outputs, _ = infer("image-row", image=[image.read_bytes()], features=[json.dumps(row).encode()])
     assert agrees(outputs, "image-row", **given("image-row"))

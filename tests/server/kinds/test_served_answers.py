@@ -172,6 +172,8 @@ def test_a_signal_is_taken_in_every_form(client, tmp_path):
         {"signal": other.T.astype(">f4"), **described},
         {"image": tmp_path / "a.csv", **described},
         {"image": tmp_path / "plain.npy"},
+        {"image": signal},
+        {"image": signal.T.astype(">f4")},
     ):
         answer = client.predict(**keywords, model="signal")
         assert_same(answer, local("signal").predict(**keywords))
@@ -206,6 +208,8 @@ def test_a_header_cannot_have_a_file_of_another_folder_sent(client, tmp_path):
         ("text", {"image": b"fever"}, "WRONG_INPUT_KIND"),
         ("grade", {"text": NOTE}, "WRONG_INPUT_KIND"),
         ("image-row", {"image": np.zeros((9, 9), np.uint8)}, "WRONG_INPUT_KIND"),
+        ("signal", {"image": np.zeros((400, 3, 3))}, "WRONG_INPUT_KIND"),
+        ("signal", {"image": np.zeros((400, 3), bool)}, "WRONG_INPUT_KIND"),
         ("signal", {"signal": bytes(17 << 20)}, "SIGNAL_TOO_LARGE"),
         ("signal", {"signal": dict.fromkeys(map(str, range(513)), b"")}, "SIGNAL_TOO_LARGE"),
         ("signal", {"signal": np.zeros((399, 3)), "rate": 50}, "WRONG_LENGTH"),
@@ -223,6 +227,13 @@ def test_a_wrong_input_is_refused_by_name(client, name, keywords, reason):
     assert (raised.value.code, raised.value.reason) == (grpc.StatusCode.INVALID_ARGUMENT, reason)
 
 
+@pytest.mark.parametrize("text", ["Lovely pasta", NOTE, f"{NOTE} " * 99])
+def test_a_text_in_a_files_place_is_pointed_out_and_a_long_one_not_repeated(client, text):
+    with pytest.raises(ConceptServeError, match="use `text=`") as raised:
+        client.predict(text, model="text")
+    assert len(raised.value.message) < 200
+
+
 def test_an_item_of_a_batch_fails_alone(client):
     good, empty = client.predict_batch(texts=[NOTE, " "], model="text")
     assert (good.label, empty.reason) == (local("text").predict(text=NOTE).label, "EMPTY_TEXT")
@@ -235,7 +246,6 @@ def test_an_item_of_a_batch_fails_alone(client):
 
 
 def test_a_signal_is_decoded_off_the_event_loop():
-
     engine, threads = Engine(built("signal").bundle, "cpu", 1), []
     prepare = engine.prepare
     engine.prepare = lambda **parts: threads.append(threading.current_thread()) or prepare(**parts)

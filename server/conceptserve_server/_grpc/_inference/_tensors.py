@@ -95,7 +95,9 @@ def _recording(tensor: oip.InferTensor, raw: bytes | None, parameters: Any) -> R
         rate = float(getattr(stated, kind)) if kind else None
     except ValueError:
         raise invalid_tensor("`rate` must be a number", "parameters") from None
-    names = map(str.strip, channels.split(",", MOST_SIGNAL_PARTS) if channels else ())
+    names = map(
+        str.strip, channels.replace(";", ",").split(",", MOST_SIGNAL_PARTS) if channels else ()
+    )
     return Recording((("", _one_string(tensor, raw)),), rate, tuple(names), unit)
 
 
