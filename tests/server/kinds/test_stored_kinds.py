@@ -216,6 +216,15 @@ def test_a_shadow_of_a_number_agrees_when_it_is_near(tmp_path, run_command):
             client.confirm(answer, answer.value + off_by)
     report = json.loads(run_command("cases", "shadow", "--cases", settings["cases"], "--json").out)
     assert (report["inputs"], report["agreement"], report["accuracy"]) == (3, 1, 2 / 3)
+    assert report["mean_error"] == report["live_mean_error"] == pytest.approx(5.03 / 3, abs=0.01)
+
+    # Neither version is ever within a point of the truth, and the shadow is always nearer.
+    with closing(sqlite3.connect(settings["cases"])) as store, store:
+        store.execute("UPDATE shadow_answers SET decision = '40', live_decision = '50'")
+        store.execute("UPDATE confirmations SET label = '30'")
+    printed = run_command("cases", "shadow", "--cases", settings["cases"]).out
+    assert "Mean error:    10 (live: 20) over 3" in printed
+    assert "Nearer:        3 (live: 0); p = 0.25" in printed
 
 
 def test_the_audit_log_has_each_tasks_answer_and_no_text(client, every_kind, run_command, tmp_path):
