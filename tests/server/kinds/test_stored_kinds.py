@@ -220,8 +220,8 @@ def test_a_shadow_of_a_number_agrees_when_it_is_near(tmp_path, run_command):
 
     # Neither version is ever within a point of the truth, and the shadow is always nearer.
     with closing(sqlite3.connect(settings["cases"])) as store, store:
-        store.execute("UPDATE shadow_answers SET decision = '40', live_decision = '50'")
-        store.execute("UPDATE confirmations SET label = '30'")
+        store.execute("UPDATE case_shadow_answers SET decision = '40', live_decision = '50'")
+        store.execute("UPDATE case_confirmations SET label = '30'")
     printed = run_command("cases", "shadow", "--cases", settings["cases"]).out
     assert "Mean error:    10 (live: 20) over 3" in printed
     assert "Nearer:        3 (live: 0); p = 0.25" in printed
