@@ -100,6 +100,8 @@ class Trial:
         occurs = truth.any(axis=0)
         return {
             "F1": result.f1,
+            "its 95% low": result.intervals["f1"][0],
+            "its 95% high": result.intervals["f1"][1],
             "regressions' F1": metrics.f1_score(
                 truth, called, average="macro", zero_division=np.nan
             ),

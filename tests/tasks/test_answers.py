@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from conceptserve_runtime import CANNOT_JUDGE, ConceptError, ConceptModel
+from conceptserve_runtime._decision import task_of
 from tests.support.tasks import FINDINGS, GRADES, KINDS, ROW, task_bundle
 
 
@@ -67,6 +68,15 @@ def test_a_measured_concept_is_shown_and_corrected_in_its_unit(given):
 def test_what_is_no_amount_is_refused_with_the_unit(given):
     with pytest.raises(ConceptError, match=r"'pressure' is measured.*a number in mmHg"):
         corrected("measured", {"pressure": given})
+
+
+def test_a_comma_is_named_as_the_cause():
+    with pytest.raises(ConceptError, match="decimals with a point"):
+        corrected("measured", {"pressure": "71,5"})
+    with pytest.raises(ConceptError, match="decimals with a point"):
+        task_of(model_of("number").schema).spelling("3,5")
+    with pytest.raises(ConceptError, match="Join several with ;"):
+        task_of(model_of("multi-label").schema).spelling("cyst, mass")
 
 
 def test_an_unusual_amount_is_referred_and_an_impossible_one_refused():

@@ -7,10 +7,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn.metrics import f1_score
 
 from conceptserve_dataio import read_data
 from conceptserve_evaluate import evaluate
 from conceptserve_export import adapt, export
+from conceptserve_export._operating._fitted import f1_threshold
 from conceptserve_runtime import ConceptError, ConceptModel, Schema
 from conceptserve_runtime._decision import NumberTask
 from conceptserve_train import Datasets, TrainConfig, train
@@ -108,6 +111,15 @@ def test_datasets_train_as_their_folder_does(tmp_path, kind):
     plain = TrainConfig(**config.model_dump(exclude={"measured"}, exclude_unset=True))
     runs = train(own, tmp_path / "a", plain), train(task_bundle(kind).data, tmp_path / "b", config)
     assert runs[0].metrics["validation"] == pytest.approx(runs[1].metrics["validation"])
+
+
+@pytest.mark.parametrize("inflation", [0, 2])
+def test_a_threshold_comes_near_the_best_f1_even_if_the_model_overstates(inflation):
+    random = np.random.default_rng(0)
+    logits = random.normal(-2, 1.5, 4000)
+    truth, probs = random.random(4000) < expit(logits), expit(logits + inflation)
+    best = max(f1_score(truth, probs >= cut) for cut in np.linspace(0.05, 0.95, 19))
+    assert f1_score(truth, probs >= f1_threshold(truth, probs)) > best - 0.03
 
 
 def test_the_ordinal_loss_charges_more_for_a_further_miss():

@@ -9,7 +9,7 @@ import numpy as np
 from conceptserve_dataio._columns import Subgroups
 from conceptserve_evaluate._answers import Decided
 from conceptserve_runtime._common import Floats
-from ._metrics import Interval, auc_interval, concept_auc, rate, rate_intervals
+from ._metrics import Interval, auc_interval, concept_auc, rate, rate_intervals, wilson
 from ._tasks import task_figures, task_intervals
 
 #: A subgroup with fewer samples is marked `small`.
@@ -99,6 +99,8 @@ def group_figures(decided: Decided, seed: int) -> GroupFigures:
     truth, probs = _ranked(decided)
     auc = concept_auc(truth, probs)
     intervals = rate_intervals(counts) | task_intervals(decided, seed)
+    if "coverage" in (own := task_figures(decided)):  # A bootstrap is sure of 2 out of 2.
+        intervals["coverage"] = wilson(round(own["coverage"] * size), size)
     if not math.isnan(auc):
         intervals["task_auc"] = auc_interval(truth, probs, seed)
     return GroupFigures(
@@ -110,7 +112,7 @@ def group_figures(decided: Decided, seed: int) -> GroupFigures:
         referred=float(decided.referred.mean()),
         accepted_error=rate(*counts.get("accepted_error", (0, 0))),
         intervals=intervals,
-        **task_figures(decided),
+        **own,
     )
 
 

@@ -10,7 +10,7 @@ from conceptserve_runtime._bundle import AllowedRange, Measure, Schema
 from conceptserve_runtime._common import Floats
 from conceptserve_runtime._decision import INTERVAL_COVERAGE, Labels, NumberTask
 
-_HALVINGS = 30
+_HALVINGS, _MANY_CASES = 30, 50
 # A label that is less probable than this is never given, however rare it is.
 _LEAST_THRESHOLD = 0.05
 
@@ -18,13 +18,18 @@ _LEAST_THRESHOLD = 0.05
 def f1_threshold(truth: Floats, probs: Floats) -> float:
     """Returns the cut with the best F1 for one class.
 
-    Each row counts half by its label and half by its probability, so that a class with two cases,
-    or with none, gets a cut that does not rest on those alone.
+    For calibrated probabilities that cut is half the best F1 (Lipton et al., 2014), which is far
+    steadier than the best cut of a few cases. That one takes over as the cases grow many.
     """
     order = np.argsort(-probs, kind="stable")
-    ranked, found = probs[order], ((truth + probs) / 2)[order].cumsum()
-    best = int((found / (np.arange(1, len(order) + 1) + found[-1])).argmax())
-    cut = (ranked[best] + (ranked[best + 1] if best + 1 < len(order) else 0)) / 2
+    weight = truth.sum() / (truth.sum() + _MANY_CASES)
+    # A row counts up to half by its probability, so that a class with no case has an F1 too.
+    soft = ((1 + weight) * truth + (1 - weight) * probs) / 2
+    ranked, found = probs[order], soft[order].cumsum()
+    halves = found / (np.arange(1, len(order) + 1) + found[-1])
+    best = int(halves.argmax())
+    observed = (ranked[best] + (ranked[best + 1] if best + 1 < len(order) else 0)) / 2
+    cut = weight * observed + (1 - weight) * halves[best]
     return float(np.clip(cut, _LEAST_THRESHOLD, 1 - _LEAST_THRESHOLD))
 
 

@@ -99,8 +99,7 @@ def keep_promises(
         manifest = add(_threshold(task_of(manifest), val, answers, name, rate))
     for column, name in enumerate(() if engine.task.is_exclusive else manifest.classes):
         if name not in promises.sensitivity:
-            probs = np.concatenate([each[:, column] for each in answers])
-            cut = f1_threshold(np.tile(val.labels[:, column], len(answers)), probs)
+            cut = f1_threshold(val.labels[:, column], answers[0][:, column])
             manifest = add(Threshold(label=name, threshold=round(cut, 4)))
     if promises.max_error:
         referral = _referral(task_of(manifest), val, answers[0], is_unfamiliar, promises.max_error)

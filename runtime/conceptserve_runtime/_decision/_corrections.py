@@ -196,6 +196,7 @@ def _amount(name: str, measure: Measure, given: CorrectionValue, field: str) -> 
             f"is measured, so it cannot be {quoted(given)}. Give a number{unit}, such as "
             f"{float(measure.amount(0.5)):.4g}, or cannot-judge."
         )
+        problem += " Write decimals with a point, and no comma." * ("," in text)
     elif not (problem := outside(amount, measure)):
         return amount
     raise InvalidInputError(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conceptserve_runtime._common import Floats, Indices, same_name
+from conceptserve_runtime._common import Floats, Indices, InvalidInputError, quoted, same_name
 from .._batch import Answers
 from .._guard import EachLabelGuard, yes_and_no
 from .._outcome import Outcome
@@ -57,7 +57,12 @@ class MultiLabelTask(Task):
 
     def truth(self, text: str, field: str = "label") -> Floats:
         applies = np.zeros(len(self.classes), np.float32)
-        applies[[self.position(name, field) for name in listed_labels(text, self._positions)]] = 1
+        for name in listed_labels(text, self._positions):
+            parts = [self.parse_label(part.strip()) for part in name.split(",")]
+            if len(parts) > 1 and None not in parts and self.parse_label(name) is None:
+                problem = f"This model has no class {quoted(name)}. Join several with ; or &."
+                raise InvalidInputError(problem, reason="UNKNOWN_CLASS", field=field)
+            applies[self.position(name, field)] = 1
         return applies
 
     def given(self, label: NDArray[Any]) -> Labels:

@@ -57,7 +57,9 @@ class NumberTask(Task):
         if not abs(value) <= _LARGEST:
             raise InvalidInputError(
                 f"This model's label is a number, such as {self.classes[len(self.classes) // 2]}, "
-                f"and {quoted(text)} is not one.",
+                f"and {quoted(text)} is not one."
+                + " Write decimals with a point, and no comma."
+                * ("," in text),
                 reason="INVALID_LABEL",
                 field=field,
             )
