@@ -1,6 +1,7 @@
 """Data folders of texts and signals: which column is the input, the splits, and `data check`."""
 
 import logging
+import sys
 
 import numpy as np
 import pytest
@@ -85,6 +86,13 @@ def test_the_check_finds_each_bad_recording(tmp_path):
         "SIGNAL_IN_TWO_SPLITS": (5, 21),
         "FILE_NOT_FOUND": (7,),
     }
+
+
+def test_without_the_extra_the_check_says_so_once(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wfdb", None)
+    monkeypatch.delitem(sys.modules, "conceptserve_runtime._inputs._signals._wfdb", raising=False)
+    with pytest.raises(ConceptError, match="needs the `signals` extra"):
+        check_data(signal_folder(tmp_path, rows=20))
 
 
 def test_rows_to_predict_for_hold_an_input_beside_their_features(tmp_path):

@@ -121,6 +121,9 @@ def test_what_the_caller_says_fills_in_for_the_file_and_may_not_contradict_it():
     assert "says that its rate is 100 Hz, and not 500" in refusal(edf(), rate=500)
     assert "says that its unit is 'mV'" in refusal(edf(), unit="uV")
     assert "2 names were given" in refusal(SIGNAL, channels=["I", "II"])
+    assert "says that 'V1' is its channel 3, and not 1" in refusal(edf(), channels="V1,II,I")
+    renamed = prepared(table(["ch1,ch2,ch3"], SIGNAL[:, ::-1]), channels="V1; II; I")
+    np.testing.assert_allclose(renamed, SIGNAL, atol=1e-6)
     assert "INVALID_RATE" in refusal(SIGNAL, rate=float("nan"))
 
 
@@ -136,7 +139,7 @@ def with_gap(at):
         (table(["I,III,V1"]), "MISSING_CHANNEL: The recording lacks the channel(s) ['II']"),
         (table(["I,-II,V1"]), "lacks the channel(s) ['II']"),
         (table(["Lead I,i,II,V1"], TIMED), "has the channel 'I' twice"),
-        (SIGNAL[:, :2], "has 2 channels, and the model takes 3"),
+        (SIGNAL[:, :2], "has 2 channel(s), and the model takes 3"),
         (edf(unit="mmHg"), "UNKNOWN_UNIT: The recording gives the channel 'I' in 'mmHg'"),
         (edf(SIGNAL[:300]), "WRONG_LENGTH: The recording lasts 3 s"),
         (np.tile(SIGNAL, (2, 1)), "has 800 samples, and the model takes 400 at 100 Hz"),
@@ -146,6 +149,8 @@ def with_gap(at):
         (table(["I,II,V1"]).rsplit(b",", 1)[0], "SIGNAL_TRUNCATED"),
         (table(["I,II,V1", "1,1,1", ",,"]), "the first being sample 2"),
         (table(["I,II,V1", "#N/A,1,1"]), "the first being sample 1"),
+        (table(["time,I,II,V1"], 1000 * TIMED), "name that column `time (ms)`"),
+        (table([], np.ones((3, 600))), "a column for each channel"),
         (edf()[:-100], "holds 3 of the 4 data records"),
         (edf()[:300], "SIGNAL_TRUNCATED"),
         (saved(np.save, SIGNAL)[:-8], "SIGNAL_TRUNCATED"),

@@ -82,7 +82,11 @@ def train_command(
     run = train(data, out, settings, overwrite=overwrite)
     metric = run._network.family._task.metric
     print(f"Wrote {run.path} in {run.metrics['seconds']:.0f} s. On validation data:")
-    for name, value in run.metrics["validation"].items():
-        if value is not None:
-            words = name.replace("_", " ").replace("auc", "AUC").replace("accuracy", metric)
-            print(f"  {words:<29} {value:.4f}")
+    figures = {
+        name.replace("_", " ").replace("auc", "AUC").replace("accuracy", metric): value
+        for name, value in run.metrics["validation"].items()
+        if value is not None
+    }
+    width = max(29, *map(len, figures))
+    for words, value in figures.items():
+        print(f"  {words:<{width}} {value:.4f}")

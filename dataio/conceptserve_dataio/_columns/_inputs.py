@@ -1,6 +1,5 @@
 """The column that holds each row's image, text or signal, and the columns that go with it."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -9,12 +8,13 @@ from typing import Any, ClassVar
 
 from conceptserve_dataio._tables import Column, Table, as_number, name_key
 from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing, SignalFormat
-from conceptserve_runtime._common import ConceptError, InvalidInputError, quoted, track
+from conceptserve_runtime._common import InvalidInputError, NotFoundError, quoted, track
 from conceptserve_runtime._inputs import (
     Channel,
     ImageInput,
     SignalInput,
     TextInput,
+    channel_names,
     check_text,
     fit_format,
 )
@@ -25,6 +25,8 @@ from ._splits import texts_of
 _SMALL = ImageInput(Preprocessing(height=32, width=32, edition=LATEST_EDITION))
 # Enough to tell what most recordings are like.
 _MOST_SURVEYED = 200
+# Those of one file. A library that is missing is no fault of any, and is raised once.
+_FAULTS = (InvalidInputError, NotFoundError)
 
 
 class InputColumn(ABC):
@@ -146,11 +148,6 @@ def _check_rates(column: Column) -> None:
             raise column.cell_error(value, problem, "INVALID_RATE")
 
 
-def _channels(text: str) -> tuple[str, ...]:
-    """The names in a cell such as "I;II;V1"."""
-    return tuple(filter(None, map(str.strip, re.split(";" if ";" in text else ",", text))))
-
-
 class _Signals(InputColumn):
     name, holds = SignalInput.name, "holds each recording's path"
     in_a_table = "recordings, or a column `signal` of their paths"
@@ -164,14 +161,14 @@ class _Signals(InputColumn):
     def found(self, table: Table) -> Sequence[Source | None]:
         beside = (texts_of(table.find(name)) or [""] * len(table) for name in list(self.checks)[1:])
         return [
-            path and SignalFile(path, _rate(rate), _channels(channels), unit)
+            path and SignalFile(path, _rate(rate), channel_names(channels), unit)
             for path, rate, channels, unit in zip(_paths(self.column(table)), *beside, strict=True)
         ]
 
     def examiner(self, sources: Sequence[SignalFile]) -> Callable[[SignalFile], Hashable]:
         try:
             kind = SignalInput(usual_format(sources))
-        except ConceptError:  # Then each recording says what is wrong with it.
+        except _FAULTS:  # Then each recording says what is wrong with it.
             return lambda file: len(file.read_channels()) and file.digest()
         return lambda file: file.prepare(kind).digest
 
@@ -180,7 +177,7 @@ class _Signals(InputColumn):
         if rate and _rate(rate) is None:
             problem = f"The row's `signal_rate` must be samples a second, not {quoted(rate)}."
             raise InvalidInputError(problem, reason="INVALID_RATE")
-        channels, unit = _channels(_text(cells, "signal_channels")), _text(cells, "signal_unit")
+        channels, unit = channel_names(_text(cells, "signal_channels")), _text(cells, "signal_unit")
         return {self.name: path, "rate": _rate(rate), "channels": channels, "unit": unit}
 
 
@@ -191,7 +188,7 @@ def usual_format(files: Sequence[SignalFile]) -> SignalFormat:
     def readable() -> Iterable[list[Channel]]:
         is_any = False
         for file in track(surveyed, "Recordings", len(surveyed)):
-            with suppress(ConceptError):
+            with suppress(*_FAULTS):
                 yield file.read_channels()
                 is_any = True
         if surveyed and not is_any:

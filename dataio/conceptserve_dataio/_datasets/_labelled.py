@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from pydantic import ValidationError
@@ -37,6 +38,7 @@ from conceptserve_runtime._common import (
 from conceptserve_runtime._decision import Labels
 from conceptserve_runtime._inputs import ImageInput, InputKind, RowInput, input_column, with_row
 
+_T = TypeVar("_T")
 _log = logging.getLogger(__name__)
 
 LABELS_FILE = "labels.csv"
@@ -56,20 +58,25 @@ class LabelledData:
         schema: The classes, concepts and groups.
         input: "image", "text" or "signal"; None for rows of features alone.
         feature_names: The F columns of each sample's row; empty if it has none.
+        images: Each sample's picture, which stays on disk; empty for another input.
         features: [N, F], or None with no row.
         labels: [N], positions in `schema.classes`; or numbers; or for multi-label [N, L], with 1
             where a class applies.
         concepts: [N, K], in the order of `schema.concepts`. NaN is unknown. A measured concept is
             in its own unit.
+        frames: Each picture's frame, or None for a file with only one.
     """
 
     schema: Schema
     feature_names: tuple[str, ...]
+    images: Sequence[Path]
     features: Floats | None
     labels: Labels
     concepts: Floats
     input: str | None = field(kw_only=True)
-    _sources: Sequence[Source] = field(kw_only=True)
+    frames: Sequence[int | None] = field(kw_only=True)
+    # Each sample's input, unless it is a picture.
+    _others: Sequence[Source] = field(kw_only=True)
     _splits: Indices = field(kw_only=True)
     _table: Table = field(kw_only=True)
     # Each sample's position in the table.
@@ -79,14 +86,8 @@ class LabelledData:
         return len(self.labels)
 
     @cached_property
-    def images(self) -> Sequence[Path]:
-        """Each sample's picture, which stays on disk; empty for another input."""
-        return tuple(each.path for each in self._sources if isinstance(each, PictureFile))
-
-    @cached_property
-    def frames(self) -> Sequence[int | None]:
-        """Each picture's frame, or None for a file with only one."""
-        return tuple(each.frame for each in self._sources if isinstance(each, PictureFile))
+    def _sources(self) -> Sequence[Source]:
+        return self._others or tuple(map(PictureFile, self.images, self.frames))
 
     @cached_property
     def texts(self) -> Sequence[str]:
@@ -127,9 +128,15 @@ class LabelledData:
     def take(self, indices: Sequence[int] | Indices) -> "LabelledData":
         """Returns the samples at the positions `indices`, in that order."""
         rows = np.asarray(indices, dtype=np.int64)
+
+        def taken(items: Sequence[_T]) -> tuple[_T, ...]:
+            return tuple(items[row] for row in rows.tolist()) if items else ()
+
         return replace(
             self,
-            _sources=[self._sources[row] for row in rows.tolist()] if self._sources else (),
+            images=taken(self.images),
+            frames=taken(self.frames),
+            _others=taken(self._others),
             features=None if self.features is None else self.features[rows],
             labels=self.labels[rows],
             concepts=self.concepts[rows],
@@ -402,12 +409,15 @@ def _read_rows(
 ) -> LabelledData:
     label, labels = _columns.label_column(table), _columns.label_reader(schema.task)
     sources = main.sources(table) if main else ()
+    pictures = [each for each in sources if isinstance(each, PictureFile)]
     inputs = _columns.feature_columns(table, feature_names)
     return LabelledData(
         schema=schema,
         feature_names=tuple(feature_names),
         input=main.name if main else None,
-        _sources=sources,
+        images=tuple(each.path for each in pictures),
+        frames=tuple(each.frame for each in pictures),
+        _others=() if pictures else sources,
         features=_columns.read_features(table, feature_names, allow_missing=allow_missing)
         if feature_names
         else None,

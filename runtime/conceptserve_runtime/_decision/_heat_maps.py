@@ -8,6 +8,7 @@ import numpy as np
 from conceptserve_runtime._common import Floats, Inputs, PreconditionError
 from conceptserve_runtime._inputs import Prepared, Span
 from conceptserve_runtime._onnx import Graphs
+from ._tasks import TASKS
 
 _SUREST = 1 - 1e-7
 
@@ -65,7 +66,7 @@ def _class_scores(graphs: Graphs, rows: Mapping[str, Floats]) -> Floats:
     feed = {name: rows[name] for name in ("concept_probs", "context")}
     logits = graphs.head({**feed, "mask": nothing, "values": nothing}, ["logits"])["logits"]
     # Independent labels do not compete, so each one's own logit is its score.
-    is_relative = graphs.manifest.task != "multi-label"
+    is_relative = TASKS[graphs.manifest.task].is_exclusive
     scores: Floats = logits - is_relative * logits.mean(1, keepdims=True)
     return scores
 

@@ -19,6 +19,12 @@ from ._row import (
 from ._signals._channels import Channel
 from ._signals._formats import read_channels
 from ._signals._input import SignalInput, fit_format
-from ._signals._recording import MAX_SIGNAL_BYTES, SIGNAL_SUFFIXES, Recording, recording_files
+from ._signals._recording import (
+    MAX_SIGNAL_BYTES,
+    SIGNAL_SUFFIXES,
+    Recording,
+    channel_names,
+    recording_files,
+)
 from ._text import MAX_TEXT_CHARACTERS, NO_TOKEN, TextInput, by_length, check_text
 from ._with_row import WithRow

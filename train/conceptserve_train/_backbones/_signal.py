@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from ._builders import Standardise
 
-_TAPS, _DILATIONS, _KERNELS, _THRESHOLDS, _MOST_MIXED = 9, 12, 64, 2, 8
+_TAPS, _DILATIONS, _KERNELS, _THRESHOLDS, _MOST_MIXED = 9, 12, 96, 2, 8
 # A longer signal is averaged down to about this many samples.
 _MOST_STEPS = 2500
 # Heat maps have as many stretches as divide the length best.
@@ -64,8 +64,10 @@ class Rocket(nn.Module):
         self.step = math.ceil(samples / _MOST_STEPS)
         steps = samples // self.step
         self.stretches = min(_STRETCHES, key=lambda count: steps % count) if steps > 64 else steps
-        longest = max((steps - 1) / (2 * (_TAPS - 1)), 1)
-        self.dilations = np.geomspace(1, longest, _DILATIONS).round().astype(int).tolist()
+        # The longest kernel spans a third of the signal. More are short, as those tell the most.
+        longest = max(steps / (3 * (_TAPS - 1)), 1)
+        exponents = np.linspace(0, 1, _DILATIONS) ** 1.35
+        self.dilations = (longest**exponents).round().astype(int).tolist()
 
         shape = (_DILATIONS, _KERNELS)
         taps = torch.where(torch.rand(*shape, 1, _TAPS).argsort(dim=3) < _TAPS // 3, 2.0, -1.0)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conceptserve_runtime._common import quoted
-from ._channels import Channel, conversion, is_unit, require_channels, require_samples
+from ._channels import MAX_CHANNELS, Channel, conversion, is_unit, require_channels, require_samples
 from ._recording import refusal
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")
@@ -34,7 +34,12 @@ def read_csv(content: bytes) -> list[Channel]:
     lines = text.replace("\udcb5", "\u00b5").replace("\N{MINUS SIGN}", "-").splitlines()
     delimiter, start = _find_numbers(lines)
     width = len(_cells(lines[start], delimiter))
-    require_channels(width)
+    if width > MAX_CHANNELS:
+        raise refusal(
+            f"has {width:,} columns. A CSV file has a column for each channel, {MAX_CHANNELS} at "
+            "most, and a row for each sample.",
+            "SIGNAL_TOO_LARGE",
+        )
     require_samples(width * (len(lines) - start), _MOST_CELLS)
     names, units = _header([_cells(line, delimiter) for line in lines[:start]], width)
     is_timed = any(_TIME.fullmatch(name.casefold()) for name in names)

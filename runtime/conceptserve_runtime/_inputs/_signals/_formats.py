@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from conceptserve_runtime._common import ConceptError, PreconditionError, quoted
-from ._channels import Channel, conversion
+from ._channels import Channel, channel_key, conversion
 from ._csv import read_csv
 from ._numpy import read_npy, read_npz
 from ._recording import Recording, header_lines, is_header, refusal, require_size
@@ -20,9 +20,9 @@ def read_channels(recording: Recording) -> list[Channel]:
         channels = _read(recording.files)
     except (ConceptError, MemoryError):
         raise
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         raise PreconditionError(
-            f"Reading WFDB and EDF needs the `signals` extra ({error.name} is not installed). "
+            f"Reading WFDB and EDF needs the `signals` extra ({error.name} cannot be imported). "
             "In conceptserve's folder, run: pip install '.[signals]'",
             reason="EXTRA_MISSING",
         ) from None
@@ -66,19 +66,28 @@ def _completed(channels: list[Channel], recording: Recording) -> list[Channel]:
     rate, unit = recording.rate, recording.unit
     if len(recording.channels) not in (0, len(channels)):
         raise refusal(
-            f"has {len(channels)} channels, and {len(recording.channels)} names were given.",
+            f"has {len(channels)} channel(s), and {len(recording.channels)} names were given.",
             "MISSING_CHANNEL",
         )
     for each in (rate, *(channel.rate for channel in channels)):
         if each is not None and not 0 < each < math.inf:
             raise refusal(f"cannot have a rate of {each} Hz.", "INVALID_RATE")
     rates = [channel.rate for channel in channels if channel.rate]
-    if rate and rates and not any(math.isclose(rate, own, rel_tol=1e-3) for own in rates):
+    if rate and rates and not any(math.isclose(rate, each, rel_tol=1e-3) for each in rates):
         raise refusal(f"says that its rate is {rates[0]:g} Hz, and not {rate:g}.", "INVALID_RATE")
     units = [channel.unit for channel in channels]
-    if unit and all(units) and not any(conversion(unit, own) == 1 for own in units):
+    if unit and all(units) and not any(conversion(unit, each) == 1 for each in units):
         problem = f"says that its unit is {quoted(units[0])}, and not {quoted(unit)}."
         raise refusal(problem, "UNKNOWN_UNIT")
+    own = [channel_key(channel.name) for channel in channels]
+    for at, name in enumerate(recording.channels):
+        # Giving "ch1" a name is no contradiction. Moving one of the file's own names is.
+        if (key := channel_key(name)) != own[at] and key in own:
+            raise refusal(
+                f"says that {quoted(name)} is its channel {own.index(key) + 1}, and not {at + 1}. "
+                "Give no names for a file that has them.",
+                "MISSING_CHANNEL",
+            )
     names = recording.channels or [channel.name for channel in channels]
     return [
         replace(channel, name=name.strip(), unit=channel.unit or unit, rate=channel.rate or rate)

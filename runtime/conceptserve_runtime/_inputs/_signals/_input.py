@@ -91,7 +91,7 @@ class SignalInput(InputKind):
         if not any(each.name for each in channels) or wanted == _numbered(len(wanted)):
             if len(channels) != len(wanted):
                 raise refusal(
-                    f"has {len(channels)} channels, and the model takes {len(wanted)}: "
+                    f"has {len(channels)} channel(s), and the model takes {len(wanted)}: "
                     f"{quoted(list(wanted), 300)}. Without names they go by their order.",
                     "MISSING_CHANNEL",
                 )
@@ -138,10 +138,11 @@ class SignalInput(InputKind):
     def _wrong_length(self, channel: Channel) -> str:
         samples, rate, count = self._format.samples, self._format.rate, len(channel.values)
         if rate and channel.rate:
+            in_ms = math.isclose(count / channel.rate, 1000 * samples / rate, rel_tol=_SLACK)
             return (
                 f"lasts {count / channel.rate:g} s ({count:,} samples at {channel.rate:g} Hz), "
                 f"and the model takes {samples / rate:g} s."
-            )
+            ) + in_ms * " If its time is in milliseconds, name that column `time (ms)`."
         advice = f" at {rate:g} Hz. If its rate is another, say which" if rate else ""
         return f"has {count:,} samples, and the model takes {samples:,}{advice}."
 

@@ -60,6 +60,7 @@ class Recording:
         """Takes a path, one file's bytes or an array."""
         if isinstance(given, cls):
             return given
+        channels = channel_names(channels) if isinstance(channels, str) else channels
         if isinstance(given, str | os.PathLike):
             return cls.read(given, rate=rate, channels=tuple(channels), unit=unit)
         if isinstance(given, np.ndarray) and not given.dtype.hasobject:
@@ -70,6 +71,11 @@ class Recording:
             problem = f"is a path, a file's bytes or an array of numbers, not {quoted(given)}."
             raise refusal(problem, "WRONG_INPUT_KIND")
         return cls((("", given),), rate, tuple(channels), unit)
+
+
+def channel_names(text: str) -> tuple[str, ...]:
+    """The names in a text such as "I;II;V1" or "I, II, V1"."""
+    return tuple(filter(None, map(str.strip, text.split(";" if ";" in text else ","))))
 
 
 def recording_files(path: Path) -> list[Path]:
