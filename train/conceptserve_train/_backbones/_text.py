@@ -26,20 +26,27 @@ _BUILD: dict[str, Any] = {
 
 
 class TextBackbone(nn.Module):
-    """A backbone for token ids [N, T], in which `NO_TOKEN` follows each text's end."""
+    """A backbone for token ids [N, T], in which `NO_TOKEN` follows each text's end.
 
-    def __init__(self, net: Any) -> None:
+    A `frozen` one averages all its layers: the last has kept only what its own task needed.
+    """
+
+    def __init__(self, net: Any, *, frozen: bool) -> None:
         super().__init__()
-        self.net = net
+        self.net, self.frozen = net, frozen
         if hasattr(net, "pooler"):
             net.pooler = None  # It reads the first token alone, and many checkpoints lack it.
 
     @classmethod
-    def of(cls, architecture: Mapping[str, Any]) -> "TextBackbone":
+    def of(cls, architecture: Mapping[str, Any], *, frozen: bool) -> "TextBackbone":
         """Builds an encoder with random weights from its `architecture`, with no network."""
         from transformers import AutoConfig, AutoModel
 
-        return cls(AutoModel.from_config(AutoConfig.for_model(**architecture), **_BUILD))
+        net = AutoModel.from_config(AutoConfig.for_model(**architecture), **_BUILD)
+        return cls(net, frozen=frozen)
+
+    def extra_repr(self) -> str:
+        return f"frozen={self.frozen}"  # The feature cache knows a backbone by this.
 
     @property
     def architecture(self) -> dict[str, Any]:
@@ -60,9 +67,14 @@ class TextBackbone(nn.Module):
 
     def _mean_state(self, text: Tensor) -> Tensor:
         mask = text != NO_TOKEN
-        outputs = self.net(input_ids=text.clamp(min=0).long(), attention_mask=mask.long())
+        outputs = self.net(
+            input_ids=text.clamp(min=0).long(),
+            attention_mask=mask.long(),
+            output_hidden_states=self.frozen,
+        )
+        layers = outputs.hidden_states if self.frozen else [outputs.last_hidden_state]
         weights = mask[..., None].float()
-        h: Tensor = (outputs.last_hidden_state * weights).sum(dim=1) / weights.sum(dim=1)
+        h: Tensor = (sum(layers) * weights).sum(dim=1) / (len(layers) * weights.sum(dim=1))
         return h
 
 
@@ -80,9 +92,10 @@ def named_text_backbone(config: TrainConfig) -> tuple[TextInput, TextBackbone]:
         if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.all_special_ids):
             raise _unfit(name, "has no tokenizer that the `tokenizers` library runs")
         if config.pretrained and not config.weights:
-            backbone = TextBackbone(AutoModel.from_pretrained(name, **_BUILD))
+            net = AutoModel.from_pretrained(name, **_BUILD)
         else:
-            backbone = TextBackbone(AutoModel.from_config(architecture, **_BUILD))
+            net = AutoModel.from_config(architecture, **_BUILD)
+    backbone = TextBackbone(net, frozen=config.freeze_backbone)
     if config.weights:
         load_weights(
             backbone.net, read_weights(config.weights), f"{config.weights}, read as {name},"

@@ -46,7 +46,7 @@ class TextRecipe(Recipe):
     def rebuild(
         self, config: TrainConfig, kind: InputKind, architecture: Mapping[str, Any]
     ) -> nn.Module:
-        return TextBackbone.of(architecture)
+        return TextBackbone.of(architecture, frozen=config.freeze_backbone)
 
     def architecture(self, backbone: nn.Module) -> dict[str, Any]:
         return cast(TextBackbone, backbone).architecture
