@@ -17,7 +17,7 @@ from conceptserve_evaluate._answers._answering import head_outputs
 from conceptserve_evaluate._measures._curve import random_turns
 from conceptserve_runtime._decision._batch import CorrectedBatch
 from conceptserve_runtime._decision._guard import Mode
-from conceptserve_runtime._decision._outcome import rule_that_holds
+from conceptserve_runtime._decision._readout import rule_that_holds
 from conceptserve_studies._compare._compare import compare
 from conceptserve_studies._compare._measuring import CachedEncoder
 

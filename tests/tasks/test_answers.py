@@ -70,6 +70,11 @@ def test_what_is_no_amount_is_refused_with_the_unit(given):
         corrected("measured", {"pressure": given})
 
 
+def test_two_answers_agree_whatever_the_order_of_their_labels():
+    task = task_of(model_of("multi-label").schema)
+    assert (task.agree("cyst;mass", "mass;cyst"), task.agree("cyst", "cyst;mass")) == (True, False)
+
+
 def test_a_comma_is_named_as_the_cause():
     with pytest.raises(ConceptError, match="decimals with a point"):
         corrected("measured", {"pressure": "71,5"})

@@ -63,6 +63,13 @@ def test_stated_grades_may_be_spelt_loosely_and_have_no_rows(tmp_path):
         read(tmp_path, ["hot", "cold"], "class", grades=["cold", "hot"])
 
 
+def test_a_label_with_a_comma_is_one_class_and_gets_a_notice(tmp_path, caplog):
+    with caplog.at_level(logging.WARNING):
+        data = read(tmp_path, ["a,b", "a,c"], "multi-label")
+    assert data.schema.classes == ("a,b", "a,c")
+    assert "'a,b' becomes one class. If it lists several, join them with `;`." in caplog.text
+
+
 def test_several_labels_are_joined_in_any_usual_way(tmp_path, caplog):
     cells = [
         "a;b c",

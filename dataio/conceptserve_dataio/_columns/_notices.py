@@ -119,6 +119,8 @@ def _notices_of_lists(label: Column, labels: LabelReader) -> Iterator[str]:
     for name in dict.fromkeys(name for value in label.known for name in labels.named_by(value)):
         if name.casefold() in _GAP_LIKE | {"not applicable", "not available"}:
             yield f"{quoted(name)} becomes a class. If it means that none applies, write `none`."
+        elif "," in name:
+            yield f"{quoted(name)} becomes one class. If it lists several, join them with `;`."
 
 
 def _joined_classes(label: Column) -> Iterator[str]:

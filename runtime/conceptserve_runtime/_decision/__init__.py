@@ -5,11 +5,12 @@ from ._corrections import CANNOT_JUDGE, Corrections, CorrectionValue, resolve
 from ._engine import SHIFT_SCORES, UNCORRECTED, Engine, Review
 from ._guard import LEAST_RELIABLE, MOST_RELIABLE, SHIFTED_ABOVE, Guard, Mode, hint
 from ._heat_maps import HeatMaps
-from ._outcome import REFER_REASONS, Outcome, rule_text
+from ._readout import rule_text
 from ._state import Encoded, pack_state, unpack_state
 from ._tasks import (
     INTERVAL_COVERAGE,
     NO_LABEL,
+    REFER_REASONS,
     TASKS,
     ClassTask,
     GradeTask,
@@ -17,6 +18,7 @@ from ._tasks import (
     Lead,
     MultiLabelTask,
     NumberTask,
+    Outcome,
     Task,
     listed_labels,
     normalised,

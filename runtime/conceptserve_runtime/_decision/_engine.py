@@ -34,9 +34,9 @@ from ._batch import Answers, CorrectedBatch
 from ._corrections import Beliefs, Corrections, Resolved, mask_and_values, resolve
 from ._guard import SHIFTED_ABOVE, Mode
 from ._heat_maps import HeatMaps, heat_maps
-from ._outcome import REFER_REASONS, Outcome, rule_that_holds, show_measured
+from ._readout import rule_that_holds, show_measured
 from ._state import Encoded, damaged_state
-from ._tasks import task_of
+from ._tasks import REFER_REASONS, Outcome, task_of
 
 #: Kept in the state beside the encoder's outputs, so that a guarded correction costs one row of
 #: the head: the class probabilities before any correction.

@@ -1,7 +1,7 @@
 """The tasks: what a model's label is, and so how it is read, scored and reported."""
 
 from conceptserve_runtime._bundle import Manifest, Schema
-from ._base import Labels, Lead, Task, normalised
+from ._base import REFER_REASONS, Labels, Lead, Outcome, Task, normalised
 from ._class import ClassTask, GradeTask
 from ._multi_label import NO_LABEL, MultiLabelTask, listed_labels
 from ._number import INTERVAL_COVERAGE, NumberTask

@@ -1,9 +1,10 @@
-"""The interface of a task. Every task's head gives one logit for each of the model's `classes`."""
+"""A task and its outcome. Every task's head gives one logit for each of the model's `classes`."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from itertools import count, repeat
+from dataclasses import dataclass
+from itertools import compress, count, repeat
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -22,13 +23,66 @@ from conceptserve_runtime._common import (
     suggestion,
 )
 from .._batch import Answers
-from .._guard import Guard, Mode
-from .._outcome import Outcome
+from .._guard import SHIFTED_ABOVE, Guard, Mode
 
+REFER_REASONS = ("shifted", "uncertain", "out_of_range")
 #: True or predicted labels: positions [N], numbers [N], or [N, L] with 1 for each that applies.
 Labels = NDArray[Any]
 #: From class probabilities [N, L] to how far each row is past a goal; above 0 it is reached.
 Lead = Callable[[Floats], Floats]
+
+
+@dataclass(slots=True, eq=False)
+class Outcome:
+    """One input's answer, as arrays in the schema's order, which spares the server dictionaries."""
+
+    label_index: int
+    class_probs: Floats
+    #: A measured concept is in its own unit.
+    concept_probs: Floats
+    trust: float
+    head_label_index: int
+    mode: Mode
+    shift_score: float | None
+    decision_index: int
+    uncertain: bool = False
+    out_of_range: tuple[str, ...] = ()
+    rule: dict[str, bool] | None = None
+    missing: tuple[str, ...] = ()
+    #: Whether the model read only the start of a text.
+    truncated: bool = False
+    #: For multi-label: the classes that apply.
+    labels: tuple[str, ...] = ()
+    #: For a number: the estimate and its interval.
+    value: float | None = None
+    interval: tuple[float, float] | None = None
+    #: `overruled`, for a task whose label is not one class.
+    head_differs: bool | None = None
+    #: For such a task, what `is_below` goes by.
+    confidence: float | None = None
+
+    @property
+    def shifted(self) -> bool:
+        """Whether the input is flagged as unlike the training data."""
+        return self.shift_score is not None and self.shift_score > SHIFTED_ABOVE
+
+    @property
+    def refer_reasons(self) -> tuple[str, ...]:
+        """Why a person should decide. Empty if the decision can be acted on."""
+        reasons = self.shifted, self.uncertain, self.out_of_range
+        return tuple(compress(REFER_REASONS, reasons)) if any(reasons) else ()
+
+    @property
+    def overruled(self) -> bool:
+        """Whether the head alone would give another label."""
+        differs = self.head_differs
+        return self.label_index != self.head_label_index if differs is None else differs
+
+    def is_below(self, confidence: float) -> bool:
+        """Whether the label is less probable than that."""
+        if self.confidence is not None:
+            return self.confidence < confidence
+        return confidence > 0 and self.class_probs.item(self.label_index) < confidence
 
 
 class Subject(NamedTuple):

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from conceptserve_runtime._common import Floats, Indices
 from .._batch import Answers
-from .._outcome import Outcome
-from ._base import Labels, Lead, Subject, Task
+from ._base import Labels, Lead, Outcome, Subject, Task
 
 
 class ClassTask(Task):

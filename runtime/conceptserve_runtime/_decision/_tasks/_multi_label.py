@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from conceptserve_runtime._common import Floats, Indices, InvalidInputError, quoted, same_name
 from .._batch import Answers
 from .._guard import EachLabelGuard, yes_and_no
-from .._outcome import Outcome
-from ._base import Labels, Lead, Subject, Task
+from ._base import Labels, Lead, Outcome, Subject, Task
 
 #: Stands for a label in which no class applies.
 NO_LABEL = "none"
@@ -74,6 +73,9 @@ class MultiLabelTask(Task):
 
     def text_of(self, label: Floats) -> str:
         return ";".join(compress(self.classes, label)) or NO_LABEL
+
+    def agree(self, one: str, other: str) -> bool:
+        return set(one.split(";")) == set(other.split(";"))
 
     def labels(self, class_probs: Floats) -> Floats:
         return (class_probs >= self._cuts).astype(np.float32)

@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 
 from conceptserve_runtime._common import Flags, Floats, Indices, InvalidInputError, quoted
 from .._batch import Answers
-from .._outcome import Outcome
-from ._base import Labels, Lead, Subject, Task
+from ._base import Labels, Lead, Outcome, Subject, Task
 
 #: The share of the true values that the interval is calibrated to hold.
 INTERVAL_COVERAGE = 0.9
@@ -82,7 +81,7 @@ class NumberTask(Task):
         except ValueError:
             return False
         is_inside = all(self.points[0] <= float(text) <= self.points[-1] for text in (one, other))
-        return one == other or (is_inside and abs(places[0] - places[1]) < 1)
+        return one == other or (is_inside and bool(abs(places[0] - places[1]) < 1))
 
     def labels(self, class_probs: Floats) -> NDArray[np.float64]:
         # From the lowest point, or rounding in the probabilities' sum would scale a large offset.
@@ -119,7 +118,8 @@ class NumberTask(Task):
     def sureness(self, class_probs: Floats, decisions: Labels) -> Floats:
         """1 for an interval of no width, and 0 for one as wide as the training data."""
         widths = np.diff(self.intervals(class_probs), axis=1)[:, 0]
-        return (1 - widths / (self.points[-1] - self.points[0])).clip(0, 1).astype(np.float32)
+        shares = widths / (self.points[-1] - self.points[0])
+        return np.asarray((1 - shares).clip(0, 1), np.float32)
 
     def goal(self, target: str) -> Lead:
         if not (match := _GOAL.fullmatch(target)):
