@@ -52,7 +52,10 @@ nav:
   - Glossary: glossary.md
   - Building a model:
       - Data: data.md
+      - Tasks: tasks.md
       - Images: images.md
+      - Texts: texts.md
+      - Signals: signals.md
       - Training: training.md
       - Model families: families.md
       - Importing: importing.md

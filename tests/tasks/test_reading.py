@@ -4,11 +4,12 @@ import logging
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from conceptserve_dataio import read_data, read_data_for
 from conceptserve_dataio._check import check_data
+from conceptserve_dataio._columns._scales import _measure
 from conceptserve_runtime import ConceptError
 
 
@@ -145,9 +146,8 @@ def test_splits_are_drawn_though_nearly_every_label_differs(tmp_path, task):
 
 
 @given(st.lists(st.floats(-1e6, 1e6, width=32), min_size=2, max_size=200, unique=True))
+@example([999999.9375, 1e6])
 def test_a_measured_value_comes_back_from_its_level(amounts):
-    from conceptserve_dataio._columns._scales import _measure
-
     values = np.sort(np.float32(amounts))
     measure = _measure("c", values)
     levels = measure.level(values)

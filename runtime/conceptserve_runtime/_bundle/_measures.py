@@ -44,7 +44,8 @@ class Measure(AllowedRange):
 
     def level(self, amounts: ArrayLike) -> Floats:
         """Converts values to levels. One beyond the training range counts as that range's end."""
-        return np.asarray(np.interp(np.asarray(amounts), self.values, self.levels), np.float32)
+        values = np.asarray(self.values, np.float32)  # As they were before they were written.
+        return np.asarray(np.interp(np.asarray(amounts), values, self.levels), np.float32)
 
     def amount(self, levels: ArrayLike) -> Floats:
         """Converts levels to values."""
