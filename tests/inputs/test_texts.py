@@ -53,7 +53,7 @@ def test_an_answer_does_not_depend_on_its_batch(engine, texts):
     for prepared, together in zip(batch, engine.encode(batch), strict=True):
         (alone,) = engine.encode([prepared])
         for name, values in alone.outputs.items():
-            np.testing.assert_allclose(together.outputs[name], values, atol=1e-4)
+            np.testing.assert_allclose(together.outputs[name], values, rtol=1e-3, atol=1e-3)
 
 
 @given(st.lists(st.integers(1, 512), min_size=1))

@@ -123,8 +123,8 @@ def test_a_frozen_backbone_keeps_its_weights_and_its_features_are_cached(
     config = TrainConfig(
         **TINY_BACKBONE, weights=tmp_path / "backbone.pt", freeze_backbone=True, epochs=40
     )
-    passes, embed = [], _embeddings.embed
-    monkeypatch.setattr(_embeddings, "embed", lambda *args: passes.append(1) or embed(*args))
+    passes, embed = [], _embeddings._embed
+    monkeypatch.setattr(_embeddings, "_embed", lambda *args: passes.append(1) or embed(*args))
 
     first = train(data, tmp_path / "first", config)
     train(data, tmp_path / "second", config)
