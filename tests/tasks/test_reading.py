@@ -99,6 +99,8 @@ def test_several_labels_are_joined_in_any_usual_way(tmp_path, caplog):
         ("multi-label", ["cyst;scar", "cyst", "Cyst;scar"], "row 4.*'Cyst' is 'cyst'"),
         ("multi-label", ["cyst", "scar", "NA"], "row 4.*missing value"),
         ("multi-label", ["cyst", "scar;none"], "row 3.*beside other labels"),
+        ("multi-label", ["cyst", "none"], "it names only 'cyst'"),
+        ("multi-label", ["none"], "it names no class"),
         ("number", ["1.5", "many"], "row 3.*'many' is not a number"),
         ("number", ["1.5", "3 days"], "row 3.*numbers alone"),
         ("number", ["1.5", "NA"], "row 3.*delete the row"),
