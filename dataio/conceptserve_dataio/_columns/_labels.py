@@ -126,7 +126,7 @@ class _MultiLabelReader(LabelReader):
                     problem = f"{quoted(name)} is {quoted(other)} in other rows. Use one spelling."
                     raise column.cell_error(value, problem, "SPELLING_DIFFERS")
         if len(counts) < 2:
-            named = f"only {quoted(*counts)}" if counts else "no class"
+            named = f"only {quoted(min(counts))}" if counts else "no class"
             problem = f"it names {named}. A task needs two or more classes."
             raise column.error(problem, "ONE_CLASS")
         return in_order(counts)
