@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 PINS = ROOT / "proto/requirements.txt"
 SESSION = """
-import asyncio, json, sys
+import asyncio, gc, json, sys
 from conceptserve import AsyncClient, Client, ConceptServeError
 
 address, image = sys.argv[1:]
@@ -28,6 +28,7 @@ async def correct():
             return error.reason, (await client.intervene(first, {"cell_size": "big"})).concepts
 
 print(json.dumps(asyncio.run(correct())))
+gc.collect()  # grpcio 1.66 can hang if it has to stop its asyncio thread while Python exits.
 """
 
 
