@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 from aeon.transformations.collection.convolution_based import MiniRocket
 from sklearn.linear_model import RidgeClassifierCV
-from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from conceptserve_evaluate._answers import EvalSet, encode, reader_for
+from conceptserve_evaluate._measures._metrics import concept_aucs
 from conceptserve_export import export
 from conceptserve_runtime._decision import Engine
 from conceptserve_train import TrainConfig, train
@@ -33,12 +33,6 @@ def minirocket(engine: Engine, fitted_on: EvalSet, tested: EvalSet, seed: int) -
         for truth in fitted_on.samples.concepts.T
     ]
     return np.stack(scores, axis=1)
-
-
-def concept_aucs(concepts: np.ndarray, scores: np.ndarray) -> list[float]:
-    """Each concept's AUC, on the recordings in which it is known."""
-    columns = zip(concepts.T, scores.T, ~np.isnan(concepts.T), strict=True)
-    return [roc_auc_score(truth[known], own[known]) for truth, own, known in columns]
 
 
 def main() -> None:

@@ -194,17 +194,7 @@ def splits_by_row(
 ) -> Splits:
     """Returns the splits that training would use or, if it would refuse, the stated ones."""
     try:
-        label = table.require("label", "")
-        return list(
-            _columns.assign_splits(
-                table,
-                label,
-                inputs,
-                stable=True,
-                by_class=labels.has_one_class,
-                input_names=main.names(table) if main else (),
-            ).tolist()
-        )
+        return list(_columns.row_splits(table, labels, main, inputs).tolist())
     except InvalidInputError:
         stated = texts_of(table.find("split")) or [""] * len(table)
         return [_columns.SPLIT_SPELLINGS.get(text.casefold()) for text in stated]

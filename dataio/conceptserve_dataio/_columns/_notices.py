@@ -16,7 +16,8 @@ from ._cells import GAP_SIGNS, MOST_CATEGORIES, is_truth
 from ._features import is_numeric, measurement_format, measurements
 from ._inputs import InputColumn
 from ._labels import LabelReader, parts_of
-from ._splits import TRAIN, assign_splits
+from ._row_splits import row_splits
+from ._splits import TRAIN
 
 _log = logging.getLogger(__name__)
 
@@ -75,17 +76,7 @@ def _training_rows(
     table: Table, inputs: Sequence[Column], labels: LabelReader, main: InputColumn | None
 ) -> Flags:
     try:
-        return np.equal(
-            assign_splits(
-                table,
-                table.require("label", ""),
-                inputs,
-                stable=True,
-                by_class=labels.has_one_class,
-                input_names=main.names(table) if main else (),
-            ),
-            TRAIN,
-        )
+        return np.equal(row_splits(table, labels, main, inputs), TRAIN)
     except InvalidInputError:
         return np.ones(len(table), bool)
 

@@ -425,14 +425,7 @@ def _read_rows(
         concepts=_columns.read_concepts(table, schema)
         if with_concepts
         else np.full((len(table), len(schema.concepts)), np.nan, np.float32),
-        _splits=_columns.assign_splits(
-            table,
-            label,
-            inputs,
-            stable=stable_splits,
-            by_class=labels.has_one_class,
-            input_names=main.names(table) if main else (),
-        ),
+        _splits=_columns.row_splits(table, labels, main, inputs, stable=stable_splits),
         _table=table,
         _rows=np.arange(len(table)),
     )

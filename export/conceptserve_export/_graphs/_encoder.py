@@ -1,7 +1,7 @@
 """The encoder graph: the backbone in its precision, then concepts and shift score in float32."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -26,7 +26,7 @@ from conceptserve_train._data import (
 )
 from conceptserve_train._runs import Network, blank_inputs
 from ._mixture import mixture_of
-from ._onnx import FEATURES, MAIN_FEATURES, to_onnx
+from ._onnx import FEATURES, MAIN_FEATURES, rename, to_onnx
 
 _BATCH = 16
 _CALIBRATION_SAMPLES = 256
@@ -116,12 +116,12 @@ class Backbone:
 
 
 def run_backbone(
-    session: Session, batches: Iterable[Inputs], count: int, kind: InputKind | None = None
+    session: Session, batches: Iterable[Inputs], count: int, kind: InputKind
 ) -> Tensor:
-    """A backbone graph's features for `count` batches. A text, or a pair, needs its `kind`."""
-    name, run = session.get_inputs()[0].name, partial(session.run, None)
+    """A backbone graph's features for `count` batches of that `kind`."""
+    run = partial(session.run, None)
     tracked = track(batches, "Exported backbone", count)
-    outputs = (kind.run(run, batch) if kind else run({name: batch}) for batch in tracked)
+    outputs = (kind.run(run, batch) for batch in tracked)
     return torch.cat([torch.tensor(each[0]) for each in outputs])
 
 
@@ -131,7 +131,7 @@ def _with_join(main: onnx.ModelProto, join: RowJoin, h: Tensor) -> onnx.ModelPro
     joining = onnx.compose.add_prefix(
         to_onnx(join, inputs, [FEATURES]), "row/", rename_inputs=False, rename_outputs=False
     )
-    _rename(main.graph, {FEATURES: MAIN_FEATURES})
+    rename(main.graph, {FEATURES: MAIN_FEATURES})
     del main.graph.value_info[:]
     main.graph.node.extend(joining.graph.node)
     main.graph.initializer.extend(joining.graph.initializer)
@@ -156,7 +156,7 @@ def encoder_graph(backbone: onnx.ModelProto, top: onnx.ModelProto) -> onnx.Model
     renamed = onnx.compose.add_prefix(top, "top/", rename_outputs=False)
     renamed.ir_version = backbone.ir_version
     # PyTorch names a value after its operator, and a text's `embedding` is not the encoder's.
-    _rename(backbone.graph, {each.name: f"backbone/{each.name}" for each in top.graph.output})
+    rename(backbone.graph, {each.name: f"backbone/{each.name}" for each in top.graph.output})
     return onnx.compose.merge_models(
         backbone,
         renamed,
@@ -165,12 +165,6 @@ def encoder_graph(backbone: onnx.ModelProto, top: onnx.ModelProto) -> onnx.Model
         doc_string="",
         producer_name="conceptserve",
     )
-
-
-def _rename(graph: onnx.GraphProto, new: Mapping[str, str]) -> None:
-    for node in graph.node:
-        for names in (node.input, node.output):
-            names[:] = [new.get(name, name) for name in names]
 
 
 def split_encoder(content: bytes) -> tuple[bytes, bytes]:

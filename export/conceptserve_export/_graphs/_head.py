@@ -12,7 +12,7 @@ from conceptserve_runtime._onnx import HEAD_INPUTS, PROBABILITIES
 from conceptserve_train._families import Family
 from conceptserve_train._runs import Network
 from ._mixture import mixture_of
-from ._onnx import give_default, parse_graph, to_onnx
+from ._onnx import give_default, parse_graph, rename, to_onnx
 
 
 @torch.no_grad()
@@ -105,9 +105,8 @@ def _add_sharpening(
     """Multiplies the logits, and the parts that explain them, by `exp(mask @ weights)`."""
     graphs = [model.graph, *([explanation.graph] if explanation else [])]
     renamed = {name: f"unsharpened_{name}" for name in ("logits", *_EXPLANATIONS)}
-    for node in (node for graph in graphs for node in graph.node):
-        node.input[:] = [renamed.get(name, name) for name in node.input]
-        node.output[:] = [renamed.get(name, name) for name in node.output]
+    for graph in graphs:
+        rename(graph, renamed)
     body = """
         log_sharpness = MatMul(mask, sharpening)
         sharpness = Exp(log_sharpness)

@@ -68,6 +68,13 @@ def parse_graph(signature: str, body: str, constants: Mapping[str, np.ndarray]) 
     return model
 
 
+def rename(graph: onnx.GraphProto, new: Mapping[str, str]) -> None:
+    """Renames values wherever a node reads or writes them."""
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [new.get(name, name) for name in names]
+
+
 def give_default(model: onnx.ModelProto, name: str, default: Tensor) -> None:
     """Makes an input optional: ONNX takes an initializer of the same name as its default."""
     model.graph.initializer.append(onnx.numpy_helper.from_array(default.numpy(), name))

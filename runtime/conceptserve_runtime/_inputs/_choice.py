@@ -59,5 +59,9 @@ def with_row(main: InputKind | None, row: RowInput) -> InputKind:
 
 def input_column(model: _DescribesInput) -> str | None:
     """Names the column of a model's image, text or signal. None if it takes a row alone."""
-    first = input_kind(model).parts[0]
-    return None if first.row_width else first.name
+    formats = {
+        ImageInput.name: model.preprocessing,
+        TextInput.name: model.text,
+        SignalInput.name: model.signal,
+    }
+    return next(filter(formats.get, formats), None)

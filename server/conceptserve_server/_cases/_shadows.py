@@ -68,10 +68,10 @@ def shadow_reports(database: Database) -> list[ShadowReport]:
 
 def _marks(task: Task, own: str, live: str, label: str | None) -> dict[str, Any]:
     """What one case adds to the fields of a report, from the two decisions and the expert's."""
-    marks: dict[str, Any] = {"agreed": bool(task.agree(own, live))}
+    marks: dict[str, Any] = {"agreed": task.agree(own, live)}
     if label is None:
         return marks
-    right, live_right = (bool(task.agree(each, label)) for each in (own, live))
+    right, live_right = (task.agree(each, label) for each in (own, live))
     marks |= {"confirmed": 1, "right": right, "live_right": live_right}
     marks["both_right"] = right and live_right
     if not task.is_discrete:

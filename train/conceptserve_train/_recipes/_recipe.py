@@ -80,11 +80,12 @@ class Recipe(ABC):
         return train
 
 
-def with_dropout(config: TrainConfig, if_frozen: float = _FROZEN_FEATURE_DROPOUT) -> TrainConfig:
+def with_dropout(config: TrainConfig) -> TrainConfig:
     """Settles the dropout on the backbone's features."""
     if config.feature_dropout is not None:
         return config
-    return config.model_copy(update={"feature_dropout": if_frozen * config.freeze_backbone})
+    rate = _FROZEN_FEATURE_DROPOUT * config.freeze_backbone
+    return config.model_copy(update={"feature_dropout": rate})
 
 
 def named_for(config: TrainConfig, kind: type[InputKind]) -> TrainConfig:
