@@ -1,6 +1,7 @@
 """gRPC's side of a call: what it knows about the caller, and the status that an error becomes."""
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn
 
@@ -70,8 +71,18 @@ async def abort(context: Any, call: Call, cause: ConceptError) -> NoReturn:
     status = status_pb2.Status(code=error.code, message=error.message)
     for detail in error_details(error, call):
         status.details.add().Pack(detail)
-    await context.abort_with_status(rpc_status.to_status(status))
-    raise AssertionError("abort_with_status raises")
+    await end_with(context.abort_with_status(rpc_status.to_status(status)))
+
+
+async def end_with(aborting: Awaitable[None]) -> NoReturn:
+    """Awaits an abort. If the connection breaks under its status, the call was cancelled."""
+    try:
+        await aborting
+    except grpc.aio.AbortError:
+        raise
+    except Exception as error:  # gRPC would log it as a fault of the handler.
+        raise asyncio.CancelledError from error
+    raise AssertionError("an abort raises")
 
 
 def _clip(text: str, size: int) -> str:

@@ -21,7 +21,7 @@ from conceptserve_server._queues import (
 )
 from conceptserve_server._service import Service
 from ._answers import Method, counterfactual_rpc, intervene_rpc, predict_rpc
-from ._context import GrpcPeer, abort, error_message
+from ._context import GrpcPeer, abort, end_with, error_message
 from ._stream_flow import BATCH_BYTES, CallerGoneError, Outbox, Window, with_caller
 from ._stream_messages import Refused, Requests, refuse_unanswerable, unpack
 
@@ -55,7 +55,7 @@ class ReviewStreams:
         if isinstance(result, ConceptError):
             await abort(context, stream, result)
         elif not result:
-            await context.abort(grpc.StatusCode.CANCELLED, "The stream broke.")
+            await end_with(context.abort(grpc.StatusCode.CANCELLED, "The stream broke."))
 
     async def _serve(self, context: Any, stream: Call) -> bool:
         """Answers every request. Returns whether the caller stayed to the end."""
