@@ -63,7 +63,7 @@ def test_a_text_keeps_its_split_when_rows_are_added_and_reordered(tmp_path):
 def test_the_check_finds_empty_long_and_leaked_texts(tmp_path):
     texts = ["Fever", "calm", " fever ", " ", "", "x" * 200_000]
     splits = ["train", "train", "test", "val", "val", "val"]
-    _, problems = check_data(write_labels(tmp_path, notes(texts, split=splits)))
+    problems = check_data(write_labels(tmp_path, notes(texts, split=splits))).problems
     assert {problem.reason: problem.rows for problem in problems} == {
         "EMPTY_CELL": (5, 6),
         "TEXT_TOO_LARGE": (7,),
@@ -73,7 +73,7 @@ def test_the_check_finds_empty_long_and_leaked_texts(tmp_path):
 
 def test_the_check_finds_each_bad_recording(tmp_path):
     records = signal_folder(tmp_path, rows=20) / "records"
-    assert check_data(tmp_path) == (20, [])
+    assert check_data(tmp_path)[:2] == (20, [])
     (records / "r0.dat").unlink()
     write_wfdb(records / "r1", signal_of(1, 0)[:, :2], channels=("I", "II"))
     write_wfdb(records / "r2", signal_of(0, 1)[:200])

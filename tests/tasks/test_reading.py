@@ -176,7 +176,7 @@ def test_a_column_of_measurements_is_pointed_to_measured(tmp_path):
 def test_data_check_lists_every_problem_of_a_task(tmp_path):
     labels = ["fibroma;cyst"] * 4 + ["fibrona;cyst", "cyst, fibroma"]
     folder = folder_of(tmp_path, labels, [1.5, 2.5, "high", 3, "<5", 4])
-    _, problems = check_data(folder, features=["x"], task="multi-label", measured=["c"])
+    problems = check_data(folder, features=["x"], task="multi-label", measured=["c"]).problems
     assert {(each.reason, each.rows) for each in problems} == {
         ("INVALID_LABEL", (7,)),
         ("SIMILAR_SPELLING", (6,)),

@@ -15,12 +15,18 @@ class TrainConfig(BaseModel):
     """What to train, and how. A setting left as None is chosen to suit the data.
 
     Attributes:
-        family: The kind of concept model.
+        family: The kind of concept model. With `concept_texts` it is "label-free" unless it is
+            given, and with `discover` "discovery".
         options: The family's own settings, such as MixCEM's `residual_dropout`.
         task: What the label is: a "class", a "grade", "multi-label" or a "number".
         grades: The grades from the lowest, if their names do not tell the order.
         measured: The concept columns that hold numbers.
         concepts: A file, or the names, of the concepts to train on. By default all.
+        fill_concepts: Whether a concept with few labels is estimated for the other rows, from
+            their classes and features, and then trained on.
+        concept_texts: A file of phrases, one a line, to take as the concepts. It needs no labels.
+        vision_language_model: The Hugging Face name, or the folder, of the model that scores them.
+        discover: How many concepts to find, with no labels and no phrases.
         input: The column of the input: "image", "text" or "signal". By default the first of these
             that the table has, unless there are `features`.
         features: The columns of a row: the whole input, or one beside `input`.
@@ -29,8 +35,8 @@ class TrainConfig(BaseModel):
         ranges: A table of the values that each feature or measured concept can have. A server
             refuses others.
         start_from: A finished run to continue from. It gives the model, and the open settings.
-        backbone: `timm/NAME`, `torchvision/NAME`, or a timm name alone. For a text, a Hugging Face
-            encoder's name or folder.
+        backbone: `timm/NAME`, `torchvision/NAME`, or a timm name alone; `hf/NAME` for the image
+            tower of a vision-language model. For a text, a Hugging Face encoder's name or folder.
         weights: A local file with the backbone's weights, in place of a download.
         pretrained: False starts from random weights.
         freeze_backbone: Trains only what follows the backbone, on cached, unaugmented features.
@@ -70,6 +76,10 @@ class TrainConfig(BaseModel):
     grades: tuple[str, ...] = ()
     measured: tuple[str, ...] = ()
     concepts: Path | tuple[str, ...] | None = None
+    fill_concepts: bool = True
+    concept_texts: Path | None = None
+    vision_language_model: str = "google/siglip-base-patch16-224"
+    discover: int = Field(default=0, ge=0, le=256)
     input: Literal["image", "text", "signal"] | None = None
     features: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()

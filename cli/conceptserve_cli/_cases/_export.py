@@ -10,7 +10,13 @@ from typing import NamedTuple
 from conceptserve_cli._common import number_cell
 from conceptserve_dataio._datasets import CASES_FILE
 from conceptserve_dataio._tables import csv_bytes
-from conceptserve_runtime._common import InvalidInputError, NotFoundError, quoted, suggestion
+from conceptserve_runtime._common import (
+    InvalidInputError,
+    NotFoundError,
+    quoted,
+    require_new_folder,
+    suggestion,
+)
 from conceptserve_server._cases import Database, confirmed_cases, confirmed_models
 from conceptserve_server._queues import SentInput
 from conceptserve_server._stores import Case, CaseModel, Confirmation
@@ -36,11 +42,7 @@ class Exported(NamedTuple):
 
 def export_cases(database: Database, model: str | None, out: Path) -> Exported:
     """Writes a new folder, which appears whole or not at all."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InvalidInputError(
-            f"{out} already exists. Give --out a new folder: each export has every confirmed case.",
-            reason="OUTPUT_EXISTS",
-        )
+    require_new_folder(out, "Give --out a new folder: each export has every confirmed case.")
     model, out = _choose(model, confirmed_models(database)), out.resolve()
     staged = out.with_name(f".{out.name}.{secrets.token_hex(4)}.partial")
     staged.mkdir(parents=True)

@@ -30,14 +30,14 @@ def check(
     as_json: bool = switch("--json", "Print one JSON object."),
     encoding: Encoding = None,
 ) -> None:
-    """List every problem of a data folder at once. Exits 1 if there is any."""
+    """List every problem of a data folder, and its ways to concepts. Exits 1 on a problem."""
     from conceptserve_dataio._check import check_data
 
     inputs, ignored, order, numbers = (
         [name for name in names.split(",") if name.strip()]
         for names in (features, ignore, grades, measured)
     )
-    rows, problems = check_data(
+    rows, problems, ways = check_data(
         data,
         input=input,
         concepts=concepts,
@@ -49,11 +49,16 @@ def check(
         measured=numbers,
     )
     if as_json:
-        print(json.dumps({"rows": rows, "problems": [asdict(problem) for problem in problems]}))
+        found = {"problems": list(map(asdict, problems)), "ways": list(map(asdict, ways))}
+        print(json.dumps({"rows": rows, **found}))
     else:
         for problem in problems:
             line, encoding = f"{problem.reason}: {problem.message}", sys.stdout.encoding
             print(line.encode(encoding, "backslashreplace").decode(encoding))  # In any locale.
+        if ways:
+            print("Ways to get concepts:")
+        for way in ways:
+            print(f"  {way.name:<13}{'open' if way.open else 'closed':<8}{way.advice}")
         print(f"{len(problems) or 'No'} problem{'' if len(problems) == 1 else 's'} in {rows} rows.")
     if problems:
         raise typer.Exit(FAILED)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
 from conceptserve_dataio import _columns
 from conceptserve_dataio._columns import (
@@ -21,7 +22,13 @@ from conceptserve_dataio._columns import (
     is_truth,
     texts_of,
 )
-from conceptserve_dataio._datasets import infer_data, read_labels_table, sort_columns
+from conceptserve_dataio._datasets import (
+    Way,
+    infer_data,
+    read_labels_table,
+    sort_columns,
+    ways_to_train,
+)
 from conceptserve_dataio._tables import Column, Table, as_number, name_key
 from conceptserve_runtime._common import ConceptError, InvalidInputError, quoted, track
 
@@ -52,6 +59,15 @@ class Problem:
         return cls(error.reason, error.message + others, error.metadata.get("column"), numbers)
 
 
+class Checked(NamedTuple):
+    """What a check found."""
+
+    rows: int
+    problems: list[Problem]
+    #: How the data can get its concepts.
+    ways: list[Way]
+
+
 def list_rows(rows: Iterable[int]) -> str:
     """Formats row numbers, as in "row 3" or "rows 3, 8 and 20 more"."""
     numbers = list(map(str, rows))
@@ -71,14 +87,14 @@ def check_data(
     task: str = "class",
     grades: Sequence[str] = (),
     measured: Sequence[str] = (),
-) -> tuple[int, list[Problem]]:
-    """Returns the number of rows, and the problems. The options are those of `read_data`."""
+) -> Checked:
+    """Checks a data folder. The options are those of `read_data`."""
     problems: list[Problem] = []
     labels = _columns.label_reader(task, grades)
     try:
         table = read_labels_table(folder, encoding, lambda e: problems.append(Problem.of(e)))
     except InvalidInputError as error:
-        return 0, [*problems, Problem.of(error)]
+        return Checked(0, [*problems, Problem.of(error)], [])
     main = _columns.choose_input(table, input, bool(features), ignore)
     problems += check_reserved_columns(table, labels, main)
     try:
@@ -97,11 +113,12 @@ def check_data(
         problems += check_inputs(table, main, splits, has_row=bool(features))
     if not problems:
         try:  # Whatever passes here must train.
-            infer_data(table, labels, main, inputs, chosen, numbers)
+            infer_data(table, labels, main, inputs, chosen, numbers, discover=not chosen)
         except InvalidInputError as error:
             problems.append(Problem.of(error))
     _columns.log_notices(table, inputs, chosen, ignore, labels, numbers, main)
-    return len(table), list(dict.fromkeys(problems))
+    ways = ways_to_train(table, main, labels.task, [*chosen, *numbers], splits)
+    return Checked(len(table), list(dict.fromkeys(problems)), ways)
 
 
 def check_reserved_columns(
@@ -147,7 +164,7 @@ def _refused_cells(column: Column, read: Callable[[Column], object]) -> Iterator
             if "row" not in error.metadata:
                 yield from [] if attempt else [Problem.of(error)]
                 return
-            at = column.row_numbers.searchsorted(int(error.metadata["row"]))
+            at = (column.row_numbers == int(error.metadata["row"])).argmax()
             value = column.values[column.codes[at]]
             yield Problem.of(error, column.rows_with(value))
             column = column.without(value)

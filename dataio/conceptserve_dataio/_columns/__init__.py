@@ -2,12 +2,12 @@
 
 from ._cells import MOST_CATEGORIES, is_truth
 from ._concepts import (
-    DISCOVERED,
     Choice,
     choose_columns,
     concepts_of,
     has_concepts,
     infer_concepts,
+    possible_concepts,
     read_concepts,
 )
 from ._features import (

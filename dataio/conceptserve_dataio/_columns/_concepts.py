@@ -2,7 +2,10 @@
 
 import csv
 import logging
+import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +17,13 @@ from conceptserve_runtime._common import Floats, InvalidInputError, quoted, read
 from ._cells import GAP_SIGNS, MOST_CATEGORIES, is_truth, member_names, one_hot, refuse_id
 from ._features import measurements
 
-# How the name of a concept starts that a model found for itself. It needs no column.
-DISCOVERED = "discovered_"
 # Up to this many whole numbers are categories, such as grades 1 to 4.
 _MOST_NUMBERED_MEMBERS = 20
 # Beside yes and no these stand for a gap, or for a third answer: only the author knows which.
 _GAP_WORDS = GAP_SIGNS | {"na", "n/a", "nan", "null", "none", "\N{EN DASH}", "\N{EM DASH}"}
 _TO_MEASURED = "If it is a concept that is a number, name it in --measured."
+
+_FILLERS = {"a", "an", "the", "has", "is", "with"}
 
 Choice = Path | Sequence[str] | None
 _log = logging.getLogger(__name__)
@@ -74,18 +77,22 @@ def infer_concepts(
 
 def has_concepts(table: Table, schema: Schema) -> bool:
     """Whether the table has a column for any of the schema's concepts or groups."""
-    return any(map(table.find, (*schema.concepts, *schema.group_index)))
+    has_own = any(map(table.find, (*schema.concepts, *schema.group_index)))
+    phrases = [name for name, origin in schema.origins.items() if origin == "phrase"]
+    return has_own or bool(phrases and _by_words(table).keys() & map(_words, phrases))
 
 
 def read_concepts(table: Table, schema: Schema) -> Floats:
     """Reads the concepts [N, K] in the schema's order, with NaN where a cell is empty."""
     # By column, as it is filled: across the rows of a large table, every write misses the cache.
     values = np.empty((len(table), len(schema.concepts)), dtype=np.float32, order="F")
+    by_words = _by_words(table) if "phrase" in schema.origins.values() else {}
     for group, positions in zip(schema.groups, schema.group_columns, strict=True):
         prefix = group.name + GROUP_SEPARATOR
         has_own_columns = table.find(group.concepts[0]) or not group.concepts[0].startswith(prefix)
-        if group.name.startswith(DISCOVERED) and not table.find(group.name):
-            values[:, positions] = np.nan
+        if group.concepts[0] in schema._unsupervised:
+            for concept, position in zip(group.concepts, positions, strict=True):
+                values[:, position] = _any_labels(table, concept, by_words)
         elif group.name in schema.measured:
             column = table.require(group.name, "is one of the model's measured concepts")
             values[:, positions] = measurements(column, table.columns)[:, None]
@@ -101,6 +108,39 @@ def read_concepts(table: Table, schema: Schema) -> Floats:
                 _require_members(column, members)
             values[:, positions] = one_hot(column, members)
     return values
+
+
+def _any_labels(table: Table, concept: str, by_words: Mapping[frozenset[str], str]) -> Floats:
+    """Reads the labels of a concept that needs none. They are NaN if the table has none."""
+    name = concept if table.find(concept) else by_words.get(_words(concept), concept)
+    group, _, member = name.partition(GROUP_SEPARATOR)
+    if column := table.find(name):
+        _require_truths(column)
+        return column.per_row([*map(as_number, column.values)], np.float32)
+    if member and (column := table.find(group)) and member in column.known:
+        return one_hot(column, [member])[:, 0]
+    return np.full(len(table), np.nan, np.float32)
+
+
+def _by_words(table: Table) -> dict[frozenset[str], str]:
+    """The table's concepts by their words, so that "a brown wing" finds `has_wing::brown`."""
+    found = defaultdict(list)
+    for name in possible_concepts(table.columns):
+        found[_words(name)].append(name)
+    return {words: names[0] for words, names in found.items() if words and len(names) == 1}
+
+
+def possible_concepts(columns: Iterable[Column]) -> list[str]:
+    """The concepts of those columns that can be read as concepts."""
+    names = []
+    for column in columns:
+        with suppress(InvalidInputError):
+            names += concepts_of(column)
+    return names
+
+
+def _words(name: str) -> frozenset[str]:
+    return frozenset(re.findall(r"[^\W_]+", name.casefold())) - _FILLERS
 
 
 def _group(name: str) -> str:

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
+from itertools import filterfalse
 from pathlib import Path
 
 from conceptserve_runtime._inputs import SIGNAL_SUFFIXES, recording_files
@@ -21,18 +22,33 @@ def is_table_file(path: Path) -> bool:
 def input_files(folder: Path, *, tables: bool, input: str = "image") -> list[Path]:
     """The tables, or else the files of that input, in a folder and all below it. None is hidden."""
     kind, is_wanted = ("tables", is_table_file) if tables else _FILES[input]
-    files: list[Path] = []
-    for parent, folders, names in os.walk(folder, onerror=_warn):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        # Excel keeps a file named ~$... beside a workbook that is open.
-        files += (Path(parent, name) for name in names if not name.startswith((".", "~$")))
-    found = sorted(filter(is_wanted, files))
+    files = visible_files(folder)
+    found = list(filter(is_wanted, files))
     companions = (each for path in found if input == "signal" for each in recording_files(path))
     if others := {*files}.difference(found, companions):
         _log.info(
             "Left out %d file(s) that are not %s, such as %s.", len(others), kind, min(others)
         )
     return found
+
+
+def is_input_file(path: Path, input: str) -> bool:
+    """Whether a file is an input of that kind."""
+    return _FILES[input][1](path)
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder is a system's own. Excel keeps ~$... beside an open workbook."""
+    return name.startswith((".", "~$")) or name == "__MACOSX"
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """The files in a folder and all below it that are not hidden, in order."""
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=_warn):
+        folders[:] = filterfalse(is_hidden, folders)
+        files += (Path(parent, name) for name in filterfalse(is_hidden, names))
+    return sorted(files)
 
 
 def _is_picture_file(path: Path) -> bool:

@@ -13,7 +13,6 @@ from pydantic import ValidationError
 
 from conceptserve_dataio import _columns
 from conceptserve_dataio._columns import (
-    DISCOVERED,
     SPLIT_SPELLINGS,
     SPLITS,
     InputColumn,
@@ -24,28 +23,24 @@ from conceptserve_dataio._columns import (
     Subgroups,
     TextCell,
 )
-from conceptserve_dataio._tables import Column, OnBadRow, Table, read_table
-from conceptserve_runtime._bundle import Manifest, Preprocessing, Schema
+from conceptserve_dataio._tables import Column, Table
+from conceptserve_runtime._bundle import DISCOVERED, Manifest, Origin, Preprocessing, Schema
 from conceptserve_runtime._common import (
     Floats,
     Indices,
     Inputs,
     InvalidInputError,
-    NotFoundError,
     describe_invalid,
     quoted,
 )
 from conceptserve_runtime._decision import Labels
 from conceptserve_runtime._inputs import ImageInput, InputKind, RowInput, input_column, with_row
+from ._labels_table import CASES_FILE, RESERVED, read_labels_table
+from ._ways import no_concepts
 
 _T = TypeVar("_T")
 _log = logging.getLogger(__name__)
 
-LABELS_FILE = "labels.csv"
-#: Beside it in a folder that `cases export` wrote: where each row came from.
-CASES_FILE = "cases.csv"
-_WORKBOOK_FILE = "labels.xlsx"
-_RESERVED = ("image", "label", "split", "subject")
 #: How inputs become the encoder's arrays: a model's kind, or only how it prepares any pictures.
 Preparation = InputKind | Preprocessing | None
 
@@ -144,6 +139,13 @@ class LabelledData:
             _rows=self._rows[rows],
         )
 
+    def _with_unsupervised(self, concepts: Sequence[str], origin: Origin) -> "LabelledData":
+        """Replaces the concepts by ones that need no labels. Any that the table has are read."""
+        named = Schema.from_names(self.schema.classes, concepts, task=self.schema.task)
+        schema = Schema(**named.model_dump() | {"origins": dict.fromkeys(concepts, origin)})
+        values = _columns.read_concepts(self._table, schema)[self._rows]
+        return replace(self, schema=schema, concepts=values)
+
     def _subgroups(self, name: str) -> Subgroups:
         """Divides the samples by a column of their table."""
         names, of_rows = _columns.subgroups_of(self._table, name)
@@ -218,7 +220,7 @@ def read_data(
         ```
 
     Args:
-        folder: Holds `labels.csv` or `labels.xlsx`.
+        folder: Holds `labels.csv` or `labels.xlsx`, or else a folder for each class.
         input: The column of the input: "image", "text" or "signal". By default the first of these
             that the table has, unless there are `features`.
         concepts: The concepts, columns or groups to keep: a list, or a file with one a line.
@@ -273,7 +275,7 @@ def read_data_for(
     """Reads a data folder in an existing model's names and order, ignoring other columns.
 
     Args:
-        folder: Holds `labels.csv` or `labels.xlsx`.
+        folder: As in `read_data`.
         schema: The model's classes, concepts and groups.
         feature_names: The model's features; empty for images.
         encoding: As in `read_data`.
@@ -319,7 +321,7 @@ def read_new_cases(
     """Reads a folder for an existing model. With labels alone, every concept is unknown."""
     table = read_labels_table(folder, encoding)
     has_concepts = _columns.has_concepts(table, schema)
-    if not has_concepts:
+    if not has_concepts and not schema._unsupervised:
         _log.info("%s has none of the model's concepts, so only its labels count.", table.source)
     main = _columns.choose_input(table, input, bool(feature_names))
     return _read_rows(
@@ -343,6 +345,8 @@ def infer_data(
     names, exclusive = _columns.infer_concepts({**chosen, **dict.fromkeys(measured)}, measured)
     names += [f"{DISCOVERED}{number + 1}" for number in range(discover)]
     classes = labels.classes(_columns.label_column(table))
+    if not names and len(classes) > 1:
+        raise no_concepts(table, main, labels.task)
     unfitted = {column.name: _columns.UNFITTED for column in measured}
     try:
         named = Schema.from_names(classes, names, exclusive, task=labels.task)
@@ -361,40 +365,17 @@ def sort_columns(
     table: Table, main: InputColumn | None, features: Sequence[str], ignore: Sequence[str]
 ) -> tuple[list[Column], list[Column]]:
     """Divides the columns into the inputs, and those that may be concepts."""
-    refused = (*_RESERVED, main.name) if main else _RESERVED
+    refused = (*RESERVED, main.name) if main else RESERVED
     inputs = _named_columns(table, features, "--features", refused=refused)
     ignored = _named_columns(table, ignore, "--ignore", refused=("label", "split"))
     if both := [column for column in inputs if column in ignored]:
         raise both[0].error("both --features and --ignore name it.", "INVALID_COLUMN_CHOICE")
     of_input = (main.column(table), *map(table.find, main.checks)) if main else ()
-    not_concepts = {*inputs, *ignored, *of_input, *map(table.find, _RESERVED)}
+    not_concepts = {*inputs, *ignored, *of_input, *map(table.find, RESERVED)}
     if table.source.with_name(CASES_FILE).is_file():
         # An export has a column for every concept, though the experts spoke of only some.
         not_concepts.update(column for column in table.columns if not column.known)
     return inputs, [column for column in table.columns if column not in not_concepts]
-
-
-def labels_files(folder: Path) -> list[Path]:
-    """The folder's tables of labels, the one to read first."""
-    files = sorted(folder.glob("[Ll]*")) if folder.is_dir() else []
-    return [f for n in (LABELS_FILE, _WORKBOOK_FILE) for f in files if f.name.casefold() == n]
-
-
-def read_labels_table(
-    folder: Path, encoding: str | None, on_bad_row: OnBadRow | None = None
-) -> Table:
-    """Reads `labels.csv`, or else `labels.xlsx`, in any letter case."""
-    if not (found := labels_files(folder)):
-        if folder.is_dir():
-            problem = f"it has no {LABELS_FILE} or {_WORKBOOK_FILE}"
-        elif folder.exists():
-            problem = f"it is a file. Give the folder that holds {LABELS_FILE}"
-        else:
-            problem = "there is no such folder"
-        raise NotFoundError(f"{folder} is not a data folder: {problem}.", reason="DATA_NOT_FOUND")
-    if len(found) > 1:
-        _log.warning("Reading %s, and not %s beside it.", found[0], found[1].name)
-    return read_table(found[0], _RESERVED, on_bad_row, encoding)
 
 
 def _read_rows(

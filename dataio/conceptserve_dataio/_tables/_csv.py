@@ -28,10 +28,11 @@ def csv_rows(path: Path, text: TextIO, expected: Collection[str]) -> tuple[str, 
     return delimiter, _rows(path, chain(["\n"] * above, lines[above:], text), delimiter)
 
 
-def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
+def csv_bytes(rows: Iterable[Sequence[object]], delimiter: str = ",") -> bytes:
     """Writes a CSV file in which no text runs as a formula when a spreadsheet opens it."""
     text = io.StringIO()
-    csv.writer(text).writerows([_as_text(str(cell)) for cell in row] for row in rows)
+    writer = csv.writer(text, delimiter=delimiter)
+    writer.writerows([_as_text(str(cell)) for cell in row] for row in rows)
     return text.getvalue().encode()
 
 

@@ -91,6 +91,12 @@ def _first_fault(content: bytes, encoding: str) -> int | None:
     return None
 
 
+def table_files(folder: Path, stem: str) -> list[Path]:
+    """The folder's `STEM.csv` and then its `STEM.xlsx`, in any letter case."""
+    files = sorted(folder.glob(f"[{stem[0].upper()}{stem[0]}]*")) if folder.is_dir() else []
+    return [f for end in (".csv", ".xlsx") for f in files if f.name.casefold() == stem + end]
+
+
 def read_table(
     path: Path,
     expected: Collection[str],

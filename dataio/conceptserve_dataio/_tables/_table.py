@@ -92,7 +92,7 @@ class Column:
 
     def rows_with(self, value: str) -> Indices:
         """The numbers of the rows that hold `value`."""
-        rows: Indices = self.row_numbers[self.codes == self.values.index(value)]
+        rows: Indices = np.unique(self.row_numbers[self.codes == self.values.index(value)])
         return rows
 
     def per_row(self, by_value: Sequence[object], dtype: type[_Scalar]) -> NDArray[_Scalar]:

@@ -12,4 +12,12 @@ from ._decisions import (
 )
 from ._evaluation import Evaluation, labels_along_curve, measure
 from ._leakage import bottleneck_shift, bottlenecks, measure_leakage
-from ._metrics import Interval, ReliabilityBin, concept_auc, wilson, yes_or_no
+from ._metrics import (
+    WEAK_AUC,
+    Interval,
+    ReliabilityBin,
+    concept_auc,
+    concept_aucs,
+    wilson,
+    yes_or_no,
+)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from conceptserve_evaluate._answers import Decided, Encoded, answerer, decide
+from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import Floats
 from conceptserve_runtime._decision import INTERVAL_COVERAGE, Engine, Labels, Mode
 from . import _metrics
@@ -57,6 +58,8 @@ class Evaluation:
         subgroups: By column and value: `samples`, `small`, `task_accuracy`, `task_auc`,
             `decisions`, `referred`, `accepted_error` and `intervals`.
         concept_auc: The mean ROC AUC of the concepts that vary; None if none does.
+        concept_auc_within_classes: The same, comparing only samples of one class. Near 0.5, the
+            concepts merely repeat the class. None if no concept varies within a class.
         curve: The accuracy from no concept group corrected to all of them.
         curve_auc: The area under `curve`.
         intervals: 95% intervals of `task_accuracy`, `task_auc`, `concept_auc`, `curve_auc`,
@@ -67,6 +70,10 @@ class Evaluation:
         confusion: Rows are the true class and columns the predicted one, ordered as `classes`.
             Empty unless the label is one class.
         concepts: Each concept's ROC AUC; None for a measured one.
+        concepts_within_classes: The same within classes; None where it hardly varies there.
+        unchecked_concepts: Those that the bundle was exported with too few labels to check.
+        control: For concepts from phrases or discovery: the validation `accuracy`, and the
+            `random_accuracy` of the same model on `random` "words" or "directions".
         measured: By measured concept: `samples`, `r2`, `mean_absolute_error` and `unit`.
         flagged: The share of the inputs that the guard flags as shifted; None without a guard.
         mode: The mode that answered.
@@ -99,6 +106,7 @@ class Evaluation:
     watched_classes: tuple[str, ...] = ()
     subgroups: dict[str, dict[str, GroupFigures]] = field(default_factory=dict)
     concept_auc: float | None
+    concept_auc_within_classes: float | None = None
     curve: tuple[CurvePoint, ...]
     curve_auc: float
     intervals: dict[str, Interval]
@@ -107,6 +115,9 @@ class Evaluation:
     classes: tuple[ClassFigures, ...]
     confusion: list[list[int]]
     concepts: dict[str, float | None]
+    concepts_within_classes: dict[str, float | None] = field(default_factory=dict)
+    unchecked_concepts: tuple[str, ...] = ()
+    control: dict[str, str | float] | None = None
     measured: dict[str, MeasuredFigures] = field(default_factory=dict)
     flagged: float | None
     mode: str
@@ -158,8 +169,9 @@ def measure(
     bins, (classes, confusion) = _reliability(decided, overall), _by_class(decided, overall)
     amounts = schema.amounts(concepts) if amounts is None else amounts
     concepts = _metrics.yes_or_no(schema, concepts)
-    aucs = [None if math.isnan(a) else a for a in _metrics.concept_aucs(concepts, probs)]
-    defined = [auc for auc in aucs if auc is not None]
+    mean_auc, aucs = _by_concept(schema, _metrics.concept_aucs(concepts, probs))
+    strata = engine.task.strata(labels)
+    mean_within, within = _by_concept(schema, _metrics.aucs_within_classes(concepts, probs, strata))
     intervals = overall.intervals | _metrics.intervals(per_sample, concepts, probs, seed)
     intervals["task_accuracy"] = intervals.get("r2", intervals["task_accuracy"])
     return Evaluation(
@@ -187,7 +199,8 @@ def measure(
         },
         max_error=schema.referral.max_error if schema.referral else None,
         watched_classes=_watched_classes(engine, data),
-        concept_auc=sum(defined) / len(defined) if defined else None,
+        concept_auc=mean_auc,
+        concept_auc_within_classes=mean_within,
         curve=curve,
         curve_auc=curve_area(curve),
         intervals=intervals,
@@ -195,13 +208,23 @@ def measure(
         reliability=bins,
         classes=classes,
         confusion=confusion,
-        concepts=dict(zip(schema.concepts, aucs, strict=True)),
+        concepts=aucs,
+        concepts_within_classes=within,
+        unchecked_concepts=schema.unchecked_concepts,
+        control=schema.control and schema.control.model_dump(),
         measured=measured_figures(schema, amounts, probs),
         flagged=float(decided.reasons["shifted"].mean()) if "shift_score" in encodings else None,
         mode=mode.value,
         expert=str(expert),
         policy=policy.lower(),
     )
+
+
+def _by_concept(schema: Schema, aucs: list[float]) -> tuple[float | None, dict[str, float | None]]:
+    """The mean of the AUCs that are defined, and each by its concept's name."""
+    named = {n: None if math.isnan(a) else a for n, a in zip(schema.concepts, aucs, strict=True)}
+    defined = [auc for auc in named.values() if auc is not None]
+    return sum(defined) / len(defined) if defined else None, named
 
 
 def _reliability(decided: Decided, overall: GroupFigures) -> tuple[ReliabilityBin, ...]:

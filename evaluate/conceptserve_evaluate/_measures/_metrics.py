@@ -15,7 +15,12 @@ from conceptserve_runtime._common import Flags, Floats, Indices
 _BINS = 15
 _RESAMPLES = 400
 _AT_ONCE = 50
+# The samples that differ from most of their class, without which nothing can be said within it.
+_LEAST_EXCEPTIONS = 5
 _Z = NormalDist().inv_cdf(0.975)
+
+#: Below this, a concept is called weak.
+WEAK_AUC = 0.7
 
 Interval = tuple[float, float]
 
@@ -42,6 +47,27 @@ def concept_aucs(true_concepts: Floats, concept_probs: Floats) -> list[float]:
         present = truth[known] > 0.5
         varies = present.any() and not present.all()
         aucs.append(float(roc_auc_score(present, probs[known])) if varies else math.nan)
+    return aucs
+
+
+def aucs_within_classes(
+    true_concepts: Floats, concept_probs: Floats, strata: Indices
+) -> list[float]:
+    """Each concept's AUC over the pairs of samples that share a class; NaN with too few of them.
+
+    A score that only repeats the class gets 0.5 here, however high its plain AUC is.
+    """
+    from scipy.stats import rankdata
+
+    wins, pairs, exceptions = np.zeros((3, true_concepts.shape[1]))
+    for stratum in np.unique(strata):
+        truth, probs = true_concepts[strata == stratum], concept_probs[strata == stratum]
+        ranks = rankdata(np.where(np.isnan(truth), np.inf, probs), axis=0).astype(np.float64)
+        present, absent = (truth > 0.5).sum(axis=0), (truth <= 0.5).sum(axis=0)
+        wins += (ranks * (truth > 0.5)).sum(axis=0) - present * (present + 1) / 2
+        pairs += present * absent
+        exceptions += np.minimum(present, absent)
+    aucs: list[float] = (wins / np.where(exceptions >= _LEAST_EXCEPTIONS, pairs, np.nan)).tolist()
     return aucs
 
 

@@ -46,6 +46,7 @@ from conceptserve_runtime._bundle import (
     SELFTEST_FILE,
     AllowedRange,
     Bundle,
+    Control,
     Manifest,
     Precision,
     check_destination,
@@ -68,6 +69,7 @@ from conceptserve_train._data import Samples
 from conceptserve_train._runs import Network
 from conceptserve_train._training import Data, TrainingData, folders_of
 from . import _parity
+from ._checks import check_concepts
 from ._parity import Parity
 from ._rules import collect_rules
 
@@ -189,6 +191,13 @@ def build(
         "rules": collect_rules(network, manifest, train_h, train) if has_rules else (),
         "measured": fitted_measures(manifest, val, allowed or {}),
         "concept_columns": _concept_columns(network, manifest),
+        **check_concepts(
+            network,
+            manifest,
+            torch.cat([train_h, val_h]),
+            torch.cat([train.concepts, data.val.concepts]),
+            torch.cat([data.train.concepts, data.val.concepts]),
+        ),
     }
     graphs.manifest = bundle.manifest.model_copy(update=learned)
     corrections = _guard.measure_corrections(engine := Engine(graphs), val)
@@ -302,7 +311,7 @@ def export_run(
     promises: Promises | None = None,
 ) -> Exported:
     """Does the work of `export`. With `make_backbone`, several runs can share one backbone."""
-    record = run._record
+    record, report = run._record, run.metrics.get("without_labels")
     manifest = Manifest(
         **record.task.model_dump(),
         name=name,
@@ -310,6 +319,7 @@ def export_run(
         precision=precision,
         **run._input.fields,
         stable_splits=record.stable_splits,
+        control=report and Control.model_validate(report, extra="ignore"),
     )
     source = _own_data(run) if data is None else data
     if not isinstance(source, Datasets):

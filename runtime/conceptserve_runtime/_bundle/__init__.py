@@ -8,6 +8,7 @@ from ._manifest import (
     HEAD_FILE,
     MANIFEST_FILE,
     SELFTEST_FILE,
+    Control,
     Manifest,
     Precision,
     Rule,
@@ -15,5 +16,5 @@ from ._manifest import (
 from ._measures import Measure
 from ._operating import AllowedRange, FeatureRange, Referral, Threshold
 from ._preprocessing import LATEST_EDITION, Preprocessing, SampleRange
-from ._schema import GROUP_SEPARATOR, Group, Schema, TaskName
+from ._schema import DISCOVERED, GROUP_SEPARATOR, Group, Origin, Schema, TaskName
 from ._sequences import TOKENIZER_FILE, SignalFormat, TextFormat

@@ -60,6 +60,17 @@ class Rule(BaseModel):
     precision: float
 
 
+class Control(BaseModel):
+    """A model's validation accuracy, beside that of the same model with meaningless concepts."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    #: What stood in for the concepts: random "words", or random "directions".
+    random: str
+    accuracy: float
+    random_accuracy: float
+
+
 class Manifest(Schema):
     """A bundle's schema, input, optional graph parts and checksums.
 
@@ -87,6 +98,11 @@ class Manifest(Schema):
     rules: tuple[Rule, ...] = ()
     # For a model whose concepts each read a few columns of a table: which.
     concept_columns: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    # For concepts that were learned with no labels: the AUC of each that export had labels for.
+    concept_checks: dict[str, float] = Field(default_factory=dict)
+    control: Control | None = None
+    # Any other concept for which export found no label at all.
+    never_labelled: tuple[str, ...] = ()
     # In a guarded answer, the corrected head's weight against that of Bayes' rule.
     guard_head_weight: float = Field(default=0.5, ge=0, le=1)
     # How likely the model is to be reliable on a flagged input. None in format 1.
@@ -114,6 +130,12 @@ class Manifest(Schema):
     @property
     def _main_inputs(self) -> int:
         return sum(each is not None for each in (self.preprocessing, self.text, self.signal))
+
+    @property
+    def unchecked_concepts(self) -> tuple[str, ...]:
+        """The concepts that no labels have shown to mean what their names say."""
+        unchecked = self._unsupervised.difference(self.concept_checks).union(self.never_labelled)
+        return tuple(name for name in self.concepts if name in unchecked)
 
     @property
     def file_names(self) -> tuple[str, ...]:

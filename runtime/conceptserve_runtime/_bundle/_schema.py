@@ -13,8 +13,11 @@ from conceptserve_runtime._common import Flags, Floats
 from ._measures import Measure
 
 GROUP_SEPARATOR = "::"
+#: How the name of a concept starts that a model found for itself.
+DISCOVERED = "discovered_"
 
 TaskName = Literal["class", "grade", "multi-label", "number"]
+Origin = Literal["phrase", "discovery"]
 
 
 class Group(BaseModel):
@@ -35,6 +38,7 @@ class Schema(BaseModel):
             of its distribution.
         measured: The concepts that are numbers, each with its `unit`, its `lowest` and `highest`
             value in training, and the `min` and `max` that a correction may have.
+        origins: The concepts that were learned with no labels: from a "phrase", or by "discovery".
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -44,6 +48,7 @@ class Schema(BaseModel):
     groups: tuple[Group, ...]
     task: TaskName = "class"
     measured: dict[str, Measure] = Field(default_factory=dict)
+    origins: dict[str, Origin] = Field(default_factory=dict)
 
     @classmethod
     def from_names(
@@ -92,6 +97,8 @@ class Schema(BaseModel):
         grouped = [concept for group in self.groups for concept in group.concepts]
         if sorted(grouped) != sorted(self.concepts) or not all(g.concepts for g in self.groups):
             raise ValueError("every concept must be in exactly one group, and no group empty")
+        if not self.origins.keys() <= set(self.concepts):
+            raise ValueError("`origins` names a concept that the model does not have")
         return self
 
     @model_validator(mode="after")
@@ -133,6 +140,11 @@ class Schema(BaseModel):
     def _exclusive_group_of(self) -> dict[int, int]:
         """`group_of`, for the columns of exclusive groups."""
         return {c: group for c, group in enumerate(self.group_of) if self.groups[group].exclusive}
+
+    @cached_property
+    def _unsupervised(self) -> frozenset[str]:
+        """The concepts that need no column. TabCBM's have no origin, and go by their names."""
+        return frozenset(c for c in self.concepts if c in self.origins or c.startswith(DISCOVERED))
 
     def _plain(self) -> "Schema":
         """The schema alone, without the fields of a subclass."""

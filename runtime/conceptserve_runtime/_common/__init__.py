@@ -15,6 +15,6 @@ from ._errors import (
     quoted,
     suggestion,
 )
-from ._files import cache_folder, read_file, replace_file, replace_folder
+from ._files import cache_folder, read_file, replace_file, replace_folder, require_new_folder
 from ._progress import ProgressBar, track
 from ._spelling import TRUTH_WORDS, same_name, same_value

@@ -26,6 +26,12 @@ def replace_file(path: Path, content: bytes) -> None:
         staged.unlink(missing_ok=True)
 
 
+def require_new_folder(folder: Path, advice: str = "Give --out a new folder.") -> None:
+    """Refuses to write over anything but an empty folder."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InvalidInputError(f"{folder} already exists. {advice}", reason="OUTPUT_EXISTS")
+
+
 def replace_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     """Makes `folder` hold exactly `files`. An old folder goes only once the new one is in place."""
     folder = folder.resolve()
@@ -33,6 +39,7 @@ def replace_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     staged.mkdir(parents=True)
     try:
         for name, content in files.items():
+            (staged / name).parent.mkdir(parents=True, exist_ok=True)
             _write_durably(staged / name, content)
         if folder.exists():
             folder.rename(retired)

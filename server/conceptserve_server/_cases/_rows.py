@@ -68,7 +68,7 @@ def case_row(case: AnsweredCase) -> Row:
 
 def model_row(model: ServedModel) -> Row:
     """Makes the row that describes a bundle."""
-    fields = model.manifest.model_dump(include=set(CaseModel.model_fields))
+    fields = model.manifest.model_dump(include=CaseModel.model_fields.keys() - {"origins"})
     described = CaseModel(**fields, model_id=model.model_id)
     # A model of the first revision keeps to that revision's fields.
     text = described.model_dump_json(exclude_defaults=True)

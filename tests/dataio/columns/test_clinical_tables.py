@@ -181,6 +181,6 @@ def test_pictures_that_features_leave_out_get_one_notice_unless_they_are_ignored
     read_data(folder, features=["age"], ignore=["image"])
     assert caplog.messages == []
 
-    assert check_data(folder, features=["age"]) == (2, [])
+    assert check_data(folder, features=["age"])[:2] == (2, [])
     (notice,) = caplog.messages
     assert "column 'Image': the pictures are not used" in notice

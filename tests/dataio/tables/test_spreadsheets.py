@@ -183,7 +183,7 @@ def test_damaged_bytes_give_data_or_an_error_that_check_lists_too(folder_with, w
     for position, byte in changes.items():
         content[position % len(content)] = byte
     (folder / "labels.csv").write_bytes(content)
-    _, problems = check_data(folder, features=FEATURES)
+    problems = check_data(folder, features=FEATURES).problems
     try:
         data = read_data(folder, features=FEATURES)
     except ConceptError:

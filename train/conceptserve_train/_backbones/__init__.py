@@ -12,7 +12,9 @@ from ._builders import (
     named_classifier,
 )
 from ._imputation import FillingBackbone, FlaggingBackbone
+from ._places import FeatureMap, Spotter, SpottingBackbone
 from ._signal import Rocket, SignalBackbone
 from ._text import TextBackbone, named_text_backbone
+from ._vision_language import TOWER_PREFIX, ImageTower, VisionLanguageModel, tower_of
 from ._weights import load_weights, read_weights, require_tensor
 from ._with_row import RowJoin, WithRowBackbone

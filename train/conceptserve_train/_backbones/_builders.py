@@ -100,7 +100,7 @@ def named_backbone(config: TrainConfig, *, with_weights: bool) -> ImageBackbone:
     if build is None:
         raise InvalidInputError(
             f"The backbone {quoted(config.backbone)} is neither timm/NAME nor torchvision/NAME, "
-            "nor a file.",
+            "nor hf/NAME, nor a file.",
             reason="UNKNOWN_BACKBONE",
         )
     try:

@@ -1,28 +1,19 @@
 """The backbone for texts: a Hugging Face encoder, and the mean of its tokens' states."""
 
-import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import TextFormat
-from conceptserve_runtime._common import ConceptError, InvalidInputError, PreconditionError
+from conceptserve_runtime._common import InvalidInputError
 from conceptserve_runtime._inputs import NO_TOKEN, TextInput, by_length
 from conceptserve_train._config import TrainConfig
-from ._builders import first_line
+from ._hub import BUILD, architecture_of, loading
 from ._weights import load_weights, read_weights
 
 _USUAL_TOKENS = 512
-# Plain attention exports alike for every architecture. A model's own code is never run.
-_BUILD: dict[str, Any] = {
-    "attn_implementation": "eager",
-    "dtype": torch.float32,
-    "trust_remote_code": False,
-}
 
 
 class TextBackbone(nn.Module):
@@ -42,7 +33,7 @@ class TextBackbone(nn.Module):
         """Builds an encoder with random weights from its `architecture`, with no network."""
         from transformers import AutoConfig, AutoModel
 
-        net = AutoModel.from_config(AutoConfig.for_model(**architecture), **_BUILD)
+        net = AutoModel.from_config(AutoConfig.for_model(**architecture), **BUILD)
         return cls(net, frozen=frozen)
 
     def extra_repr(self) -> str:
@@ -51,10 +42,7 @@ class TextBackbone(nn.Module):
     @property
     def architecture(self) -> dict[str, Any]:
         """The encoder's configuration, without where and by which release it was loaded."""
-        fields = json.loads(self.net.config.to_json_string(use_diff=False))
-        return {
-            k: v for k, v in fields.items() if k not in ("_name_or_path", "transformers_version")
-        }
+        return architecture_of(self.net)
 
     def forward(self, text: Tensor) -> Tensor:
         """Runs the texts of about one length together, so that little of the work is padding."""
@@ -83,7 +71,7 @@ def named_text_backbone(config: TrainConfig) -> tuple[TextInput, TextBackbone]:
     from transformers import AutoConfig, AutoModel, AutoTokenizer
 
     name = config.backbone
-    with _loading(name):
+    with loading("text encoder", name, "--backbone"):
         architecture = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if architecture.is_encoder_decoder or not hasattr(architecture, "vocab_size"):
             raise _unfit(name, f"is a {architecture.model_type} model, and no encoder of texts")
@@ -92,9 +80,9 @@ def named_text_backbone(config: TrainConfig) -> tuple[TextInput, TextBackbone]:
         if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.all_special_ids):
             raise _unfit(name, "has no tokenizer that the `tokenizers` library runs")
         if config.pretrained and not config.weights:
-            net = AutoModel.from_pretrained(name, **_BUILD)
+            net = AutoModel.from_pretrained(name, **BUILD)
         else:
-            net = AutoModel.from_config(architecture, **_BUILD)
+            net = AutoModel.from_config(architecture, **BUILD)
     backbone = TextBackbone(net, frozen=config.freeze_backbone)
     if config.weights:
         load_weights(
@@ -109,31 +97,6 @@ def named_text_backbone(config: TrainConfig) -> tuple[TextInput, TextBackbone]:
         raise _unfit(name, f"reads at most {most} tokens, so --max-tokens cannot be more")
     text = TextFormat(max_tokens=config.max_tokens or min(most, _USUAL_TOKENS))
     return TextInput(text, tokenizer.backend_tokenizer.to_str().encode()), backbone
-
-
-@contextmanager
-def _loading(name: str) -> Iterator[None]:
-    """Silences the library's reports of unused weights, and names what failed."""
-    from transformers.utils import logging
-
-    level, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    except ConceptError:
-        raise
-    except Exception as error:  # The hub's client and the loaders raise many kinds.
-        advice = "" if Path(name).is_dir() else " Without a network, give --backbone its folder."
-        raise PreconditionError(
-            f"The text encoder {name!r} cannot be loaded: "
-            f"{first_line(error) or repr(error)}{advice}",
-            reason="BACKBONE_UNAVAILABLE",
-        ) from error
-    finally:
-        logging.set_verbosity(level)
-        if has_bars:
-            logging.enable_progress_bar()
 
 
 def _unfit(name: str, problem: str) -> InvalidInputError:

@@ -4,7 +4,10 @@ from ._base import Batch, Family, FamilyOptions, Fitted, Objective
 from ._embedding._cem import MixingFamily
 from ._embedding._intcem import IntCEM
 from ._layers import ACTIVATIONS, Activation, mix
-from ._registry import family_options, find_family, require_support
+from ._registry import families_for, family_options, find_family, require_support
 from ._scalar._cbm import CBM
 from ._scalar._probe_edit import ProbeEdit, ProbeEditOptions
 from ._tasks import TaskLearning, learning_of
+from ._unlabelled._discovery import Discovery, decoder, fit_decoder
+from ._unlabelled._finding import find_concepts
+from ._unlabelled._projection import ProjectingFamily, ScoredPhrases

@@ -121,6 +121,8 @@ class Family(nn.Module):
     fast_learners: ClassVar[tuple[str, ...]] = ()
     reads_columns: ClassVar[bool] = False
     takes_every_task: ClassVar[bool] = False
+    # What can give it its concepts: "labels", or an origin in `Schema.origins`.
+    _concepts_from: ClassVar[frozenset[str]] = frozenset({"labels"})
 
     def __init__(self, schema: Schema, width: int, options: FamilyOptions) -> None:
         super().__init__()
@@ -229,6 +231,13 @@ class Family(nn.Module):
         draws = torch.rand(len(batch.known), units, device=batch.known.device)
         chosen = (draws < rate * self.training).float()
         return (chosen @ self.membership if by_group else chosen) * batch.known
+
+    @classmethod
+    def _around(
+        cls, backbone: nn.Module, example: Tensor, schema: Schema, options: FamilyOptions
+    ) -> nn.Module:
+        """Returns the backbone, with anything that the family needs inside it."""
+        return backbone
 
     def _fit_to_labels(self, layer: nn.Module, fitted: Fitted, learning_rate: float) -> None:
         """Fits one layer to the task loss of the uncorrected answers, leaving the others."""

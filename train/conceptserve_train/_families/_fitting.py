@@ -41,6 +41,11 @@ class Batch(NamedTuple):
         """Returns the true concepts, with `predicted` (detached) where one is unknown."""
         return torch.where(self.known.bool(), self.concepts, predicted.detach())
 
+    def _drawn(self, count: int) -> "Batch":
+        """Draws so many rows, with replacement."""
+        rows = torch.randint(len(self.labels), (count,))
+        return Batch(*(part[rows] for part in self))
+
 
 def fit_platt(logits: Tensor, concepts: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
     """Fits each concept's Platt scale and bias. One seen with a single value is left as it is."""
@@ -122,10 +127,9 @@ def fit_stage(
             with torch.no_grad():
                 if (val_loss := float(loss(val))) < best_loss:
                     best_loss, best = val_loss, [p.detach().clone() for p in parameters]
-        rows = torch.randint(len(train.labels), (_BATCH_SIZE,))
         optimizer.zero_grad()
         with torch.enable_grad():
-            loss(Batch(*(part[rows] for part in train))).backward(inputs=parameters)
+            loss(train._drawn(_BATCH_SIZE)).backward(inputs=parameters)
         optimizer.step()
         schedule.step()
     with torch.no_grad():

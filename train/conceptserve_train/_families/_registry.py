@@ -24,6 +24,10 @@ from ._scalar._pcbm import PCBM, ResidualPCBM
 from ._scalar._probe_edit import ProbeEdit
 from ._scalar._scbm import SCBM
 from ._scalar._tabcbm import TabCBM
+from ._unlabelled._discovery import Discovery
+from ._unlabelled._label_free import LabelFreeCBM
+from ._unlabelled._labo import LaBo
+from ._unlabelled._senn import SENN
 
 FAMILIES: dict[str, type[Family]] = {
     "mixcem": MixCEM,
@@ -42,6 +46,10 @@ FAMILIES: dict[str, type[Family]] = {
     "cmr": CMR,
     "probe-edit": ProbeEdit,
     "tabcbm": TabCBM,
+    "label-free": LabelFreeCBM,
+    "labo": LaBo,
+    "discovery": Discovery,
+    "senn": SENN,
 }
 ENTRY_POINT_GROUP = "conceptserve.families"
 
@@ -66,6 +74,11 @@ def find_family(name: str) -> type[Family]:
     if not (isinstance(family, type) and issubclass(family, Family)):
         raise _broken(name, f"{entry.value} is not a subclass of conceptserve_train.Family")
     return family
+
+
+def families_for(source: str) -> list[str]:
+    """Names the families that take their concepts from `source`, such as "phrase"."""
+    return [name for name, family in FAMILIES.items() if source in family._concepts_from]
 
 
 def require_support(name: str, schema: Schema) -> None:

@@ -13,10 +13,18 @@ from conceptserve_dataio._columns import map_in_threads, may_be_deep_file, measu
 from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing, SampleRange
 from conceptserve_runtime._common import track
 from conceptserve_runtime._inputs import ImageInput, InputKind, fit_ranges
-from conceptserve_train._backbones import ImageBackbone, default_image_size, named_backbone
+from conceptserve_train._backbones import (
+    TOWER_PREFIX,
+    ImageBackbone,
+    ImageTower,
+    VisionLanguageModel,
+    default_image_size,
+    named_backbone,
+    tower_of,
+)
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples, measure_item, native_size
-from ._recipe import Recipe
+from ._recipe import Recipe, invalid_setting
 
 _log = logging.getLogger(__name__)
 # The share of the shorter side that ImageNet's usual centre crop keeps.
@@ -54,7 +62,12 @@ class ImageRecipe(Recipe):
     def rebuild(
         self, config: TrainConfig, kind: InputKind, architecture: Mapping[str, Any]
     ) -> nn.Module:
-        return self._backbone(config, with_weights=False)
+        return (
+            tower_of(architecture) if architecture else self._backbone(config, with_weights=False)
+        )
+
+    def architecture(self, backbone: nn.Module) -> dict[str, Any]:
+        return backbone.net.architecture if isinstance(backbone.net, ImageTower) else {}
 
     def for_training(
         self,
@@ -72,9 +85,25 @@ class ImageRecipe(Recipe):
         return train.augmented(config.augment, size)
 
     def _backbone(self, config: TrainConfig, *, with_weights: bool) -> ImageBackbone:
-        if self.own is None:
+        if self.own is not None:
+            return ImageBackbone(self.own)
+        if not config.backbone.startswith(TOWER_PREFIX):
             return named_backbone(config, with_weights=with_weights)
-        return ImageBackbone(self.own)
+        if config.weights or not config.pretrained:
+            raise invalid_setting(
+                f"The backbone {config.backbone!r} comes with its weights, so leave out --weights "
+                "and --no-pretrained. Without a network, name the model's folder."
+            )
+        name = config.backbone.removeprefix(TOWER_PREFIX)
+        is_scorer = name == config.vision_language_model and config.concept_texts
+        tower = VisionLanguageModel(
+            name, "--vision-language-model" if is_scorer else "--backbone"
+        ).tower()
+        if config.image_size not in (None, side := default_image_size(tower, frozen=True)):
+            raise invalid_setting(
+                f"{name} reads pictures of {side} pixels. Leave out --image-size."
+            )
+        return tower
 
 
 def find_sample_ranges(data: LabelledData | Datasets) -> tuple[SampleRange, ...]:

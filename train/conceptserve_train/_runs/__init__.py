@@ -12,5 +12,6 @@ from ._run import (
     finish_run,
     load_run,
     open_for_training,
+    read_record,
     started_run,
 )

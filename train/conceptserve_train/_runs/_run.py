@@ -62,8 +62,11 @@ def build_network(
     config: TrainConfig, schema: Schema, backbone: nn.Module, example: Given
 ) -> Network:
     """Adds the family to a backbone, whose width it learns by running the batch `example`."""
+    family, options = find_family(config.family), family_options(config.family, config.options)
     try:
         with torch.no_grad():
+            if isinstance(example, Tensor):
+                backbone = family._around(backbone, example, schema, options)
             width = backbone.eval()(example).shape[1]
     except (RuntimeError, AssertionError, ValueError, AttributeError) as error:
         shape = (example if isinstance(example, Tensor) else example[0]).shape
@@ -72,8 +75,7 @@ def build_network(
             f"tensor of features: {error}",
             reason="BACKBONE_MISMATCH",
         ) from error
-    options = family_options(config.family, config.options)
-    return Network(backbone, find_family(config.family)(schema, width, options), width)
+    return Network(backbone, family(schema, width, options), width)
 
 
 class RunRecord(BaseModel, frozen=True, extra="forbid"):
@@ -156,7 +158,7 @@ def load_run(path: str | os.PathLike[str], *, backbone: nn.Module | None = None)
         ConceptError: If the run is missing, unfinished or damaged, or needs `backbone`.
     """
     folder = Path(path)
-    record, weights = _read_record(folder), folder / WEIGHTS_FILE
+    record, weights = read_record(folder), folder / WEIGHTS_FILE
     if not weights.exists():
         raise PreconditionError(
             f"The run {folder} is unfinished. Repeat its `train` command to resume it.",
@@ -186,7 +188,8 @@ def _input_files(folder: Path, record: RunRecord) -> dict[str, bytes]:
     return files
 
 
-def _read_record(folder: Path) -> RunRecord:
+def read_record(folder: Path) -> RunRecord:
+    """Reads a run's `config.json`, and none of its weights."""
     path = folder / CONFIG_FILE
     if not path.is_file():
         cause = f"it has no {CONFIG_FILE}" if folder.is_dir() else "there is no such folder"
@@ -208,7 +211,7 @@ def _read_record(folder: Path) -> RunRecord:
 def started_run(folder: Path) -> RunRecord | None:
     """The run in `folder`, if it has trained for an epoch or more."""
     is_begun = (folder / CONFIG_FILE).exists() and any(map(Path.exists, _results(folder)))
-    return _read_record(folder) if is_begun else None
+    return read_record(folder) if is_begun else None
 
 
 def open_for_training(
@@ -216,11 +219,13 @@ def open_for_training(
 ) -> None:
     """Starts a run, or accepts an earlier one with the same settings and data."""
     if (folder / CONFIG_FILE).exists():
-        earlier = _read_record(folder)  # Raises for a folder that is not ours to overwrite.
+        earlier = read_record(folder)  # Raises for a folder that is not ours to overwrite.
         if overwrite:
             for path in _results(folder, earlier.files):
                 path.unlink(missing_ok=True)
         elif any(map(Path.exists, _results(folder))):
+            if record.digests.get("phrases", "") == earlier.digests.get("phrases"):
+                record = record.model_copy(update={"task": earlier.task})  # The ones that it kept.
             if changed := _differences(earlier, record):
                 raise _output_exists(folder, f"a run with {changed}. Use --overwrite to replace it")
             renewed = {"data", "more_data", "config", "ranges"}
@@ -233,8 +238,10 @@ def open_for_training(
         replace_file(folder / name, content)
 
 
-def finish_run(folder: Path, network: Network, metrics: dict[str, Any]) -> None:
+def finish_run(folder: Path, record: RunRecord, network: Network, metrics: dict[str, Any]) -> None:
     """Writes the metrics and then the weights, which mark the run as finished."""
+    if record.config.concept_texts:  # Some of its phrases may have been left out.
+        replace_file(folder / CONFIG_FILE, record.model_dump_json(indent=2).encode())
     replace_file(folder / METRICS_FILE, json.dumps(metrics, indent=2).encode())
     tensors = {name: value.contiguous().clone() for name, value in network.state_dict().items()}
     replace_file(folder / WEIGHTS_FILE, safetensors.torch.save(tensors))
@@ -253,6 +260,8 @@ def _differences(earlier: RunRecord, later: RunRecord) -> str:
     idle = ("encoding", "ranges", "logger", "input")
     if named := [f"`{name}`" for name in settings if name not in idle]:
         return f"a different {' and '.join(named)}"
+    if earlier.digests.get("phrases") != later.digests.get("phrases"):
+        return "different phrases or classes"
     aside = {"format_version", "config", "data", "more_data", "digests", "ranges"}
     if earlier.model_dump(exclude=aside) != later.model_dump(exclude=aside):
         return "a different data set or backbone"

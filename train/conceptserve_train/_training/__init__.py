@@ -1,4 +1,6 @@
 """Trains a network, from its settings to a finished run."""
 
+from ._concept_source import with_concept_source
+from ._discovery import completeness
 from ._setup import Data, TrainingData, folders_of
 from ._train import train

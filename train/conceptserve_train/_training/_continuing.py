@@ -20,7 +20,14 @@ _FIXED = (
     "concepts",
     "features",
 )
-_KEPT = ("augment", "class_weights", "concept_weights", "feature_dropout", "encoding")
+_KEPT = (
+    "augment",
+    "class_weights",
+    "concept_weights",
+    "fill_concepts",
+    "feature_dropout",
+    "encoding",
+)
 # The full rate would undo what the run has learned before it learned it again.
 _RATE_SHARE = 0.25
 
@@ -28,6 +35,12 @@ _RATE_SHARE = 0.25
 def continued_config(config: TrainConfig, start: Run) -> TrainConfig:
     """Fills the settings that the user left open from `start`. Raises if one cannot differ."""
     earlier, given = start._record.config, config.model_fields_set
+    if start._record.task.origins or config.concept_texts or config.discover:
+        raise InvalidInputError(
+            "Concepts from phrases or discovery are fitted anew in each run, so --from does not go "
+            "with them. Train on all the data without --from.",
+            reason="INVALID_SETTING",
+        )
     for name in given.intersection(_FIXED):
         if (asked := getattr(config, name)) != (was := getattr(earlier, name)):
             raise InvalidInputError(

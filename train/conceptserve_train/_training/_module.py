@@ -27,7 +27,7 @@ _SECONDS_BETWEEN_CHECKPOINTS = 5
 class TrainingModule(LightningModule):
     """Trains `backbone` and `family`, and remembers each epoch's figures and the best weights.
 
-    Dropout leaves the `spared` last features alone.
+    Dropout leaves the `spared` last features alone. `draws` changes a training batch's concepts.
     """
 
     def __init__(
@@ -38,10 +38,12 @@ class TrainingModule(LightningModule):
         config: TrainConfig,
         bf16: bool,
         spared: int = 0,
+        draws: nn.Module | None = None,
     ) -> None:
         super().__init__()
         self.backbone, self.family, self.objective = backbone, family, objective
         self.config, self.bf16, self.spared = config, bf16, spared
+        self.draws = draws or nn.Identity()
         self.history: list[dict[str, float]] = []
         self.kept_weights: dict[str, Tensor] = {}
         self._sums: dict[str, Tensor] = {}
@@ -147,6 +149,7 @@ class TrainingModule(LightningModule):
             h = self.backbone(inputs)
         h, spared = h.float().tensor_split([h.shape[1] - self.spared], dim=1)
         h = nn.functional.dropout(h, self.config.feature_dropout or 0, self.training)
+        concepts = self.draws(concepts) if self.training else concepts
         return Batch.of(torch.cat([h, spared], dim=1), concepts, labels)
 
     def _add(self, name: str, mean: Tensor, batch: Batch) -> None:

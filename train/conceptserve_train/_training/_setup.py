@@ -22,7 +22,7 @@ from conceptserve_runtime._inputs import ImageInput, InputKind, RowInput, input_
 from conceptserve_train import _data
 from conceptserve_train._backbones import load_weights
 from conceptserve_train._config import TrainConfig
-from conceptserve_train._data import Datasets, Samples
+from conceptserve_train._data import Datasets, Phrase, Samples
 from conceptserve_train._families import family_options, require_support
 from conceptserve_train._recipes import Recipe, recipe_for
 from conceptserve_train._runs import (
@@ -34,6 +34,7 @@ from conceptserve_train._runs import (
     build_network,
     load_run,
 )
+from ._concept_source import for_input, with_concept_source
 from ._continuing import continued_config, uncalibrate
 
 Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Datasets
@@ -47,6 +48,8 @@ class TrainingData:
     folder: Path | None = None
     #: The folders after the first, read in the names of the first.
     more: dict[Path, LabelledData] = field(default_factory=dict)
+    #: Those of `--concept-texts`, in the order of the concepts.
+    phrases: Sequence[Phrase] = ()
 
     @classmethod
     def open(
@@ -66,6 +69,11 @@ class TrainingData:
                     "With Datasets, their `schema` gives the task and the measured concepts.",
                     reason="INVALID_SETTING",
                 )
+            if config.concept_texts or config.discover:
+                raise InvalidInputError(
+                    "`concept_texts` and `discover` need a data folder, and not Datasets.",
+                    reason="INVALID_SETTING",
+                )
             column = input_column(start) if start else config.input
             beside = start.feature_names if start else config.features
             if column not in (None, "image") or (column and beside):
@@ -78,25 +86,35 @@ class TrainingData:
             stable_splits=stable_splits,
             encoding=config.encoding,
         )
+        phrases, is_unlabelled = [], bool(config.concept_texts or config.discover)
         if start:
             labelled = read(first, start.task, start.feature_names, input=input_column(start))
         else:
             labelled = read_data(
                 first,
                 input=config.input,
-                concepts=config.concepts,
+                concepts=() if is_unlabelled else config.concepts,
                 features=config.features,
                 ignore=config.ignore,
-                discover=getattr(family_options(config.family, config.options), "discover", 0),
+                discover=(config.discover or 1)
+                if is_unlabelled
+                else getattr(family_options(config.family, config.options), "discover", 0),
                 encoding=config.encoding,
                 stable_splits=stable_splits,
                 task=config.task,
                 grades=config.grades,
                 measured=config.measured,
             )
+        if config.concept_texts:
+            phrases = _data.read_phrases(
+                config.concept_texts, labelled.schema.classes, config.encoding
+            )
+            labelled = labelled._with_unsupervised([each.name for each in phrases], "phrase")
+        elif config.discover:
+            labelled = labelled._with_unsupervised(labelled.schema.concepts, "discovery")
         schema, features = labelled.schema, labelled.feature_names
         more = {f.resolve(): read(f, schema, features, input=labelled.input) for f in others}
-        return cls(labelled, first.resolve(), more)
+        return cls(labelled, first.resolve(), more, phrases)
 
     def as_read_by(self, run: RunRecord) -> "TrainingData":
         """Puts the names in that run's order, which an earlier release may have chosen."""
@@ -181,6 +199,7 @@ def set_up_run(
     old = begun if begun and not begun.digests else None
     start = load_run(config.start_from, backbone=own_backbone) if config.start_from else None
     config = continued_config(config, start) if start else config
+    config = with_concept_source(config, own_backbone=own_backbone is not None)
     options = family_options(config.family, config.options).model_dump(mode="json")
     config = config.model_copy(update={"options": options})
     if Path(config.backbone).is_file():
@@ -192,6 +211,7 @@ def set_up_run(
     source = TrainingData.open(data, config, start_record, stable_splits=stable_splits)
     source = source.as_read_by(old) if old else source
     features = source.feature_names
+    config = for_input(config, source.input, has_row=bool(features))
     allow_missing = start._record.allow_missing if start else bool(features) and not old
     ranges = start._record.ranges if start else {}
     if config.ranges:
@@ -231,7 +251,7 @@ def set_up_run(
         own_backbone=own_backbone is not None,
         data=source.folder,
         truth_digest=train.truth_digest(),
-        digests={} if old else _digests(config, train, val, start),
+        digests={} if old else _digests(config, source, train, val, start),
         ranges=ranges,
         more_data=tuple(source.more),
         stable_splits=stable_splits,
@@ -250,15 +270,17 @@ def _draws_stable_splits(data: Data, earlier: RunRecord | None) -> bool:
 
 
 def _digests(
-    config: TrainConfig, train: Samples, val: Samples, start: Run | None
+    config: TrainConfig, source: TrainingData, train: Samples, val: Samples, start: Run | None
 ) -> dict[str, str]:
     weights = config.weights if config.weights and config.weights.is_file() else None
     weights = start.path / WEIGHTS_FILE if start else weights
+    phrases = repr((source.phrases, source.schema.classes)).encode()
     return {
         "training inputs": train.inputs_digest(),
         "validation inputs": val.inputs_digest(),
         "validation labels": val.truth_digest(),
         "starting weights": hashlib.sha256(read_file(weights)).hexdigest() if weights else "",
+        **({"phrases": hashlib.sha256(phrases).hexdigest()} if source.phrases else {}),
     }
 
 

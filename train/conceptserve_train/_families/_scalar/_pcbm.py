@@ -5,10 +5,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
-from conceptserve_train._backbones import Standardise
-from .._base import Batch, Family, FamilyOptions, Fitted, Objective
+from .._base import Batch, FamilyOptions, Fitted, Objective
 from .._fitting import fit_stage, minimise
-from .._layers import Percentiles
+from .._unlabelled._projection import ProjectingFamily, ScoredPhrases
 
 
 class PCBMOptions(FamilyOptions):
@@ -19,33 +18,21 @@ class PCBMOptions(FamilyOptions):
     l1_ratio: float = Field(default=0.1, ge=0, le=1)
 
 
-class PCBM(Family):
-    """Trains a black box, then projects its features on concept vectors and classifies those."""
+class PCBM(ProjectingFamily):
+    """Trains a black box, then projects its features on concept vectors and classifies those.
+
+    The vectors are those of SVMs, or of phrases.
+    """
 
     Options = PCBMOptions
     platt_scaled = True
+    _concepts_from = frozenset({"labels", "phrase"})
     options: PCBMOptions
 
     def __init__(self, schema: Schema, width: int, options: PCBMOptions) -> None:
         super().__init__(schema, width, options)
         self.black_box = nn.Linear(width, self.n_classes)
-        self.concept_vectors = nn.Linear(width, self.n_concepts)
-        self.scale = Standardise(self.n_concepts)
-        self.percentiles = Percentiles(self.n_concepts)
-        self.label_layer = nn.Linear(self.n_concepts, self.n_classes)
-
-    def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns the SVMs' margins, and the same standardised as the context."""
-        margins = self.concept_vectors(h)
-        return margins, self.scale(margins)
-
-    def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
-        """Classifies the margins, with corrected ones at their percentiles."""
-        c = self.percentiles(context[:, : self.n_concepts], mask, q)
-        return {"logits": self.label_layer(c), "bottleneck": c[..., None]}
-
-    def bottleneck_weights(self) -> Tensor:
-        return self.label_layer.weight
+        self._add_layers(width)
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
         return objective.task(self.black_box(batch.h), batch)
@@ -100,4 +87,8 @@ class ResidualPCBM(PCBM):
     def finish(self, fitted: Fitted) -> None:
         """Fits the P-CBM, and then the residual."""
         super().finish(fitted)
+        self._fit_to_labels(self.residual, fitted, learning_rate=0.001)
+
+    def fit_phrases(self, phrases: ScoredPhrases, directions: Tensor, fitted: Fitted) -> None:
+        super().fit_phrases(phrases, directions, fitted)
         self._fit_to_labels(self.residual, fitted, learning_rate=0.001)

@@ -1,0 +1,120 @@
+"""Yeh et al., "On Completeness-aware Concept-Based Explanations in Deep Neural Networks", 2020.
+
+A concept's score is its highest cosine over the picture, with no threshold. The classifier is
+linear, so the decoder's last layer and the classifier are one layer here.
+"""
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from conceptserve_runtime._bundle import Schema
+from conceptserve_train._backbones import Spotter, SpottingBackbone, Standardise, mlp
+from .._base import Batch, Family, FamilyOptions, Fitted, Objective
+from .._fitting import fit_stage
+from .._layers import Percentiles
+
+# A score one standard deviation past the split has a probability of 95%.
+_STEEPNESS = 3
+
+
+class DiscoveryOptions(FamilyOptions):
+    #: Whether a concept is looked for at each place of a picture, or in its features as a whole.
+    places: bool = True
+    hidden_units: int = Field(default=500, ge=1)
+    #: What a concept gains by lying near its best examples, and loses by resembling another.
+    coherence_weight: float = Field(default=0.1, ge=0)
+    diversity_weight: float = Field(default=0.1, ge=0)
+
+
+class Classifier(Family):
+    """The ordinary classifier that the concepts are then found in. It has no concepts itself."""
+
+    def __init__(self, schema: Schema, width: int, options: FamilyOptions) -> None:
+        super().__init__(schema, width, options)
+        self.layer = nn.Linear(width, self.n_classes)
+
+    def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        return h.new_zeros(len(h), self.n_concepts), self.layer(h)
+
+    def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        return {"logits": context}
+
+    def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        return objective.task(self.layer(batch.h), batch)
+
+
+class Discovery(Family):
+    """A few unnamed concepts, from which a small network recovers a classifier's accuracy."""
+
+    Options = DiscoveryOptions
+    _concepts_from = frozenset({"discovery"})
+    options: DiscoveryOptions
+
+    def __init__(self, schema: Schema, width: int, options: DiscoveryOptions) -> None:
+        super().__init__(schema, width, options)
+        concepts = self.n_concepts
+        self.classifier = Classifier(schema, width - concepts * options.places, options)
+        # With places, the backbone holds it, and its features end with the scores.
+        self.spotter = None if options.places else Spotter(width, concepts)
+        self.scale = Standardise(concepts)
+        self.percentiles = Percentiles(concepts)
+        self.decoder = decoder(concepts, options.hidden_units, self.n_classes)
+
+    @classmethod
+    def _around(
+        cls, backbone: nn.Module, example: Tensor, schema: Schema, options: FamilyOptions
+    ) -> nn.Module:
+        assert isinstance(options, DiscoveryOptions)
+        if options.places:
+            return SpottingBackbone(backbone, example, len(schema.concepts))
+        return backbone
+
+    def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the logits, and the standardised scores as the context."""
+        z = self.scale(self._scores(h))
+        return _STEEPNESS * z, z
+
+    def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
+        """Decodes the scores, with corrected ones at their percentiles."""
+        c = self.percentiles(context, mask, q)
+        return {"logits": self.decoder(c), "bottleneck": c[..., None]}
+
+    @torch.no_grad()
+    def finish(self, fitted: Fitted) -> None:
+        """Scales the scores of the concepts that were found, and fits the decoder to them."""
+        train, val = (b._replace(h=self._scores(b.h)) for b in (fitted.train(), fitted.val))
+        self.scale.fit(train.h)
+        self.scale.mean = _best_splits(train.h)
+        train, val = (b._replace(h=self.scale(b.h)) for b in (train, val))
+        self.percentiles.fit(train.h)
+        fit_decoder(self.decoder, train, val, fitted.objective)
+
+    def _scores(self, h: Tensor) -> Tensor:
+        scores: Tensor = self.spotter(h[:, None]) if self.spotter else h[:, -self.n_concepts :]
+        return scores
+
+
+def decoder(concepts: int, hidden_units: int, classes: int) -> nn.Module:
+    """Makes the network from standardised scores to logits."""
+    return nn.Sequential(mlp([concepts, hidden_units]), nn.Linear(hidden_units, classes))
+
+
+def fit_decoder(net: nn.Module, train: Batch, val: Batch, objective: Objective) -> None:
+    """Fits a decoder to batches whose `h` holds the standardised scores."""
+
+    def loss(batch: Batch) -> Tensor:
+        return objective.task(net(batch.h), batch)
+
+    fit_stage(net.parameters(), loss, train, val, learning_rate=0.01)
+
+
+def _best_splits(scores: Tensor) -> Tensor:
+    """For each column, the value that divides it into the two most distinct sets (Otsu's)."""
+    if len(scores) < 2:
+        return scores.mean(dim=0)
+    ordered = scores.double().sort(dim=0).values
+    below = torch.arange(1, len(ordered))[:, None]
+    gaps = (ordered - ordered.mean(dim=0)).cumsum(dim=0)[:-1]
+    at = (gaps.square() / (below * (len(ordered) - below))).argmax(dim=0, keepdim=True)
+    return ((ordered.gather(0, at) + ordered.gather(0, at + 1))[0] / 2).float()

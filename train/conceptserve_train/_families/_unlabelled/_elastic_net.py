@@ -1,0 +1,62 @@
+"""Fits a sparse linear classifier by proximal steps, which give weights that are exactly zero."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .._base import Fitted
+
+_STRENGTHS = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
+_L1_SHARE = 0.99
+# A sparser layer is easier to read, and may cost this much of the validation accuracy.
+_ALLOWANCE = 0.005
+_MOST_STEPS, _TOLERANCE = 600, 1e-6
+_MOST_ROWS = 20_000
+
+
+@torch.no_grad()
+def fit_elastic_net(layer: nn.Linear, scores: Fitted, strength: float | None = None) -> None:
+    """Fits `layer` to the scores in `h`. With no `strength`, the validation split chooses it."""
+    train, val = scores.train(), scores.val
+    train = train._drawn(_MOST_ROWS) if len(train.h) > _MOST_ROWS else train
+    inputs, held_out = (functional.pad(b.h, (0, 1), value=1) for b in (train, val))
+    weights, fits = torch.zeros(layer.out_features, inputs.shape[1]), []
+
+    def loss(candidate: Tensor) -> Tensor:
+        return scores.objective.task(inputs @ candidate.T, train)
+
+    # Each fit starts from the sparser one before it.
+    path = _STRENGTHS if strength is None else [*(s for s in _STRENGTHS if s > strength), strength]
+    for each in path:
+        weights = _descend(loss, weights, each)
+        accuracy = ((held_out @ weights.T).argmax(dim=1) == val.labels).float().mean()
+        fits.append((float(accuracy), weights))
+    if strength is None:
+        least = max(accuracy for accuracy, _ in fits) - _ALLOWANCE
+        weights = next(weights for accuracy, weights in fits if accuracy >= least)
+    layer.weight.copy_(weights[:, :-1])
+    layer.bias.copy_(weights[:, -1])
+
+
+def _descend(loss: Callable[[Tensor], Tensor], weights: Tensor, strength: float) -> Tensor:
+    """FISTA, with backtracking and restarts. The last column is the bias, and has no penalty."""
+    cost = functional.pad(torch.full((weights.shape[1] - 1,), strength), (0, 1))
+    ahead, step, run = weights, 1.0, 0
+    for _ in range(_MOST_STEPS):
+        gradient, value = torch.func.grad_and_value(loss)(ahead)
+        while True:
+            moved = ahead - step * gradient
+            new: Tensor = moved.sign() * (moved.abs() - step * _L1_SHARE * cost).relu()
+            new /= 1 + step * (1 - _L1_SHARE) * cost
+            change = new - ahead
+            bound = value + (change * (gradient + change / (2 * step))).sum()
+            if not loss(new) > bound + _TOLERANCE:
+                break
+            step /= 2
+        if change.abs().max() < step * 10 * _TOLERANCE:
+            return new
+        run = 0 if (change * (new - weights)).sum() < 0 else run + 1
+        weights, ahead, step = new, new + run / (run + 3) * (new - weights), 1.05 * step
+    return weights
