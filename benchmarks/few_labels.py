@@ -1,6 +1,6 @@
 """WBCAtt with few concept labels on a frozen ResNet-18, and what `data suggest` saves.
 
-    python -m benchmarks.few_labels DATA [--work FOLDER] [--draws 3] [--only fifty|suggest] [--develop]
+    python -m benchmarks.few_labels DATA [--work FOLDER] [--only fifty|suggest] [--develop]
 
 A draw keeps the concept labels of some training rows. No validation row keeps any. `--develop`
 measures on the validation split: only that may guide a change. It exits with 1 on a missed target.
@@ -62,9 +62,7 @@ def fifty(source: Path, work: Path, draws: range, split: str) -> list[str]:
             curve = [point.accuracy for point in result.curve]
             figures[name].append([result.concept_auc, result.concept_auc_within_classes, *curve])
 
-    print(
-        f"{'labelled rows':<14}concept AUC  within classes  accuracy as 0 to 11 groups are corrected"
-    )
+    print(f"{'labelled rows':<14}concept AUC  within classes  accuracy by groups corrected")
     means = {name: np.mean(rows, axis=0) for name, rows in figures.items()}
     for name, rows in figures.items():
         for title, (auc, within, *curve) in [(name, means[name]), *(("  a draw", r) for r in rows)]:

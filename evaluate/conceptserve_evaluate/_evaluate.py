@@ -59,7 +59,7 @@ def evaluate(
         bundle: The exported model's folder.
         data: A data folder. It needs no concept columns.
         split: "train", "val", "test" or "all". By default "test"; or "all" for a folder with
-            neither splits nor concepts, which the model cannot have been trained on.
+            neither splits nor concepts, if the model cannot have been trained on such a one.
         by: Columns of the table, each of which divides the samples into subgroups.
         report: An HTML file to write the model card to.
         intended_use: What the model is for, in your words, for the model card.
@@ -125,7 +125,7 @@ def _default_split(data: LabelledData) -> str:
     table = data._table
     if table.find("split"):
         return "test"
-    if not has_concepts(table, data.schema):
+    if not has_concepts(table, data.schema) and not data.schema._unsupervised:
         _log.info("%s has no splits and no concepts, so every row is measured.", table.source)
         return "all"
     _log.info(

@@ -114,10 +114,11 @@ def _print_concepts(model: Manifest | ModelInfo, result: Answer | Prediction) ->
     values = {name: f"{value:.2f}" for name, value in result.concepts.items()}
     for name, measure in model.measured.items():
         values[name] = f"{_short(result.concepts[name])} {measure.unit}".rstrip()
-    width = max(map(len, values.values()))
+    width, unchecked = max(map(len, values.values())), set(model.unchecked_concepts)
     for name, value in values.items():
         contributions = "".join(f"{why.contributions[name]:+6.2f}  " for why in explained.values())
-        print(f"  {value:>{width}}  {contributions}{name}")
+        mark = "  (unchecked)" if name in unchecked else ""
+        print(f"  {value:>{width}}  {contributions}{name}{mark}")
     for column, (name, why) in enumerate(explained.items()):
         which = "The second column is" if len(explained) == 1 else f"Column {column + 2} is"
         score = "estimate" if result.interval else f"score for {name}"

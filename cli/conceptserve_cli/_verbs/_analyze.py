@@ -9,16 +9,28 @@ def analyze_command(
     out: ReportOut,
     split: str = optional("val|test", "Which rows to measure.", default="test"),
     limit: int = optional("N", "The most samples a split.", default=1000, min=1),
+    ace_pictures: int = optional(
+        "N", "Pictures of a class for ACE; 0 skips it.", default=10, min=0, max=200
+    ),
+    ace_classes: list[str] | None = optional(
+        "CLASS", "For ACE. Repeatable. Default: the five commonest.", "--ace-class"
+    ),
     encoding: Encoding = None,
 ) -> None:
     """Audit a model: which concepts it depends on, and whether they are enough."""
     from conceptserve_studies._analyze import analyze, conclusion
     from conceptserve_studies._compare import report_path
 
-    analysis = analyze(bundle, data, report := report_path(out), split, limit, encoding)
+    report = report_path(out)
+    analysis = analyze(
+        bundle, data, report, split, limit, encoding, ace_pictures, ace_classes or ()
+    )
     print(*conclusion(analysis), "", sep="\n")
     by_method = {"CaCE": analysis.cace, "TCAV": analysis.tcav, "CAR": analysis.car}
     for method, findings in by_method.items():
         concepts = list(dict.fromkeys(finding.concept for finding in findings))
         print(f"{method} finds {len(concepts)} concept(s). {', '.join(concepts)}".strip())
+    if analysis.ace:
+        classes = len({region.label for region in analysis.ace})
+        print(f"ACE finds {len(analysis.ace)} recurring region(s) in {classes} class(es).")
     print(f"Wrote {report}.")

@@ -11,9 +11,10 @@ import typer
 from typer import Argument
 
 from conceptserve_cli._common import FAILED, Data, Encoding, option, optional, switch
+from ._labelling import merge_command, name_command, suggest_command
 
 data_command = typer.Typer(
-    help="Check a data folder, or make one: a sample, or a public data set.", no_args_is_help=True
+    help="Check a data folder, make one, or give it more concept labels.", no_args_is_help=True
 )
 
 
@@ -93,3 +94,8 @@ def prepare(
         f"Wrote {out}: {sizes['train']} training, {sizes['val']} validation and {sizes['test']} "
         f"test images, {classes} classes, {len(download.columns)} concept columns."
     )
+
+
+data_command.command("suggest")(suggest_command)
+data_command.command("merge")(merge_command)
+data_command.command("name")(name_command)

@@ -7,24 +7,25 @@ from typer import Argument, Context, Option
 
 from conceptserve_cli import _common
 from conceptserve_cli._common import Encoding, option, optional, switch
+from ._unlabelled import report_unlabelled
 
 
 def train_command(
     context: Context,
-    data: Annotated[
-        list[Path], Argument(metavar="DATA...", help="One or more folders with labels.csv.")
-    ],
+    data: Annotated[list[Path], Argument(metavar="DATA...", help="One or more data folders.")],
     out: Annotated[Path, option("RUN", "The folder to write the run to.")],
     start_from: Path | None = optional("RUN", "Continue from this run's model.", "--from"),
     input: str | None = optional("KIND", "image, text or signal. Default: the table's column."),
-    family: str | None = optional("NAME", "Default: mixcem."),
+    family: str | None = optional(
+        "NAME", "Default: mixcem; label-free with phrases; discovery with --discover."
+    ),
     task: str | None = optional("KIND", "The label: class (default), grade, multi-label, number."),
     grades: str | None = optional("A,B", "The grades from the lowest, if names do not tell."),
     measured: str | None = optional("A,B", "The concepts that are numbers."),
     backbone: str | None = optional(
         "NAME",
-        "timm/NAME or torchvision/NAME; for a text, a Hugging Face name or a folder. Default: "
-        "timm/resnet18.a1_in1k, or sentence-transformers/all-MiniLM-L6-v2.",
+        "timm/NAME, torchvision/NAME or hf/NAME; for a text, a Hugging Face name or a folder. "
+        "Default: timm/resnet18.a1_in1k, or sentence-transformers/all-MiniLM-L6-v2.",
     ),
     weights: Path | None = optional("FILE", "The backbone's weights, in place of a download."),
     pretrained: bool | None = Option(None, help="Start from pretrained weights (default)."),
@@ -34,6 +35,14 @@ def train_command(
     image_size: int | None = optional("N", "Default: 128, or a frozen backbone's own size."),
     max_tokens: int | None = optional("N", "Where a text is cut. Default: 512, or the encoder's."),
     concepts: Path | None = optional("FILE", "Train on these concepts only, one a line."),
+    fill_concepts: bool | None = Option(
+        None, help="Estimate a concept with few labels for the other rows (default)."
+    ),
+    concept_texts: Path | None = optional("FILE", "Take these phrases as concepts, one a line."),
+    vision_language_model: str | None = optional(
+        "NAME", "Scores the phrases. Default: google/siglip-base-patch16-224."
+    ),
+    discover: int | None = optional("N", "Find this many concepts, with no labels."),
     features: str | None = optional("A,B", "A table's input columns; with --input, beside it."),
     ignore: str | None = optional("A,B", "Columns to leave out."),
     ranges: Path | None = optional("FILE", "A table of feature, min, max, and perhaps unit."),
@@ -82,11 +91,14 @@ def train_command(
     run = train(data, out, settings, overwrite=overwrite)
     metric = run._network.family._task.metric
     print(f"Wrote {run.path} in {run.metrics['seconds']:.0f} s. On validation data:")
+    has_labels = not run._record.task.origins or run.metrics["validation"]["concept_auc"]
     figures = {
         name.replace("_", " ").replace("auc", "AUC").replace("accuracy", metric): value
         for name, value in run.metrics["validation"].items()
-        if value is not None
+        # With no labels to correct by, the curve is flat and says nothing.
+        if value is not None and (name == "task_accuracy" or has_labels)
     }
     width = max(29, *map(len, figures))
     for words, value in figures.items():
         print(f"  {words:<{width}} {value:.4f}")
+    report_unlabelled(run, data[0])

@@ -403,6 +403,8 @@ def read_model(model: pb.Model) -> ModelInfo:
         measured={each.name: _read_range(each) for each in model.measured},
         text=text,
         signal=signal,
+        unchecked_concepts=tuple(model.unchecked_concepts),
+        concept_checks=dict(model.concept_checks),
     )
 
 

@@ -276,6 +276,8 @@ class ModelInfo:
         measured: The concepts that are numbers, each with its range and unit.
         text: Set if it takes a text.
         signal: Set if it takes a signal.
+        unchecked_concepts: Those that no labels have shown to mean what their names say.
+        concept_checks: By checked concept from a phrase or from discovery, its ROC AUC.
     """
 
     name: str
@@ -299,6 +301,8 @@ class ModelInfo:
     measured: dict[str, FeatureRange] = field(default_factory=dict, hash=False)
     text: TextInput | None = None
     signal: SignalInput | None = None
+    unchecked_concepts: tuple[str, ...] = ()
+    concept_checks: dict[str, float] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -551,7 +551,14 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "model_id", "family", "precision", "device", "image", "features", "text", "signal", "row", "task", "measured", "classes", "concepts", "groups", "capabilities", "version", "versions", "digest", "thresholds", "referral")
+    __slots__ = ("name", "model_id", "family", "precision", "device", "image", "features", "text", "signal", "row", "task", "measured", "classes", "concepts", "groups", "capabilities", "version", "versions", "digest", "thresholds", "referral", "unchecked_concepts", "concept_checks")
+    class ConceptChecksEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     FAMILY_FIELD_NUMBER: _ClassVar[int]
@@ -573,6 +580,8 @@ class Model(_message.Message):
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     THRESHOLDS_FIELD_NUMBER: _ClassVar[int]
     REFERRAL_FIELD_NUMBER: _ClassVar[int]
+    UNCHECKED_CONCEPTS_FIELD_NUMBER: _ClassVar[int]
+    CONCEPT_CHECKS_FIELD_NUMBER: _ClassVar[int]
     name: str
     model_id: str
     family: str
@@ -594,7 +603,9 @@ class Model(_message.Message):
     digest: str
     thresholds: _containers.RepeatedCompositeFieldContainer[Threshold]
     referral: Referral
-    def __init__(self, name: _Optional[str] = ..., model_id: _Optional[str] = ..., family: _Optional[str] = ..., precision: _Optional[str] = ..., device: _Optional[str] = ..., image: _Optional[_Union[ImageInput, _Mapping]] = ..., features: _Optional[_Union[FeatureInput, _Mapping]] = ..., text: _Optional[_Union[TextInput, _Mapping]] = ..., signal: _Optional[_Union[SignalInput, _Mapping]] = ..., row: _Optional[_Union[FeatureInput, _Mapping]] = ..., task: _Optional[str] = ..., measured: _Optional[_Iterable[_Union[FeatureRange, _Mapping]]] = ..., classes: _Optional[_Iterable[str]] = ..., concepts: _Optional[_Iterable[str]] = ..., groups: _Optional[_Iterable[_Union[ConceptGroup, _Mapping]]] = ..., capabilities: _Optional[_Iterable[str]] = ..., version: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., digest: _Optional[str] = ..., thresholds: _Optional[_Iterable[_Union[Threshold, _Mapping]]] = ..., referral: _Optional[_Union[Referral, _Mapping]] = ...) -> None: ...
+    unchecked_concepts: _containers.RepeatedScalarFieldContainer[str]
+    concept_checks: _containers.ScalarMap[str, float]
+    def __init__(self, name: _Optional[str] = ..., model_id: _Optional[str] = ..., family: _Optional[str] = ..., precision: _Optional[str] = ..., device: _Optional[str] = ..., image: _Optional[_Union[ImageInput, _Mapping]] = ..., features: _Optional[_Union[FeatureInput, _Mapping]] = ..., text: _Optional[_Union[TextInput, _Mapping]] = ..., signal: _Optional[_Union[SignalInput, _Mapping]] = ..., row: _Optional[_Union[FeatureInput, _Mapping]] = ..., task: _Optional[str] = ..., measured: _Optional[_Iterable[_Union[FeatureRange, _Mapping]]] = ..., classes: _Optional[_Iterable[str]] = ..., concepts: _Optional[_Iterable[str]] = ..., groups: _Optional[_Iterable[_Union[ConceptGroup, _Mapping]]] = ..., capabilities: _Optional[_Iterable[str]] = ..., version: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., digest: _Optional[str] = ..., thresholds: _Optional[_Iterable[_Union[Threshold, _Mapping]]] = ..., referral: _Optional[_Union[Referral, _Mapping]] = ..., unchecked_concepts: _Optional[_Iterable[str]] = ..., concept_checks: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class Threshold(_message.Message):
     __slots__ = ("label", "sensitivity", "threshold")

@@ -40,7 +40,7 @@ def with_class_concepts(table: Table, folder: Path, encoding: str | None) -> Tab
         else:
             spread = replace(given, row_numbers=given.row_numbers[source_rows])
             columns.append(_holding(spread, cells))
-    return Table(table.source, columns)
+    return Table(table.source, columns, as_written=table)
 
 
 def _rows_of_classes(names: Column, label: Column) -> np.ndarray:

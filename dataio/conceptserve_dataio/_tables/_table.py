@@ -128,6 +128,8 @@ class Table:
 
     source: Path
     columns: Sequence[Column]
+    #: The table that its file holds, if cells were added to that.
+    as_written: "Table | None" = None
 
     def __len__(self) -> int:
         return len(self.columns[0].codes)

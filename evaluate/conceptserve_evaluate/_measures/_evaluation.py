@@ -211,7 +211,7 @@ def measure(
         concepts=aucs,
         concepts_within_classes=within,
         unchecked_concepts=schema.unchecked_concepts,
-        control=schema.control and schema.control.model_dump(),
+        control=schema.control.model_dump() if schema.control else None,
         measured=measured_figures(schema, amounts, probs),
         flagged=float(decided.reasons["shifted"].mean()) if "shift_score" in encodings else None,
         mode=mode.value,

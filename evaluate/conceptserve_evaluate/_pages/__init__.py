@@ -1,3 +1,3 @@
 """Self-contained HTML pages for the reports."""
 
-from ._html import render
+from ._html import render, thumbnail

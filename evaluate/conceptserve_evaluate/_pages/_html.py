@@ -8,6 +8,11 @@ from pathlib import Path
 import jinja2
 import matplotlib
 from matplotlib.figure import Figure
+from PIL import Image
+
+from conceptserve_runtime._common import Pixels
+
+_THUMBNAIL = 224
 
 
 def render(template: Path, **values: object) -> str:
@@ -18,6 +23,14 @@ def render(template: Path, **values: object) -> str:
         undefined=jinja2.StrictUndefined,
     )
     return templates.get_template(template.name).render(values, png=_png)
+
+
+def thumbnail(pixels: Pixels) -> str:
+    """Returns a picture as a `data:` address, for a page that needs no other file."""
+    image, file = Image.fromarray(pixels), io.BytesIO()
+    image.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    image.save(file, "JPEG", quality=85)
+    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
 
 
 def _png(draw: Callable[..., Figure], *arguments: object) -> str:

@@ -15,6 +15,7 @@ from conceptserve_evaluate._answers import Decided, Encoded
 from conceptserve_evaluate._measures import (
     FEW_CASES,
     SMALL,
+    WEAK_AUC,
     Evaluation,
     group_figures,
     subgroup_figures,
@@ -31,7 +32,9 @@ from ._words import Share, percent, span
 _log = logging.getLogger(__name__)
 _MOST_COLUMNS = 12
 _MOST_CURVES = 3
-_WEAK_AUC, _WEAK_R2 = 0.7, 0.2
+_WEAK_R2 = 0.2
+# Below this AUC within classes, a concept that is not weak does little but repeat the class.
+_REPEATS_AUC = 0.6
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class Evidence:
 class _ConceptQuality(NamedTuple):
     name: str
     auc: float | None
+    within_classes: float | None
     found: Share
     ruled_out: Share
 
@@ -104,9 +108,23 @@ def write_card(path: Path, evidence: Evidence, intended_use: str | None) -> None
         and {*result.subgroups} <= {*manifest.concepts, *manifest.group_index},
         chose_subgroups=not evidence.result.subgroups,
         concepts=concepts,
-        weak_concepts=[c.name for c in concepts if c.auc is not None and c.auc < _WEAK_AUC]
+        weak_concepts=[c.name for c in concepts if c.auc is not None and c.auc < WEAK_AUC]
         + [n for n, m in result.measured.items() if m.r2 is not None and m.r2 < _WEAK_R2],
-        limits={"small": SMALL, "few": FEW_CASES, "weak": _WEAK_AUC, "weak_r2": _WEAK_R2},
+        repeating=[
+            c.name
+            for c in concepts
+            if c.auc
+            and c.within_classes is not None
+            and c.auc >= WEAK_AUC
+            and c.within_classes < _REPEATS_AUC
+        ],
+        limits={
+            "small": SMALL,
+            "few": FEW_CASES,
+            "weak": WEAK_AUC,
+            "repeats": _REPEATS_AUC,
+            "weak_r2": _WEAK_R2,
+        },
         reasons=REASONS,
         plots=_plots,
         miss_counts=miss_counts,
@@ -168,5 +186,7 @@ def _concept_quality(evidence: Evidence) -> list[_ConceptQuality]:
         present, absent = said[truth[:, at] > 0.5, at], ~said[truth[:, at] <= 0.5, at]
         if len(present) or len(absent):
             shares = (Share(int(right.sum()), len(right)) for right in (present, absent))
-            rows.append(_ConceptQuality(name, auc, *shares))
+            rows.append(
+                _ConceptQuality(name, auc, evidence.result.concepts_within_classes[name], *shares)
+            )
     return sorted(rows, key=lambda row: 2 if row.auc is None else row.auc)

@@ -14,6 +14,7 @@ _BAR_WIDTH = 40
 _MOST_CLASSES = 12
 _MOST_GROUPS = 30
 _WIDTH = 100
+_CONTROL = "{accuracy:.2%}, and {random_accuracy:.2%} with random {random} as concepts"
 _CORRECTED = (
     ("task_auc", "AUC", ".4f"),
     ("kappa", "kappa", ".4f"),
@@ -55,7 +56,7 @@ def _summary(result: Evaluation) -> list[str]:
     )
     no_auc: str | None = "no concept varies" if has_concepts else "no concept labels"
     no_auc = None if len(result.measured) == len(result.concepts) else no_auc
-    style = _style(result)
+    style, unchecked, control = _style(result), result.unchecked_concepts, result.control
     rows = {
         "Samples": str(result.samples),
         "Mode": result.mode,
@@ -76,6 +77,9 @@ def _summary(result: Evaluation) -> list[str]:
             if name in result.corrected
         },
         "Concept AUC": with_interval("concept_auc", result.concept_auc, ".4f") or no_auc,
+        "  within classes": _within_classes(result),
+        "Unchecked concepts": f"{len(unchecked)} of {len(result.concepts)}" if unchecked else None,
+        "Validation accuracy": _CONTROL.format(**control) if control else None,
         "Calibration error": f"{result.calibration_error:.2%}",
         "Flagged as shifted": None if result.flagged is None else f"{result.flagged:.2%}",
         "Referred": with_interval("referred", result.referred, ".2%"),
@@ -85,6 +89,14 @@ def _summary(result: Evaluation) -> list[str]:
         rows[name.replace("_", " ").capitalize()] = None if value is None else f"{value:.3f}"
     width = max(map(len, rows))
     return [f"{name:<{width}}  {value}" for name, value in rows.items() if value is not None]
+
+
+def _within_classes(result: Evaluation) -> str | None:
+    if result.concept_auc is None:
+        return None
+    if (auc := result.concept_auc_within_classes) is None:
+        return "unknown: the concepts hardly vary within a class"
+    return f"{auc:.4f}  (0.5: they only repeat the class)"
 
 
 def _style(result: Evaluation) -> str:

@@ -39,6 +39,8 @@ def describe_model(service: Service, model: ServedModel) -> dict[str, Any]:
         "device": engine.graphs.device,
         "capabilities": [*manifest.extras, *filter(capabilities.get, capabilities)],
         **inputs,
+        "unchecked_concepts": manifest.unchecked_concepts,
+        "concept_checks": manifest.concept_checks,
         "measured": _ranges(manifest.measured),
         "thresholds": [
             each.model_dump(include={"label", "sensitivity", "threshold"})

@@ -2,7 +2,9 @@
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from itertools import compress
 from pathlib import Path
 
@@ -11,11 +13,12 @@ import torch
 from matplotlib.figure import Figure
 
 from conceptserve_evaluate._answers import EvalSet, head_outputs
-from conceptserve_evaluate._pages import render
+from conceptserve_evaluate._pages import render, thumbnail
 from conceptserve_export._graphs import run_top
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import Floats, PreconditionError, replace_file
-from conceptserve_studies._compare import CachedEncoder, SplitBundle
+from conceptserve_studies._compare import CachedEncoder, SplitBundle, fastest_session
+from ._ace import Found, Model, regions_of_class
 from ._conclusion import conclusion
 from ._methods import Completeness, Scores, TrueClassLogits, car, causal_effects, concept_shap, tcav
 from ._results import Analysis, Finding
@@ -29,6 +32,7 @@ _LEAST_PROBABILITY = 0.05
 _LEAST_COMPLETENESS = 0.01
 _GRADIENT_SAMPLES = 200
 _LEAST_LABELLED = 10
+_ACE_CLASSES = 5
 
 
 def _bar_chart(values: dict[str, float], title: str) -> Figure:
@@ -41,9 +45,19 @@ def _bar_chart(values: dict[str, float], title: str) -> Figure:
 
 
 def analyze(
-    bundle: Path, data: Path, report: Path, split: str, limit: int, encoding: str | None = None
+    bundle: Path,
+    data: Path,
+    report: Path,
+    split: str,
+    limit: int,
+    encoding: str | None = None,
+    ace_pictures: int = 10,
+    ace_classes: Sequence[str] = (),
 ) -> Analysis:
-    """Audits a bundle on `split`, learning from the training split, and writes the report."""
+    """Audits a bundle on `split`, learning from the training split, and writes the report.
+
+    ACE cuts `ace_pictures` of each of `ace_classes`, which are by default the commonest few.
+    """
     encoder = CachedEncoder(data, limit, encoding)
     model = encoder.load(bundle)
     engine, schema = model.engine, model.engine.manifest
@@ -54,6 +68,7 @@ def analyze(
             "--measured. `evaluate --report` describes such a model.",
             reason="TASK_UNSUPPORTED",
         )
+    chosen = [engine.task.position(name, "ace_class") for name in ace_classes]
     examples, condition = encoder.eval_set(model, "train"), encoder.eval_set(model, split)
     encoded, classes = encoder.encode(model, condition), len(schema.classes)
     train_h, h = (encoder.features(model, each).numpy() for each in (examples, condition))
@@ -69,9 +84,12 @@ def analyze(
 
     cace = _findings(causes, _LEAST_PROBABILITY, schema)
 
-    found = concept_shap(engine, encoded) if engine.has_guard else None
+    has_labels = not np.isnan(encoded.concepts).all()
+    found = concept_shap(engine, encoded) if engine.has_guard and has_labels else None
     shares = dict(zip(schema.group_index, found.shares.tolist(), strict=True)) if found else {}
     needed, unsure = sort_groups(found, schema, encoded.concepts, cace) if found else ([], [])
+
+    regions_found = _ace(model, examples, own, chosen, ace_pictures)
 
     analysis = Analysis(
         model=schema.name,
@@ -86,12 +104,15 @@ def analyze(
         car_accuracy=dict(zip(schema.concepts, map(_or_none, accuracy.tolist()), strict=True)),
         cace_size=dict(zip(schema.concepts, sizes.tolist(), strict=True)),
         cace=cace,
+        ace=[each.region for each in regions_found],
     )
     replace_file(report.with_suffix(".json"), json.dumps(asdict(analysis)).encode())
     page = render(
         Path(__file__).with_name("analysis.html"),
         analysis=analysis,
         conclusion=conclusion(analysis),
+        regions=regions_found,
+        thumbnail=thumbnail,
         bar_chart=_bar_chart,
         most=_ROWS_SHOWN,
     )
@@ -113,14 +134,33 @@ def sort_groups(
     return list(compress(names, needed)), list(compress(names, possible & ~needed))
 
 
-def _true_class_logits(model: SplitBundle, h: Floats, condition: EvalSet) -> TrueClassLogits:
-    def logits(features: Floats) -> Floats:
-        encodings = run_top(model.top, torch.from_numpy(features))
-        nothing = np.full_like(encodings["concept_probs"], np.nan)
-        return head_outputs(model.engine, encodings, nothing, ["logits"])[0]
+def _ace(
+    model: SplitBundle, examples: EvalSet, own: TrueClassLogits, classes: list[int], pictures: int
+) -> list[Found]:
+    data, kind = examples.samples, model.engine.input
+    if data.input != "image" or data.feature_names or not pictures:
+        return []
+    session = fastest_session(model.backbone)
+    steps = Model(lambda batch: session.run(None, {kind.name: batch})[0], partial(_logits, model))
+    commonest = np.argsort(-np.bincount(data.labels), kind="stable")[:_ACE_CLASSES].tolist()
+    found = []
+    for label in dict.fromkeys(classes or sorted(commonest)):
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(data.labels == label))
+        if len(rows):
+            pixels = data.take(rows[:pictures]).load_inputs(kind).astype(np.uint8)
+            found += regions_of_class(steps, pixels, label, data.schema.classes[label], own)
+    return found
 
+
+def _logits(model: SplitBundle, features: Floats) -> Floats:
+    encodings = run_top(model.top, torch.from_numpy(features))
+    nothing = np.full_like(encodings["concept_probs"], np.nan)
+    return head_outputs(model.engine, encodings, nothing, ["logits"])[0]
+
+
+def _true_class_logits(model: SplitBundle, h: Floats, condition: EvalSet) -> TrueClassLogits:
     rows = np.random.default_rng(0).permutation(len(h))[:_GRADIENT_SAMPLES]
-    return TrueClassLogits(logits, h[rows], condition.samples.labels[rows])
+    return TrueClassLogits(partial(_logits, model), h[rows], condition.samples.labels[rows])
 
 
 def _last_feature_is_unread(gradients: np.ndarray) -> bool:

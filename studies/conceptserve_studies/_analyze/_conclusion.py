@@ -11,8 +11,8 @@ def conclusion(analysis: Analysis) -> list[str]:
     if analysis.completeness is None or analysis.completeness_of_none is None:
         moving = list(dict.fromkeys(finding.concept for finding in analysis.cace))
         return [
-            "Whether the concepts are enough cannot be told: the bundle has no guard, or does no "
-            "better than a guess.",
+            "Whether the concepts are enough cannot be told: the data has no concept labels, or "
+            "the bundle has no guard, or it does no better than a guess.",
             f"Concepts whose correction moves the answer: {listed(moving) or 'none'}.",
         ]
     sentences = [

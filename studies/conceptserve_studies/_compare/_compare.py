@@ -26,7 +26,7 @@ from conceptserve_train import Run, TrainConfig, train
 from conceptserve_train._data import Samples
 from conceptserve_train._families import family_options, require_support
 from conceptserve_train._runs import WEIGHTS_FILE
-from conceptserve_train._training import TrainingData
+from conceptserve_train._training import TrainingData, with_concept_source
 from ._measuring import CachedEncoder, measure_seed
 from ._recommendation import recommend
 from ._report import render_report
@@ -69,6 +69,11 @@ def compare(
     overrides = families if isinstance(families, Mapping) else {name: {} for name in families}
     if not overrides:
         raise _invalid("Name at least one family to compare.")
+    if base.concept_texts or base.discover:
+        raise _invalid(
+            "`compare` measures corrections, which need concept labels. With phrases or discovery, "
+            "train each family: `train` compares it with random concepts."
+        )
     # Every name and setting is checked before anything is trained.
     specs = [_model_spec(name, settings, base) for name, settings in overrides.items()]
     eval_sets = cache(partial(_eval_sets, folder, base, split, shifts, limit))
@@ -174,7 +179,7 @@ def _model_spec(name: str, overrides: Mapping[str, Any], base: TrainConfig) -> M
             config = TrainConfig(**{**settings, **of_training, "options": options | chosen})
         except ValidationError as error:
             raise _invalid(f"A setting of {name!r} is wrong: {describe_invalid(error)}.") from None
-        family_options(config.family, config.options)
+        family_options(with_concept_source(config).family, config.options)
         candidates.append(config)
     return ModelSpec(name, tuple(candidates), tuple(search))
 

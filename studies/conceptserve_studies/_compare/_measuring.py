@@ -61,7 +61,7 @@ class CachedEncoder:
         kind = model.engine.input
 
         def run() -> Tensor:
-            session = _fastest_session(model.backbone)
+            session = fastest_session(model.backbone)
             return run_backbone(session, condition.batches(kind), condition.batch_count, kind)
 
         samples = folder_samples(condition.samples, kind)
@@ -75,7 +75,8 @@ class CachedEncoder:
         return cached(repr(key), run)
 
 
-def _fastest_session(graph: bytes) -> Session:
+def fastest_session(graph: bytes) -> Session:
+    """Loads a graph on the GPU if there is one."""
     try:
         return cuda_session(graph, usable_cpus(), GpuOptions(tf32=False))
     except DeviceError:

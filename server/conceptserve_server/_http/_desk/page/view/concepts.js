@@ -1,12 +1,16 @@
 // The concepts to correct, the next question, and what the memory recalls.
 
 import { CANNOT_JUDGE, fromMessages, measureOf } from "../work/corrections.js";
-import { can, probabilitiesOf } from "../work/model.js";
+import { can, doubtOf, probabilitiesOf } from "../work/model.js";
 import { percent, plain, statements } from "../work/wording.js";
 import { button, byId, element, enable, fill, onClick, press, say, setShare, show } from "./dom.js";
 import { measuredField } from "./measured.js";
 
 const QUESTIONS_SHOWN = 3;
+const DOUBTS = {
+  unchecked: "An unchecked concept was never compared with a person's labels, so it may not mean what it says.",
+  weak: "A weak concept agrees poorly with a person's labels.",
+};
 
 // Built once for a model and then updated in place, so that the keyboard's focus stays.
 const rows = new Map();
@@ -39,9 +43,15 @@ function buildGroups(model, onToggle) {
     toggle(name, false, "no", `${plain(name)}: no`),
   ];
 
+  const tagged = (text, concepts) => {
+    const doubt = concepts.map((concept) => doubtOf(model, concept)).find(Boolean);
+    return doubt ? [text, " ", element("span", "doubt", doubt)] : [text];
+  };
+
   for (const { name, concepts, exclusive } of model.groups) {
     const member = (concept) => plain(concept.slice(name.length + 2));
-    const memberRow = (concept) => element("div", "member", member(concept), ...yesAndNo(concept), unsure(concept));
+    const title = (concept) => element("span", "", ...tagged(member(concept), [concept]));
+    const memberRow = (concept) => element("div", "member", title(concept), ...yesAndNo(concept), unsure(concept));
     let values;
     if (measureOf(model, name)) {
       fields.push(measuredField(measureOf(model, name), fields.length));
@@ -50,7 +60,8 @@ function buildGroups(model, onToggle) {
       values = element("div", "buttons", ...concepts.map((each) => toggle(each, true, member(each), plain(each))));
     else if (concepts[0] === name) values = element("div", "buttons", ...yesAndNo(name));
     else values = element("div", "members", ...concepts.map(memberRow));
-    const row = element("div", "group", element("span", "name", plain(name)), values, unsure(name));
+    const heading = tagged(plain(name), values.className === "members" ? [] : concepts);
+    const row = element("div", "group", element("span", "name", ...heading), values, unsure(name));
     rows.set(name, Object.assign(row, { role: "group", ariaLabel: plain(name) }));
   }
   return rows.values();
@@ -105,7 +116,10 @@ export function conceptsView(desk) {
   return (review) => {
     const { model, answer, corrections, item, memory } = review;
     const toggle = (name, value) => desk.review.toggle(name, value);
-    fill("groups", [model.groups, model.measured], () => buildGroups(model, toggle));
+    const doubts = model.concepts.map((concept) => doubtOf(model, concept));
+    fill("groups", [model.groups, model.measured, doubts], () => buildGroups(model, toggle));
+    const legend = Object.keys(DOUBTS).filter((doubt) => doubts.includes(doubt));
+    say("doubts", legend.map((doubt) => DOUBTS[doubt]).join(" "));
     drawValues(review);
     drawQuestions(review);
     enable("undo", item.steps.length > 1);

@@ -1,7 +1,7 @@
 // Why the model decided as it did, and what would change its mind.
 
 import { measureOf } from "../work/corrections.js";
-import { probabilitiesOf } from "../work/model.js";
+import { doubtOf, probabilitiesOf } from "../work/model.js";
 import { percent, statement, statements } from "../work/wording.js";
 import { button, byId, element, fill, press, say, setShare, show } from "./dom.js";
 
@@ -53,7 +53,8 @@ function drawWhy(review) {
   const findings = explained.flatMap(strongest);
   const most = Math.max(...findings.map(({ weight }) => Math.abs(weight)));
   const sentence = ({ said, sureness, weight, subject }) => {
-    const text = `${statement(model, said, sureness >= SURE)}: ${task.effect(weight, subject)}`;
+    const doubt = doubtOf(model, said[0]);
+    const text = `${statement(model, said, sureness >= SURE)}${doubt ? ` (${doubt})` : ""}: ${task.effect(weight, subject)}`;
     const row = element("li", weight > 0 ? "bar" : "bar against", text);
     setShare(row, Math.abs(weight / most));
     return row;

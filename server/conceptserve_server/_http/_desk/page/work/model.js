@@ -9,6 +9,14 @@ export const can = (model, capability) => model.capabilities.includes(capability
 export const kindOf = (model) => ["image", "text", "signal"].find((kind) => model[kind]) ?? "features";
 export const hasPicture = (model) => Boolean(model.image || model.signal);
 
+const WEAK_AUC = 0.7;
+
+/** "unchecked" or "weak" if a concept may not mean what its name says; else null. */
+export function doubtOf({ uncheckedConcepts = [], conceptChecks = {} }, concept) {
+  if (uncheckedConcepts.includes(concept)) return "unchecked";
+  return conceptChecks[concept] < WEAK_AUC ? "weak" : null;
+}
+
 /** The same for a description and for the answers of that very model. */
 export const stampOf = ({ modelId, version }) => `${modelId}/${version}`;
 
