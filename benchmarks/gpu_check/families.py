@@ -1,4 +1,4 @@
-"""Stage 1: every family trains a few steps on the device."""
+"""Stage 1: every family that has epochs trains a few steps on the device."""
 
 import math
 from pathlib import Path
@@ -21,6 +21,10 @@ def check(setting: Setting) -> None:
     print("| family | loss in fp32 | in bf16 |\n|---|---|---|")
     for name, family in FAMILIES.items():
         data, inputs = pictures, _TINY_BACKBONE
+        if family._concepts_from == {"phrase"}:
+            continue  # Only its frozen backbones run on the device, and it needs a download.
+        if "discovery" in family._concepts_from:
+            inputs = inputs | {"discover": 2}
         if family.reads_columns:
             data, inputs = table, {"features": COLUMNS}
         cells = []

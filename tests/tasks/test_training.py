@@ -17,8 +17,7 @@ from conceptserve_export._operating._fitted import f1_threshold
 from conceptserve_runtime import ConceptError, ConceptModel, Schema
 from conceptserve_runtime._decision import NumberTask
 from conceptserve_train import Datasets, TrainConfig, train
-from conceptserve_train._families import learning_of
-from conceptserve_train._families._registry import FAMILIES
+from conceptserve_train._families import families_for, learning_of
 from tests.support.tasks import FEATURES, FINDINGS, KINDS, ROW, task_bundle, task_config
 
 ABLE = ("mixcem", "cem", "cbm")
@@ -40,7 +39,7 @@ def test_corrections_help_each_family_at_each_task(tmp_path, family, kind):
         assert parts.contributions["big"] > 1
 
 
-@pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {*ABLE}))
+@pytest.mark.parametrize("family", sorted({*families_for("labels")} - {*ABLE}))
 def test_another_family_refuses_by_name_before_it_trains(tmp_path, family):
     for kind, flag in [("grade", "--task grade"), ("measured", "--measured")]:
         with pytest.raises(ConceptError, match=f"'{family}' cannot train with {flag}.*mixcem"):

@@ -23,6 +23,11 @@ def report_unlabelled(run: "Run", data: Path) -> None:
             f"completeness is {report['completeness']:.2f}, and that of random directions "
             f"{report['random_completeness']:.2f}."
         )
+    elif report:
+        print(
+            "The classifier does no better than a guess, so there is no completeness. Random "
+            f"directions have an accuracy of {report['random_accuracy']:.4f}."
+        )
     if not report.get("phrases") and any(
         c.startswith(DISCOVERED) for c in run._record.task.concepts
     ):

@@ -24,6 +24,7 @@ def table_of_class_folders(folder: Path, encoding: str | None) -> Table | None:
     classes = [each for parent in splits or [folder] for each in _subfolders(parent)]
     files = [path for each in classes for path in visible_files(each)]
     inputs = {kind: [f for f in files if is_input_file(f, kind)] for kind in INPUT_COLUMNS}
+    inputs["signal"] = [f for f in inputs["signal"] if not is_input_file(f, "text")]
     # A picture or a recording often has a text beside it, such as its annotation.
     kind = max(inputs, key=lambda each: len(inputs[each]) * _PRECEDENCE[each])
     depth, paths = 2 if splits else 1, [path.relative_to(folder) for path in inputs[kind]]

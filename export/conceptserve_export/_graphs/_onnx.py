@@ -69,10 +69,12 @@ def parse_graph(signature: str, body: str, constants: Mapping[str, np.ndarray]) 
 
 
 def rename(graph: onnx.GraphProto, new: Mapping[str, str]) -> None:
-    """Renames values wherever a node reads or writes them."""
+    """Renames values wherever a node reads or writes them, or a constant holds them."""
     for node in graph.node:
         for names in (node.input, node.output):
             names[:] = [new.get(name, name) for name in names]
+    for constant in graph.initializer:
+        constant.name = new.get(constant.name, constant.name)
 
 
 def give_default(model: onnx.ModelProto, name: str, default: Tensor) -> None:

@@ -63,6 +63,11 @@ def test_no_family_leaves_a_tensor_on_the_cpu(variant):
     )
 
 
+@pytest.mark.slow
+def test_nor_does_senn():
+    step_on_meta(TrainConfig(family="senn"), torch.zeros(6, 5), 5, allow_missing=True)
+
+
 def test_nor_does_a_backbone_for_pictures():
     step_on_meta(TrainConfig(**TINY_BACKBONE), torch.zeros(6, 32, 32, 3, dtype=torch.uint8))
 

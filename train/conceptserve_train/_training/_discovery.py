@@ -29,6 +29,7 @@ from ._setup import RunSetup
 _log = logging.getLogger(__name__)
 # The maps of so many pictures are searched, or of as many as fit in 400 MB.
 _MOST_PICTURES, _MOST_FLOATS = 2000, 100_000_000
+_LEAST_LEAD = 0.03
 
 
 def discover(
@@ -82,8 +83,9 @@ def discover(
 
 
 def completeness(accuracy: float, of_classifier: float, chance: float) -> float | None:
-    """The share of a classifier's lead over chance that is kept; None if it has no lead."""
-    return (accuracy - chance) / (of_classifier - chance) if of_classifier > chance else None
+    """The share of a classifier's lead over chance that is kept; None if it has hardly any."""
+    lead = of_classifier - chance
+    return (accuracy - chance) / lead if lead >= _LEAST_LEAD else None
 
 
 @torch.no_grad()

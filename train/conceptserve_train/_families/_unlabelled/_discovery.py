@@ -14,8 +14,9 @@ from .._base import Batch, Family, FamilyOptions, Fitted, Objective
 from .._fitting import fit_stage
 from .._layers import Percentiles
 
-# A score one standard deviation past the split has a probability of 95%.
-_STEEPNESS = 3
+# A score one standard deviation past its threshold has a probability of 98%.
+_STEEPNESS = 4
+_OTSU_WEIGHT, _MOST_ROWS = 0.1, 4000
 
 
 class DiscoveryOptions(FamilyOptions):
@@ -58,6 +59,7 @@ class Discovery(Family):
         # With places, the backbone holds it, and its features end with the scores.
         self.spotter = None if options.places else Spotter(width, concepts)
         self.scale = Standardise(concepts)
+        self.thresholds: Tensor = nn.Buffer(torch.zeros(concepts))
         self.percentiles = Percentiles(concepts)
         self.decoder = decoder(concepts, options.hidden_units, self.n_classes)
 
@@ -73,7 +75,7 @@ class Discovery(Family):
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the logits, and the standardised scores as the context."""
         z = self.scale(self._scores(h))
-        return _STEEPNESS * z, z
+        return _STEEPNESS * (z - self.thresholds), z
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
         """Decodes the scores, with corrected ones at their percentiles."""
@@ -85,10 +87,31 @@ class Discovery(Family):
         """Scales the scores of the concepts that were found, and fits the decoder to them."""
         train, val = (b._replace(h=self._scores(b.h)) for b in (fitted.train(), fitted.val))
         self.scale.fit(train.h)
-        self.scale.mean = _best_splits(train.h)
         train, val = (b._replace(h=self.scale(b.h)) for b in (train, val))
         self.percentiles.fit(train.h)
         fit_decoder(self.decoder, train, val, fitted.objective)
+        drawn = train._drawn(_MOST_ROWS) if len(train.h) > _MOST_ROWS else train
+        self.thresholds = torch.stack([self._threshold(drawn, at) for at in range(self.n_concepts)])
+
+    def _threshold(self, scores: Batch, concept: int) -> Tensor:
+        """The score from which a concept is present: where saying so best keeps the labels.
+
+        Where the label does not care, it is where the scores fall into two sets (Otsu's rule).
+        """
+        mask = (torch.arange(self.n_concepts) == concept).float()
+
+        def chance_of_label(value: float) -> Tensor:
+            logits: Tensor = self.decoder(self.percentiles(scores.h, mask, value * mask))
+            return logits.softmax(dim=1).gather(1, scores.labels[:, None])[:, 0]
+
+        ordered, order = scores.h[:, concept].sort()
+        below = torch.arange(1, count := len(ordered))
+        if count < 2:
+            return ordered[0]
+        gain = (chance_of_label(0) - chance_of_label(1))[order].cumsum(dim=0)[:-1] / count
+        apart = (ordered - ordered.mean()).cumsum(dim=0)[:-1].square() / (below * (count - below))
+        at = (gain + _OTSU_WEIGHT * apart).argmax()
+        return (ordered[at] + ordered[at + 1]) / 2
 
     def _scores(self, h: Tensor) -> Tensor:
         scores: Tensor = self.spotter(h[:, None]) if self.spotter else h[:, -self.n_concepts :]
@@ -107,14 +130,3 @@ def fit_decoder(net: nn.Module, train: Batch, val: Batch, objective: Objective) 
         return objective.task(net(batch.h), batch)
 
     fit_stage(net.parameters(), loss, train, val, learning_rate=0.01)
-
-
-def _best_splits(scores: Tensor) -> Tensor:
-    """For each column, the value that divides it into the two most distinct sets (Otsu's)."""
-    if len(scores) < 2:
-        return scores.mean(dim=0)
-    ordered = scores.double().sort(dim=0).values
-    below = torch.arange(1, len(ordered))[:, None]
-    gaps = (ordered - ordered.mean(dim=0)).cumsum(dim=0)[:-1]
-    at = (gaps.square() / (below * (len(ordered) - below))).argmax(dim=0, keepdim=True)
-    return ((ordered.gather(0, at) + ordered.gather(0, at + 1))[0] / 2).float()

@@ -6,26 +6,43 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._base import Fitted
+from .._base import Batch, Fitted
 
-_STRENGTHS = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
-_L1_SHARE = 0.99
+_STRENGTHS = (3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6)
+# The L2 term weighs as much as this many rows. Every direction is taken to vary this much at least.
+_PRIOR_ROWS, _LEAST_VARIANCE = 30, 0.01
 # A sparser layer is easier to read, and may cost this much of the validation accuracy.
-_ALLOWANCE = 0.005
+_ALLOWANCE = 0.01
 _MOST_STEPS, _TOLERANCE = 600, 1e-6
 _MOST_ROWS = 20_000
 
 
+def ridge_matrix(scores: Batch, classes: int) -> Tensor:
+    """Returns M [K, K], for the penalty `w @ M @ w / 2` on a class's weights.
+
+    Phrases overlap, and what tells classes apart lies in small differences between their scores.
+    A plain L2 term forbids the weights that read those. This one charges for a weight by how much
+    its sum varies within a class.
+    """
+    members = functional.one_hot(scores.labels, classes).float()
+    means = (members / members.sum(dim=0).clamp(min=1)).T @ scores.h
+    spread = scores.h - means[scores.labels]
+    within = spread.T @ spread / len(spread) + _LEAST_VARIANCE * torch.eye(spread.shape[1])
+    return _PRIOR_ROWS / len(spread) * within
+
+
 @torch.no_grad()
 def fit_elastic_net(layer: nn.Linear, scores: Fitted, strength: float | None = None) -> None:
-    """Fits `layer` to the scores in `h`. With no `strength`, the validation split chooses it."""
+    """Fits `layer` to the scores in `h`. With no `strength` of L1, validation chooses it."""
     train, val = scores.train(), scores.val
     train = train._drawn(_MOST_ROWS) if len(train.h) > _MOST_ROWS else train
     inputs, held_out = (functional.pad(b.h, (0, 1), value=1) for b in (train, val))
     weights, fits = torch.zeros(layer.out_features, inputs.shape[1]), []
+    ridge = functional.pad(ridge_matrix(train, layer.out_features), (0, 1, 0, 1))
 
     def loss(candidate: Tensor) -> Tensor:
-        return scores.objective.task(inputs @ candidate.T, train)
+        penalty = (candidate @ ridge * candidate).sum() / 2
+        return scores.objective.task(inputs @ candidate.T, train) + penalty
 
     # Each fit starts from the sparser one before it.
     path = _STRENGTHS if strength is None else [*(s for s in _STRENGTHS if s > strength), strength]
@@ -48,8 +65,7 @@ def _descend(loss: Callable[[Tensor], Tensor], weights: Tensor, strength: float)
         gradient, value = torch.func.grad_and_value(loss)(ahead)
         while True:
             moved = ahead - step * gradient
-            new: Tensor = moved.sign() * (moved.abs() - step * _L1_SHARE * cost).relu()
-            new /= 1 + step * (1 - _L1_SHARE) * cost
+            new: Tensor = moved.sign() * (moved.abs() - step * cost).relu()
             change = new - ahead
             bound = value + (change * (gradient + change / (2 * step))).sum()
             if not loss(new) > bound + _TOLERANCE:

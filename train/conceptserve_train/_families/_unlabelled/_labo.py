@@ -1,20 +1,25 @@
 """LaBo: Yang et al., "Language in a Bottle", CVPR 2023.
 
 The scores are standardised, since SigLIP's cosines are small and can be negative. The authors'
-factor of 100 on the logits is therefore learned.
+factor of 100 on the logits is set anew for that, and a penalty holds the weights near their start.
 """
 
 import math
 
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
-from .._base import Batch, FamilyOptions, Fitted
-from .._fitting import fit_stage
+from .._base import FamilyOptions, Fitted
+from .._fitting import minimise
+from ._elastic_net import ridge_matrix
 from ._projection import ProjectingFamily, ScoredPhrases
+
+# In logits for a standard deviation: each phrase's weight under an even softmax, and what a class's
+# own phrases start with on top of that.
+_USUAL_WEIGHT, _OWN_WEIGHT = 10, 2
 
 
 class LaBoOptions(FamilyOptions):
@@ -53,23 +58,32 @@ class LaBo(ProjectingFamily):
         return dict.fromkeys((~is_kept).nonzero()[:, 0].tolist(), why)
 
     def _fit_label_layer(self, phrases: ScoredPhrases, scores: Fitted) -> None:
-        affinities = nn.Parameter(phrases.owners.T.clone())
-        log_factor = nn.Parameter(torch.tensor(math.log(FACTOR * self.n_concepts)))
+        train, owners = scores.train(), phrases.owners.T
+        ridge = ridge_matrix(train, self.n_classes).double()
+        # Steps in these directions all cost alike, so L-BFGS needs few of them.
+        variances, axes = torch.linalg.eigh(ridge)
+        ridge, directions = ridge.float(), (axes / variances.sqrt()).T.float()
+        own = _OWN_WEIGHT * owners / owners.sum(dim=1, keepdim=True).clamp(min=1).sqrt()
+        steps = torch.zeros(own.shape, requires_grad=True)
+        bias = torch.zeros(self.n_classes, requires_grad=True)
 
         def weights() -> Tensor:
-            return log_factor.exp() * affinities.softmax(dim=1)
+            # The last share is of no phrase, so that a class can have less of all of them.
+            affinities = functional.pad(own + steps @ directions, (0, 1)) / _USUAL_WEIGHT
+            shares = affinities.softmax(dim=1)[:, :-1]
+            # What all classes have changes no probability, and would swamp every contribution.
+            return _USUAL_WEIGHT * (self.n_concepts + 1) * (shares - shares.mean(dim=0))
 
-        def loss(batch: Batch) -> Tensor:
-            return scores.objective.task(batch.h @ weights().T, batch)
+        start = weights().detach()
 
-        fit_stage([affinities, log_factor], loss, scores.train(), scores.val, learning_rate=LR)
-        # What all classes share changes no probability, and would swamp every contribution.
-        self.label_layer.weight.copy_(weights() - weights().mean(dim=0))
-        self.label_layer.bias.zero_()
+        def loss() -> Tensor:
+            moved = (now := weights()) - start
+            penalty = (moved @ ridge * moved).sum() / 2
+            return scores.objective.task(train.h @ now.T + bias, train) + penalty
 
-
-FACTOR = 1
-LR = 0.05
+        minimise(loss, [steps, bias])
+        self.label_layer.weight.copy_(weights())
+        self.label_layer.bias.copy_(bias)
 
 
 def _discriminability(scores: Tensor, labels: Tensor, classes: int) -> Tensor:

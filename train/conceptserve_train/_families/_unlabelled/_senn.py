@@ -23,7 +23,7 @@ class SENNOptions(FamilyOptions):
     reconstruction_weight: float = Field(default=1.0, ge=0)
     sparsity_weight: float = Field(default=1e-4, ge=0)
     #: The weight of the penalty on relevances that change with the input (lambda).
-    robustness_weight: float = Field(default=0.1, ge=0)
+    robustness_weight: float = Field(default=2.0, ge=0)
 
 
 class SENN(Family):
@@ -66,7 +66,9 @@ class SENN(Family):
         logits = self.predict(c, context, c, c)["logits"]
         # The logits' gradient, less what the concepts explain of it, is that of the relevances.
         nudged = self.relevances(h + _NUDGE * spread * torch.randn_like(h))
-        unexplained = (self.predict(c, nudged, c, c)["logits"] - logits) / _NUDGE
+        change = (nudged - context).reshape(-1, self.n_concepts, self.n_classes) / _NUDGE
+        # Detached, or the cheapest way to obey would be to turn every concept off.
+        unexplained = (c.detach()[..., None] * change).sum(dim=1)
         standard = (h.detach() - h.detach().mean(dim=0)) / spread
         total: Tensor = (
             objective.task(logits, batch)
