@@ -56,6 +56,9 @@ nav:
       - Images: images.md
       - Texts: texts.md
       - Signals: signals.md
+      - Few concept labels: few-labels.md
+      - Phrases: phrases.md
+      - Discovery: discovery.md
       - Training: training.md
       - Model families: families.md
       - Importing: importing.md
