@@ -1,6 +1,8 @@
 """Assembles the command. Each verb imports what is heavy inside its function, so help is quick."""
 
+import io
 import logging
+import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
 
@@ -53,6 +55,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         SystemExit: Always, with 0 (done), 1 (failed), 2 (wrong usage) or 130 (interrupted).
     """
     logging.basicConfig(format="%(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.encoding.lower().startswith(
+        "utf"
+    ):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name can hold any character.
     for package in _LOGGERS:
         logging.getLogger(f"conceptserve_{package}").setLevel(logging.INFO)
     with exit_on_failure():

@@ -67,6 +67,7 @@ def test_a_phrase_can_have_a_name_and_belong_to_classes(tmp_path, caplog):
         ("a\n[wern]\nb", "line 2: the data has no class 'wern'. Did you mean 'wren'"),
         ("a = b\na = c", "line 2: 'a' has another phrase"),
         ("a\ncrest =", "line 2: 'crest =' is not PHRASE"),
+        ("a\nb\0", "line 2 has the control character"),
         pytest.param("word " * 100, "line 1 has over 400 characters", id="long"),
         pytest.param("\n".join(f"p{n}" for n in range(5001)), "more than 5,000", id="many"),
     ],
@@ -82,7 +83,9 @@ def test_a_phrase_finds_its_labels_by_name_or_by_its_words(tmp_path):
         for k, w, c in [("a", "brown", 1), ("b", "grey", 0)]
     ]
     data = read_data(write_labels(tmp_path, rows), features=["x"])
-    found = data._with_unsupervised(["crest", "a grey wing", "has_wing::brown", "a wing"], "phrase")
+    found = data._with_unsupervised(
+        ["crest", "a grey wing", "has_wing::brown", "has_wing"], "phrase"
+    )
     np.testing.assert_array_equal(found.concepts, [[1, 0, 1, np.nan], [0, 1, 0, np.nan]])
 
 

@@ -55,7 +55,7 @@ def check(
     else:
         for problem in problems:
             line, encoding = f"{problem.reason}: {problem.message}", sys.stdout.encoding
-            print(line.encode(encoding, "backslashreplace").decode(encoding))  # In any locale.
+            print(line.encode(encoding, "backslashreplace").decode(encoding))  # Also a bad name.
         if ways:
             print("Ways to get concepts:")
         for way in ways:

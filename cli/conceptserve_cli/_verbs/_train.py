@@ -91,7 +91,7 @@ def train_command(
     run = train(data, out, settings, overwrite=overwrite)
     metric = run._network.family._task.metric
     print(f"Wrote {run.path} in {run.metrics['seconds']:.0f} s. On validation data:")
-    has_labels = not run._record.task.origins or run.metrics["validation"]["concept_auc"]
+    has_labels = run.metrics["validation"]["concept_auc"] is not None or run._record.task.measured
     figures = {
         name.replace("_", " ").replace("auc", "AUC").replace("accuracy", metric): value
         for name, value in run.metrics["validation"].items()

@@ -12,8 +12,6 @@ _MOST_LISTED = 30
 
 def report_unlabelled(run: "Run", data: Path) -> None:
     """Prints how the concepts compare with random ones, and writes the page of any discovered."""
-    from conceptserve_runtime._bundle import DISCOVERED
-
     report = run.metrics.get("without_labels", {})
     if "phrases" in report:
         _print_phrases(report)
@@ -28,9 +26,7 @@ def report_unlabelled(run: "Run", data: Path) -> None:
             "The classifier does no better than a guess, so there is no completeness. Random "
             f"directions have an accuracy of {report['random_accuracy']:.4f}."
         )
-    if not report.get("phrases") and any(
-        c.startswith(DISCOVERED) for c in run._record.task.concepts
-    ):
+    if run._record.task._discovered:
         from conceptserve_studies._label import EXAMPLES_FILE, NAMES_FILE, write_examples
 
         for concept, (nearest, auc) in write_examples(run, data).items():

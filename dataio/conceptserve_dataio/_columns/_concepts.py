@@ -114,7 +114,7 @@ def _any_labels(table: Table, concept: str, by_words: Mapping[frozenset[str], st
     """Reads the labels of a concept that needs none. They are NaN if the table has none."""
     name = concept if table.find(concept) else by_words.get(_words(concept), concept)
     group, _, member = name.partition(GROUP_SEPARATOR)
-    if column := table.find(name):
+    if (column := table.find(name)) and any(map(is_truth, column.known)):
         _require_truths(column)
         return column.per_row([*map(as_number, column.values)], np.float32)
     if member and (column := table.find(group)) and member in column.known:

@@ -48,7 +48,7 @@ def write_worklist(data: LabelledData, out: Path) -> None:
     for group in schema.groups:
         has_one = group.exclusive or table.find(group.name)
         for name in [group.name] if has_one else group.concepts:
-            if schema.origins.get(name) != "discovery":
+            if name not in schema._discovered:
                 columns[name] = cells(table.find(name))
 
     files: dict[str, bytes] = {}

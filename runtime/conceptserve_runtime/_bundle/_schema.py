@@ -1,5 +1,6 @@
 """What a model talks about: its classes, its concepts, and the groups they are asked about in."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -142,9 +143,15 @@ class Schema(BaseModel):
         return {c: group for c, group in enumerate(self.group_of) if self.groups[group].exclusive}
 
     @cached_property
+    def _discovered(self) -> tuple[str, ...]:
+        """The concepts that the model found. TabCBM's have no origin, so they go by their names."""
+        named_so = (name for name in self.concepts if re.fullmatch(rf"{DISCOVERED}\d+", name))
+        return tuple(name for name in named_so if self.origins.get(name) != "phrase")
+
+    @cached_property
     def _unsupervised(self) -> frozenset[str]:
-        """The concepts that need no column. TabCBM's have no origin, and go by their names."""
-        return frozenset(c for c in self.concepts if c in self.origins or c.startswith(DISCOVERED))
+        """The concepts that need no column."""
+        return frozenset([*self.origins, *self._discovered])
 
     def _plain(self) -> "Schema":
         """The schema alone, without the fields of a subclass."""

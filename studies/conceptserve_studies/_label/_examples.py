@@ -16,7 +16,7 @@ from conceptserve_runtime._common import Floats, replace_file
 from conceptserve_runtime._decision import task_of
 from conceptserve_train import Run
 from conceptserve_train._data import folder_samples
-from ._names import NAMES_FILE, discovered_concepts, write_blank_names
+from ._names import NAMES_FILE, write_blank_names
 from ._places import Box, places_of
 from ._runs import concepts_of, read_for_run
 
@@ -58,7 +58,7 @@ def write_examples(run: Run, folder: Path) -> dict[str, tuple[str, float]]:
     probs, labelled = concepts_of(run, data).numpy(), _labelled_concepts(data)
     concepts = [
         _described(run, data, name, probs[:, data.schema.concept_index[name]], labelled)
-        for name in discovered_concepts(run)
+        for name in data.schema._discovered
     ]
     page = render(
         Path(__file__).with_name("examples.html"),

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -30,15 +31,10 @@ _DROPPED = ("", "-", "drop", "dropped")
 _ABSENT, _PRESENT = 0.25, 0.75
 
 
-def discovered_concepts(run: Run) -> list[str]:
-    """The concepts that the run found for itself."""
-    return [name for name in run._record.task.concepts if name.startswith(DISCOVERED)]
-
-
 def write_blank_names(run: Run) -> None:
     """Writes the table to fill in, unless this model's is there. An older one is set aside."""
     path = run.path / NAMES_FILE
-    blank = csv_bytes([_COLUMNS, *((name, "") for name in discovered_concepts(run))])
+    blank = csv_bytes([_COLUMNS, *((name, "") for name in run._record.task._discovered)])
     if path.exists() and path.read_bytes() != blank:
         if path.stat().st_mtime_ns >= (run.path / WEIGHTS_FILE).stat().st_mtime_ns:
             return
@@ -54,7 +50,7 @@ def name_concepts(
 ) -> dict[str, list[str]]:
     """Writes the data with a model-labelled column for each name. Returns each name's concepts."""
     require_new_folder(out)
-    if not (discovered := discovered_concepts(run)):
+    if not (discovered := run._record.task._discovered):
         raise PreconditionError(
             f"{run.path} has no discovered concept to name. Train with --discover N.",
             reason="NOTHING_DISCOVERED",
@@ -75,7 +71,7 @@ def name_concepts(
 
 
 def _read_names(
-    path: Path, discovered: list[str], labels: Table, encoding: str | None
+    path: Path, discovered: Sequence[str], labels: Table, encoding: str | None
 ) -> dict[str, list[str]]:
     table = read_table(path, _COLUMNS, None, encoding)
     concept, name = (table.require(each, "a table of names needs") for each in _COLUMNS)

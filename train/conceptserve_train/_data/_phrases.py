@@ -14,6 +14,7 @@ _log = logging.getLogger(__name__)
 _MOST_PHRASES, _LONGEST_LINE = 5000, 400
 _LIST_MARK = re.compile(r"^([-*\N{BULLET}]|\d{1,4}[.)])\s+")
 _HEADER = re.compile(r"(concept|phrase|text|name|concept[ _]text)s?:?", re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x1f]")
 _EVERY_CLASS = ("*", "all")
 
 
@@ -70,6 +71,8 @@ def _lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
                 "phrase on each line."
             )
         line = _LIST_MARK.sub("", tidy_name(raw.strip().rstrip("\x1a,;\t")))
+        if control := _CONTROL.search(line):
+            raise _invalid(f"{path}, line {number} has the control character {control[0]!r}.")
         if len(line) > 1 and line[0] + line[-1] in ('""', "''", "“”"):
             line = line[1:-1].replace('""', '"').strip()
         if line and not line.startswith("#"):

@@ -2,5 +2,5 @@
 
 from ._concept_source import with_concept_source
 from ._discovery import completeness
-from ._setup import Data, TrainingData, folders_of
+from ._source import Data, TrainingData, folders_of
 from ._train import train

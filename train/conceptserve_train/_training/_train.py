@@ -22,7 +22,8 @@ from ._fit import choose_device
 from ._loggers import close_logger, open_logger
 from ._network import fit_network
 from ._phrases import fit_to_phrases
-from ._setup import Data, set_up_run
+from ._setup import set_up_run
+from ._source import Data
 
 _log = logging.getLogger(__name__)
 

@@ -44,6 +44,10 @@ class Classifier(Family):
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
         return objective.task(self.layer(batch.h), batch)
 
+    def finish(self, fitted: Fitted) -> None:
+        """Fits the layer to the final features: a weak classifier would flatter the concepts."""
+        self._fit_to_labels(self.layer, fitted, learning_rate=0.01)
+
 
 class Discovery(Family):
     """A few unnamed concepts, from which a small network recovers a classifier's accuracy."""
