@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from huggingface_hub import snapshot_download
 
 from conceptserve import Client
 from conceptserve_dataio import read_data
@@ -274,6 +275,10 @@ def test_a_concept_that_nobody_checked_is_marked_wherever_it_is_shown(run_comman
 
 @pytest.mark.slow
 def test_siglip_itself_tells_red_from_blue(tmp_path):
+    try:
+        snapshot_download(TrainConfig().vision_language_model)
+    except Exception as error:  # The hub's client raises many kinds.
+        pytest.skip(f"SigLIP cannot be downloaded here: {error!r}")
     texts = some_phrases(
         tmp_path, "red = an orange or pink colour\nblue = a blue or purple colour\n"
     )

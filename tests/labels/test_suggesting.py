@@ -12,7 +12,7 @@ from conceptserve_dataio._labelling import merge_answers, write_worklist
 from conceptserve_runtime import ConceptError, Schema
 from conceptserve_train._few_labels import clues_of, rows_to_label
 from tests.labels.test_class_folders import class_folders
-from tests.support.inputs import signal_folder, text_folder
+from tests.support.inputs import signal_folder, text_folder, write_labels
 from tests.support.training import FEATURES
 from tests.support.unlabelled import with_few_labels
 
@@ -157,3 +157,20 @@ def test_a_copy_of_a_german_table_has_the_same_numbers(tmp_path):
     assert (merged.features.tolist(), merged.schema) == (data.features.tolist(), data.schema)
     assert merged.concepts[:2, 0].tolist() == [1, 0]
     assert ";=" not in (tmp_path / "out/labels.csv").read_text()
+
+
+def test_an_answer_is_for_one_patient_even_if_another_has_the_same_features(tmp_path):
+    rows = [
+        {"x": at // 2, "label": "ab"[at % 2], "subject": f"P{at}", "dry; red": ""}
+        for at in range(6)
+    ]
+    rows[0]["dry; red"] = "no"
+    data = read_data(write_labels(tmp_path, rows), features=["x"])
+    write_worklist(data.take([1]), tmp_path / "todo")
+    ((case_id, subject),) = table_of(tmp_path / "todo")[["case_id", "subject"]].to_numpy()
+    (tmp_path / "desk.csv").write_text(
+        f"case_id,status,corrections\n{case_id},confirmed,dry; red=yes\n"
+    )
+    merge_answers(data, [tmp_path / "desk.csv"], tmp_path / "out", None)
+    assert subject == "P1"
+    assert list(table_of(tmp_path / "out")["dry; red"]) == ["no", "yes", "", "", "", ""]

@@ -1,8 +1,9 @@
 """Reads the answers to a worklist, and merges them into a copy of the data's table."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,36 +43,13 @@ def merge_answers(
 ) -> Merged:
     """Writes `data` with the answers' concepts to `out`. Of two answers, the later one counts."""
     require_new_folder(out)
-    positions, table = defaultdict(list), data._table
-    for at, case_id in enumerate(case_ids(data)):
-        positions[case_id].append(at)
     cells, labels = defaultdict[str, dict[int, str]](dict), dict[int, str]()
+    positions, table = _positions(data), data._table
     for path in answers:
-        given = [answer for answer in _read_answers(path, data, encoding) if answer.cells]
-        strangers = [answer.case_id for answer in given if answer.case_id not in positions]
-        if len(strangers) == len(given):
-            cause = (
-                f"no case, such as {quoted(strangers[0])}, is"
-                if given
-                else "no concept is given for"
-            )
-            raise InvalidInputError(
-                f"In {path}, {cause} a row of {table.source}. Give the answers to a worklist that "
-                "`data suggest --out` made of this data.",
-                reason="NO_ANSWERS",
-            )
-        if strangers:
-            _log.warning(
-                "Left out %d case(s) of %s that are not rows of the data, such as %s.",
-                len(strangers),
-                path,
-                quoted(strangers[0]),
-            )
-        for answer in given:
-            for at in positions.get(answer.case_id, ()):
-                labels[at] = answer.label
-                for name, text in answer.cells.items():
-                    cells[name][at] = _as_in(table, name, text)
+        for at, answer in _placed(path, _read_answers(path, data, encoding), positions):
+            labels[at] = answer.label
+            for name, text in answer.cells.items():
+                cells[name][at] = _as_in(table, name, text)
     write_copy(data, out, cells)
 
     def changes(name: str, new: dict[int, str]) -> int:
@@ -81,6 +59,45 @@ def merge_answers(
         )
 
     return Merged(len(labels), sum(map(changes, cells, cells.values())), changes("label", labels))
+
+
+def _positions(data: LabelledData) -> dict[str, int]:
+    """Each row by its whole id; and by its digest, unless another row has the same input."""
+    ids = case_ids(data)
+    digests = [each.rpartition("-")[2] for each in ids]
+    counts = Counter(digests)
+    alone = {digest: at for at, digest in enumerate(digests) if counts[digest] == 1}
+    return alone | {each: at for at, each in enumerate(ids)}
+
+
+def _placed(
+    path: Path, answers: Iterable[_Answer], positions: dict[str, int]
+) -> list[tuple[int, _Answer]]:
+    """Finds the row of each answer that says something."""
+    placed, strangers = [], []
+    for answer in (each for each in answers if each.cells):
+        at = positions.get(answer.case_id, positions.get(answer.case_id.rpartition("-")[2]))
+        if at is None:
+            strangers.append(answer.case_id)
+        else:
+            placed.append((at, answer))
+    if not placed:
+        cause = (
+            f"no case, such as {quoted(strangers[0])}, is"
+            if strangers
+            else "no concept is given for"
+        )
+        raise InvalidInputError(
+            f"In {path}, {cause} a row of the data. Give the answers to a worklist that "
+            "`data suggest --out` made of this data.",
+            reason="NO_ANSWERS",
+        )
+    if strangers:
+        _log.warning(
+            "Left out %d case(s) of %s that fit no one row of the data, such as %s.",
+            *(len(strangers), path, quoted(strangers[0])),
+        )
+    return placed
 
 
 def _read_answers(path: Path, data: LabelledData, encoding: str | None) -> Iterator[_Answer]:
@@ -114,17 +131,14 @@ def _read_answers(path: Path, data: LabelledData, encoding: str | None) -> Itera
 
 def _corrected(text: str, schema: Schema) -> dict[str, str]:
     """Turns the desk's `shape::round=yes; dark=no` into cells."""
+    # By the model's names, since a phrase can hold a semicolon.
+    names = "|".join(map(re.escape, {*schema.concepts, *schema.group_index}))
     cells: dict[str, str] = {}
-    for statement in filter(None, text.split("; ")):
-        name, _, value = statement.rpartition("=")
+    for name, value in re.findall(f"(?:^|; )({names})=([^;]*)", text):
         group, _, member = name.partition(GROUP_SEPARATOR)
-        if (
-            member
-            and group in schema.group_index
-            and schema.groups[schema.group_index[group]].exclusive
-        ):
+        if member and schema.concept_index[name] in schema._exclusive_group_of:
             cells |= {group: member} if value == "yes" else {}
-        elif name and value != _CANNOT_JUDGE:
+        elif value != _CANNOT_JUDGE:
             cells[name] = value
     return cells
 

@@ -16,14 +16,15 @@ ID_COLUMN = "case_id"
 
 
 def case_ids(data: LabelledData) -> list[str]:
-    """Names each row by what its input holds, so that its answer finds it in a sorted table too."""
+    """Names each row by its number, and a digest of its input that finds it in a sorted table."""
     inputs = [repr(source.digest()) for source in data._sources] or [""] * len(data)
     rows = np.empty((len(data), 0)) if data.features is None else data.features
     digests = (
         hashlib.sha256(text.encode() + np.nan_to_num(row, nan=np.inf).tobytes()).hexdigest()
         for text, row in zip(inputs, rows, strict=True)
     )
-    return [f"row-{digest[:12]}" for digest in digests]
+    numbers = data._table.columns[0].row_numbers[data._rows]
+    return [f"row-{n}-{digest[:10]}" for n, digest in zip(numbers, digests, strict=True)]
 
 
 def input_columns(data: LabelledData) -> list[Column]:
@@ -36,7 +37,7 @@ def input_columns(data: LabelledData) -> list[Column]:
 def write_worklist(data: LabelledData, out: Path) -> None:
     """Writes the rows with copies of their files, and a column for each concept to fill in."""
     require_new_folder(out)
-    table, schema, rows = data._table, data.schema, data._rows.tolist()
+    table, schema, rows = data._table.as_written or data._table, data.schema, data._rows.tolist()
 
     def cells(column: Column | None) -> list[str]:
         texts = texts_of(column)
@@ -44,9 +45,11 @@ def write_worklist(data: LabelledData, out: Path) -> None:
 
     columns = {ID_COLUMN: case_ids(data)}
     columns |= {column.name: cells(column) for column in input_columns(data)}
-    columns["label"] = cells(table.find("label"))
+    columns |= {
+        name: cells(column) for name in ("subject", "label") if (column := table.find(name))
+    }
     for group in schema.groups:
-        has_one = group.exclusive or table.find(group.name)
+        has_one = group.exclusive or data._table.find(group.name)
         for name in [group.name] if has_one else group.concepts:
             if name not in schema._discovered:
                 columns[name] = cells(table.find(name))

@@ -36,7 +36,8 @@ def check_concepts(
     if unchecked := manifest.model_copy(update=fields).unchecked_concepts:
         _log.warning(
             "WARNING for %r: no labels check %d of its %d concepts, so they are marked as "
-            "unchecked. They may not mean what their names say: %s.",
+            "unchecked. If they do not mean what their names say, a true correction makes the "
+            "answer worse: %s.",
             *(manifest.name, len(unchecked), len(manifest.concepts), quoted(list(unchecked), 200)),
         )
     if weak := [name for name, auc in checks.items() if auc < WEAK_AUC]:
