@@ -13,6 +13,7 @@ from conceptserve_cli._audit import audit_command
 from conceptserve_cli._bench import bench_command
 from conceptserve_cli._cases import cases_command
 from conceptserve_cli._common import exit_on_failure
+from conceptserve_cli._data import data_command
 from conceptserve_cli._demo import demo_command
 from conceptserve_cli._predict import predict_command
 from conceptserve_cli._review import review_command
@@ -20,7 +21,7 @@ from conceptserve_cli._review import review_command
 # Each is a function, or a `typer.Typer` for a group of verbs.
 VERBS: dict[str, Callable[..., object]] = {
     "demo": demo_command,
-    "data": _verbs.data_command,
+    "data": data_command,
     "train": _verbs.train_command,
     "export": _verbs.export_command,
     "import": _verbs.import_command,

@@ -3,7 +3,6 @@
 from ._adapt import adapt_command
 from ._analyze import analyze_command
 from ._compare import compare_command
-from ._data import data_command
 from ._diff import diff_command
 from ._evaluate import evaluate_command
 from ._export import export_command

@@ -28,19 +28,19 @@ def ways_to_train(
     concepts: Sequence[Column],
     splits: Sequence[int | None],
 ) -> list[Way]:
-    """Lists every way, the most trustworthy first."""
+    """Lists every way, the most trustworthy first; or none, if every training row has labels."""
     is_training = np.array([split == TRAIN for split in splits])
     is_labelled = np.zeros(len(table), bool)
     for column in (each for each in concepts if each.source == table.source):
         is_labelled |= column.per_row(list(map(bool, column.values)), np.bool_)
     labelled, rows = int((is_labelled & is_training).sum()), int(is_training.sum())
+    if labelled == rows:
+        return []
     by_class = next((each.source.name for each in concepts if each.source != table.source), "")
 
     has = f"{labelled:,} of the {rows:,} training rows have concept labels"
     if not labelled:
         of_rows = "Add a column for each concept, and fill it in for 25 to 200 training rows."
-    elif labelled == rows:
-        of_rows = f"{has}. Run `train`."
     else:
         few = f", and {_LEAST_ROWS} are about the least that work" * (labelled < _LEAST_ROWS)
         of_rows = f"{has}{few}. Run `train`, and then `data suggest` for the rows to label next."

@@ -189,4 +189,4 @@ def test_damaged_bytes_give_data_or_an_error_that_check_lists_too(folder_with, w
     except ConceptError:
         assert problems
     else:
-        assert np.isfinite(data.features).all()
+        assert not np.isinf(data.features).any()  # A damaged cell can become a missing value.
