@@ -191,6 +191,7 @@ def build(
         "rules": collect_rules(network, manifest, train_h, train) if has_rules else (),
         "measured": fitted_measures(manifest, val, allowed or {}),
         "concept_columns": _concept_columns(network, manifest),
+        **network.family._manifest_fields(manifest),
         **check_concepts(
             network,
             manifest,

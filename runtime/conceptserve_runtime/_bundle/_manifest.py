@@ -96,6 +96,13 @@ class Manifest(Schema):
     extras: tuple[str, ...] = ()
     # For a model that answers through rules.
     rules: tuple[Rule, ...] = ()
+    # For a model that follows a person's rules: each class's expression, as it was written.
+    logic: dict[str, str] = Field(default_factory=dict)
+    # For a causal model: each edge's cause and effect, and whether a person gave the graph.
+    causes: tuple[tuple[str, str], ...] = ()
+    causes_given: bool = False
+    # For a model with a sparse label layer: each class's weights that are not zero.
+    label_weights: dict[str, dict[str, float]] = Field(default_factory=dict)
     # For a model whose concepts each read a few columns of a table: which.
     concept_columns: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     # For concepts that were learned with no labels: the AUC of each that export had labels for.

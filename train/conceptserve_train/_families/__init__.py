@@ -4,7 +4,7 @@ from ._base import Batch, Family, FamilyOptions, Fitted, Objective
 from ._embedding._cem import MixingFamily
 from ._embedding._intcem import IntCEM
 from ._layers import ACTIVATIONS, Activation, mix
-from ._registry import families_for, family_options, find_family, require_support
+from ._registry import FIRST_EDITIONS, families_for, family_options, find_family, require_support
 from ._scalar._cbm import CBM
 from ._scalar._probe_edit import ProbeEdit, ProbeEditOptions
 from ._tasks import TaskLearning, learning_of

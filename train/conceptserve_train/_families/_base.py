@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
@@ -78,6 +78,13 @@ class FamilyOptions(BaseModel):
 
     concept_weight: float = Field(default=5.0, ge=0)
     calibrate: bool = True
+
+
+class RevisedOptions(FamilyOptions):
+    """The settings of a family that has replaced an earlier model of its name."""
+
+    #: 1 is the earlier model. A run that records no edition is of that one.
+    edition: int = Field(default=2, ge=1, le=2)
 
 
 @dataclass(frozen=True)
@@ -238,6 +245,13 @@ class Family(nn.Module):
     ) -> nn.Module:
         """Returns the backbone, with anything that the family needs inside it."""
         return backbone
+
+    def _begin(self, train: Callable[[], Batch]) -> None:
+        """Runs any stage that comes before the first epoch. Calling `train` costs a pass."""
+
+    def _manifest_fields(self, schema: Schema) -> dict[str, Any]:
+        """Returns what a bundle says of the model beside its graphs, by `Manifest` field."""
+        return {}
 
     def _fit_to_labels(self, layer: nn.Module, fitted: Fitted, learning_rate: float) -> None:
         """Fits one layer to the task loss of the uncorrected answers, leaving the others."""

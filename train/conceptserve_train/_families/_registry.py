@@ -8,22 +8,20 @@ from pydantic import ValidationError
 
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import InvalidInputError, describe_invalid, quoted, suggestion
+from . import _generative, _knowledge
 from ._base import Family, FamilyOptions
 from ._embedding._cem import CEM
 from ._embedding._intcem import IntCEM
 from ._embedding._mixcem import MixCEM
 from ._embedding._probcbm import ProbCBM
+from ._first_editions import _autoregressive, _ecbm, _scbm, _tabcbm
 from ._rules._cmr import CMR
 from ._rules._dcr import DCR
 from ._rules._len import LEN
-from ._scalar._autoregressive import Autoregressive
 from ._scalar._cbm import CBM
-from ._scalar._ecbm import ECBM
 from ._scalar._hybrid_cbm import HybridCBM
 from ._scalar._pcbm import PCBM, ResidualPCBM
 from ._scalar._probe_edit import ProbeEdit
-from ._scalar._scbm import SCBM
-from ._scalar._tabcbm import TabCBM
 from ._unlabelled._discovery import Discovery
 from ._unlabelled._label_free import LabelFreeCBM
 from ._unlabelled._labo import LaBo
@@ -38,24 +36,35 @@ FAMILIES: dict[str, type[Family]] = {
     "probcbm": ProbCBM,
     "pcbm": PCBM,
     "pcbm-residual": ResidualPCBM,
-    "scbm": SCBM,
-    "autoregressive": Autoregressive,
-    "ecbm": ECBM,
+    "scbm": _scbm.SCBM,
+    "autoregressive": _autoregressive.Autoregressive,
+    "ecbm": _ecbm.ECBM,
     "len": LEN,
     "dcr": DCR,
     "cmr": CMR,
     "probe-edit": ProbeEdit,
-    "tabcbm": TabCBM,
+    "tabcbm": _tabcbm.TabCBM,
     "label-free": LabelFreeCBM,
     "labo": LaBo,
     "discovery": Discovery,
     "senn": SENN,
+    **_knowledge.FAMILIES,
+    **_generative.FAMILIES,
+}
+#: What the option `edition=1` gives.
+FIRST_EDITIONS: dict[str, type[Family]] = {
+    "scbm": _scbm.SCBM,
+    "autoregressive": _autoregressive.Autoregressive,
+    "ecbm": _ecbm.ECBM,
+    "tabcbm": _tabcbm.TabCBM,
 }
 ENTRY_POINT_GROUP = "conceptserve.families"
 
 
-def find_family(name: str) -> type[Family]:
+def find_family(name: str, options: Mapping[str, Any] | None = None) -> type[Family]:
     """Finds a family of ours, or one that an installed package registers, importing only that."""
+    if name in FIRST_EDITIONS and options and options.get("edition") in (1, "1"):
+        return FIRST_EDITIONS[name]
     if name in FAMILIES:
         return FAMILIES[name]
     installed = entry_points(group=ENTRY_POINT_GROUP)
@@ -98,7 +107,7 @@ def _broken(name: str, cause: str) -> InvalidInputError:
 
 def family_options(name: str, options: Mapping[str, Any]) -> FamilyOptions:
     """Checks a family's options, and fills in its defaults."""
-    model = find_family(name).Options
+    model = find_family(name, options).Options
     for key in options.keys() - model.model_fields.keys():
         raise InvalidInputError(
             f"The family {name!r} has no option {quoted(key)}. "

@@ -10,7 +10,7 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import (
@@ -32,7 +32,7 @@ from conceptserve_runtime._inputs import InputKind, RowInput, input_column, inpu
 from conceptserve_train import _backbones
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Given
-from conceptserve_train._families import Family, family_options, find_family
+from conceptserve_train._families import FIRST_EDITIONS, Family, family_options, find_family
 from conceptserve_train._recipes import Recipe, recipe_for
 
 RUN_FORMAT_VERSION = 2
@@ -62,7 +62,8 @@ def build_network(
     config: TrainConfig, schema: Schema, backbone: nn.Module, example: Given
 ) -> Network:
     """Adds the family to a backbone, whose width it learns by running the batch `example`."""
-    family, options = find_family(config.family), family_options(config.family, config.options)
+    family = find_family(config.family, config.options)
+    options = family_options(config.family, config.options)
     try:
         with torch.no_grad():
             if isinstance(example, Tensor):
@@ -108,6 +109,13 @@ class RunRecord(BaseModel, frozen=True, extra="forbid"):
     more_data: tuple[Path, ...] = ()
     #: Whether its drawn splits are those in which a row keeps its place as others are added.
     stable_splits: bool = False
+
+    @field_validator("config")
+    @classmethod
+    def _with_edition(cls, config: TrainConfig) -> TrainConfig:
+        if config.family not in FIRST_EDITIONS:
+            return config
+        return config.model_copy(update={"options": {"edition": 1, **config.options}})
 
 
 def blank_inputs(model: RunRecord | Manifest) -> Tensor:
@@ -257,7 +265,12 @@ def _differences(earlier: RunRecord, later: RunRecord) -> str:
     settings = [name for name, value in earlier.config if value != getattr(later.config, name)]
     # Another encoding matters only if it changes what is read. Ranges change no weight. The
     # input may be named, or found by itself.
-    idle = ("encoding", "ranges", "logger", "input")
+    idle = ["encoding", "ranges", "logger", "input"]
+    # An option that a later release added was at its default.
+    name, options = later.config.family, later.config.options
+    if earlier.config.family == name and earlier.config.options.keys() < options.keys():
+        filled = family_options(name, earlier.config.options).model_dump(mode="json")
+        idle += ["options"] * (filled == options)
     if named := [f"`{name}`" for name in settings if name not in idle]:
         return f"a different {' and '.join(named)}"
     if earlier.digests.get("phrases") != later.digests.get("phrases"):

@@ -54,6 +54,11 @@ def continued_config(config: TrainConfig, start: Run) -> TrainConfig:
             f"{column or 'features alone'}, and --from continues that model.",
             reason="INVALID_SETTING",
         )
+    if str(config.options.get("edition", was := earlier.options.get("edition"))) != str(was):
+        raise InvalidInputError(
+            f"--from continues the model of {start.path}, so its `edition` cannot change.",
+            reason="INVALID_SETTING",
+        )
     inherited = {name: getattr(earlier, name) for name in (*_FIXED, *_KEPT)}
     for name in ("learning_rate", "backbone_learning_rate"):
         rate = getattr(earlier, name)

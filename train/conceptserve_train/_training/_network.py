@@ -55,16 +55,19 @@ def fit_network(
         backbone, network.family, objective, config, bf16, setup.recipe.of_row, draws
     )
     train, val = replace(train, concepts=train_concepts), replace(val, concepts=val_concepts)
-    history = fit(module, train, val, checkpoint, logger)
 
-    @cache
-    def final_train() -> Batch:
+    def whole_train() -> Batch:
         h = frozen.train().h if frozen else embed(network.backbone, setup.train, device)
         return Batch.of(h, draws(train_concepts), setup.train.labels)
 
+    if not config.start_from and not checkpoint.exists():
+        network.family._begin(whole_train)
+    history = fit(module, train, val, checkpoint, logger)
+
     # Calibration and the figures rest on true labels alone.
     val_h = frozen.val.h if frozen else embed(network.backbone, setup.val, device)
-    fitted = Fitted(final_train, Batch.of(val_h, setup.val.concepts, setup.val.labels), objective)
+    final_val = Batch.of(val_h, setup.val.concepts, setup.val.labels)
+    fitted = Fitted(cache(whole_train), final_val, objective)
     torch.manual_seed(config.seed)
     network.eval().family.finish(fitted)
     return Trained(history, fitted)

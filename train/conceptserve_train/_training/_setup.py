@@ -15,7 +15,7 @@ from conceptserve_train import _data
 from conceptserve_train._backbones import load_weights
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples
-from conceptserve_train._families import family_options, require_support
+from conceptserve_train._families import FIRST_EDITIONS, family_options, require_support
 from conceptserve_train._recipes import Recipe, recipe_for
 from conceptserve_train._runs import (
     WEIGHTS_FILE,
@@ -55,7 +55,10 @@ def set_up_run(
     start = load_run(config.start_from, backbone=own_backbone) if config.start_from else None
     config = continued_config(config, start) if start else config
     config = with_concept_source(config, own_backbone=own_backbone is not None)
-    options = family_options(config.family, config.options).model_dump(mode="json")
+    given = config.options
+    if begun and begun.config.family == config.family and config.family in FIRST_EDITIONS:
+        given = {"edition": begun.config.options["edition"], **given}
+    options = family_options(config.family, given).model_dump(mode="json")
     config = config.model_copy(update={"options": options})
     if Path(config.backbone).is_file():
         update = {"backbone": ImageInput.default_backbone, "weights": Path(config.backbone)}

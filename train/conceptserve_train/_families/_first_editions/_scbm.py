@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
-from .._base import Batch, Family, FamilyOptions, Fitted, Objective
+from .._base import Batch, Family, Fitted, Objective, RevisedOptions
 from .._layers import correction_weights
 
 
-class SCBMOptions(FamilyOptions):
+class SCBMOptions(RevisedOptions):
     #: Draws of the concept logits for each training sample.
     samples: int = Field(default=32, ge=1)
     #: Added to the covariance's diagonal when conditioning, as a share of its mean.

@@ -12,10 +12,10 @@ from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
 from conceptserve_train._backbones import mlp
-from .._base import Batch, Family, FamilyOptions, Objective
+from .._base import Batch, Family, Objective, RevisedOptions
 
 
-class TabCBMOptions(FamilyOptions):
+class TabCBMOptions(RevisedOptions):
     #: Concepts to find without labels, beside those in the data.
     discover: int = Field(default=0, ge=0, le=256)
     hidden_units: int = Field(default=16, ge=1)

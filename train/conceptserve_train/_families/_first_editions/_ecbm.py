@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from conceptserve_runtime._bundle import Schema
-from .._base import Batch, Family, FamilyOptions, Objective
+from .._base import Batch, Family, Objective, RevisedOptions
 
 
-class ECBMOptions(FamilyOptions):
+class ECBMOptions(RevisedOptions):
     #: The weights of the input-concept and concept-class energies, against the input-class one.
     concept_energy: float = Field(default=0.1, ge=0)
     global_energy: float = Field(default=1.0, ge=0)

@@ -9,13 +9,13 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
-from .._base import Batch, Family, FamilyOptions, Objective
+from .._base import Batch, Family, Objective, RevisedOptions
 
 # Each step adds nodes to both graphs, so beyond this many, neighbouring groups share one.
 _MOST_STEPS = 14
 
 
-class AutoregressiveOptions(FamilyOptions):
+class AutoregressiveOptions(RevisedOptions):
     hidden_units: int = Field(default=64, ge=1)
     #: Sampled sets of concepts behind each answer.
     samples: int = Field(default=48, ge=1)

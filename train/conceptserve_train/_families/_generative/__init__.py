@@ -1,0 +1,5 @@
+"""Families with a variational autoencoder inside."""
+
+from .._base import Family
+
+FAMILIES: dict[str, type[Family]] = {}

@@ -1,0 +1,1 @@
+"""Families in which correcting one concept moves others."""
