@@ -3,7 +3,7 @@
     python -m benchmarks.paper DATA_ROOT [--recipe frozen|full] [--out reports/paper]
 
 `DATA_ROOT` holds the data folders `cub` and `wbcatt`. Each task gets an HTML report, and a table
-on stdout. An interrupted command resumes.
+on stdout with the settings that the search chose. An interrupted command resumes.
 """
 
 import argparse
@@ -26,15 +26,15 @@ def markdown(comparison: Comparison) -> str:
         "noisy, all corrected": (noisy, lambda m: m.as_trained[-1]),
         "the same, guarded": (noisy, lambda m: m.guarded[-1]),
     }
-    rows = [["family", *columns], ["---"] * (1 + len(columns))]
+    rows = [["family", "chosen", *columns], ["---"] * (2 + len(columns))]
     for entry in comparison.entries:
         cells = [spread(entry.over_seeds(*column)) for column in columns.values()]
         if not entry.takes_corrections:
             cells = [cells[0], "", "", cells[3], "", ""]
-        rows.append([entry.name, *cells])
+        rows.append([entry.name, ", ".join(map(str, entry.chosen.values())), *cells])
     bayes = comparison.entries[0].over_seeds(noisy, lambda m: (area(m.bayes), m.bayes[-1])).mean(0)
     rows.append(
-        ["Bayes classifier", "", "", f"{100 * bayes[0]:.1f}", "", f"{100 * bayes[1]:.1f}", ""]
+        ["Bayes classifier", "", "", "", f"{100 * bayes[0]:.1f}", "", f"{100 * bayes[1]:.1f}", ""]
     )
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
@@ -44,6 +44,8 @@ def main() -> None:
     parser.add_argument("data_root", type=Path)
     parser.add_argument("--recipe", choices=("frozen", "full"), default="frozen")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
+    parser.add_argument("--families", nargs="+", help="Only these. By default all of a task's.")
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--out", type=Path, default=Path("reports/paper"))
     arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s")
@@ -54,16 +56,18 @@ def main() -> None:
             experiment(task, arguments.recipe, arguments.data_root),
             arguments.out / task,
         )
+        wanted = arguments.families or setup.families
         result = compare(
             setup.data,
             folder,
             setup.config,
-            families=setup.families,
+            families={name: setup.families[name] for name in wanted},
+            seeds=arguments.seeds,
             limit=setup.limit,
             work=folder,
+            search=setup.search,
         )
-        chosen = {entry.name: entry.chosen for entry in result.entries if entry.chosen}
-        print(f"\n{task}, chosen on validation data: {chosen}\n\n{markdown(result)}", flush=True)
+        print(f"\n{task}\n\n{markdown(result)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,17 @@ INCOMPLETE_GROUPS = (
     "has_tail_pattern",
     "has_bill_color",
 )
+#: Every family gets this search. The concept loss is a mean, so a paper that sums over its K
+#: concepts with a weight of 1 has a weight of K here.
+SEARCH = {"concept_weight": [1, 10, 100], "feature_dropout": [0.1, 0.5]}
+LINKED = ("scbm", "autoregressive", "ecbm")
+WITH_RULES = ("len", "dcr", "cmr")
+_OF_THE_PAPER = (
+    *("mixcem", "cem", "cbm", "intcem", "hybrid-cbm"),
+    *("probcbm", "pcbm", "pcbm-residual", "black-box"),
+)
+_OTHERS = ("probe-edit", "tabcbm", "causal", "cf-cbm", "whitening", "glancenet")
+_FASTER = 0.005
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,7 @@ class Experiment:
     families: Families
     #: How many test samples are measured; None is all.
     limit: int | None
+    search: dict[str, list[Any]]
 
 
 def experiment(task: str, recipe: Recipe, data_root: Path) -> Experiment:
@@ -39,14 +51,15 @@ def experiment(task: str, recipe: Recipe, data_root: Path) -> Experiment:
     families = _families(task)
     if recipe == "frozen":
         _adapt_to_frozen(families)
+        families |= _other_families(task)
     else:
         families["probcbm"] |= {"optimizer": "adamw", "learning_rate": 1e-3}
-    # The paper's claims are about CUB-Incomplete, so that task gets the search and every sample.
-    is_thorough = recipe == "full" or task == "cub-incomplete"
-    for name, search in _SEARCH.items() if is_thorough else ():
-        families[name]["search"] = search
+    # The paper's claims are about CUB-Incomplete, so that task gets every sample.
+    limit = None if recipe == "full" or task == "cub-incomplete" else 1000
+    # A backbone that is fine-tuned has augmentation in place of dropout.
+    search = SEARCH if recipe == "frozen" else {"concept_weight": SEARCH["concept_weight"]}
     data = data_root / task.partition("-")[0]
-    return Experiment(data, TrainConfig(**settings), families, None if is_thorough else 1000)
+    return Experiment(data, TrainConfig(**settings), families, limit, search)
 
 
 def _full() -> dict[str, Any]:
@@ -85,33 +98,22 @@ def _families(task: str) -> Families:
     """The values that the paper chose for CUB and CUB-Incomplete; WBCAtt takes CUB's."""
     complete = task != "cub-incomplete"
     options: Families = {
-        "mixcem": {"concept_weight": 1, "residual_dropout": 0.5 if complete else 0.1},
-        "cem": {"concept_weight": 1},
-        "cbm": {"concept_weight": 10 if complete else 1},
-        "intcem": {"concept_weight": 1, "task_discount": 1.5 if complete else 1.1},
-        "hybrid-cbm": {"concept_weight": 5 if complete else 1},
-        "probcbm": {"concept_weight": 1},
-        "pcbm": {},
-        "pcbm-residual": {},
-        "black-box": {},
+        "mixcem": {"residual_dropout": 0.5 if complete else 0.1},
+        "intcem": {"task_discount": 1.5 if complete else 1.1},
     }
-    return {name: {"options": values} for name, values in options.items()}
+    return {name: {"options": options.get(name, {})} for name in _OF_THE_PAPER}
 
 
 def _adapt_to_frozen(families: Families) -> None:
     for name in ("cbm", "hybrid-cbm", "black-box"):
-        families[name]["learning_rate"] = 0.005
-    for name in ("cbm", "probcbm"):
-        families[name]["feature_dropout"] = 0.1
+        families[name]["learning_rate"] = _FASTER
     families["probcbm"]["options"]["samples"] = 4
     # Their first stage only trains the backbone.
     for name in ("pcbm", "pcbm-residual"):
         families[name]["epochs"] = 1
 
 
-# The paper's grids, for the families that its claims compare.
-_SEARCH = {
-    "mixcem": {"residual_dropout": [0.1, 0.5, 0.9], "prior_weight": [0.1, 1]},
-    "cem": {"concept_weight": [1, 5, 10]},
-    "cbm": {"concept_weight": [1, 5, 10]},
-}
+def _other_families(task: str) -> Families:
+    """Those that are not in the paper. Rules suit few classes, so only WBCAtt has them."""
+    names = (*LINKED, *_OTHERS, *(WITH_RULES if task == "wbcatt" else ()))
+    return {} if task == "cub" else {name: {"learning_rate": _FASTER} for name in names}

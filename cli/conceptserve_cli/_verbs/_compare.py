@@ -22,6 +22,9 @@ def compare_command(
     ),
     split: str = optional("val|test", "Which rows to measure.", default="test"),
     limit: int | None = optional("N", "Measure N random samples.", min=1),
+    search: list[str] | None = optional(
+        "NAME=A,B", "Try these values in every family, and choose on validation. Repeatable."
+    ),
     work: Path | None = optional("FOLDER", "For runs and bundles. Default: beside --out."),
     config: Path | None = optional("FILE", "Training settings, also for single families."),
     backbone: str | None = optional("NAME", "As in `train`."),
@@ -46,6 +49,8 @@ def compare_command(
     if not isinstance(described, dict):
         raise BadParameter(f"In {config}, `families` must be a table with one for each family.")
     base = _common.train_config(settings, context.params, {})
+    lists = _common.assignments(search)
+    grid = {name: list(_common.names(values) or ()) for name, values in lists.items()}
 
     from conceptserve_studies._compare import DEFAULT_FAMILIES, compare, report_path, verdict
 
@@ -61,6 +66,7 @@ def compare_command(
         split=split,
         limit=limit,
         work=work,
+        search=grid,
     )
     if result.recommendation:
         print(*result.recommendation.sentences, "", sep="\n")

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
@@ -57,10 +58,12 @@ def compare(
     split: str = "test",
     limit: int | None = None,
     work: str | os.PathLike[str] | None = None,
+    search: Mapping[str, list[Any]] | None = None,
 ) -> Comparison:
     """Trains and measures each family, and writes the report to `out` with its JSON beside it.
 
-    `families` may map each name to the settings in which it differs from `config`. The runs and
+    `families` may map each name to the settings in which it differs from `config`. `search` lists
+    values of some settings, among which validation chooses for every family alike. The runs and
     bundles go in `work`, and a second call reuses them.
     """
     folder, report, base = Path(data), report_path(Path(out)), config or TrainConfig()
@@ -75,7 +78,7 @@ def compare(
             "train each family: `train` compares it with random concepts."
         )
     # Every name and setting is checked before anything is trained.
-    specs = [_model_spec(name, settings, base) for name, settings in overrides.items()]
+    specs = [_model_spec(name, own, base, search or {}) for name, own in overrides.items()]
     eval_sets = cache(partial(_eval_sets, folder, base, split, shifts, limit))
     TASKS[base.task].require_one_class("`compare`", "Train each family, and `diff` the bundles.")
     conditions = eval_sets(stable_splits=True)
@@ -159,7 +162,9 @@ class ModelSpec:
         return {key: config.options.get(key, getattr(config, key, None)) for key in self.searched}
 
 
-def _model_spec(name: str, overrides: Mapping[str, Any], base: TrainConfig) -> ModelSpec:
+def _model_spec(
+    name: str, overrides: Mapping[str, Any], base: TrainConfig, for_all: Mapping[str, list[Any]]
+) -> ModelSpec:
     if not re.fullmatch(r"\w[\w.-]*", name) or not isinstance(overrides, Mapping):
         advice = "use letters, digits and dashes, with a table of settings"
         raise _invalid(f"{quoted(name)} cannot name a model: {advice}.")
@@ -167,6 +172,10 @@ def _model_spec(name: str, overrides: Mapping[str, Any], base: TrainConfig) -> M
     settings = {**base.model_dump(), **preset, **overrides}
     options = {**base.options, **preset.get("options", {}), **overrides.get("options", {})}
     search = settings.pop("search", {})
+    if isinstance(search, Mapping):
+        # What a preset fixes makes it what it is: a black box has no concept loss.
+        shared = {k: v for k, v in for_all.items() if k not in preset.get("options", {})}
+        search = {**shared, **search}
     lists = search.values() if isinstance(search, Mapping) else [None]
     if not all(values and isinstance(values, list) for values in lists):
         raise _invalid(f"In `search` of {name!r}, give each setting a list of values.")
@@ -206,7 +215,11 @@ class ModelStore:
             scores.append(run.metrics["validation"][figure])
             values = spec.searched_values(config)
             _log.info("%s with %s: %s %.4f", spec.name, values, figure, scores[-1])
-        return spec.candidates[int(torch.tensor(scores).argmax())]
+        best = int(torch.tensor(scores).argmax())
+        chosen, runs = spec.candidates[best], self._folder / "runs"
+        if not (first := runs / f"{spec.name}-{chosen.seed}").exists():  # It is the same run.
+            shutil.copytree(runs / f"search/{spec.name}-{best}", first)
+        return chosen
 
     def bundle(self, name: str, config: TrainConfig) -> Path:
         """The fp32 bundle of a model, trained and exported if it is not yet."""
