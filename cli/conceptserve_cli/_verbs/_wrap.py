@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter
 
-from conceptserve_cli._common import BundleOut, Encoding, names, option, optional
+from conceptserve_cli._common import BundleOut, Encoding, names, option, optional, switch
 
 
 def wrap_command(
@@ -23,6 +23,9 @@ def wrap_command(
     features: str | None = optional("A,B", "A table's inputs, in its order."),
     ignore: str | None = optional("A,B", "Columns to leave out."),
     name: str | None = optional("NAME", "What callers ask for.", "--name"),
+    fine_tune: bool = switch(
+        "--fine-tune", "Refit its last layer to corrections. That changes its answers."
+    ),
     encoding: Encoding = None,
 ) -> None:
     """Make an existing classifier correctable, without retraining it."""
@@ -53,6 +56,7 @@ def wrap_command(
         ignore=names(ignore) or (),
         name=name,
         encoding=encoding,
+        fine_tune=fine_tune,
     )
     print(f"On {wrapped.parity.samples} validation samples, as trained:")
     for figure, (_, value) in wrapped.parity.scores.items():

@@ -36,6 +36,7 @@ def wrap(
     ignore: Sequence[str] = (),
     name: str | None = None,
     encoding: str | None = None,
+    fine_tune: bool = False,
 ) -> Exported:
     """Makes an existing classifier correctable without retraining it, as a `probe-edit` bundle.
 
@@ -52,6 +53,8 @@ def wrap(
         ignore: Columns to leave out.
         name: What callers ask for. By default the name of `out`.
         encoding: That of the tables.
+        fine_tune: Whether to refit the bundle's last layer so that corrections gain more. Its
+            uncorrected answers then differ from the classifier's.
 
     Returns:
         Where the bundle is, and how it compares with PyTorch.
@@ -82,7 +85,8 @@ def wrap(
     )
     trunk = OnnxBackbone(split, manifest, mean, std)
     splits = Splits.of(labelled, manifest.preprocessing)
-    network = Network(trunk, _fit_probe(split, trunk, manifest, splits), split.weight.shape[1])
+    family = _fit_probe(split, trunk, manifest, splits, ProbeEditOptions(fine_tune=fine_tune))
+    network = Network(trunk, family, split.weight.shape[1])
     backbone = Backbone(trunk, manifest, None, graph=trunk.graph)
     return build(network, manifest, backbone, splits, folder)
 
@@ -124,10 +128,14 @@ def _preprocessing(classifier: Classifier, side: int | None, data: LabelledData)
 
 
 def _fit_probe(
-    classifier: Classifier, trunk: OnnxBackbone, schema: Schema, splits: Splits
+    classifier: Classifier,
+    trunk: OnnxBackbone,
+    schema: Schema,
+    splits: Splits,
+    options: ProbeEditOptions,
 ) -> ProbeEdit:
     torch.manual_seed(0)
-    family = ProbeEdit(schema, classifier.weight.shape[1], ProbeEditOptions()).eval()
+    family = ProbeEdit(schema, classifier.weight.shape[1], options).eval()
     tensors = {"weight": torch.tensor(classifier.weight), "bias": torch.tensor(classifier.bias)}
     family.black_box.load_state_dict(tensors)
     train, val = (

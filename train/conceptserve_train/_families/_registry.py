@@ -14,7 +14,10 @@ from ._embedding._cem import CEM
 from ._embedding._intcem import IntCEM
 from ._embedding._mixcem import MixCEM
 from ._embedding._probcbm import ProbCBM
-from ._first_editions import _autoregressive, _ecbm, _scbm, _tabcbm
+from ._first_editions import _autoregressive, _ecbm, _pcbm, _scbm, _tabcbm
+from ._linked._autoregressive import Autoregressive
+from ._linked._ecbm import ECBM
+from ._linked._scbm import SCBM
 from ._rules._cmr import CMR
 from ._rules._dcr import DCR
 from ._rules._len import LEN
@@ -22,6 +25,8 @@ from ._scalar._cbm import CBM
 from ._scalar._hybrid_cbm import HybridCBM
 from ._scalar._pcbm import PCBM, ResidualPCBM
 from ._scalar._probe_edit import ProbeEdit
+from ._scalar._tabcbm import TabCBM
+from ._scalar._whitening import Whitening
 from ._unlabelled._discovery import Discovery
 from ._unlabelled._label_free import LabelFreeCBM
 from ._unlabelled._labo import LaBo
@@ -36,14 +41,15 @@ FAMILIES: dict[str, type[Family]] = {
     "probcbm": ProbCBM,
     "pcbm": PCBM,
     "pcbm-residual": ResidualPCBM,
-    "scbm": _scbm.SCBM,
-    "autoregressive": _autoregressive.Autoregressive,
-    "ecbm": _ecbm.ECBM,
+    "scbm": SCBM,
+    "autoregressive": Autoregressive,
+    "ecbm": ECBM,
     "len": LEN,
     "dcr": DCR,
     "cmr": CMR,
     "probe-edit": ProbeEdit,
-    "tabcbm": _tabcbm.TabCBM,
+    "tabcbm": TabCBM,
+    "whitening": Whitening,
     "label-free": LabelFreeCBM,
     "labo": LaBo,
     "discovery": Discovery,
@@ -57,6 +63,8 @@ FIRST_EDITIONS: dict[str, type[Family]] = {
     "autoregressive": _autoregressive.Autoregressive,
     "ecbm": _ecbm.ECBM,
     "tabcbm": _tabcbm.TabCBM,
+    "pcbm": _pcbm.PCBM,
+    "pcbm-residual": _pcbm.ResidualPCBM,
 }
 ENTRY_POINT_GROUP = "conceptserve.families"
 

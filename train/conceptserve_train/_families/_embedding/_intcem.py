@@ -22,7 +22,8 @@ class IntCEMOptions(EmbeddingOptions):
     task_discount: float = Field(default=1.1, gt=0)
     policy_layers: tuple[int, ...] = (128, 128, 64, 64)
     policy_batch_norm: bool = True
-    #: The longest rollout starts at 2 steps, and grows by this factor a batch to `max_horizon`.
+    #: The most groups that are corrected before a rollout starts at 2, and grows by this factor a
+    #: batch until it is all of them. So does the longest rollout, up to `max_horizon`.
     horizon_growth: float = Field(default=1.005, ge=1)
     max_horizon: int = Field(default=6, ge=1)
 
@@ -59,15 +60,17 @@ class IntCEM(CEM):
             return mix(p + mask * batch.known * (batch.concepts - p), pairs)
 
         mask = self.random_corrections(batch, self.options.intervention_rate)
+        first_logits = self.label_layer(bottleneck(mask).flatten(1))
+        mask = self._with_more_groups(mask)
         c = bottleneck(mask)
-        first_logits = logits = self.label_layer(c.flatten(1))
-        gains = self._group_gains(batch, p, pairs)
+        logits, gains = self.label_layer(c.flatten(1)), self._group_gains(batch, p, pairs)
         steps, policy_loss = self._draw_horizon(), z.new_zeros(())
         for _ in range(steps):
             used = mask.detach() @ self.membership.T > 0.5  # [N, G]
             scores = self._policy_scores(c, mask).masked_fill(used, _CLOSED)
             best = _oracle_choice(logits.detach()[:, None] + gains, batch.labels, used)
-            policy_loss = policy_loss + functional.cross_entropy(scores, best) / steps
+            surprise = functional.cross_entropy(scores, best, reduction="none")
+            policy_loss = policy_loss + (surprise * ~used.all(dim=1)).mean() / steps
             mask = mask + (functional.gumbel_softmax(scores, hard=True) * ~used) @ self.membership
             c = bottleneck(mask)
             logits = self.label_layer(c.flatten(1))
@@ -93,12 +96,20 @@ class IntCEM(CEM):
         gains: Tensor = self.membership @ torch.einsum("nkm,lkm->knl", moves, weights).flatten(1)
         return gains.reshape(len(gains), len(p), -1).transpose(0, 1)
 
-    def _draw_horizon(self) -> int:
+    def _with_more_groups(self, mask: Tensor) -> Tensor:
+        """Corrects further groups at random, so that training sees every stage of a review."""
         if not self.training:
-            return 0
-        grown = self.horizon * self.options.horizon_growth
-        self.horizon.copy_(grown.clamp(max=self.options.max_horizon))
-        return 1 + int(torch.randint(min(int(self.horizon), len(self.membership)), ()))
+            return mask
+        groups = len(self.membership)
+        self.horizon.copy_((self.horizon * self.options.horizon_growth).clamp(max=groups))
+        used = mask @ self.membership.T > 0.5
+        turns = (torch.rand(used.shape, device=mask.device) + used).argsort(dim=1).argsort(dim=1)
+        counts = torch.randint(int(self.horizon), (len(mask), 1), device=mask.device)
+        return torch.maximum(mask, (turns < counts).float() @ self.membership)
+
+    def _draw_horizon(self) -> int:
+        longest = min(int(self.horizon), self.options.max_horizon)
+        return 1 + int(torch.randint(longest, ())) if self.training else 0
 
 
 def _oracle_choice(candidate_logits: Tensor, labels: Tensor, used: Tensor) -> Tensor:

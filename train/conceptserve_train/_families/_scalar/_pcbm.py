@@ -5,17 +5,19 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
-from .._base import Batch, FamilyOptions, Fitted, Objective
-from .._fitting import fit_stage, minimise
+from .._base import Batch, Fitted, Objective, RevisedOptions
+from .._fitting import minimise
+from .._unlabelled._elastic_net import fit_elastic_net
 from .._unlabelled._projection import ProjectingFamily, ScoredPhrases
 
 
-class PCBMOptions(FamilyOptions):
+class PCBMOptions(RevisedOptions):
     #: The C of each concept's linear SVM: smaller is smoother.
     svm_c: float = Field(default=0.01, gt=0)
-    #: The weight of the label layer's elastic net (lambda_complex), and its share of L1.
-    complexity: float = Field(default=1e-3, ge=0)
-    l1_ratio: float = Field(default=0.1, ge=0, le=1)
+    #: The strength of the label layer's elastic net, which by default validation chooses.
+    complexity: float | None = Field(default=None, ge=0)
+    #: Its share of L1.
+    l1_ratio: float = Field(default=0.99, ge=0, le=1)
 
 
 class PCBM(ProjectingFamily):
@@ -45,14 +47,10 @@ class PCBM(ProjectingFamily):
         scores = nn.Sequential(self.concept_vectors, self.scale)
         train, val = (b._replace(h=scores(b.h).detach()) for b in (train, fitted.val))
         self.percentiles.fit(train.h)
+        self._fit_to_scores(Fitted(lambda: train, val, fitted.objective))
 
-        def loss(batch: Batch) -> Tensor:
-            weights, share = self.label_layer.weight, self.options.l1_ratio
-            net = share * weights.abs().mean() + (1 - share) * weights.square().mean()
-            task_loss = fitted.objective.task(self.label_layer(batch.h), batch)
-            return task_loss + self.options.complexity * net
-
-        fit_stage(self.label_layer.parameters(), loss, train, val, learning_rate=0.02)
+    def _fit_to_scores(self, scores: Fitted) -> None:
+        fit_elastic_net(self.label_layer, scores, self.options.complexity, self.options.l1_ratio)
 
     def _fit_svms(self, train: Batch) -> None:
         """All the concepts' SVMs at once, with the squared hinge loss."""

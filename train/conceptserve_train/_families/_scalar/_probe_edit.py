@@ -10,16 +10,21 @@ from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
 from .._base import Batch, Family, FamilyOptions, Fitted, Objective
-from .._fitting import fit_platt, minimise
+from .._fitting import fit_platt, fit_stage, minimise
 from .._layers import correction_weights
 
 # The inverse of the paper's lambda: the larger, the less a correction may move the features.
 _RIDGES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+_EDITED_ROWS = 10_000
+# Of the spread of the last layer's weights, since any classifier may be wrapped.
+_RATE_SHARE = 0.05
 
 
 class ProbeEditOptions(FamilyOptions):
     #: The probe's L2 penalty, on standardised features.
     probe_penalty: float = Field(default=1e-3, ge=0)
+    #: Whether to refit the last layer to edited features. That changes uncorrected answers too.
+    fine_tune: bool = False
 
 
 class ProbeEdit(Family):
@@ -55,8 +60,10 @@ class ProbeEdit(Family):
         """Fits the probe, and chooses on validation data how far an edit may go."""
         train, val = fitted.train(), fitted.val
         self._fit_probe(train, fitted.objective)
-        z, logits = (x - x.mean(dim=0) for x in (self.probe(train.h), self.black_box(train.h)))
-        covariance, self.effects = z.T @ z / len(z), z.T @ logits / len(z)
+        z, h = (x - x.mean(dim=0) for x in (self.probe(train.h), train.h))
+        # How an edit along each concept moves the features, [K, width].
+        covariance, edits = z.T @ z / len(z), z.T @ h / len(z)
+        self.effects = edits @ self.black_box.weight.T
         ridge = covariance.diagonal().diag() + 1e-3 * torch.eye(self.n_concepts)
 
         def val_loss(share: float) -> float:
@@ -65,11 +72,31 @@ class ProbeEdit(Family):
             return float(fitted.objective.task(logits, val))
 
         self.covariance = covariance + min(_RIDGES, key=val_loss) * ridge
+        if self.options.fine_tune:
+            self._fine_tune(fitted, edits)
+            self.effects = edits @ self.black_box.weight.T
 
     @torch.no_grad()
     def calibrate(self, val: Batch) -> None:
         """Calibrates the probe only, so that uncorrected answers stay the black box's own."""
         self.platt_scale, self.platt_bias = fit_platt(self.probe(val.h), val.concepts, val.known)
+
+    def _fine_tune(self, fitted: Fitted, edits: Tensor) -> None:
+        """Fits the last layer to features in which a random half of the groups is corrected."""
+
+        def edited(batch: Batch) -> Batch:
+            rows = batch._drawn(_EDITED_ROWS)
+            halves = (torch.rand(_EDITED_ROWS, len(self.membership)) < 0.5).float()
+            mask, z = halves @ self.membership * rows.known, self.probe(rows.h)
+            weights = correction_weights(z, mask, rows.concepts, self.covariance)
+            return rows._replace(h=rows.h + weights @ edits)
+
+        def loss(batch: Batch) -> Tensor:
+            return fitted.objective.task(self.black_box(batch.h), batch)
+
+        train, val = edited(fitted.train()), edited(fitted.val)
+        rate = _RATE_SHARE * float(self.black_box.weight.std())
+        fit_stage(self.black_box.parameters(), loss, train, val, learning_rate=rate)
 
     def _fit_probe(self, train: Batch, objective: Objective) -> None:
         mean, spread = train.h.mean(dim=0), train.h.var(dim=0).mean().sqrt().clamp(min=1e-6)

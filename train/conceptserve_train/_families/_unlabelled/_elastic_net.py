@@ -1,6 +1,7 @@
 """Fits a sparse linear classifier by proximal steps, which give weights that are exactly zero."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -32,22 +33,29 @@ def ridge_matrix(scores: Batch, classes: int) -> Tensor:
 
 
 @torch.no_grad()
-def fit_elastic_net(layer: nn.Linear, scores: Fitted, strength: float | None = None) -> None:
-    """Fits `layer` to the scores in `h`. With no `strength` of L1, validation chooses it."""
+def fit_elastic_net(
+    layer: nn.Linear, scores: Fitted, strength: float | None = None, l1_share: float | None = None
+) -> None:
+    """Fits `layer` to the scores in `h`. With no `strength`, validation chooses it.
+
+    With an `l1_share`, the rest of the strength is a plain L2 term's, in place of `ridge_matrix`.
+    """
     train, val = scores.train(), scores.val
     train = train._drawn(_MOST_ROWS) if len(train.h) > _MOST_ROWS else train
     inputs, held_out = (functional.pad(b.h, (0, 1), value=1) for b in (train, val))
     weights, fits = torch.zeros(layer.out_features, inputs.shape[1]), []
-    ridge = functional.pad(ridge_matrix(train, layer.out_features), (0, 1, 0, 1))
+    plain, within = torch.eye(layer.in_features), ridge_matrix(train, layer.out_features)
 
-    def loss(candidate: Tensor) -> Tensor:
-        penalty = (candidate @ ridge * candidate).sum() / 2
+    def loss(ridge: Tensor, candidate: Tensor) -> Tensor:
+        penalty = (candidate[:, :-1] @ ridge * candidate[:, :-1]).sum() / 2
         return scores.objective.task(inputs @ candidate.T, train) + penalty
 
     # Each fit starts from the sparser one before it.
     path = _STRENGTHS if strength is None else [*(s for s in _STRENGTHS if s > strength), strength]
     for each in path:
-        weights = _descend(loss, weights, each)
+        l1 = each if l1_share is None else each * l1_share
+        ridge = within if l1_share is None else (each - l1) * plain
+        weights = _descend(partial(loss, ridge), weights, l1)
         accuracy = ((held_out @ weights.T).argmax(dim=1) == val.labels).float().mean()
         fits.append((float(accuracy), weights))
     if strength is None:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
+from conceptserve_runtime._bundle import Schema
 from conceptserve_train._backbones import Standardise
 from .._base import Family, Fitted
 from .._layers import Percentiles
@@ -84,6 +85,16 @@ class ProjectingFamily(Family):
         train, val = (b._replace(h=self.concept_vectors(b.h)) for b in (train, fitted.val))
         self.percentiles.fit(train.h)
         self._fit_label_layer(phrases, Fitted(lambda: train, val, fitted.objective))
+
+    def _manifest_fields(self, schema: Schema) -> dict[str, Any]:
+        """Lists each class's weights that are not zero, if the label layer is sparse."""
+        weights = self.bottleneck_weights().detach() / self.temperature
+        rows = (
+            {name: float(f"{w:.4g}") for name, w in zip(schema.concepts, row, strict=True) if w}
+            for row in weights.tolist()
+        )
+        by_class = dict(zip(schema.classes, rows, strict=True))
+        return {} if weights.all() else {"label_weights": by_class}
 
     def _fit_label_layer(self, phrases: ScoredPhrases, scores: Fitted) -> None:
         fit_elastic_net(self.label_layer, scores)
