@@ -28,7 +28,7 @@ class ECBMOptions(RevisedOptions):
     global_energy: float = Field(default=0.01, ge=0)
     #: The steps of the descent, and how far each may move a logit.
     steps: int = Field(default=8, ge=0, le=50)
-    step_size: float = Field(default=0.5, gt=0)
+    step_size: float = Field(default=2.0, gt=0)
 
 
 class _Energy(nn.Module):

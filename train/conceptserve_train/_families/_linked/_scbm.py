@@ -1,7 +1,7 @@
 """SCBM: Vandenhirtz et al., "Stochastic Concept Bottleneck Models", NeurIPS 2024.
 
-The covariance is diagonal plus low-rank, so that a graph can condition it exactly. A corrected
-logit goes to the edge of its own confidence interval, where the paper searches a joint region.
+The covariance is diagonal plus low-rank, so that a graph can condition it exactly. A correction
+is conditioned on by moment matching, where the paper sets its logit within a confidence region.
 """
 
 import math
@@ -16,11 +16,11 @@ from conceptserve_runtime._bundle import Schema
 from .._base import Batch, Family, Objective, RevisedOptions
 from ._sampling import mean_answer, quantiles, straight_through, thresholded
 
-# Of a normal's 99% interval, in standard deviations.
-_EDGE = 2.576
 _LEAST_STD = 0.1
 # The Gumbel temperature falls by this factor a batch, from 1 to 0.5.
 _COOLING = 0.999
+# Of a training step. The label layer is the costly part where there are many classes.
+_LABEL_SAMPLES = 8
 
 
 class SCBMOptions(RevisedOptions):
@@ -29,11 +29,11 @@ class SCBMOptions(RevisedOptions):
     #: Whether each input has a covariance of its own, or all share one.
     covariance: Literal["amortized", "global"] = "amortized"
     #: The number of factors through which the concepts are correlated.
-    rank: int = Field(default=8, ge=1, le=32)
+    rank: int = Field(default=4, ge=1, le=32)
     #: The weight of the L1 penalty on the precision's off-diagonal.
     precision_weight: float = Field(default=1.0, ge=0)
     #: The variance of a corrected logit's error, as a share of its own.
-    ridge: float = Field(default=0.3, gt=0)
+    ridge: float = Field(default=1.0, gt=0)
 
 
 class _Gaussian(NamedTuple):
@@ -46,25 +46,25 @@ class _Gaussian(NamedTuple):
     def variance(self) -> Tensor:
         return self.std.square() + self.loadings.square().sum(dim=1)
 
-    def marginal_logits(self) -> Tensor:
-        """The probit approximation of each concept's mean probability."""
-        return self.mean * (1 + math.pi / 8 * self.variance()).rsqrt()
+    def widening(self) -> Tensor:
+        """A mean over the logit of its concept's mean probability, by the probit approximation."""
+        return (1 + math.pi / 8 * self.variance()).sqrt()
 
     def draw(self, own: Tensor, factors: Tensor) -> Tensor:
         """Turns normal noise [..., S, K] and [..., S, R] into logits [N, S, K]."""
         return self.mean[:, None] + self.std[:, None] * own + factors @ self.loadings
 
-    def given(self, weights: Tensor, gaps: Tensor) -> "_Gaussian":
-        """Conditions on logits that are `gaps` off the mean, and seen with these precisions."""
+    def given(self, weights: Tensor, pulls: Tensor) -> "_Gaussian":
+        """Conditions the factors on logits with these precisions, and gaps times precisions."""
         rank = self.loadings.shape[1]
-        weighted = self.loadings * weights[:, None]
-        precision = weighted @ self.loadings.mT + torch.eye(rank, device=gaps.device)
+        weighted, pull = self.loadings * weights[:, None], self.loadings @ pulls[..., None]
+        precision = weighted @ self.loadings.mT + torch.eye(rank, device=pulls.device)
         # Cholesky's elimination, a row at a time: ONNX has no operator for it.
-        rest, rows = torch.cat([precision, weighted @ gaps[..., None], self.loadings], dim=2), []
+        rest, rows = torch.cat([precision, pull, self.loadings], dim=2), []
         for j in range(rank):
             rows.append(row := rest[:, j : j + 1] * rest[:, j : j + 1, j : j + 1].rsqrt())
             rest = rest - row[:, :, :rank].mT * row
-        _, factors, loadings = torch.cat(rows, dim=1).split([rank, 1, gaps.shape[1]], dim=2)
+        _, factors, loadings = torch.cat(rows, dim=1).split([rank, 1, pulls.shape[1]], dim=2)
         return _Gaussian(self.mean + (factors * loadings).sum(dim=1), self.std, loadings)
 
     def dependence(self) -> Tensor:
@@ -102,20 +102,23 @@ class SCBM(Family):
         """Returns the logits of the marginals. The Gaussian's parameters are the context."""
         own = self.spread_layer(h) / self.options.rank if self.spread_layer else 0 * h[:, :1]
         context = torch.cat([self.mean_layer(h), self.shared.weight + own], dim=1)
-        return self._gaussian(context).marginal_logits(), context
+        return context[:, : self.n_concepts], context
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
         """Conditions the Gaussian on the corrections, and averages the label over its samples."""
         prior = self._gaussian(context)
-        variance = prior.variance()
-        # A correction that the model foresaw is no news, and moves nothing.
-        gaps = _EDGE * variance.sqrt() * (q - prior.marginal_logits().sigmoid())
-        posterior = prior.given(mask / (prior.std.square() + self.options.ridge * variance), gaps)
+        # Moment matching: each correction counts as a Gaussian observation of its logit, with the
+        # slope and curvature of its log likelihood. One that the model foresaw moves nothing.
+        belief, widening = context[:, : self.n_concepts].sigmoid(), prior.widening()
+        slope, curvature = (q - belief) / widening, belief * (1 - belief) / widening.square()
+        shared = (1 - self.options.ridge) * prior.variance() - prior.std.square()
+        gain = mask / (1 - curvature * shared)
+        posterior = prior.given(gain * curvature, gain * slope)
 
         noise = self.normal_noise.split([self.n_concepts, self.options.rank], dim=1)
         draws = torch.where(mask[:, None] > 0.5, q.logit(1e-7)[:, None], posterior.draw(*noise))
         logits = mean_answer(self.label_layer(2 * thresholded(draws, self.logistic_noise) - 1))
-        c = torch.where(mask > 0.5, q, posterior.marginal_logits().sigmoid())
+        c = torch.where(mask > 0.5, q, (posterior.mean / posterior.widening()).sigmoid())
         return {"logits": logits, "concepts": c, "bottleneck": c[..., None].clone()}
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
@@ -131,7 +134,7 @@ class SCBM(Family):
 
         if self.training:
             self.gumbel_temperature.mul_(_COOLING).clamp_(min=0.5)
-        bits = straight_through(draws, self.gumbel_temperature)
+        bits = straight_through(draws[:, :_LABEL_SAMPLES], self.gumbel_temperature)
         return (
             objective.task(mean_answer(self.label_layer(2 * bits - 1)), batch)
             + self.options.concept_weight * concept_loss
@@ -140,4 +143,6 @@ class SCBM(Family):
 
     def _gaussian(self, context: Tensor) -> _Gaussian:
         parts = context.reshape(-1, 2 + self.options.rank, self.n_concepts)
-        return _Gaussian(parts[:, 0], _LEAST_STD + functional.softplus(parts[:, 1]), parts[:, 2:])
+        spread = _Gaussian(parts[:, 0], _LEAST_STD + functional.softplus(parts[:, 1]), parts[:, 2:])
+        # The layer gives the marginals, so it need not learn them again as the variance grows.
+        return spread._replace(mean=spread.mean * spread.widening())
