@@ -6,7 +6,7 @@ import pytest
 
 from conceptserve_evaluate import evaluate
 from conceptserve_runtime._onnx._graphs import Graphs
-from conceptserve_studies._compare._compare import compare
+from conceptserve_studies._compare._compare import _model_spec, compare
 from conceptserve_train import TrainConfig
 from tests.support.training import TINY_BACKBONE
 
@@ -42,6 +42,18 @@ def test_the_search_picks_the_setting_that_learns(compared):
     figures = json.loads((compared[0] / "r.json").read_text())
     assert figures["entries"][0]["chosen"] == {"learning_rate": 0.02}
     assert [trial["seed"] for trial in figures["entries"][0]["trials"]] == [0, 1]
+
+
+def test_a_shared_search_is_every_familys_but_leaves_the_black_box_without_concepts():
+    grid = {"concept_weight": ["1", "10"], "feature_dropout": [0.1, 0.5]}
+
+    def searched(name, **own):
+        spec = _model_spec(name, own, TrainConfig(), grid)
+        return [tuple(spec.searched_values(each).values()) for each in spec.candidates]
+
+    assert searched("cem") == searched("scbm") == [(1, 0.1), (1, 0.5), (10, 0.1), (10, 0.5)]
+    assert searched("black-box") == [(0.1,), (0.5,)]
+    assert searched("cbm", search={"concept_weight": [3]}) == [(3, 0.1), (3, 0.5)]
 
 
 @pytest.mark.parametrize("mode", ["as-trained", "guarded"])
@@ -88,6 +100,9 @@ def test_the_command_measures_leakage_against_a_second_folder(compared, image_da
     [
         (["--families", "cem,intcen"], "Did you mean 'intcem'?"),
         (["--shift", "fog"], "no shift 'fog'"),
+        (["--search", "concept_wieght=1,5"], "Did you mean 'concept_weight'?"),
+        (["--search", "concept_weight=1,much"], "concept_weight"),
+        (["--search", "concept_weight="], "give each setting a list of values"),
     ],
 )
 def test_a_mistake_is_found_before_any_training(run_command, image_data, tmp_path, flags, message):

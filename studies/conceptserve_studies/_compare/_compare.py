@@ -159,7 +159,8 @@ class ModelSpec:
 
     def searched_values(self, config: TrainConfig) -> dict[str, Any]:
         """The values that a candidate has for the searched settings."""
-        return {key: config.options.get(key, getattr(config, key, None)) for key in self.searched}
+        options = family_options(config.family, config.options).model_dump(mode="json")
+        return {key: options.get(key, getattr(config, key, None)) for key in self.searched}
 
 
 def _model_spec(

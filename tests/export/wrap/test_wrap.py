@@ -48,6 +48,21 @@ def test_an_onnx_classifier_keeps_its_answers_and_corrections_raise_its_accuracy
     assert result.curve[-1].accuracy > result.task_accuracy + 0.05
 
 
+def test_fine_tuning_replaces_a_last_layer_that_ignores_a_concept(
+    run_command, table_data, tmp_path
+):
+    weights = np.zeros((5, 3))
+    weights[4, 2] = 3  # It sees the shape, and not the size.
+    body = "h = Identity(x) z = MatMul(h, w) y = Add(b, z)"
+    file = onnx_file(tmp_path / "m.onnx", body, w=weights, b=[1, 1, 0])
+    flags = ["--data", table_data, "--out", tmp_path / "b", "--features", ",".join(FEATURES)]
+    scaling = ["--mean", ",".join(map(str, MEAN)), "--std", ",".join(map(str, STD))]
+    result = run_command("wrap", file, *flags, *scaling, "--fine-tune")
+
+    assert result.code == 0, result.err
+    assert evaluate(tmp_path / "b", table_data, mode="as-trained").curve[-1].accuracy > 0.95
+
+
 def test_the_command_wraps_pytorch_weights_with_their_normalisation(
     run_command, image_data, tmp_path
 ):
