@@ -15,6 +15,9 @@ def analyze_command(
     ace_classes: list[str] | None = optional(
         "CLASS", "For ACE. Repeatable. Default: the five commonest.", "--ace-class"
     ),
+    pairs: str | None = optional(
+        "COLUMN", "Rows with the same value there, and one concept changed, give CaCE."
+    ),
     encoding: Encoding = None,
 ) -> None:
     """Audit a model: which concepts it depends on, and whether they are enough."""
@@ -23,13 +26,21 @@ def analyze_command(
 
     report = report_path(out)
     analysis = analyze(
-        bundle, data, report, split, limit, encoding, ace_pictures, ace_classes or ()
+        bundle, data, report, split, limit, encoding, ace_pictures, ace_classes or (), pairs
     )
     print(*conclusion(analysis), "", sep="\n")
-    by_method = {"CaCE": analysis.cace, "TCAV": analysis.tcav, "CAR": analysis.car}
+    by_method = {"Correcting": analysis.cace, "TCAV": analysis.tcav, "CAR": analysis.car}
     for method, findings in by_method.items():
         concepts = list(dict.fromkeys(finding.concept for finding in findings))
         print(f"{method} finds {len(concepts)} concept(s). {', '.join(concepts)}".strip())
+    if analysis.paired_cace:
+        print("CaCE, from paired inputs:")
+    for each in analysis.paired_cace:
+        print(
+            f"  {each.concept}: {each.effects[each.most_raised]:+.2f} for {each.most_raised}, "
+            f"over {each.pairs} pair(s). The change has a size of {each.size:.2f}, and that from a "
+            f"correction {analysis.cace_size[each.concept]:.2f}."
+        )
     if analysis.ace:
         classes = len({region.label for region in analysis.ace})
         print(f"ACE finds {len(analysis.ace)} recurring region(s) in {classes} class(es).")

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -20,8 +20,17 @@ from conceptserve_runtime._common import Floats, PreconditionError, replace_file
 from conceptserve_studies._compare import CachedEncoder, SplitBundle, fastest_session
 from ._ace import Found, Model, regions_of_class
 from ._conclusion import conclusion
-from ._methods import Completeness, Scores, TrueClassLogits, car, causal_effects, concept_shap, tcav
-from ._results import Analysis, Finding
+from ._methods import (
+    Completeness,
+    Scores,
+    TrueClassLogits,
+    car,
+    concept_shap,
+    correction_effects,
+    tcav,
+)
+from ._pairs import paired_effects, paired_sets
+from ._results import Analysis, Finding, PairedEffect
 
 _ROWS_SHOWN = 40
 _SIGNIFICANCE = 0.05
@@ -53,10 +62,12 @@ def analyze(
     encoding: str | None = None,
     ace_pictures: int = 10,
     ace_classes: Sequence[str] = (),
+    pairs: str | None = None,
 ) -> Analysis:
     """Audits a bundle on `split`, learning from the training split, and writes the report.
 
-    ACE cuts `ace_pictures` of each of `ace_classes`, which are by default the commonest few.
+    ACE cuts `ace_pictures` of each of `ace_classes`, which are by default the commonest few. Rows
+    that share a value in the column `pairs`, and differ in one concept, give CaCE.
     """
     encoder = CachedEncoder(data, limit, encoding)
     model = encoder.load(bundle)
@@ -70,6 +81,8 @@ def analyze(
         )
     chosen = [engine.task.position(name, "ace_class") for name in ace_classes]
     examples, condition = encoder.eval_set(model, "train"), encoder.eval_set(model, split)
+    whole = partial(EvalSet.clean, condition.read, data, split, None)
+    paired = [] if pairs is None else _cace(encoder, model, whole(), pairs, limit)
     encoded, classes = encoder.encode(model, condition), len(schema.classes)
     train_h, h = (encoder.features(model, each).numpy() for each in (examples, condition))
 
@@ -79,15 +92,15 @@ def analyze(
         train_h, h = train_h[:, :-1], h[:, :-1]
     directions = tcav(train_h, train_concepts, own, classes)
     regions, accuracy = car(train_h, train_concepts, h, encoded.concepts, encoded.labels, classes)
-    effects, sizes = causal_effects(engine, encoded)
+    effects, sizes = correction_effects(engine, encoded)
     causes = Scores(sizes[:, None] + 0 * effects, np.zeros_like(effects), effects)
 
-    cace = _findings(causes, _LEAST_PROBABILITY, schema)
+    moving = _findings(causes, _LEAST_PROBABILITY, schema)
 
     has_labels = not np.isnan(encoded.concepts).all()
     found = concept_shap(engine, encoded) if engine.has_guard and has_labels else None
     shares = dict(zip(schema.group_index, found.shares.tolist(), strict=True)) if found else {}
-    needed, unsure = sort_groups(found, schema, encoded.concepts, cace) if found else ([], [])
+    needed, unsure = sort_groups(found, schema, encoded.concepts, moving) if found else ([], [])
 
     regions_found = _ace(model, examples, own, chosen, ace_pictures)
 
@@ -103,7 +116,8 @@ def analyze(
         car=_findings(regions, _LEAST_SHARE, schema),
         car_accuracy=dict(zip(schema.concepts, map(_or_none, accuracy.tolist()), strict=True)),
         cace_size=dict(zip(schema.concepts, sizes.tolist(), strict=True)),
-        cace=cace,
+        cace=moving,
+        paired_cace=paired,
         ace=[each.region for each in regions_found],
     )
     replace_file(report.with_suffix(".json"), json.dumps(asdict(analysis)).encode())
@@ -121,17 +135,26 @@ def analyze(
 
 
 def sort_groups(
-    found: Completeness, schema: Schema, truth: Floats, cace: list[Finding]
+    found: Completeness, schema: Schema, truth: Floats, moving: list[Finding]
 ) -> tuple[list[str], list[str]]:
     """Returns the groups that are clearly needed, and the others that cannot be ruled out."""
     needed = found.shares > np.maximum(3 * found.errors, _LEAST_COMPLETENESS)
     possible = found.shares + 2 * found.errors > _LEAST_COMPLETENESS
     # Without labels a group's share is exactly zero, which is no evidence.
     possible |= (~np.isnan(truth) @ (schema.membership().T > 0)).sum(axis=0) < _LEAST_LABELLED
-    for finding in cace:
+    for finding in moving:
         possible[schema.group_of[schema.concept_index[finding.concept]]] = True
     names = list(schema.group_index)
     return list(compress(names, needed)), list(compress(names, possible & ~needed))
+
+
+def _cace(
+    encoder: CachedEncoder, model: SplitBundle, whole: EvalSet, column: str, limit: int
+) -> list[PairedEffect]:
+    sets = paired_sets(whole.samples, column, limit)
+    twins = replace(whole, samples=whole.samples.take(np.concatenate(sets)))
+    logits = _logits(model, encoder.features(model, twins).numpy())
+    return paired_effects(twins.samples, model.engine.task.link(logits), list(map(len, sets)))
 
 
 def _ace(

@@ -1,7 +1,7 @@
 """The audit's four methods.
 
 TCAV (Kim et al., ICML 2018), CAR (Crabbe and van der Schaar, NeurIPS 2022), completeness with
-ConceptSHAP (Yeh et al., NeurIPS 2020), and CaCE (Goyal et al., 2019).
+ConceptSHAP (Yeh et al., NeurIPS 2020), and the effect of a correction.
 """
 
 from collections.abc import Callable
@@ -166,7 +166,7 @@ def concept_shap(engine: Engine, data: Encoded) -> Completeness | None:
     )
 
 
-def causal_effects(engine: Engine, data: Encoded) -> tuple[np.ndarray, np.ndarray]:
+def correction_effects(engine: Engine, data: Encoded) -> tuple[np.ndarray, np.ndarray]:
     """[K, L]: each class's mean probability with a concept set present, less with it set absent.
 
     Also [K]: the mean size of that change, which shows an effect whose sign varies, as in XOR.

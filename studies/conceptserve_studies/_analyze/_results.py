@@ -28,6 +28,24 @@ class Region:
 
 
 @dataclass(frozen=True)
+class PairedEffect:
+    """A concept's CaCE: the answer to an input with it, less the answer to its twin without."""
+
+    concept: str
+    pairs: int
+    #: The mean size of the change in the class probabilities, from 0 to 1.
+    size: float
+    #: The mean change in each class's probability, and its standard error; none from one set.
+    effects: dict[str, float]
+    errors: dict[str, float]
+
+    @property
+    def most_raised(self) -> str:
+        """The class that the concept speaks for."""
+        return max(self.effects, key=self.effects.__getitem__)
+
+
+@dataclass(frozen=True)
 class Analysis:
     """What an audit found."""
 
@@ -45,10 +63,13 @@ class Analysis:
     tcav: list[Finding]
     car: list[Finding]
     car_accuracy: dict[str, float | None]
-    #: Each concept's mean effect on the class probabilities, from 0 to 1, and the notable ones.
+    #: The mean effect of correcting each concept, from 0 to 1, and the notable ones. They keep
+    #: their first names, though CaCE proper is `paired_cace`.
     cace_size: dict[str, float]
     cace: list[Finding]
     #: For a model of pictures: each class's most needed regions.
     ace: list[Region] = field(default_factory=list)
     #: In format 1, `completeness` was counted from the commonest class, and not from chance.
     format_version: int = 2
+    #: With `--pairs`: each concept that has pairs.
+    paired_cace: list[PairedEffect] = field(default_factory=list)
