@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 COLUMNS = ("r", "g", "b")
+RULES = {"both": "red and green::high", "none": "not (red or green::high)", "one": "otherwise"}
 _SPLITS = ("train", "train", "train", "val")
 
 

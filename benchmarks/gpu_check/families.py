@@ -1,10 +1,11 @@
 """Stage 1: every family that has epochs trains a few steps on the device."""
 
 import math
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from benchmarks.gpu_check.data import COLUMNS, colours
+from benchmarks.gpu_check.data import COLUMNS, RULES, colours
 from benchmarks.gpu_check.stages import Failed, Setting, describe
 from conceptserve_train import TrainConfig, train
 from conceptserve_train._families._registry import FAMILIES
@@ -25,6 +26,11 @@ def check(setting: Setting) -> None:
             continue  # Only its frozen backbones run on the device, and it needs a download.
         if "discovery" in family._concepts_from:
             inputs = inputs | {"discover": 2}
+        if name == "logic":
+            if not find_spec("pysdd"):
+                print(f"| {name} | not run: PySDD is not installed | |")
+                continue
+            inputs = inputs | {"options": {"rules": RULES}}
         if family.reads_columns:
             data, inputs = table, {"features": COLUMNS}
         cells = []

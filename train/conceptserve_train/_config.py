@@ -16,7 +16,7 @@ class TrainConfig(BaseModel):
 
     Attributes:
         family: The kind of concept model. With `concept_texts` it is "label-free" unless it is
-            given, and with `discover` "discovery".
+            given, with `discover` "discovery", with `logic` "logic", and with `graph` "causal".
         options: The family's own settings, such as MixCEM's `residual_dropout`.
         task: What the label is: a "class", a "grade", "multi-label" or a "number".
         grades: The grades from the lowest, if their names do not tell the order.
@@ -27,6 +27,8 @@ class TrainConfig(BaseModel):
         concept_texts: A file of phrases, one a line, to take as the concepts. It needs no labels.
         vision_language_model: The Hugging Face name, or the folder, of the model that scores them.
         discover: How many concepts to find, with no labels and no phrases.
+        logic: A file with a line `CLASS: EXPRESSION` for each class. "cmr" takes any number.
+        graph: A file with a line `CAUSE -> EFFECT` for each edge. The label's name is `label`.
         input: The column of the input: "image", "text" or "signal". By default the first of these
             that the table has, unless there are `features`.
         features: The columns of a row: the whole input, or one beside `input`.
@@ -80,6 +82,8 @@ class TrainConfig(BaseModel):
     concept_texts: Path | None = None
     vision_language_model: str = "google/siglip-base-patch16-224"
     discover: int = Field(default=0, ge=0, le=256)
+    logic: Path | None = None
+    graph: Path | None = None
     input: Literal["image", "text", "signal"] | None = None
     features: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()

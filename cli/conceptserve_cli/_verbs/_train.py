@@ -17,7 +17,7 @@ def train_command(
     start_from: Path | None = optional("RUN", "Continue from this run's model.", "--from"),
     input: str | None = optional("KIND", "image, text or signal. Default: the table's column."),
     family: str | None = optional(
-        "NAME", "Default: mixcem; label-free with phrases; discovery with --discover."
+        "NAME", "Default: mixcem, or the one for --concept-texts, --discover, --logic or --graph."
     ),
     task: str | None = optional("KIND", "The label: class (default), grade, multi-label, number."),
     grades: str | None = optional("A,B", "The grades from the lowest, if names do not tell."),
@@ -43,6 +43,8 @@ def train_command(
         "NAME", "Scores the phrases. Default: google/siglip-base-patch16-224."
     ),
     discover: int | None = optional("N", "Find this many concepts, with no labels."),
+    logic: Path | None = optional("FILE", "Rules that give the label: CLASS: EXPRESSION."),
+    graph: Path | None = optional("FILE", "What causes what: lines of CAUSE -> EFFECT."),
     features: str | None = optional("A,B", "A table's input columns; with --input, beside it."),
     ignore: str | None = optional("A,B", "Columns to leave out."),
     ranges: Path | None = optional("FILE", "A table of feature, min, max, and perhaps unit."),

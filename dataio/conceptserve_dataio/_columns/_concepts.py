@@ -90,7 +90,10 @@ def read_concepts(table: Table, schema: Schema) -> Floats:
     for group, positions in zip(schema.groups, schema.group_columns, strict=True):
         prefix = group.name + GROUP_SEPARATOR
         has_own_columns = table.find(group.concepts[0]) or not group.concepts[0].startswith(prefix)
-        if group.concepts[0] in schema._unsupervised:
+        of_rules = schema.origins.get(group.concepts[0]) == "rules"
+        if of_rules and not any(map(table.find, (group.name, *group.concepts))):
+            values[:, positions] = np.nan
+        elif group.concepts[0] in schema._unsupervised and not of_rules:
             for concept, position in zip(group.concepts, positions, strict=True):
                 values[:, position] = _any_labels(table, concept, by_words)
         elif group.name in schema.measured:

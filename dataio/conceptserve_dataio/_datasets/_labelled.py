@@ -298,7 +298,7 @@ def read_data_for(
         input = input_column(schema) if tuple(feature_names) in ((), schema.feature_names) else None
         feature_names = feature_names or (schema.feature_names if input else ())
     main = _columns.choose_input(table, input, bool(feature_names))
-    return _read_rows(table, schema, main, feature_names, allow_missing, stable_splits)
+    return read_rows(table, schema, main, feature_names, allow_missing, stable_splits)
 
 
 def read_data_to_measure(folder: Path, model: Manifest, encoding: str | None) -> LabelledData:
@@ -324,7 +324,7 @@ def read_new_cases(
     if not has_concepts and not schema._unsupervised:
         _log.info("%s has none of the model's concepts, so only its labels count.", table.source)
     main = _columns.choose_input(table, input, bool(feature_names))
-    return _read_rows(
+    return read_rows(
         table, schema, main, feature_names, allow_missing, stable_splits, with_concepts=has_concepts
     )
 
@@ -356,7 +356,7 @@ def infer_data(
             f"{table.source} cannot be used: {describe_invalid(error)}.", reason="INVALID_SCHEMA"
         ) from None
     feature_names = _columns.infer_feature_names(inputs)
-    data = _read_rows(table, schema, main, feature_names, allow_missing, stable_splits)
+    data = read_rows(table, schema, main, feature_names, allow_missing, stable_splits)
     rows = data._splits == _columns.TRAIN
     return replace(data, schema=_columns.fit_scales(schema, data.labels[rows], data.concepts[rows]))
 
@@ -378,7 +378,7 @@ def sort_columns(
     return inputs, [column for column in table.columns if column not in not_concepts]
 
 
-def _read_rows(
+def read_rows(
     table: Table,
     schema: Schema,
     main: InputColumn | None,
@@ -388,6 +388,7 @@ def _read_rows(
     *,
     with_concepts: bool = True,
 ) -> LabelledData:
+    """Reads every row of the table in the schema's names and order."""
     label, labels = _columns.label_column(table), _columns.label_reader(schema.task)
     sources = main.sources(table) if main else ()
     pictures = [each for each in sources if isinstance(each, PictureFile)]

@@ -69,7 +69,7 @@ def no_concepts(table: Table, main: InputColumn | None, task: str) -> InvalidInp
 def _without_labels(main: InputColumn | None, task: str) -> list[Way]:
     if task != "class":
         closed = f"It takes a class as the label, and not --task {task}."
-        return [Way("phrases", False, closed), Way("discovery", False, closed)]
+        return [Way(name, False, closed) for name in ("rules", "phrases", "discovery")]
     has_pictures = main is not None and main.name == "image"
     of_phrases = (
         "`train --concept-texts FILE` takes concepts as phrases, one a line."
@@ -77,6 +77,7 @@ def _without_labels(main: InputColumn | None, task: str) -> list[Way]:
         else "A vision-language model scores them, so it takes pictures."
     )
     return [
+        Way("rules", True, "`train --logic FILE` learns the concepts that your rules name."),
         Way("phrases", has_pictures, of_phrases),
         Way("discovery", True, "`train --discover N` finds concepts for you to name."),
     ]

@@ -99,3 +99,8 @@ def named_for(config: TrainConfig, kind: type[InputKind]) -> TrainConfig:
 def invalid_setting(message: str) -> InvalidInputError:
     """Makes the error for a setting that does not go with the input."""
     return InvalidInputError(message, reason="INVALID_SETTING")
+
+
+def parts_of(config: TrainConfig) -> int:
+    """How many things of one kind an input shows, for a family that reads each alone."""
+    return int(config.options.get("parts", 1)) if config.family == "logic" else 1

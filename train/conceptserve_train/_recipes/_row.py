@@ -1,6 +1,6 @@
 """The recipes for a row of features: alone, or together with another input."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 from torch import Tensor, nn
@@ -20,7 +20,7 @@ from conceptserve_train._backbones import (
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples
 from conceptserve_train._families import find_family
-from ._recipe import Recipe, invalid_setting
+from ._recipe import Recipe, invalid_setting, parts_of
 
 # Both were chosen on the validation split of `benchmarks.tasks`.
 _BINS, _NUMBER_DECAY = 6, 0.5
@@ -55,6 +55,10 @@ class RowRecipe(Recipe):
         self, config: TrainConfig, kind: InputKind, architecture: Mapping[str, Any]
     ) -> nn.Module:
         layers = () if find_family(config.family).reads_columns else config.hidden_layers
+        if (parts := parts_of(config)) > 1 and self.own is None:
+            if kind.row_width % parts:
+                raise invalid_setting(f"{kind.row_width} features do not make {parts} equal parts.")
+            return FillingBackbone(_EachPart(kind.row_width // parts, layers), kind.row_width)
         if kind.allows_missing and self.own is None and layers:
             if bins := architecture.get("bins"):
                 return BinnedBackbone(kind.row_width, layers, bins)
@@ -67,6 +71,18 @@ class RowRecipe(Recipe):
 
     def fit(self, backbone: nn.Module, train: Samples) -> None:
         cast(TableBackbone, backbone).fit(train.stack(range(len(train))))
+
+
+class _EachPart(nn.Module):
+    """One MLP that reads each run of `width` columns in turn."""
+
+    def __init__(self, width: int, layers: Sequence[int]) -> None:
+        super().__init__()
+        self.width, self.net = width, mlp([width, *layers])
+
+    def forward(self, rows: Tensor) -> Tensor:
+        h: Tensor = self.net(rows.unflatten(1, (-1, self.width)))
+        return h.flatten(1)
 
 
 class WithRowRecipe(Recipe):

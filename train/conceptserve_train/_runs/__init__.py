@@ -2,6 +2,7 @@
 
 from ._run import (
     CHECKPOINT_FILE,
+    EARLIER_OPTIONS,
     WEIGHTS_FILE,
     Network,
     Run,

@@ -41,6 +41,8 @@ METRICS_FILE = "metrics.json"
 WEIGHTS_FILE = "weights.safetensors"
 # Exists only while the run is unfinished.
 CHECKPOINT_FILE = "checkpoint.ckpt"
+#: What a run did that was trained before its family had these options.
+EARLIER_OPTIONS: dict[str, dict[str, Any]] = {"cmr": {"hard_concepts": False, "selector_resets": 0}}
 
 
 class Network(nn.Module):
@@ -113,9 +115,9 @@ class RunRecord(BaseModel, frozen=True, extra="forbid"):
     @field_validator("config")
     @classmethod
     def _with_edition(cls, config: TrainConfig) -> TrainConfig:
-        if config.family not in FIRST_EDITIONS:
-            return config
-        return config.model_copy(update={"options": {"edition": 1, **config.options}})
+        earlier = {"edition": 1} if config.family in FIRST_EDITIONS else {}
+        earlier = EARLIER_OPTIONS.get(config.family, earlier)
+        return config.model_copy(update={"options": {**earlier, **config.options}})
 
 
 def blank_inputs(model: RunRecord | Manifest) -> Tensor:
@@ -264,13 +266,16 @@ def _results(folder: Path, others: Iterable[str] = ()) -> list[Path]:
 def _differences(earlier: RunRecord, later: RunRecord) -> str:
     settings = [name for name, value in earlier.config if value != getattr(later.config, name)]
     # Another encoding matters only if it changes what is read. Ranges change no weight. The
-    # input may be named, or found by itself.
-    idle = ["encoding", "ranges", "logger", "input"]
+    # input may be named, or found by itself. What the two files said is among the options.
+    idle = ["encoding", "ranges", "logger", "input", "logic", "graph"]
     # An option that a later release added was at its default.
     name, options = later.config.family, later.config.options
     if earlier.config.family == name and earlier.config.options.keys() < options.keys():
         filled = family_options(name, earlier.config.options).model_dump(mode="json")
         idle += ["options"] * (filled == options)
+    for stated in ("rules", "edges") if earlier.config.family == name else ():
+        if (earlier.config.options.get(stated) or None) != (options.get(stated) or None):
+            return f"different {stated}"
     if named := [f"`{name}`" for name in settings if name not in idle]:
         return f"a different {' and '.join(named)}"
     if earlier.digests.get("phrases") != later.digests.get("phrases"):

@@ -16,6 +16,7 @@ def with_concept_source(config: TrainConfig, *, own_backbone: bool = False) -> T
     """Chooses the family and backbone that the source needs, and refuses those that do not suit."""
     if config.concept_texts and config.discover:
         raise _invalid("Give --concept-texts or --discover, not both.")
+    config = _with_family_for_files(config)
     source = "phrase" if config.concept_texts else "discovery" if config.discover else "labels"
     is_open = source != "labels" and "family" not in config.model_fields_set
     name = _DEFAULT_FAMILIES[source] if is_open else config.family
@@ -44,6 +45,24 @@ def with_concept_source(config: TrainConfig, *, own_backbone: bool = False) -> T
                     "Leave out --backbone, or use the family label-free, which takes any."
                 )
     return config.model_copy(update=update)
+
+
+def _with_family_for_files(config: TrainConfig) -> TrainConfig:
+    if config.logic and config.graph:
+        raise _invalid("Give --logic or --graph, not both.")
+    if config.logic or config.graph:
+        flag, able = ("--logic", ("logic", "cmr")) if config.logic else ("--graph", ("causal",))
+        if config.concept_texts or config.discover:
+            raise _invalid(f"{flag} does not go with --concept-texts or --discover.")
+        if "family" not in config.model_fields_set:
+            config = config.model_copy(update={"family": able[0]})
+        if config.family not in able:
+            raise _invalid(
+                f"The family {config.family!r} does not take {flag}. Choose {' or '.join(able)}."
+            )
+    # The rules teach the rows that have no concept labels, and an estimate could contradict them.
+    is_open = config.family == "logic" and "fill_concepts" not in config.model_fields_set
+    return config.model_copy(update={"fill_concepts": False} if is_open else {})
 
 
 def for_input(config: TrainConfig, column: str | None, *, has_row: bool) -> TrainConfig:

@@ -35,7 +35,11 @@ _RATE_SHARE = 0.25
 def continued_config(config: TrainConfig, start: Run) -> TrainConfig:
     """Fills the settings that the user left open from `start`. Raises if one cannot differ."""
     earlier, given = start._record.config, config.model_fields_set
-    if start._record.task.origins or config.concept_texts or config.discover:
+    if (
+        {*start._record.task.origins.values()} - {"rules"}
+        or config.concept_texts
+        or config.discover
+    ):
         raise InvalidInputError(
             "Concepts from phrases or discovery are fitted anew in each run, so --from does not go "
             "with them. Train on all the data without --from.",

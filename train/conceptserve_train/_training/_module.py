@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from conceptserve_runtime._common import PreconditionError, ProgressBar
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Item
-from conceptserve_train._families import Batch, Family, Objective
+from conceptserve_train._families import CMR, Batch, Family, Logic, Objective
 
 _GRADIENT_NORM_LIMIT = 100.0
 _FAST_FACTOR = 20
@@ -54,6 +54,11 @@ class TrainingModule(LightningModule):
         torch.manual_seed(hash((self.config.seed, self.current_epoch, self.global_rank)))
         names = ("train_loss", "val_loss", "val_accuracy")
         self._sums = {name: torch.zeros(2, device=self.device) for name in names}
+        if isinstance(self.family, Logic):
+            self.family.progress = self.current_epoch / (self.config.epochs or 1)
+        if isinstance(self.family, CMR) and self._is_reset_due(self.family.options.selector_resets):
+            seed = self.config.seed + self.current_epoch
+            self.family.reset_selector(self.trainer.optimizers[0], seed)
 
     def training_step(self, item: Item) -> Tensor:
         batch = self._batch(item)
@@ -155,6 +160,13 @@ class TrainingModule(LightningModule):
     def _add(self, name: str, mean: Tensor, batch: Batch) -> None:
         self._sums[name][0] += mean.detach() * len(batch.labels)
         self._sums[name][1] += len(batch.labels)
+
+    def _is_reset_due(self, resets: int) -> bool:
+        """Spreads them over the start of the run, closely enough that patience outlasts each."""
+        patience = self.config.patience or math.inf
+        gap = max(1, int(min((self.config.epochs or 1) / (resets + 3), patience / 2)))
+        last = min(gap * resets, (self.config.epochs or 1) // 2)
+        return not self.config.start_from and self.current_epoch in range(gap, last + 1, gap)
 
     def _epochs_since_best(self) -> int:
         losses = [epoch["val_loss"] for epoch in self.history]

@@ -9,15 +9,16 @@ import numpy as np
 from lightning import seed_everything
 from torch import nn
 
-from conceptserve_runtime._common import read_file
+from conceptserve_runtime._common import InvalidInputError, read_file
 from conceptserve_runtime._inputs import ImageInput, InputKind, RowInput
 from conceptserve_train import _data
 from conceptserve_train._backbones import load_weights
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples
-from conceptserve_train._families import FIRST_EDITIONS, family_options, require_support
-from conceptserve_train._recipes import Recipe, recipe_for
+from conceptserve_train._families import FIRST_EDITIONS, Logic, family_options, require_support
+from conceptserve_train._recipes import Recipe, parts_of, recipe_for
 from conceptserve_train._runs import (
+    EARLIER_OPTIONS,
     WEIGHTS_FILE,
     Network,
     Run,
@@ -28,6 +29,7 @@ from conceptserve_train._runs import (
 )
 from ._concept_source import for_input, with_concept_source
 from ._continuing import continued_config, uncalibrate
+from ._knowledge import warn_of_shortcut, with_knowledge
 from ._source import Data, TrainingData
 
 
@@ -56,8 +58,10 @@ def set_up_run(
     config = continued_config(config, start) if start else config
     config = with_concept_source(config, own_backbone=own_backbone is not None)
     given = config.options
-    if begun and begun.config.family == config.family and config.family in FIRST_EDITIONS:
-        given = {"edition": begun.config.options["edition"], **given}
+    if begun and begun.config.family == config.family:
+        kept = ["edition"] * (config.family in FIRST_EDITIONS)
+        kept += EARLIER_OPTIONS.get(config.family, ())
+        given = {name: begun.config.options[name] for name in kept} | given
     options = family_options(config.family, given).model_dump(mode="json")
     config = config.model_copy(update={"options": options})
     if Path(config.backbone).is_file():
@@ -78,7 +82,14 @@ def set_up_run(
         )
     recipe = recipe_for(source.input, RowInput(features, allow_missing=allow_missing), own_backbone)
     config = recipe.settle(config)
+    if parts_of(config) > 1 and source.input and (features or own_backbone is None):
+        raise InvalidInputError(
+            "The option `parts` needs a table, or a backbone of your own that gives each part's "
+            "features in turn.",
+            reason="INVALID_SETTING",
+        )
     require_support(config.family, source.schema)
+    config = with_knowledge(config, source.schema, start_record)
     seed_everything(config.seed, verbose=False)
     if start:
         kind = start._input
@@ -115,6 +126,8 @@ def set_up_run(
         stable_splits=stable_splits,
     )
     network = build_network(config, record.task, backbone, blank_example(kind))
+    if isinstance(network.family, Logic):
+        warn_of_shortcut(config, record.task, train.concepts)
     if start:
         load_weights(network, start._network.state_dict(), str(start.path))
         uncalibrate(network)

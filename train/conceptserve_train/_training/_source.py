@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from conceptserve_dataio import LabelledData, read_data, read_data_for
-from conceptserve_dataio._datasets import Preparation, read_new_cases
+from conceptserve_dataio._datasets import Preparation, read_data_by_rules, read_new_cases
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import ConceptError, InvalidInputError
 from conceptserve_runtime._inputs import ImageInput, InputKind, input_column
@@ -18,6 +18,7 @@ from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Phrase, Samples
 from conceptserve_train._families import family_options
 from conceptserve_train._runs import RunRecord
+from ._knowledge import named_by_rules
 
 Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Datasets
 
@@ -125,17 +126,12 @@ def _read_first(
     folder: Path, config: TrainConfig, stable_splits: bool
 ) -> tuple[LabelledData, Sequence[Phrase]]:
     """Reads the folder that gives the classes, with its own concepts or with those of `config`."""
-    read = partial(
-        read_data,
-        folder,
-        input=config.input,
-        features=config.features,
-        ignore=config.ignore,
-        encoding=config.encoding,
-        stable_splits=stable_splits,
-        task=config.task,
-        grades=config.grades,
-    )
+    choices: dict[str, Any] = config.model_dump(include={"input", "features", "ignore", "encoding"})
+    choices["stable_splits"] = stable_splits
+    if config.family == "logic" and config.task == "class" and not config.measured:
+        naming = partial(named_by_rules, config)
+        return read_data_by_rules(folder, naming, concepts=config.concepts, **choices), ()
+    read = partial(read_data, folder, task=config.task, grades=config.grades, **choices)
     if config.discover:
         data = read(concepts=(), discover=config.discover)
         return data._with_unsupervised(data.schema.concepts, "discovery"), ()

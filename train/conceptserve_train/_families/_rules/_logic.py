@@ -3,6 +3,8 @@
 A rule is `present` and `absent` [..., K]: how strongly it demands each concept, and its negation.
 """
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -11,11 +13,19 @@ from .._base import Batch, Objective
 
 # No literal is less true than this. Closer to zero, its log would magnify rounding errors.
 _FLOOR = 0.01
+# Rounding is a ramp from 0.48 to 0.52: at a step, two runtimes could land on different sides.
+_STEEPNESS = 25
 
 
 def log_truth(present: Tensor, absent: Tensor, c: Tensor) -> Tensor:
     """The log of the product of a rule's literals."""
     return (1 - (1 - _FLOOR) * (present * (1 - c) + absent * c)).log().sum(dim=-1)
+
+
+def hard_log_truth(present: Tensor, absent: Tensor, c: Tensor) -> Tensor:
+    """`log_truth` for roles of 0 or 1, on concepts that are rounded."""
+    rounded = (0.5 + _STEEPNESS * (c - 0.5)).clamp(0, 1)
+    return math.log(_FLOOR) * (present * (1 - rounded) + absent * rounded).sum(dim=-1)
 
 
 def log_falsity(log_true: Tensor) -> Tensor:
