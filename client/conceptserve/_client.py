@@ -181,7 +181,7 @@ class Client(_BaseClient):
         max_size: int | None = None,
         timeout: float | None = None,
     ) -> Counterfactual | None:
-        """Searches for the fewest further corrections that make `target` the label.
+        """Finds few further corrections that make `target` the label.
 
         Args:
             previous: An earlier prediction for the input, or its `state`.

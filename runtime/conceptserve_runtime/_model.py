@@ -90,14 +90,24 @@ class Answer:
     """For a number: the 90% interval."""
     truncated: bool = False
     """Whether the text was too long, so that the model read only its start."""
+    concept_uncertainty: dict[str, float] | None = None
+    """From `probcbm`: each concept's variance, which is 0 once it is corrected."""
+    class_uncertainty: float | None = None
+    """From `probcbm`: the variance that the uncorrected concepts leave the class."""
+    likely_mistake: bool = False
+    """From a bundle that detects mistakes: whether the model got inputs like this one wrong."""
 
 
 @dataclass(frozen=True, eq=False)
 class Counterfactual:
-    """The `corrections` to add to the caller's own, and the `prediction` with them all."""
+    """The `corrections` to add to the caller's own, and the `prediction` with them all.
+
+    They are `proposed` if they come from the model itself, and not from the search.
+    """
 
     corrections: dict[str, bool | float]
     prediction: Answer
+    proposed: bool = False
 
 
 class Options(TypedDict, total=False):
@@ -263,7 +273,7 @@ class ConceptModel:
         mode: str | None = None,
         max_size: int | None = None,
     ) -> Counterfactual | None:
-        """Searches for few further corrections that would make another class the label.
+        """Finds few further corrections that would make another class the label.
 
         Args:
             previous: An earlier answer for the input, or its `state`.
@@ -274,7 +284,8 @@ class ConceptModel:
             max_size: The most corrections to add: 16 by default, and 64 at most.
 
         Returns:
-            The smallest set that was found, or None.
+            What is needed of the model's own proposal, if it makes one that works. Or else the
+            smallest set that a search found, or None.
 
         Raises:
             ConceptError: As for `intervene`, or the model has no such class.
@@ -284,7 +295,8 @@ class ConceptModel:
         found = self._adviser.counterfactual(unpack_state(state), given, mode, target, max_size)
         if found is None:
             return None
-        return Counterfactual(found.corrections, self._named(found.outcome, state, Advice()))
+        prediction = self._named(found.outcome, state, Advice())
+        return Counterfactual(found.corrections, prediction, found.proposed)
 
     def _prepare(
         self,
@@ -347,10 +359,11 @@ class ConceptModel:
         return list(map(self._named, outcomes, states, map(advise, reviews, outcomes)))
 
     def _named(self, outcome: Outcome, state: bytes, advice: Advice) -> Answer:
+        names, spread = self.schema.concepts, outcome.concept_uncertainty
         return Answer(
             label=self._engine.task.label(outcome),
             probabilities=self._engine.task.probabilities(outcome),
-            concepts=dict(zip(self.schema.concepts, outcome.concept_probs.tolist(), strict=True)),
+            concepts=dict(zip(names, outcome.concept_probs.tolist(), strict=True)),
             state=state,
             mode=outcome.mode.value,
             trust=outcome.trust,
@@ -371,6 +384,9 @@ class ConceptModel:
             value=outcome.value,
             interval=outcome.interval,
             truncated=outcome.truncated,
+            concept_uncertainty=dict(zip(names, spread, strict=True)) if spread else None,
+            class_uncertainty=outcome.class_uncertainty,
+            likely_mistake=outcome.likely_mistake,
         )
 
 

@@ -82,6 +82,10 @@ def print_text(model: Model, case: Case, result: Result) -> None:
             print(f"  Warning: {warning}")
     if result.truncated:
         print("  Warning: The text is too long, so the model read only its start.")
+    if result.likely_mistake:
+        print("  Warning: The model got similar inputs wrong in validation. Check the concepts.")
+    if result.class_uncertainty is not None:
+        print(f"  Uncertainty of the class: {result.class_uncertainty:.3g}")
     if result.missing:
         print(f"  Missing, and imputed by the model: {', '.join(result.missing)}")
     if result.rule:
@@ -118,6 +122,8 @@ def _print_concepts(model: Manifest | ModelInfo, result: Answer | Prediction) ->
     for name, value in values.items():
         contributions = "".join(f"{why.contributions[name]:+6.2f}  " for why in explained.values())
         mark = "  (unchecked)" if name in unchecked else ""
+        if result.concept_uncertainty:
+            mark += f"  (uncertainty {result.concept_uncertainty[name]:.3g})"
         print(f"  {value:>{width}}  {contributions}{name}{mark}")
     for column, (name, why) in enumerate(explained.items()):
         which = "The second column is" if len(explained) == 1 else f"Column {column + 2} is"

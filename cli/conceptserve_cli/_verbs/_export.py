@@ -21,6 +21,11 @@ def export_command(
     max_error: str | None = optional(
         "RATE", "Refer uncertain answers, so that at most this share of the rest is wrong."
     ),
+    detect_mistakes: bool = Option(
+        False,
+        "--detect-mistakes",
+        help="Flag inputs like the validation mistakes. The bundle then holds their embeddings.",
+    ),
     name: BundleName = None,
     encoding: Encoding = None,
 ) -> None:
@@ -44,6 +49,7 @@ def export_command(
         encoding=encoding,
         sensitivity=rates,
         max_error=most,
+        detect_mistakes=detect_mistakes,
     )
     files = exported.path.iterdir() if exported.path.is_dir() else [exported.path]
     megabytes = sum(file.stat().st_size for file in files) / 1e6
@@ -52,6 +58,8 @@ def export_command(
     if effect and effect.samples:
         print(effect)
     print(exported.decisions)
+    if exported.mistakes:
+        print(exported.mistakes)
     is_warned = any(part and part.warnings for part in (effect, exported.decisions))
     heed = " Heed the WARNING above before you serve it." if is_warned else ""
     print(f"Wrote {exported.path} ({precision}, {megabytes:.1f} MB).{heed}")

@@ -127,7 +127,8 @@ class CallBuilder:
                 return None
             added = read_corrections(reply.corrections)
             # The added ones are suppositions, which `confirm` must not take for a person's word.
-            return Counterfactual(added, self._reader.read(reply.prediction, state, names, given))
+            prediction = self._reader.read(reply.prediction, state, names, given)
+            return Counterfactual(added, prediction, reply.proposed)
 
         return Call("Counterfactual", request, read)
 
@@ -283,6 +284,10 @@ class PredictionReader:
             advice["rule"] = {literal.concept: literal.present for literal in reply.rule}
         if reply.missing:
             advice["missing"] = tuple(reply.missing)
+        if reply.HasField("class_uncertainty"):
+            advice["class_uncertainty"] = reply.class_uncertainty
+            spread = zip(concepts, reply.concept_uncertainty, strict=True)
+            advice["concept_uncertainty"] = dict(spread)
         if reply.interval:
             advice["value"], advice["interval"] = reply.value, tuple(reply.interval)
         elif reply.labels:
@@ -315,6 +320,7 @@ class PredictionReader:
             refer=reply.refer or reply.shifted,
             corrections=corrections,
             truncated=reply.truncated,
+            likely_mistake=reply.likely_mistake,
             **advice,
         )
 

@@ -140,6 +140,10 @@ class Prediction:
         value: For a number, the estimate.
         interval: For a number, the two ends of the estimate's 90% interval.
         truncated: Whether the text was too long, so that the model read only its start.
+        concept_uncertainty: From `probcbm`, each concept's variance; 0 once it is corrected.
+        class_uncertainty: From `probcbm`, the variance that the uncorrected concepts leave.
+        likely_mistake: From a bundle that detects mistakes, whether the model got inputs like
+            this one wrong in validation.
     """
 
     label: str
@@ -172,6 +176,9 @@ class Prediction:
     value: float | None = None
     interval: tuple[float, float] | None = None
     truncated: bool = False
+    concept_uncertainty: dict[str, float] | None = None
+    class_uncertainty: float | None = None
+    likely_mistake: bool = False
 
 
 @dataclass(frozen=True)
@@ -181,10 +188,12 @@ class Counterfactual:
     Attributes:
         corrections: Those to add to the caller's own.
         prediction: The answer with them all.
+        proposed: Whether they come from the model itself, and not from the search.
     """
 
     corrections: dict[str, bool | float]
     prediction: Prediction
+    proposed: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

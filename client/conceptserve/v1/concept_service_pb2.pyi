@@ -165,7 +165,7 @@ class Correction(_message.Message):
     def __init__(self, name: _Optional[str] = ..., present: bool = ..., probability: _Optional[float] = ..., text: _Optional[str] = ..., cannot_judge: bool = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("model", "model_id", "prediction_id", "label", "classes", "concepts", "packed", "mode", "trust", "shift_score", "shifted", "low_confidence", "overruled", "ranking", "explanation", "recalled", "rule", "version", "missing", "decision", "refer", "refer_reasons", "out_of_range", "heat_maps", "labels", "value", "interval", "truncated")
+    __slots__ = ("model", "model_id", "prediction_id", "label", "classes", "concepts", "packed", "mode", "trust", "shift_score", "shifted", "low_confidence", "overruled", "ranking", "explanation", "recalled", "rule", "version", "missing", "decision", "refer", "refer_reasons", "out_of_range", "heat_maps", "labels", "value", "interval", "truncated", "concept_uncertainty", "class_uncertainty", "likely_mistake")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     PREDICTION_ID_FIELD_NUMBER: _ClassVar[int]
@@ -194,6 +194,9 @@ class Prediction(_message.Message):
     VALUE_FIELD_NUMBER: _ClassVar[int]
     INTERVAL_FIELD_NUMBER: _ClassVar[int]
     TRUNCATED_FIELD_NUMBER: _ClassVar[int]
+    CONCEPT_UNCERTAINTY_FIELD_NUMBER: _ClassVar[int]
+    CLASS_UNCERTAINTY_FIELD_NUMBER: _ClassVar[int]
+    LIKELY_MISTAKE_FIELD_NUMBER: _ClassVar[int]
     model: str
     model_id: str
     prediction_id: str
@@ -222,7 +225,10 @@ class Prediction(_message.Message):
     value: float
     interval: _containers.RepeatedScalarFieldContainer[float]
     truncated: bool
-    def __init__(self, model: _Optional[str] = ..., model_id: _Optional[str] = ..., prediction_id: _Optional[str] = ..., label: _Optional[str] = ..., classes: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., concepts: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., packed: _Optional[_Union[PackedProbabilities, _Mapping]] = ..., mode: _Optional[_Union[Mode, str]] = ..., trust: _Optional[float] = ..., shift_score: _Optional[float] = ..., shifted: bool = ..., low_confidence: bool = ..., overruled: bool = ..., ranking: _Optional[_Union[Ranking, _Mapping]] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., recalled: _Optional[_Iterable[_Union[MemoryEntry, _Mapping]]] = ..., rule: _Optional[_Iterable[_Union[Literal, _Mapping]]] = ..., version: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., decision: _Optional[str] = ..., refer: bool = ..., refer_reasons: _Optional[_Iterable[str]] = ..., out_of_range: _Optional[_Iterable[str]] = ..., heat_maps: _Optional[_Union[HeatMaps, _Mapping]] = ..., labels: _Optional[_Iterable[str]] = ..., value: _Optional[float] = ..., interval: _Optional[_Iterable[float]] = ..., truncated: bool = ...) -> None: ...
+    concept_uncertainty: _containers.RepeatedScalarFieldContainer[float]
+    class_uncertainty: float
+    likely_mistake: bool
+    def __init__(self, model: _Optional[str] = ..., model_id: _Optional[str] = ..., prediction_id: _Optional[str] = ..., label: _Optional[str] = ..., classes: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., concepts: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., packed: _Optional[_Union[PackedProbabilities, _Mapping]] = ..., mode: _Optional[_Union[Mode, str]] = ..., trust: _Optional[float] = ..., shift_score: _Optional[float] = ..., shifted: bool = ..., low_confidence: bool = ..., overruled: bool = ..., ranking: _Optional[_Union[Ranking, _Mapping]] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., recalled: _Optional[_Iterable[_Union[MemoryEntry, _Mapping]]] = ..., rule: _Optional[_Iterable[_Union[Literal, _Mapping]]] = ..., version: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., decision: _Optional[str] = ..., refer: bool = ..., refer_reasons: _Optional[_Iterable[str]] = ..., out_of_range: _Optional[_Iterable[str]] = ..., heat_maps: _Optional[_Union[HeatMaps, _Mapping]] = ..., labels: _Optional[_Iterable[str]] = ..., value: _Optional[float] = ..., interval: _Optional[_Iterable[float]] = ..., truncated: bool = ..., concept_uncertainty: _Optional[_Iterable[float]] = ..., class_uncertainty: _Optional[float] = ..., likely_mistake: bool = ...) -> None: ...
 
 class HeatMaps(_message.Message):
     __slots__ = ("height", "width", "concepts", "classes", "spans")
@@ -350,14 +356,16 @@ class CounterfactualRequest(_message.Message):
     def __init__(self, state: _Optional[bytes] = ..., target: _Optional[str] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., mode: _Optional[_Union[Mode, str]] = ..., max_size: _Optional[int] = ..., known_model_id: _Optional[str] = ...) -> None: ...
 
 class CounterfactualResponse(_message.Message):
-    __slots__ = ("found", "corrections", "prediction")
+    __slots__ = ("found", "corrections", "prediction", "proposed")
     FOUND_FIELD_NUMBER: _ClassVar[int]
     CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
     PREDICTION_FIELD_NUMBER: _ClassVar[int]
+    PROPOSED_FIELD_NUMBER: _ClassVar[int]
     found: bool
     corrections: _containers.RepeatedCompositeFieldContainer[Correction]
     prediction: Prediction
-    def __init__(self, found: bool = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., prediction: _Optional[_Union[Prediction, _Mapping]] = ...) -> None: ...
+    proposed: bool
+    def __init__(self, found: bool = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., prediction: _Optional[_Union[Prediction, _Mapping]] = ..., proposed: bool = ...) -> None: ...
 
 class BatchPredictRequest(_message.Message):
     __slots__ = ("requests",)

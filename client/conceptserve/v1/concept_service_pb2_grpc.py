@@ -148,7 +148,7 @@ class ConceptServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Counterfactual(self, request, context):
-        """Searches for few corrections that give a chosen class.
+        """Finds few corrections that give a chosen class: from the model's own proposal, or by a search.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -29,7 +29,10 @@ from conceptserve_export._graphs import (
 from conceptserve_export._guard import (
     CorrectionEffect,
     EvidenceClassifier,
+    MistakeReport,
     Novelty,
+    Rejecting,
+    Rejection,
     ShiftScore,
     WithExtremity,
 )
@@ -66,6 +69,7 @@ from conceptserve_runtime._onnx import (
 from conceptserve_train import Datasets, Run, load_run
 from conceptserve_train._backbones import WithRowBackbone
 from conceptserve_train._data import Samples
+from conceptserve_train._families import Batch
 from conceptserve_train._runs import Network
 from conceptserve_train._training import Data, TrainingData, folders_of
 from . import _parity
@@ -114,12 +118,14 @@ class Exported:
         parity: Its scores and logits beside PyTorch's. Print it for a table.
         corrections: What right corrections do to the validation accuracy; None without data.
         decisions: How its thresholds and referral do on validation data; None without data.
+        mistakes: With `detect_mistakes`, how well it does, beside the label's confidence.
     """
 
     path: Path
     parity: Parity
     corrections: CorrectionEffect | None = None
     decisions: OperatingReport | None = None
+    mistakes: MistakeReport | None = None
 
 
 def checked_destination(out: str | os.PathLike[str], precision: Precision = "fp32") -> Path:
@@ -138,6 +144,8 @@ def build(
     folder: Path,
     promises: Promises | None = None,
     allowed: Mapping[str, AllowedRange] | None = None,
+    *,
+    detect_mistakes: bool = False,
 ) -> Exported:
     """Writes a bundle, with a guard if there is data. Raises unless it answers as PyTorch does."""
     network.eval()
@@ -161,8 +169,13 @@ def build(
         strangers = backbone.as_exported(_guard.strangers(_in_strata(manifest, data.train)))
         strata = _in_strata(manifest, train).labels
         novelty = Novelty(network, train_h, strata, strangers, val_h, shift(val_h)[0], shift.width)
-    top = top_graph(network, shift, novelty)
-    evidence = _guard.fit_evidence(manifest._plain(), data.train)
+    family, mistakes = network.family, None
+    rejection = Rejection(network.neck, family, val_h) if isinstance(family, Rejecting) else None
+    if detect_mistakes:
+        judged = Batch.of(network.neck(val_h), data.val.concepts, data.val.labels)
+        mistakes = _guard.remember_mistakes(family, judged, shift(val_h)[1])
+    top = top_graph(network, shift, novelty, rejection, mistakes)
+    evidence = _guard.fit_evidence(manifest._plain(), data.train, network.family)
     pictures = data.train.sample(_COLOUR_SAMPLES) if manifest.preprocessing else None
     colours = Colours.of(pictures.stack(range(len(pictures))).numpy()) if pictures else None
     bundle, graphs = _assemble(network, manifest, backbone, top, evidence, colours, data.files)
@@ -206,7 +219,7 @@ def build(
     for warning in (*corrections.warnings, *decisions.warnings):
         _log.warning("WARNING for %r: %s", manifest.name, warning)
     write_bundle(Bundle.seal(manifest, bundle.files), folder)
-    return Exported(folder, parity, corrections, decisions)
+    return Exported(folder, parity, corrections, decisions, mistakes.report if mistakes else None)
 
 
 def _in_strata(manifest: Manifest, samples: Samples) -> Samples:
@@ -268,6 +281,7 @@ def export(
     encoding: str | None = None,
     sensitivity: Mapping[str, float] | None = None,
     max_error: float | None = None,
+    detect_mistakes: bool = False,
 ) -> Exported:
     """Writes a training run as a bundle, which is served without PyTorch.
 
@@ -285,20 +299,33 @@ def export(
         encoding: That of the tables. By default the run's.
         sensitivity: For a class, the share of its cases that `decision` must find.
         max_error: The error rate to stay within, by referring the least certain decisions.
+        detect_mistakes: Whether replies flag inputs that are like the validation inputs with a
+            wrong label. The bundle then holds the embeddings of those.
 
     Returns:
         Where the bundle is, and how it compares with PyTorch.
 
     Raises:
         ConceptError: If the run or data is unusable, the bundle would not answer alike, or the
-            validation data cannot support `sensitivity` or `max_error`.
+            validation data cannot support `sensitivity`, `max_error` or `detect_mistakes`.
     """
     folder = checked_destination(out, precision)
     run = run if isinstance(run, Run) else load_run(run)
     promises = Promises.checked(run._record.task, sensitivity, max_error)
+    if detect_mistakes:
+        task_of(run._record.task).require_one_class("--detect-mistakes", "Leave it out.")
     _log.info("Exporting %s in %s.", run.path, precision)
     name = model_name(name, folder)
-    return export_run(run, folder, name, precision, data, encoding, promises=promises)
+    return export_run(
+        run,
+        folder,
+        name,
+        precision,
+        data,
+        encoding,
+        promises=promises,
+        detect_mistakes=detect_mistakes,
+    )
 
 
 def export_run(
@@ -310,6 +337,8 @@ def export_run(
     encoding: str | None = None,
     make_backbone: Callable[..., Backbone] = Backbone,
     promises: Promises | None = None,
+    *,
+    detect_mistakes: bool = False,
 ) -> Exported:
     """Does the work of `export`. With `make_backbone`, several runs can share one backbone."""
     record, report = run._record, run.metrics.get("without_labels")
@@ -335,7 +364,16 @@ def export_run(
     network = _guard.with_extremity(run._network, splits.train)
     frozen = record.config.freeze_backbone
     backbone = make_backbone(network.backbone, manifest, splits.train, frozen=frozen)
-    return build(network, manifest, backbone, splits, folder, promises, record.ranges)
+    return build(
+        network,
+        manifest,
+        backbone,
+        splits,
+        folder,
+        promises,
+        record.ranges,
+        detect_mistakes=detect_mistakes,
+    )
 
 
 def _own_data(run: Run) -> Data:

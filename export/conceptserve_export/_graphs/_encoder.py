@@ -9,7 +9,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from conceptserve_export._guard import Novelty, ShiftScore
+from conceptserve_export._guard import MistakeMemory, Novelty, Rejection, ShiftScore
 from conceptserve_export._precision import require_precision, to_fp16, to_int8
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import Floats, Inputs, PreconditionError, track, usable_cpus
@@ -141,14 +141,18 @@ def _with_join(main: onnx.ModelProto, join: RowJoin, h: Tensor) -> onnx.ModelPro
 
 
 def top_graph(
-    network: Network, shift: ShiftScore | None, novelty: Novelty | None = None
+    network: Network,
+    shift: ShiftScore | None,
+    novelty: Novelty | None = None,
+    rejection: Rejection | None = None,
+    mistakes: MistakeMemory | None = None,
 ) -> onnx.ModelProto:
     """Exports the layers from the backbone's features to every output of the encoder."""
     outputs = ["concept_probs", "context", *(["shift_score", "embedding"] if shift else [])]
-    outputs += ["novelty"] if novelty else []
-    return to_onnx(
-        _Top(network, shift, novelty), {FEATURES: torch.zeros(2, network.width)}, outputs
-    )
+    outputs += ["novelty"] if novelty or rejection else []
+    outputs += ["mistake_score"] if mistakes else []
+    top = _Top(network, shift, novelty, rejection, mistakes)
+    return to_onnx(top, {FEATURES: torch.zeros(2, network.width)}, outputs)
 
 
 def encoder_graph(backbone: onnx.ModelProto, top: onnx.ModelProto) -> onnx.ModelProto:
@@ -190,9 +194,17 @@ def run_top(top: Session, h: Tensor) -> dict[str, Floats]:
 class _Top(nn.Module):
     """The encoder's layers after the backbone."""
 
-    def __init__(self, network: Network, shift: ShiftScore | None, novelty: Novelty | None) -> None:
+    def __init__(
+        self,
+        network: Network,
+        shift: ShiftScore | None,
+        novelty: Novelty | None,
+        rejection: Rejection | None,
+        mistakes: MistakeMemory | None,
+    ) -> None:
         super().__init__()
         self.neck, self.shift, self.novelty = network.neck, shift, novelty
+        self.rejection, self.mistakes = rejection, mistakes
         self.family = mixture_of(network.family) or network.family
 
     def forward(self, h: Tensor) -> tuple[Tensor, ...]:
@@ -201,4 +213,8 @@ class _Top(nn.Module):
         if not self.shift:
             return encoded
         score, embedding = self.shift(h)
-        return (*encoded, score, embedding, *([self.novelty(h, score)] if self.novelty else ()))
+        outputs = [*encoded, score, embedding]
+        if self.novelty or self.rejection:
+            novelty = self.novelty(h, score) if self.novelty else score
+            outputs.append(novelty.maximum(self.rejection(h)) if self.rejection else novelty)
+        return (*outputs, *([self.mistakes(embedding)] if self.mistakes else ()))

@@ -1,6 +1,7 @@
-"""The head graph: the family's head, the evidence classifier, and explanations on request."""
+"""The head graph: the family's head, the evidence classifier, and outputs on request."""
 
 import copy
+from typing import Protocol, runtime_checkable
 
 import onnx
 import torch
@@ -13,6 +14,14 @@ from conceptserve_train._families import Family
 from conceptserve_train._runs import Network
 from ._mixture import mixture_of
 from ._onnx import give_default, parse_graph, rename, to_onnx
+
+
+@runtime_checkable
+class Proposing(Protocol):
+    """A family that proposes its own counterfactuals."""
+
+    def counterfactuals(self, context: Tensor, q: Tensor) -> Tensor:
+        """Returns [N, L, K]: for each class, the concept probabilities that would give it."""
 
 
 @torch.no_grad()
@@ -30,7 +39,9 @@ def head_graph(network: Network, evidence: EvidenceClassifier | None) -> onnx.Mo
         _add_evidence(model, evidence, network.family.n_concepts)
     _add_probabilities(model.graph, network.family._task.link_operator)
     if explanation:
-        _add_on_request(model, explanation)
+        _add_on_request(model, explanation, "explain", "explained")
+    if isinstance(family, Proposing):
+        _add_on_request(model, _proposals(family, network), "propose", "proposed")
     return model
 
 
@@ -99,6 +110,24 @@ class _Explanation(nn.Module):
         return self.family.head(p, context, ones, 0.5 * ones, **optional)
 
 
+def _proposals(family: Proposing, network: Network) -> onnx.ModelProto:
+    """Exports the family's counterfactuals, which start from the head's corrected `concepts`."""
+    p, context = network.family.encode(network.neck(torch.zeros(2, network.width)))
+    inputs = {"context": context.clone(), "concepts": p}
+    return to_onnx(_Proposals(family), inputs, ["counterfactuals"])
+
+
+class _Proposals(nn.Module):
+    """A family's counterfactuals, as a module for the exporter."""
+
+    def __init__(self, family: Proposing) -> None:
+        super().__init__()
+        self.family = family
+
+    def forward(self, context: Tensor, concepts: Tensor) -> tuple[Tensor]:
+        return (self.family.counterfactuals(context, concepts),)
+
+
 def _add_sharpening(
     model: onnx.ModelProto, explanation: onnx.ModelProto | None, weights: Tensor
 ) -> None:
@@ -154,8 +183,10 @@ def _add_probabilities(graph: onnx.GraphProto, link: str) -> None:
         graph.output.add(name=PROBABILITIES[logits.name], type=logits.type)
 
 
-def _add_on_request(model: onnx.ModelProto, branch: onnx.ModelProto) -> None:
-    """Adds the outputs of `branch`, empty unless the input `explain` is true.
+def _add_on_request(
+    model: onnx.ModelProto, branch: onnx.ModelProto, switch: str, rows: str
+) -> None:
+    """Adds the outputs of `branch`, whose axis `rows` is empty unless the input `switch` is true.
 
     ONNX Runtime runs every node of a graph, whichever outputs are asked for, so they go in an If.
     The branch may read any value of the head.
@@ -164,7 +195,7 @@ def _add_on_request(model: onnx.ModelProto, branch: onnx.ModelProto) -> None:
     graph.output.extend(branch.graph.output)
     names = [output.name for output in branch.graph.output]
 
-    asked = onnx.compose.add_prefix_graph(branch.graph, "explain/", rename_inputs=False)
+    asked = onnx.compose.add_prefix_graph(branch.graph, f"{switch}/", rename_inputs=False)
     del asked.input[:]
 
     empties, outputs = [], []
@@ -176,9 +207,9 @@ def _add_on_request(model: onnx.ModelProto, branch: onnx.ModelProto) -> None:
     not_asked = helper.make_graph(empties, "not_asked", [], outputs)
 
     for output in (*graph.output[-len(names) :], *asked.output):
-        output.type.tensor_type.shape.dim[0].dim_param = "explained"
-    graph.input.append(helper.make_tensor_value_info("explain", TensorProto.BOOL, []))
-    give_default(model, "explain", torch.tensor(False))
+        output.type.tensor_type.shape.dim[0].dim_param = rows
+    graph.input.append(helper.make_tensor_value_info(switch, TensorProto.BOOL, []))
+    give_default(model, switch, torch.tensor(False))
     graph.node.append(
-        helper.make_node("If", ["explain"], names, then_branch=asked, else_branch=not_asked)
+        helper.make_node("If", [switch], names, then_branch=asked, else_branch=not_asked)
     )

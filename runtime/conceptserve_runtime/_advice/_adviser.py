@@ -1,7 +1,7 @@
 """What a review gets on request: what to ask next, why, and what would change the label."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from conceptserve_runtime._decision import (
 from ._counterfactuals import sets_that_give
 from ._explanations import Explanation, explain
 from ._policies import Policy, Ranker, Strategy
+from ._proposals import proposed_sets
 from ._what_if import WhatIf
 
 DEFAULT_COUNTERFACTUAL_SIZE = 16
@@ -53,6 +54,8 @@ class FoundCounterfactual:
 
     corrections: dict[str, bool | float]
     outcome: Outcome
+    #: Whether they are from the model's own proposal, and not from the search.
+    proposed: bool = False
 
 
 class Adviser:
@@ -89,7 +92,7 @@ class Adviser:
         target: str,
         max_size: int | None,
     ) -> FoundCounterfactual | None:
-        """Searches for few corrections, beside those `given`, that make `target` the label."""
+        """Finds few corrections, beside those `given`, that make `target` the label."""
         engine, questions = self._engine, self._what_if.questions
         lead, review = engine.task.goal(target), engine.review(encoded, given, mode)
         most = DEFAULT_COUNTERFACTUAL_SIZE if max_size is None else max_size
@@ -112,8 +115,14 @@ class Adviser:
                     return pruned(rest)
             return verified(chosen)
 
-        searched = sets_that_give(lead, self._what_if, engine.batch([review]), review.mode, most)
-        return verified(()) or next(filter(None, map(pruned, searched)), None)
+        if already := verified(()):
+            return already
+        goal = lead, self._what_if, engine.batch([review]), review.mode, most
+        if "counterfactuals" in engine.extras and engine.task.has_one_class:
+            proposals = proposed_sets(*goal, engine.task.position(target, "target"))
+            if found := next(filter(None, map(pruned, proposals)), None):
+                return replace(found, proposed=True)
+        return next(filter(None, map(pruned, sets_that_give(*goal))), None)
 
     def _rank(self, review: Review, outcome: Outcome, strategy: Strategy) -> Advice:
         seed = int(review.encoded.prediction_id, 16)  # One random order for a whole review.

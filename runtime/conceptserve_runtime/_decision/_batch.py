@@ -61,3 +61,5 @@ class Answers:
     head_probs: Floats
     #: [N, L, K], if the head answers through rules.
     rule_literals: Floats | None = None
+    #: [N, K] and [N, 1], if the head knows the variances of its embeddings.
+    uncertainty: tuple[Floats, Floats] | None = None

@@ -50,6 +50,10 @@ _TRUNCATED = "truncated"
 # An output of the encoder: how unlike every class the input is. Replies give it as their shift
 # score. Only some bundles of one model may have it, and they share their states.
 _NOVELTY = "novelty"
+# Another that only some have: above 0 if the input is like the model's known mistakes.
+_MISTAKE = "mistake_score"
+# Outputs of the head, which come together.
+_UNCERTAINTY = ("concept_uncertainty", "class_uncertainty")
 #: The outputs of the encoder that are above `SHIFTED_ABOVE` for an unfamiliar input.
 SHIFT_SCORES = ("shift_score", _NOVELTY)
 
@@ -93,9 +97,12 @@ class Engine:
         self._gives_logits = "class_probs" not in self.extras
         self._scores = list(PROBABILITIES if self._gives_logits else PROBABILITIES.values())
         self._head_outputs = [self._scores[0], "concepts", *(self.extras & {"rule_literals"})]
+        self._has_variances = self.extras.issuperset(_UNCERTAINTY)
+        self._head_outputs += _UNCERTAINTY * self._has_variances
 
         self._state_sizes = dict(self.placement.output_sizes)
         self._state_sizes.pop(_NOVELTY, None)
+        self._state_sizes.pop(_MISTAKE, None)
         if self.has_guard:
             self._state_sizes[UNCORRECTED] = len(manifest.classes)
         sizes = self._state_sizes.items()
@@ -169,7 +176,7 @@ class Engine:
         sizes = {name: len(values) for name, values in encoded.outputs.items()}
         width = self.input.row_width
         optional = sizes.pop(_NOVELTY, 1), sizes.pop(_FAR, width), sizes.pop(_TRUNCATED, 1)
-        if sizes != self._state_sizes or optional != (1, width, 1):
+        if sizes.pop(_MISTAKE, 1) != 1 or sizes != self._state_sizes or optional != (1, width, 1):
             raise damaged_state("its values do not fit this model")
         predicted = encoded.outputs["concept_probs"]
         return Review(encoded, resolve(self.manifest, corrections, predicted), self.mode(mode))
@@ -187,6 +194,8 @@ class Engine:
             kept = review.encoded.outputs
             if _NOVELTY in kept:
                 outcome.shift_score = float(kept[_NOVELTY][0])
+            if _MISTAKE in kept:
+                outcome.likely_mistake = bool(kept[_MISTAKE][0] > 0)
             if _MISSING in kept and any(kept[_MISSING]):
                 outcome.missing = self.input.names_of(kept[_MISSING])
             outcome.truncated = _TRUNCATED in kept
@@ -198,6 +207,10 @@ class Engine:
             for outcome, literals in zip(outcomes, answers.rule_literals, strict=True):
                 of_label, names = literals[outcome.label_index], self.manifest.concepts
                 outcome.rule = rule_that_holds(of_label, outcome.concept_probs, names)
+        if answers.uncertainty is not None:
+            for outcome, of_concepts, of_class in zip(outcomes, *answers.uncertainty, strict=True):
+                outcome.concept_uncertainty = of_concepts.tolist()
+                outcome.class_uncertainty = of_class.item()
         return outcomes
 
     def heat_maps(self, prepared: Prepared) -> HeatMaps:
@@ -302,12 +315,21 @@ class Engine:
                 batch.encodings, head_probs, outputs[of_evidence], surprise
             )
         concepts = self.beliefs.shares(outputs["concepts"], mask)
-        return Answers(answer, concepts, trust, head_probs, outputs.get("rule_literals"))
+        spread = itemgetter(*_UNCERTAINTY)(outputs) if self._has_variances else None
+        return Answers(answer, concepts, trust, head_probs, outputs.get("rule_literals"), spread)
 
     def run_head(
-        self, batch: CorrectedBatch, outputs: Sequence[str], *, explain: bool = False
+        self,
+        batch: CorrectedBatch,
+        outputs: Sequence[str],
+        *,
+        explain: bool = False,
+        propose: bool = False,
     ) -> dict[str, Floats]:
-        """Returns the head's own outputs. `explain` switches on `contributions` and `bypass`."""
+        """Returns the head's own outputs.
+
+        `explain` switches on `contributions` and `bypass`, and `propose` `counterfactuals`.
+        """
         feed: dict[str, np.ndarray] = {"mask": batch.mask, "values": batch.values}
         feed["concept_probs"] = batch.encodings["concept_probs"]
         feed["context"] = batch.encodings["context"]
@@ -317,6 +339,8 @@ class Engine:
             feed["residual_scale"] = batch.judgeable
         if explain and "explain" in self.extras:
             feed["explain"] = np.array(True)
+        if propose:
+            feed["propose"] = np.array(True)
         return dict(zip(outputs, self.graphs.run_head(outputs, feed, None), strict=True))
 
     def guarded(

@@ -140,7 +140,7 @@ def to_frame(inputs: Inputs, records: Sequence[Mapping[str, Any]], model: Manife
     kinds = answer_columns(model)
     names = columns_of(kinds, records)
     answers = pandas.DataFrame(list(records), columns=names)
-    for flag in kinds.keys() & {"low_confidence", "truncated"}:
+    for flag in kinds.keys() & {"low_confidence", "truncated", "likely_mistake"}:
         answers[flag] = answers[flag].eq(True)
     answers = answers.astype({name: kind for name, kind in kinds.items() if kind is not str})
     kept = inputs.kept.rename(columns=with_kept(inputs.kept.columns, names))

@@ -15,12 +15,22 @@ _OPTIONAL: dict[str, dict[str, type]] = {
     "value": {"value": float},
     "interval": {"interval_low": float, "interval_high": float},
     "truncated": {"truncated": bool},
+    "likely_mistake": {"likely_mistake": bool},
+    "class_uncertainty": {"class_uncertainty": float},
+}
+#: The reply fields that a bundle fills if it has an extra, by that extra.
+_OF_EXTRAS = {
+    "mistake_score": "likely_mistake",
+    "class_uncertainty": "class_uncertainty",
+    "concept_uncertainty": "concept_uncertainty",
 }
 
 
 def optional_fields(model: Any) -> tuple[str, ...]:
     """The reply fields that this `Manifest` or `ModelInfo` fills, and that not every model does."""
-    return (*TASKS[model.task].reply_fields, *(["truncated"] if model.text else []))
+    extras = model.extras if hasattr(model, "extras") else model.capabilities
+    of_extras = (field for extra, field in _OF_EXTRAS.items() if extra in extras)
+    return (*TASKS[model.task].reply_fields, *(["truncated"] if model.text else []), *of_extras)
 
 
 def answer_columns(model: Any) -> dict[str, type]:
@@ -28,11 +38,12 @@ def answer_columns(model: Any) -> dict[str, type]:
     fields = optional_fields(model)
     return {
         **_SINGLE,
-        **{name: kind for field in fields for name, kind in _OPTIONAL[field].items()},
+        **{name: kind for field in fields for name, kind in _OPTIONAL.get(field, {}).items()},
         **dict.fromkeys(_LISTS, str),
         "error": str,
         **{f"probability_{name}": float for name in model.classes if "value" not in fields},
         **{f"concept_{name}": float for name in model.concepts},
+        **{f"uncertainty_{c}": float for c in model.concepts if "concept_uncertainty" in fields},
         "shift_score": float,
         "low_confidence": bool,
     }
@@ -55,6 +66,8 @@ def answer_record(answer: Any) -> dict[str, Any]:
     else:
         record |= {f"probability_{name}": value for name, value in answer.probabilities.items()}
     record |= {f"concept_{name}": value for name, value in answer.concepts.items()}
+    record |= {name: getattr(answer, name) for name in ("likely_mistake", "class_uncertainty")}
+    record |= {f"uncertainty_{c}": value for c, value in (answer.concept_uncertainty or {}).items()}
     if answer.rule:
         record["rule"] = rule_text(answer.rule)
     if answer.policy:

@@ -127,7 +127,8 @@ async def counterfactual_rpc(
     found = await counterfactual(service, request.state, options, request.target, max_size, call)
     reply.found = found is not None
     if found:
-        reply.corrections.extend(correction_messages(found[0]))
+        reply.proposed = found[0].proposed
+        reply.corrections.extend(correction_messages(found[0].corrections))
         write_prediction(service, reply.prediction, found[1], request.known_model_id)
 
 
@@ -297,6 +298,11 @@ def write_prediction(
         reply.missing.extend(outcome.missing)
     if outcome.truncated:
         reply.truncated = True
+    if outcome.likely_mistake:
+        reply.likely_mistake = True
+    if outcome.class_uncertainty is not None:
+        reply.class_uncertainty = outcome.class_uncertainty
+        reply.concept_uncertainty.extend(outcome.concept_uncertainty or ())
     if outcome.labels:
         reply.labels.extend(outcome.labels)
     if outcome.value is not None:

@@ -14,7 +14,7 @@ from itertools import islice
 
 import numpy as np
 
-from conceptserve_runtime._advice import Advice, AdviceRequest
+from conceptserve_runtime._advice import Advice, AdviceRequest, FoundCounterfactual
 from conceptserve_runtime._common import ConceptError, InvalidInputError, PreconditionError
 from conceptserve_runtime._decision import (
     CorrectionValue,
@@ -192,8 +192,8 @@ async def counterfactual(
     target: str,
     max_size: int | None,
     call: Call,
-) -> tuple[dict[str, bool | float], Answer] | None:
-    """Searches for few further corrections that make `target` the label."""
+) -> tuple[FoundCounterfactual, Answer] | None:
+    """Finds few further corrections that make `target` the label."""
     model, encoded, corrections = open_state(service, state, options.corrections, call)
     search = partial(model.adviser.counterfactual, encoded, corrections, options.mode)
     found = await service.pools.searchers.run(call, search, target, max_size)
@@ -212,7 +212,7 @@ async def counterfactual(
         )
     if found is None:
         return None
-    return found.corrections, Answer(model, encoded.prediction_id, found.outcome)
+    return found, Answer(model, encoded.prediction_id, found.outcome)
 
 
 async def batch_predict(

@@ -174,7 +174,16 @@ def _as_seen(engine: Engine, outcome: Outcome, min_confidence: float) -> Record:
         "trust": outcome.trust,
         **{name: getattr(outcome, name) for name in engine.task.reply_fields},
         **({"truncated": True} if outcome.truncated else {}),
+        **({"likely_mistake": True} if outcome.likely_mistake else {}),
+        **_uncertainty(engine.manifest, outcome),
     }
+
+
+def _uncertainty(schema: Schema, outcome: Outcome) -> dict[str, object]:
+    if outcome.concept_uncertainty is None:
+        return {}
+    of_concepts = dict(zip(schema.concepts, outcome.concept_uncertainty, strict=True))
+    return {"concept_uncertainty": of_concepts, "class_uncertainty": outcome.class_uncertainty}
 
 
 def _certain(schema: Schema, review: Review) -> dict[str, str | float]:

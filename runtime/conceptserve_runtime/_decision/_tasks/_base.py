@@ -60,6 +60,11 @@ class Outcome:
     head_differs: bool | None = None
     #: For such a task, what `is_below` goes by.
     confidence: float | None = None
+    #: From a model with variances: each concept's uncertainty, and the class's.
+    concept_uncertainty: list[float] | None = None
+    class_uncertainty: float | None = None
+    #: Whether the input is like those that the model got wrong in validation.
+    likely_mistake: bool = False
 
     @property
     def shifted(self) -> bool:

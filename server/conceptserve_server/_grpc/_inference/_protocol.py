@@ -91,8 +91,11 @@ async def _infer(
     reply.parameters["low_confidence"].bool_param = is_low
     reply.parameters["overruled"].bool_param = outcome.overruled
     reply.parameters["refer"].bool_param = bool(outcome.refer_reasons)
-    if outcome.truncated:
-        reply.parameters["truncated"].bool_param = True
+    for name in ("truncated", "likely_mistake"):
+        if getattr(outcome, name):
+            reply.parameters[name].bool_param = True
+    if outcome.class_uncertainty is not None:
+        reply.parameters["class_uncertainty"].double_param = outcome.class_uncertainty
     for name in ("missing", "refer_reasons", "out_of_range"):
         if listed := getattr(outcome, name):
             reply.parameters[name].string_param = json.dumps(listed)

@@ -2,6 +2,10 @@
 
 It reads pooled features, so the paper's attention over feature maps is left out. A served answer
 has to repeat: concepts average over fixed noise, and the label reads the embeddings' means.
+
+A concept's uncertainty is the geometric mean of its variances. So is the class's, with each concept
+taken as a sphere of that variance. The authors take the determinant of the class's covariance. That
+would cost a hundred heads, and is 0 once the open concepts have fewer dimensions than a class.
 """
 
 import torch
@@ -13,6 +17,8 @@ from conceptserve_runtime._bundle import Schema
 from .._base import Batch, Family, FamilyOptions, Fitted, Objective
 from .._fitting import fit_stage
 from .._layers import mix
+
+_TINY = 1e-30
 
 
 class ProbCBMOptions(FamilyOptions):
@@ -49,18 +55,24 @@ class ProbCBM(Family):
         self.class_sharpness = nn.Parameter(torch.tensor(5.0))
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
-        """Scores each Gaussian against its anchors. The means are the context."""
+        """Scores each Gaussian against its anchors. The context: means and log uncertainties."""
         mean, log_std = self._gaussians(h)
-        return self._concept_logits(mean, log_std), mean.flatten(1)
+        context = torch.cat([mean.flatten(1), 2 * log_std.mean(dim=2)], dim=1)
+        return self._concept_logits(mean, log_std), context
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
         """Moves corrected concepts to their anchors, and scores each class by its distance."""
-        mean = context.reshape(-1, self.n_concepts, self.options.embedding_size)
-        c = torch.where(mask[..., None] > 0.5, mix(q, _unit(self.anchors)), mean)
-        point = self.class_projection(c.flatten(1))  # [N, D]
-        squares = point.square().sum(1, keepdim=True) + self.class_anchors.square().sum(1)
-        distances = (squares - 2 * point @ self.class_anchors.T).clamp(min=1e-6).sqrt()  # [N, L]
-        return {"logits": -self.class_sharpness * distances, "bottleneck": c}
+        by_concept, is_open = (self.n_concepts, self.options.embedding_size), (mask < 0.5).float()
+        c = self._corrected(context[:, : -self.n_concepts].reshape(-1, *by_concept), mask, q)
+        variances = context[:, -self.n_concepts :].exp() * is_open
+        gains = self.class_projection.weight.square().unflatten(1, by_concept).sum(dim=2)  # [D, K]
+        volume = (variances @ gains.T).clamp(min=_TINY).log().mean(dim=1, keepdim=True).exp()
+        return {
+            "logits": self._class_logits(c),
+            "bottleneck": c,
+            "concept_uncertainty": variances,
+            "class_uncertainty": volume * is_open.amax(dim=1, keepdim=True),
+        }
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
         """Returns the first stage's loss: the concepts, and the divergence from a normal."""
@@ -70,17 +82,22 @@ class ProbCBM(Family):
         return self.options.concept_weight * concept_loss + self.options.kl_weight * divergence
 
     def finish(self, fitted: Fitted) -> None:
-        """Fits the label's side, on means that are partly replaced by true anchors."""
+        """Fits the label's side, on samples that are partly replaced by true anchors."""
 
         def loss(batch: Batch) -> Tensor:
+            mean, std = batch.h.unbind(1)
             drawn = torch.rand_like(batch.known) < self.options.intervention_rate
-            outputs = self.predict(batch.concepts, batch.h, drawn * batch.known, batch.concepts)
-            return fitted.objective.task(outputs["logits"], batch)
+            sample = torch.addcmul(mean, std, torch.randn_like(std))
+            c = self._corrected(sample, drawn * batch.known, batch.concepts)
+            return fitted.objective.task(self._class_logits(c), batch)
 
-        train, val = (
-            split._replace(h=self._gaussians(split.h)[0].detach().flatten(1))
-            for split in (fitted.train(), fitted.val)
-        )
+        @torch.no_grad()
+        def as_gaussians(split: Batch, spread: float) -> Batch:
+            mean, log_std = self._gaussians(split.h)
+            return split._replace(h=torch.stack([mean, spread * log_std.exp()], dim=1))
+
+        # Validation judges what is served: the means.
+        train, val = as_gaussians(fitted.train(), 1), as_gaussians(fitted.val, 0)
         label_side = [*self.class_projection.parameters(), self.class_anchors, self.class_sharpness]
         fit_stage(label_side, loss, train, val, learning_rate=0.005)
 
@@ -88,6 +105,16 @@ class ProbCBM(Family):
         shape = (-1, self.n_concepts, self.options.embedding_size)
         log_std = self.log_std_layer(h).reshape(shape).clamp(max=5)
         return _unit(self.mean_layer(h).reshape(shape)), log_std
+
+    def _corrected(self, c: Tensor, mask: Tensor, q: Tensor) -> Tensor:
+        return torch.where(mask[..., None] > 0.5, mix(q, _unit(self.anchors)), c)
+
+    def _class_logits(self, c: Tensor) -> Tensor:
+        point = self.class_projection(c.flatten(1))  # [N, D]
+        squares = point.square().sum(1, keepdim=True) + self.class_anchors.square().sum(1)
+        distances = (squares - 2 * point @ self.class_anchors.T).clamp(min=1e-6).sqrt()  # [N, L]
+        logits: Tensor = -self.class_sharpness * distances
+        return logits
 
     def _concept_logits(self, mean: Tensor, log_std: Tensor) -> Tensor:
         noise = torch.randn_like(self.noise) if self.training else self.noise

@@ -1,7 +1,7 @@
 // The model's decision, and whether a person should make it instead.
 
 import { can, reasonsOf } from "../work/model.js";
-import { listed, percent, referral } from "../work/wording.js";
+import { listed, percent, plain, referral, short } from "../work/wording.js";
 import { byId, onClick, say, show, told } from "./dom.js";
 
 const EMPTY = {
@@ -9,12 +9,23 @@ const EMPTY = {
   empty_row: "No answer: the row has no values. Fill some in, or state a concept.",
 };
 
+const DOUBTS_SHOWN = 3;
+
+function uncertaintyOf({ concepts, conceptUncertainty = [], classUncertainty }) {
+  const open = concepts.map(({ name }, at) => [plain(name), conceptUncertainty[at]]).filter(([, size]) => size > 0);
+  const most = open.sort((one, other) => other[1] - one[1]).slice(0, DOUBTS_SHOWN);
+  const names = listed(most.map(([name]) => name));
+  return most.length && `Uncertainty: ${short(classUncertainty)}. It is highest for ${names}.`;
+}
+
 function remarksOn({ answer, decision, model, task, item, corrections, note }) {
   const first = item.first?.decision;
   return [
     task.remark(model, answer, decision),
     corrections.length && first && first !== decision && `Before your corrections: ${task.spoken(first)}.`,
     answer.overruled && "The model alone would give another label.",
+    answer.likelyMistake && "The model got similar cases wrong in validation, so check its concepts.",
+    uncertaintyOf(answer),
     corrections.length && answer.mode === "MODE_GUARDED" && `Trust in the model: ${percent(answer.trust)}.`,
     answer.missing.length && `The model filled in ${listed(answer.missing, 8)}.`,
     note,

@@ -227,8 +227,10 @@ export class Review extends EventTarget {
 
   askWhatIf(target) {
     const search = async () => {
-      const { found, corrections, prediction } = await call("Counterfactual", { ...this.#question(), target });
-      return { found, corrections: fromMessages(this.model, corrections), decision: found && decisionOf(prediction) };
+      const reply = await call("Counterfactual", { ...this.#question(), target });
+      const { found, proposed, corrections, prediction } = reply;
+      const decision = found && decisionOf(prediction);
+      return { found, proposed, corrections: fromMessages(this.model, corrections), decision };
     };
     this.#part("whatIf", search, { target });
   }
