@@ -158,16 +158,13 @@ def test_a_shortcut_is_two_cases_that_no_label_tells_apart(rule, labelled, examp
     assert (found and set(found[1:])) == example
 
 
-@pytest.mark.parametrize("columns", ["absent", "empty", "one row"])
+@pytest.mark.parametrize("columns", ["absent", "empty", "one row", "few"])
 def test_it_learns_concepts_from_the_classes_alone(table_data, tmp_path, caplog, columns):
     def change(at, row):
         if columns == "absent":
             return without({"big", "dark", "shape"})(at, row)
-        return (
-            row
-            if columns == "one row" and not at
-            else row | dict.fromkeys(("big", "dark", "shape"), "")
-        )
+        is_labelled = at < {"empty": 0, "one row": 1, "few": 30}[columns]
+        return row if is_labelled else row | dict.fromkeys(("big", "dark", "shape"), "")
 
     rules = "c: shape::tall\nb: big and (shape::flat or shape::round)\na: otherwise"
     config = TrainConfig(logic=written(tmp_path, rules), epochs=8, **QUICK)
@@ -175,7 +172,7 @@ def test_it_learns_concepts_from_the_classes_alone(table_data, tmp_path, caplog,
         run = train(rewritten(table_data, tmp_path / "data", change), tmp_path / "run", config)
 
     schema = run._record.task
-    assert ("reasoning shortcut" in caplog.text) == (columns != "one row")
+    assert ("reasoning shortcut" in caplog.text) == (columns != "few")
     assert schema.groups[schema.group_index["shape"]].exclusive
     rows = torch.tensor([[110_000, 0, 1, 0, 0], [100_000, 0, 1, 0, 0], [100_000, 0, 0, 0, 1.0]])
     p = run._network(rows)[0].round()
@@ -205,7 +202,7 @@ def test_one_network_reads_each_part(tmp_path):
 
 def test_the_run_keeps_its_rules_and_notices_new_ones(table_data, tmp_path):
     typed = "\ufeff# Shapes\r\nC : Shape :: tall\r\n\r\n"
-        "b:\tbig AND\r\n  NOT shape::tall;\r\na: Otherwise"
+    typed += "b:\tbig AND\r\n  NOT shape::tall;\r\na: Otherwise"
     path, quick = written(tmp_path, typed, "utf-16-le"), QUICK | {"epochs": 1}
     run = train(table_data, tmp_path / "run", TrainConfig(logic=path, **quick))
     moved = TrainConfig(logic=path.rename(tmp_path / "moved.txt"), **quick)

@@ -83,7 +83,7 @@ def parse(text: str, concepts: Names, where: str) -> Expression:
         return _invalid(where, f"{wanted} is missing {found}.")
 
     def joined(operator: str, depth: int) -> Expression:
-        parts = []
+        parts: list[Expression] = []
         while not parts or takes(operator):
             parts.append(joined("and", depth) if operator == "or" else single(depth))
         return Operation(operator, tuple(parts)) if len(parts) > 1 else parts[0]

@@ -15,6 +15,7 @@ from conceptserve_train._families import CompiledRules, checked_edges, family_op
 from conceptserve_train._runs import RunRecord
 
 _log = logging.getLogger(__name__)
+_ENOUGH_LABELS = 10
 
 
 def named_by_rules(config: TrainConfig, classes: Sequence[str], known: list[str]) -> dict[str, str]:
@@ -52,13 +53,14 @@ def with_knowledge(config: TrainConfig, schema: Schema, start: RunRecord | None)
 
 def warn_of_shortcut(config: TrainConfig, schema: Schema, concepts: Tensor) -> None:
     """Warns unless the classes, with the training rows' `concepts`, settle every other concept."""
-    labelled = set((~concepts.isnan()).any(dim=0).nonzero()[:, 0].tolist())
+    has_enough = (~concepts.isnan()).sum(dim=0) >= min(_ENOUGH_LABELS, len(concepts))
+    labelled = set(has_enough.nonzero()[:, 0].tolist())
     if shortcut := CompiledRules(config.options["rules"], schema).shortcut(labelled):
         _log.warning(
             "WARNING: the rules let different concepts explain the same labels, which allows a "
-            "reasoning shortcut. The class %r follows from `%s`, and also from `%s`, and no "
-            "training row has concept labels that tell those apart. The model can be right for "
-            "the wrong reason. Label the concepts of a few rows, and check what it learns.",
+            "reasoning shortcut. The class %r follows from `%s`, and also from `%s`, and there "
+            "are few or no concept labels to tell those apart. The model can be right for the "
+            "wrong reason. Label the concepts of some rows, and check what it learns.",
             *shortcut,
         )
 

@@ -60,7 +60,7 @@ class Causal(Family):
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """Walks the graph with nothing corrected. The context is what the input says of each."""
-        context = torch.cat([own := self.concept_layer(h), self.embeddings(h).flatten(1)], dim=1)
+        own, context = self._read(h)
         return self._walk(context, own.sigmoid(), None)[0], context
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
@@ -70,9 +70,7 @@ class Causal(Family):
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
         """Returns the losses of all nodes, each from causes that are true at random."""
-        context = torch.cat(
-            [own := self.concept_layer(batch.h), self.embeddings(batch.h).flatten(1)], 1
-        )
+        own, context = self._read(batch.h)
         corrected = self._corrections(batch) > 0.5
         z, q = self._walk(context, torch.where(corrected, batch.concepts, own.sigmoid()), corrected)
         task_loss = objective.task(self._label(context, q), batch)
@@ -103,6 +101,11 @@ class Causal(Family):
         draws = torch.rand(len(lots), len(self.membership), device=device)
         return (draws < rate + lots * min(rate, 1 - rate)).float() @ self.membership * batch.known
 
+    def _read(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns each concept's logit from the input alone, and that with the embeddings."""
+        own = self.concept_layer(h)
+        return own, torch.cat([own, self.embeddings(h).flatten(1)], dim=1)
+
     def _walk(self, context: Tensor, q: Tensor, fixed: Tensor | None) -> tuple[Tensor, Tensor]:
         """Returns each concept's logit given its causes, and the probabilities, unless `fixed`."""
         z = own = context[:, : self.n_concepts]
@@ -118,7 +121,7 @@ class Causal(Family):
         return logits
 
     def _pairs(self, context: Tensor) -> Tensor:
-        return context[:, self.n_concepts :].unflatten(1, self.embeddings.shape)
+        return context[:, self.n_concepts :].reshape(-1, *self.embeddings.shape)
 
 
 class _Mechanisms(nn.Module):

@@ -85,5 +85,5 @@ class _Layer(nn.Module):
         self.right = nn.Buffer(padded[..., 1].flatten().clone(), persistent=False)
 
     def forward(self, values: Tensor) -> Tensor:
-        products = values.index_select(0, self.left) * values.index_select(0, self.right)
-        return products.unflatten(0, self.shape).sum(dim=1)
+        products: Tensor = values.index_select(0, self.left) * values.index_select(0, self.right)
+        return products.reshape(*self.shape, -1).sum(dim=1)

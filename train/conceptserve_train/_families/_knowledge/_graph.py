@@ -77,7 +77,7 @@ def edges_of(matrix: Flags, nodes: Sequence[str]) -> list[Edge]:
 def depths(matrix: Flags) -> Indices:
     """The longest chain that leads to each node of a graph with no cycle."""
     depth, reached = np.zeros(len(matrix), np.int64), np.ones(len(matrix), bool)
-    while (reached := matrix[reached].any(axis=0)).any():
+    while (reached := reached @ matrix).any():
         depth += reached
     return depth
 

@@ -23,6 +23,8 @@ _ROUNDING = 1e-6
 _NEVER = -1e9
 # The share of the run over which the variety term fades out. Kept, it would bias rare concepts.
 _VARIETY_LASTS = 0.6
+# As a share of a batch's rows.
+_FEW_LABELS = 0.1
 
 
 class LogicOptions(FamilyOptions):
@@ -52,8 +54,7 @@ class Logic(Family):
         self.circuit = Circuit(CompiledRules(options.rules, schema), schema)
 
         # Each variable's states side by side, padded with a state that never holds.
-        variables = variables_of(schema)
-        rows = [torch.tensor(each.states) for each in variables]
+        rows = [torch.tensor(each.states) for each in variables_of(schema)]
         states = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1)
         is_present = (states >= 0) & (states < self.n_concepts)
         places = states.flatten() == torch.arange(2 * self.n_concepts)[:, None]
@@ -63,9 +64,7 @@ class Logic(Family):
         self.to_states = nn.Buffer(present * is_present.flatten(), persistent=False)
         self.padding = nn.Buffer(_NEVER * (states < 0).flatten(), persistent=False)
         self.to_absent = nn.Buffer((absent + rivals @ present).T.contiguous(), persistent=False)
-        is_free = torch.tensor([schema.concepts[v.columns[0]] in schema.origins for v in variables])
-        pairs = torch.outer(is_free, is_free).float().triu(diagonal=1)
-        self.free_pairs = nn.Buffer(pairs / (is_free.sum() - 1).clamp(min=1), persistent=False)
+        self.first_columns = nn.Buffer(states[:, 0].clone(), persistent=False)
 
     def score(self, h: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the concept logits. The context is each concept's probability of absence."""
@@ -88,7 +87,7 @@ class Logic(Family):
         task_loss = objective.task(self.circuit(present, absent), batch)
         if self.training and self.progress < _VARIETY_LASTS:
             weight = self.options.variety_weight * (1 - self.progress / _VARIETY_LASTS)
-            task_loss = task_loss - weight * self._variety(z)
+            task_loss = task_loss - weight * self._variety(z, batch.known)
         return task_loss + self.options.concept_weight * concept_loss
 
     def calibrate(self, val: Batch) -> None:
@@ -119,16 +118,18 @@ class Logic(Family):
 
     def _states(self, z: Tensor) -> Tensor:
         """A softmax in each variable."""
-        return (z @ self.to_states + self.padding).unflatten(1, self.shape).softmax(2).flatten(1)
+        return (z @ self.to_states + self.padding).reshape(-1, *self.shape).softmax(2).flatten(1)
 
-    def _variety(self, z: Tensor) -> Tensor:
-        """The batch's joint entropy of each two unlabelled variables.
+    def _variety(self, z: Tensor, known: Tensor) -> Tensor:
+        """The batch's joint entropy of each two variables that have few labels.
 
         A shortcut, such as calling the smaller digit the first, leaves some combinations unused.
         """
         states = self._states(z)
         joint = (states.T @ states / len(z)).reshape(*self.shape, *self.shape)
-        return -((joint * (joint + 1e-9).log()).sum(dim=(1, 3)) * self.free_pairs).sum()
+        is_free = (known.mean(dim=0)[self.first_columns] < _FEW_LABELS).float()
+        pairs = torch.outer(is_free, is_free).triu(diagonal=1) / (is_free.sum() - 1).clamp(min=1)
+        return -((joint * (joint + 1e-9).log()).sum(dim=(1, 3)) * pairs).sum()
 
 
 class _PartReader(nn.Module):
