@@ -1,8 +1,8 @@
-"""The linked, rule-based, tabular and black-box families, on frozen features with one seed.
+"""What the linked, rule-based and sparse families give beside a label.
 
-    python -m benchmarks.more_families DATA_ROOT [--out reports/more-families]
+    python -m benchmarks.more_families DATA_ROOT [--models reports/paper]
 
-All of them go through `compare` on WBCAtt. The linked ones are also set against a CBM on CUB.
+It measures the first seed's bundles that `benchmarks.paper` left in that folder.
 """
 
 import argparse
@@ -11,21 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.paper import markdown
-from benchmarks.paper_recipes import experiment
+from benchmarks.paper_recipes import LINKED, WITH_RULES, experiment
 from conceptserve_evaluate._answers._answering import head_outputs
 from conceptserve_evaluate._measures._curve import random_turns
+from conceptserve_runtime._bundle import read_manifest
 from conceptserve_runtime._decision._batch import CorrectedBatch
 from conceptserve_runtime._decision._guard import Mode
 from conceptserve_runtime._decision._readout import rule_that_holds
-from conceptserve_studies._compare._compare import compare
 from conceptserve_studies._compare._measuring import CachedEncoder
-
-LINKED = ("scbm", "autoregressive", "ecbm")
-WITH_RULES = ("len", "dcr", "cmr")
-OTHERS = ("probe-edit", "tabcbm")
-SETTINGS = {"learning_rate": 0.005}
-LIMIT = 1000
 
 
 def after_a_quarter(encoder: CachedEncoder, bundle: Path) -> str:
@@ -62,6 +55,12 @@ def rule_record(encoder: CachedEncoder, bundle: Path) -> str:
     return f"{len(engine.manifest.rules)} | {len(lengths) / len(own):.0%} | {np.mean(lengths):.1f}"
 
 
+def sparsity(bundle: Path) -> str:
+    manifest = read_manifest(bundle)
+    counts = [len(weights) for weights in manifest.label_weights.values()]
+    return f"{np.mean(counts or len(manifest.concepts)):.1f} of {len(manifest.concepts)}"
+
+
 def correction_cost(encoder: CachedEncoder, bundle: Path) -> str:
     """One guarded correction, as a share of one pass of the encoder, in CPU time."""
     engine = encoder.load(bundle).engine
@@ -81,28 +80,22 @@ def correction_cost(encoder: CachedEncoder, bundle: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_root", type=Path)
-    parser.add_argument("--out", type=Path, default=Path("reports/more-families"))
+    parser.add_argument("--models", type=Path, default=Path("reports/paper"))
     arguments = parser.parse_args()
 
-    for task, names in (("wbcatt", (*LINKED, *WITH_RULES, *OTHERS)), ("cub", LINKED)):
-        setup, folder = experiment(task, "frozen", arguments.data_root), arguments.out / task
-        own = SETTINGS | ({"feature_dropout": 0.3} if task == "cub" else {})
-        families = {"cbm": setup.families["cbm"]} | dict.fromkeys(names, own)
-        result = compare(
-            setup.data, folder, setup.config, families=families, seeds=1, limit=LIMIT, work=folder
-        )
-        print(f"\n{task}\n\n{markdown(result)}\n")
-        encoder = CachedEncoder(setup.data, LIMIT)
-        for name in families:
-            bundle = folder / "bundles" / f"{name}-0"
+    for task in ("wbcatt", "cub-incomplete"):
+        setup = experiment(task, "frozen", arguments.data_root)
+        encoder = CachedEncoder(setup.data, setup.limit)
+        print(f"\n{task}\n")
+        for name in setup.families:
+            bundle = arguments.models / task / "bundles" / f"{name}-0"
             print(f"{name}: a correction costs {correction_cost(encoder, bundle)} of the encoder")
-            if task == "cub":
+            if name in WITH_RULES:
+                print(f"  rules | replies with one | literals: {rule_record(encoder, bundle)}")
+            elif name in ("cbm", *LINKED):
                 print(f"  concepts | label, before and after: {after_a_quarter(encoder, bundle)}")
-            elif name in WITH_RULES:
-                print(
-                    f"  rules | replies with one | literals: {rule_record(encoder, bundle)}",
-                    flush=True,
-                )
+            elif name == "pcbm":
+                print(f"  weights of a class that are not zero: {sparsity(bundle)}")
 
 
 if __name__ == "__main__":

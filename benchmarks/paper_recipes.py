@@ -116,4 +116,8 @@ def _adapt_to_frozen(families: Families) -> None:
 def _other_families(task: str) -> Families:
     """Those that are not in the paper. Rules suit few classes, so only WBCAtt has them."""
     names = (*LINKED, *_OTHERS, *(WITH_RULES if task == "wbcatt" else ()))
-    return {} if task == "cub" else {name: {"learning_rate": _FASTER} for name in names}
+    families: Families = {name: {"learning_rate": _FASTER} for name in names}
+    if task == "wbcatt":
+        rules = Path(__file__).with_name("white_cell_rules.txt")
+        families["logic"] = {"learning_rate": _FASTER, "logic": rules}
+    return {} if task == "cub" else families

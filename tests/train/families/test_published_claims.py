@@ -52,7 +52,8 @@ def accuracy(family, val, corrected=0.0):
 def test_hard_concepts_do_not_leak_the_label_as_soft_ones_do(name):
     """The input shows only the label, and the concept is a coin toss that has no bearing on it."""
     coin, secret = bits(2)
-    family, val = trained(name, secret[:, None] * 4 - 2, coin[:, None], secret, steps=900)
+    data, fewer = (secret[:, None] * 4 - 2, coin[:, None], secret), {"samples": 16}
+    family, val = trained(name, *data, steps=900, **{} if name == "cbm" else fewer)
     certainty = family.uncorrected_logits(val.h).softmax(dim=1)[range(300), val.labels].mean()
     assert certainty > 0.8 if name == "cbm" else certainty < 0.6
 
