@@ -102,12 +102,14 @@ class Answer:
 class Counterfactual:
     """The `corrections` to add to the caller's own, and the `prediction` with them all.
 
-    They are `proposed` if they come from the model itself, and not from the search.
+    They are `proposed` if they come from the model itself, and not from the search. Then
+    `proposal` is all that it proposed, which also gives the class.
     """
 
     corrections: dict[str, bool | float]
     prediction: Answer
     proposed: bool = False
+    proposal: dict[str, bool | float] = field(default_factory=dict)
 
 
 class Options(TypedDict, total=False):
@@ -296,7 +298,7 @@ class ConceptModel:
         if found is None:
             return None
         prediction = self._named(found.outcome, state, Advice())
-        return Counterfactual(found.corrections, prediction, found.proposed)
+        return Counterfactual(found.corrections, prediction, bool(found.proposal), found.proposal)
 
     def _prepare(
         self,

@@ -20,5 +20,5 @@ def test_it_shows_uncertainty_a_likely_mistake_and_a_proposal(desk, served):  # 
     desk.open(f"{served.http_url}/?model=cf-cbm")
     desk.add({"t.csv": TABLE})
     desk["targets"].get_by_role("button", name="c", exact=True).click()
-    expect(desk["found"]).to_contain_text("shape is tall.The model proposed this itself.")
+    expect(desk["found"]).to_contain_text("The model's own proposal: shape is tall.")
     expect(desk["remarks"]).not_to_contain_text("Uncertainty")

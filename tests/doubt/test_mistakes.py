@@ -74,6 +74,7 @@ def test_mistakes_that_fall_at_random_get_an_auc_of_chance(has_concepts):
     report = remember_mistakes(plain_family(), Batch.of(h, concepts, labels), unit).report
     assert report.auc == pytest.approx(0.5, abs=0.04)
     assert report.stored == report.mistakes == 1000
+    assert "hardly tells wrong labels from right ones" in report.warnings[0]
 
 
 def test_mistakes_with_right_concepts_are_left_out_where_that_helps():
@@ -83,6 +84,7 @@ def test_mistakes_with_right_concepts_are_left_out_where_that_helps():
     unit = torch.nn.functional.normalize(torch.cat([h, torch.ones(2000, 1)], dim=1))
     report = remember_mistakes(plain_family(), Batch.of(h, concepts.float(), labels), unit).report
     assert (report.concept_accuracy, report.stored) == (0, int(in_spot.sum()))
+    assert not report.warnings
 
 
 def test_too_few_mistakes_are_refused_and_nothing_is_written(models, run_command, tmp_path):

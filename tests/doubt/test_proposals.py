@@ -54,6 +54,13 @@ def test_the_answer_is_what_is_needed_of_the_proposal(model, mode):
     assert [(each.corrections, each.proposed) for each in found] == expected
 
 
+def test_a_proposal_that_needs_more_than_max_size_is_not_given(model):
+    first = model.predict(features=row_of(0, 1, "tall"))
+    found = model.counterfactual(first, "b", mode="as-trained")
+    assert (len(found.corrections), found.proposed) == (2, True)
+    assert model.counterfactual(first, "b", mode="as-trained", max_size=1) is None
+
+
 @settings(max_examples=60)
 @given(
     st.sampled_from(CASES),
@@ -70,6 +77,10 @@ def test_it_works_needs_every_part_and_leaves_what_was_said(model, case, target,
     assert len(added) <= most
     assert said.keys().isdisjoint(added)
     assert model.intervene(first, said | added, mode=mode).label == target
+    if found.proposed:
+        assert added.items() <= found.proposal.items()
+        assert said.keys().isdisjoint(found.proposal)
+        assert model.intervene(first, said | found.proposal, mode=mode).label == target
     for dropped in added:
         rest = {name: value for name, value in added.items() if name != dropped}
         assert model.intervene(first, said | rest, mode=mode).label != target
@@ -93,4 +104,5 @@ def test_the_search_takes_over_from_a_proposal_that_fails(model, monkeypatch):
 def test_the_reply_says_whether_the_model_proposed_it(client, name):
     found = client.counterfactual(client.predict(features=row_of(0, 1, "flat"), model=name), "b")
     assert (found.corrections, found.prediction.label) == ({"big": True}, "b")
-    assert found.proposed == (name == "cf-cbm")
+    expected = (True, {"big": True}) if name == "cf-cbm" else (False, {})
+    assert (found.proposed, found.proposal) == expected

@@ -60,7 +60,8 @@ def export_command(
     print(exported.decisions)
     if exported.mistakes:
         print(exported.mistakes)
-    is_warned = any(part and part.warnings for part in (effect, exported.decisions))
+    parts = effect, exported.decisions, exported.mistakes
+    is_warned = any(part and part.warnings for part in parts)
     heed = " Heed the WARNING above before you serve it." if is_warned else ""
     print(f"Wrote {exported.path} ({precision}, {megabytes:.1f} MB).{heed}")
 

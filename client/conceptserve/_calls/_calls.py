@@ -128,7 +128,9 @@ class CallBuilder:
             added = read_corrections(reply.corrections)
             # The added ones are suppositions, which `confirm` must not take for a person's word.
             prediction = self._reader.read(reply.prediction, state, names, given)
-            return Counterfactual(added, prediction, reply.proposed)
+            return Counterfactual(
+                added, prediction, reply.proposed, read_corrections(reply.proposal)
+            )
 
         return Call("Counterfactual", request, read)
 

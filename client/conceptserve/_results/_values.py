@@ -189,11 +189,14 @@ class Counterfactual:
         corrections: Those to add to the caller's own.
         prediction: The answer with them all.
         proposed: Whether they come from the model itself, and not from the search.
+        proposal: If so, all that it proposed, which also gives the class. `corrections` is the
+            part that is needed.
     """
 
     corrections: dict[str, bool | float]
     prediction: Prediction
     proposed: bool = False
+    proposal: dict[str, bool | float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

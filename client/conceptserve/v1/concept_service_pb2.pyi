@@ -356,16 +356,18 @@ class CounterfactualRequest(_message.Message):
     def __init__(self, state: _Optional[bytes] = ..., target: _Optional[str] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., mode: _Optional[_Union[Mode, str]] = ..., max_size: _Optional[int] = ..., known_model_id: _Optional[str] = ...) -> None: ...
 
 class CounterfactualResponse(_message.Message):
-    __slots__ = ("found", "corrections", "prediction", "proposed")
+    __slots__ = ("found", "corrections", "prediction", "proposed", "proposal")
     FOUND_FIELD_NUMBER: _ClassVar[int]
     CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
     PREDICTION_FIELD_NUMBER: _ClassVar[int]
     PROPOSED_FIELD_NUMBER: _ClassVar[int]
+    PROPOSAL_FIELD_NUMBER: _ClassVar[int]
     found: bool
     corrections: _containers.RepeatedCompositeFieldContainer[Correction]
     prediction: Prediction
     proposed: bool
-    def __init__(self, found: bool = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., prediction: _Optional[_Union[Prediction, _Mapping]] = ..., proposed: bool = ...) -> None: ...
+    proposal: _containers.RepeatedCompositeFieldContainer[Correction]
+    def __init__(self, found: bool = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., prediction: _Optional[_Union[Prediction, _Mapping]] = ..., proposed: bool = ..., proposal: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ...) -> None: ...
 
 class BatchPredictRequest(_message.Message):
     __slots__ = ("requests",)

@@ -216,10 +216,11 @@ def build(
     graphs.manifest = bundle.manifest.model_copy(update=learned)
     corrections = _guard.measure_corrections(engine := Engine(graphs), val)
     manifest, decisions = keep_promises(engine, val, promises or Promises())
-    for warning in (*corrections.warnings, *decisions.warnings):
+    report = mistakes.report if mistakes else None
+    for warning in (w for part in (corrections, decisions, report) if part for w in part.warnings):
         _log.warning("WARNING for %r: %s", manifest.name, warning)
     write_bundle(Bundle.seal(manifest, bundle.files), folder)
-    return Exported(folder, parity, corrections, decisions, mistakes.report if mistakes else None)
+    return Exported(folder, parity, corrections, decisions, report)
 
 
 def _in_strata(manifest: Manifest, samples: Samples) -> Samples:

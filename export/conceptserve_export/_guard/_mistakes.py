@@ -18,6 +18,7 @@ _LEAST_MISTAKES, _MOST_MISTAKES, _MOST_ROWS = 20, 1000, 10_000
 _FOLDS, _MOST_NEIGHBOURS = 10, 5
 # The candidates for the threshold of concept accuracy, as quantiles among the mistakes.
 _KEPT_SHARES = (1.0, 0.75, 0.5)
+_USEFUL_AUC = 0.7
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,17 @@ class MistakeReport:
     #: For telling wrong labels from right ones: the memory's ROC AUC, and the confidence's.
     auc: float
     confidence_auc: float
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What a user has to be told: that the flag is of little use."""
+        if self.auc >= _USEFUL_AUC:
+            return ()
+        return (
+            f"`likely_mistake` hardly tells wrong labels from right ones (AUC {self.auc:.2f}), "
+            "since this model's mistakes are not alike. Leave out --detect-mistakes, or use "
+            "--max-error, which goes by the label's confidence.",
+        )
 
     def __str__(self) -> str:
         return (

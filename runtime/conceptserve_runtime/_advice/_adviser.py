@@ -1,7 +1,7 @@
 """What a review gets on request: what to ask next, why, and what would change the label."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -54,8 +54,8 @@ class FoundCounterfactual:
 
     corrections: dict[str, bool | float]
     outcome: Outcome
-    #: Whether they are from the model's own proposal, and not from the search.
-    proposed: bool = False
+    #: The model's own proposal, of which they are a part. Empty if the search found them.
+    proposal: dict[str, bool | float] = field(default_factory=dict)
 
 
 class Adviser:
@@ -119,9 +119,9 @@ class Adviser:
             return already
         goal = lead, self._what_if, engine.batch([review]), review.mode, most
         if "counterfactuals" in engine.extras and engine.task.has_one_class:
-            proposals = proposed_sets(*goal, engine.task.position(target, "target"))
-            if found := next(filter(None, map(pruned, proposals)), None):
-                return replace(found, proposed=True)
+            for whole, needed in proposed_sets(*goal, engine.task.position(target, "target")):
+                if found := pruned(needed):
+                    return replace(found, proposal=dict(map(questions.correction, whole)))
         return next(filter(None, map(pruned, sets_that_give(*goal))), None)
 
     def _rank(self, review: Review, outcome: Outcome, strategy: Strategy) -> Advice:

@@ -26,10 +26,10 @@ def rounded_proposal(
 
 def proposed_sets(
     lead: Lead, what_if: WhatIf, batch: CorrectedBatch, mode: Mode, most: int, target: int
-) -> Iterator[list[int]]:
-    """Parts of the proposal that take one input past a goal, and have at most `most` candidates.
+) -> Iterator[tuple[list[int], list[int]]]:
+    """Proposals that take one input past a goal, each with a part of at most `most` that does too.
 
-    Its changes come first. They can fall short, since the model doubts the concepts that stay.
+    The changes alone come first. They can fall short, if the model doubts the concepts that stay.
     """
     questions = what_if.questions
 
@@ -51,7 +51,7 @@ def proposed_sets(
     for whole in rounded_proposal(what_if, batch, target):
         is_reached = len(whole) and leads(whole, np.ones((1, len(whole)), bool))[0] > 0
         if is_reached and len(needed := thinned(whole)) <= most:
-            yield needed
+            yield whole.tolist(), needed
 
 
 def _likeliest(questions: Questions, concept_probs: Floats, still_open: Flags) -> Indices:

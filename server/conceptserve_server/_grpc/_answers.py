@@ -127,7 +127,8 @@ async def counterfactual_rpc(
     found = await counterfactual(service, request.state, options, request.target, max_size, call)
     reply.found = found is not None
     if found:
-        reply.proposed = found[0].proposed
+        reply.proposed = bool(found[0].proposal)
+        reply.proposal.extend(correction_messages(found[0].proposal))
         reply.corrections.extend(correction_messages(found[0].corrections))
         write_prediction(service, reply.prediction, found[1], request.known_model_id)
 

@@ -84,8 +84,8 @@ function outcomeOf(review) {
   const outcome = caveat ? `${target} would be the most probable` : `It would be ${target}`;
   return [
     paragraph(`${outcome} if you state: ${statements(model, value.corrections)}.${caveat}`),
-    ...(value.proposed ? [paragraph("The model proposed this itself.", "note")] : []),
     button("", apply, "Apply these changes"),
+    ...(value.proposal.length ? [paragraph(`The model's own proposal: ${statements(model, value.proposal)}.`)] : []),
   ];
 }
 

@@ -228,9 +228,8 @@ export class Review extends EventTarget {
   askWhatIf(target) {
     const search = async () => {
       const reply = await call("Counterfactual", { ...this.#question(), target });
-      const { found, proposed, corrections, prediction } = reply;
-      const decision = found && decisionOf(prediction);
-      return { found, proposed, corrections: fromMessages(this.model, corrections), decision };
+      const [corrections, proposal] = [reply.corrections, reply.proposal ?? []].map((c) => fromMessages(this.model, c));
+      return { found: reply.found, corrections, proposal, decision: reply.found && decisionOf(reply.prediction) };
     };
     this.#part("whatIf", search, { target });
   }
