@@ -128,7 +128,7 @@ def test_a_graph_counts_by_what_it_says_and_cannot_change_in_a_run(run, data, tm
     path.write_text("a -> label")
     with pytest.raises(ConceptError, match="a run with different edges"):
         train(data, run.path, config)
-    with pytest.raises(ConceptError, match="built on other edges"):
+    with pytest.raises(ConceptError, match="`edges` cannot change"):
         train(data, tmp_path / "run", TrainConfig(start_from=run.path, graph=path))
 
 

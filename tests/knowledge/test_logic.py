@@ -130,7 +130,7 @@ def test_rules_past_the_limit_are_refused():
     pairs = " or ".join(map("{} and {}".format, left, right))
     # The first line puts each concept far from its partner.
     rules = {"x": " and ".join(f"not {name}" for name in left + right), "y": pairs}
-    with pytest.raises(ConceptError, match="more than 20,000 products"):
+    with pytest.raises(ConceptError, match="more than 50,000 products"):
         CompiledRules(rules, Schema.from_names("xy", left + right))
 
 
@@ -166,7 +166,7 @@ def test_it_learns_concepts_from_the_classes_alone(table_data, tmp_path, caplog,
         is_labelled = at < {"empty": 0, "one row": 1, "few": 30}[columns]
         return row if is_labelled else row | dict.fromkeys(("big", "dark", "shape"), "")
 
-    rules = "c: shape::tall\nb: big and (shape::flat or shape::round)\na: otherwise"
+    rules = "c: shape::tall\nb: big and (Shape::flat or shape::round)\na: otherwise"
     config = TrainConfig(logic=written(tmp_path, rules), epochs=8, **QUICK)
     with caplog.at_level(logging.WARNING):
         run = train(rewritten(table_data, tmp_path / "data", change), tmp_path / "run", config)
@@ -200,13 +200,14 @@ def test_one_network_reads_each_part(tmp_path):
     assert (read.numpy() == digits).mean() > 0.99
 
 
-def test_the_run_keeps_its_rules_and_notices_new_ones(table_data, tmp_path):
+def test_the_run_keeps_its_rules_and_notices_new_ones(table_data, tmp_path, caplog):
     typed = "\ufeff# Shapes\r\nC : Shape :: tall\r\n\r\n"
     typed += "b:\tbig AND\r\n  NOT shape::tall;\r\na: Otherwise"
     path, quick = written(tmp_path, typed, "utf-16-le"), QUICK | {"epochs": 1}
     run = train(table_data, tmp_path / "run", TrainConfig(logic=path, **quick))
     moved = TrainConfig(logic=path.rename(tmp_path / "moved.txt"), **quick)
     assert train(table_data, run.path, moved).metrics == run.metrics
+    assert "WARNING" not in caplog.text
 
     moved.logic.write_text(RULES.replace("big", "dark"))
     with pytest.raises(ConceptError, match="a run with different rules"):
@@ -214,6 +215,7 @@ def test_the_run_keeps_its_rules_and_notices_new_ones(table_data, tmp_path):
     revised = train(
         table_data, tmp_path / "revised", moved.model_copy(update={"start_from": run.path})
     )
+    assert "of 600 training rows, the rules exclude the row's class" in caplog.text
     moved.logic.unlink()
     same = train(table_data, tmp_path / "same", TrainConfig(start_from=run.path, epochs=1))
 

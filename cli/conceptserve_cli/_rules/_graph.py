@@ -1,10 +1,12 @@
 """Shows a causal model's graph, as text and as a picture."""
 
 import io
+import math
 from collections import defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from conceptserve_runtime._bundle import Manifest
 from conceptserve_runtime._common import InvalidInputError
@@ -12,7 +14,7 @@ from conceptserve_runtime._common import InvalidInputError
 _LABEL = "label"
 _FORMATS = ("png", "svg", "pdf")
 # In inches.
-_ROW, _GAP, _LETTER = 0.5, 1.1, 0.085
+_ROW, _GAP, _LETTER = 0.7, 1.1, 0.085
 _LONGEST_NAME, _MOST_PIXELS = 60, 8000
 
 
@@ -30,13 +32,12 @@ def graph_lines(manifest: Manifest) -> list[str]:
 def graph_picture(manifest: Manifest, path: Path) -> bytes:
     """Draws the graph from left to right, in the format that the path's ending names."""
     from matplotlib.figure import Figure
-    from matplotlib.patches import FancyArrowPatch
 
     if (kind := path.suffix[1:].lower()) not in _FORMATS:
         raise InvalidInputError(f"The picture {path} must end in .png, .svg or .pdf.")
     columns = _columns(manifest)
     widths = [_LETTER * min(max(map(len, nodes)), _LONGEST_NAME) + _GAP for nodes in columns]
-    size = max(sum(widths), 6), _ROW * (max(map(len, columns)) + 2)
+    size = max(sum(widths), 6), _ROW * (max(map(len, columns)) + 1.5)
     figure = Figure(figsize=size, dpi=min(120, _MOST_PIXELS / max(size)))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, sum(widths)), ylim=(1, 0))
     axes.set_axis_off()
@@ -55,25 +56,23 @@ def graph_picture(manifest: Manifest, path: Path) -> bytes:
                 parse_math=False,
                 bbox={"boxstyle": "round", "facecolor": "#ffe3a3" if node == _LABEL else "#e3eefa"},
             )
-    figure.draw_without_rendering()  # Which sizes the boxes that the arrows stop at.
     is_crowded = sum(effect == _LABEL for _, effect in manifest.causes) > 6
     for cause, effect in manifest.causes:
-        start, end = boxes[cause], boxes[effect]
         # An edge that skips a column bends, so as not to hide behind the nodes on its way.
-        bend = 0.2 * (column_of[effect] - column_of[cause] > 1)
-        arrow = FancyArrowPatch(
-            start.get_position(),
-            end.get_position(),
-            patchA=start.get_bbox_patch(),
-            patchB=end.get_bbox_patch(),
-            arrowstyle="-|>",
-            mutation_scale=12,
-            connectionstyle=f"arc3,rad={bend if start.get_position()[1] >= 0.5 else -bend}",
-            color="#d9c08a" if is_crowded and effect == _LABEL else "#33475b",
-            zorder=1 if effect == _LABEL else 2,
+        bend = _ROW / (sum(widths[column_of[cause] + 1 : column_of[effect]]) or math.inf) / 1.5
+        is_low = boxes[cause].get_position()[1] >= 0.5
+        style = {
+            "arrowstyle": "-|>",
+            "connectionstyle": f"arc3,rad={bend if is_low else -bend}",
+            "color": "#d9c08a" if is_crowded and effect == _LABEL else "#33475b",
+            "shrinkA": 4,
+            "shrinkB": 4,
+        }
+        ends: dict[str, Any] = {"xycoords": boxes[effect], "textcoords": boxes[cause]}
+        axes.annotate(
+            "", (0, 0.5), (1, 0.5), arrowprops=style, zorder=1 + (effect != _LABEL), **ends
         )
-        axes.add_patch(arrow)
-    figure.savefig(picture := io.BytesIO(), format=kind, bbox_inches="tight")
+    figure.savefig(picture := io.BytesIO(), format=kind)
     return picture.getvalue()
 
 

@@ -4,14 +4,17 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from conceptserve_dataio import _columns
-from conceptserve_dataio._tables import Column, name_key
+from conceptserve_dataio._tables import Column
 from conceptserve_runtime._bundle import GROUP_SEPARATOR, Schema
-from conceptserve_runtime._common import InvalidInputError, quoted, suggestion
+from conceptserve_runtime._common import InvalidInputError, describe_invalid, quoted, suggestion
 from ._labelled import LabelledData, read_rows, sort_columns
 from ._labels_table import read_labels_table
 
 _log = logging.getLogger(__name__)
+_MOST_NAMED = 1000
 #: From the classes and the table's concepts, to the concepts that the rules name, and where.
 Naming = Callable[[Sequence[str], list[str]], Mapping[str, str]]
 
@@ -35,6 +38,11 @@ def read_data_by_rules(
     chosen = _columns.choose_columns(candidates, concepts, encoding)
     known = [*_columns.possible_concepts(chosen), *(c.name for c in chosen if not c.known)]
     named = naming(classes, known)
+    if len(named) > _MOST_NAMED:
+        raise InvalidInputError(
+            f"The rules name {len(named):,} concepts, and the limit is {_MOST_NAMED:,}.",
+            reason="RULES_TOO_LARGE",
+        )
 
     names, exclusive = list[str](), list[str]()
     for column, some in chosen.items():
@@ -47,9 +55,9 @@ def read_data_by_rules(
         elif column.name in named or _group(column.name) in map(_group, named):
             names.append(column.name)
     if not names:
-        order = list(dict.fromkeys(map(_group, named)))
+        order = {group: at for at, group in enumerate(dict.fromkeys(map(_group, named)))}
         names = [name for name in named if not table.find(_group(name))]
-        names.sort(key=lambda name: order.index(_group(name)))
+        names.sort(key=lambda name: order[_group(name)])
         _log.info("The rules name %d concepts: %s.", len(names), quoted(names, 600))
     for name in (name for name in named if name not in names):
         raise InvalidInputError(
@@ -63,12 +71,13 @@ def read_data_by_rules(
     blank = [name for name in names if _group(name) not in filled]
     groups = [_group(name) for name in blank if GROUP_SEPARATOR in name]
     exclusive += [group for group in groups if groups.count(group) > 1]
-    if len(classes) < 2 or not names:
+    try:
+        plain = Schema.from_names(classes, names, exclusive)
+    except ValidationError as error:
         raise InvalidInputError(
-            f"{table.source} cannot be used: rules need two or more classes, and a concept.",
+            f"{table.source} cannot be used with these rules: {describe_invalid(error)}.",
             reason="INVALID_SCHEMA",
-        )
-    plain = Schema.from_names(classes, names, exclusive)
+        ) from None
     schema = Schema(**plain.model_dump() | {"origins": dict.fromkeys(blank, "rules")})
     data = read_rows(table, schema, main, _columns.infer_feature_names(inputs), True, stable_splits)
     _columns.log_notices(table, inputs, chosen, ignore, labels, (), main)
@@ -78,11 +87,9 @@ def read_data_by_rules(
 def _members(column: Column, named: Mapping[str, str]) -> list[str]:
     """The members of a group whose column is mostly empty, and so need not show them all."""
     prefix = column.name + GROUP_SEPARATOR
-    members = [name for name in named if name_key(name).startswith(name_key(prefix))]
+    members = [name for name in named if name.startswith(prefix)]
     if not members or 2 * column.count(column.known) > len(column.codes):
         return []
-    if other := next((name for name in members if not name.startswith(prefix)), None):
-        raise column.error(f"{named[other]} spells it {quoted(_group(other))}.", "SPELLING_DIFFERS")
     return list(dict.fromkeys([*members, *(prefix + value for value in column.known)]))
 
 

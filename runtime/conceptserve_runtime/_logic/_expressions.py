@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from conceptserve_runtime._bundle import GROUP_SEPARATOR
 from conceptserve_runtime._common import InvalidInputError, quoted, suggestion
 
 #: The rule of the class that holds wherever no other does.
@@ -38,6 +39,8 @@ class Names:
         self._kind, self._is_open = kind, is_open
         self._exact = {_tidy(name): name for name in known}
         self._folded = {tidy.casefold(): name for tidy, name in self._exact.items()}
+        groups = (tidy.partition(GROUP_SEPARATOR)[0] for tidy in self._exact)
+        self._groups = {group.casefold(): group for group in groups}
         self.longest = max(map(len, self._exact), default=0)
 
     def find(self, text: str) -> str | None:
@@ -49,7 +52,9 @@ class Names:
         if found := self.find(text):
             return found
         if self._is_open:
-            return self._folded.setdefault(_tidy(text).casefold(), _tidy(text))
+            group, separator, member = _tidy(text).partition(GROUP_SEPARATOR)
+            name = self._groups.setdefault(group.casefold(), group) + separator + member
+            return self._folded.setdefault(name.casefold(), name)
         known = list(self._exact.values())
         raise InvalidInputError(
             f"{where}: there is no {self._kind} {quoted(text.strip())}. "

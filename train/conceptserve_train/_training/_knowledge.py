@@ -4,18 +4,18 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from torch import Tensor
-
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import InvalidInputError, quoted
 from conceptserve_runtime._logic import OTHERWISE, Names, names_in, parse, split_rule
 from conceptserve_train._config import TrainConfig
-from conceptserve_train._data import WrittenRule, read_edges, read_rules
-from conceptserve_train._families import CompiledRules, checked_edges, family_options
+from conceptserve_train._data import Samples, WrittenRule, read_edges, read_rules
+from conceptserve_train._families import CompiledRules, Logic, checked_edges, family_options
 from conceptserve_train._runs import RunRecord
 
 _log = logging.getLogger(__name__)
-_ENOUGH_LABELS = 10
+_ENOUGH_LABELS, _CHECKED_ROWS, _IMPOSSIBLE = 10, 1000, 1e-29
+# The rules of `logic` have no weights, so a run that continues it can revise them.
+_BUILT_ON = {"causal": ("edges", "depth"), "cmr": ("rules",), "logic": ("parts",)}
 
 
 def named_by_rules(config: TrainConfig, classes: Sequence[str], known: list[str]) -> dict[str, str]:
@@ -40,22 +40,31 @@ def with_knowledge(config: TrainConfig, schema: Schema, start: RunRecord | None)
         written = ((tuple(edge), f"edge {n}") for n, edge in enumerate(edges, start=1))
         stated["edges"] = checked_edges(written, schema, "The option `edges`")
     options = family_options(config.family, config.options | stated).model_dump(mode="json")
-    # The rules of `logic` have no weights, so they can be revised.
-    for name in stated if start and config.family != "logic" else ():
-        if start and options[name] != start.config.options.get(name):
+    for name in _BUILT_ON.get(config.family, ()):
+        if start and (options[name] or None) != (start.config.options.get(name) or None):
             raise InvalidInputError(
-                f"--from continues a model that was built on other {name}. Leave out "
-                f"--{'graph' if config.graph else 'logic'}, or train without --from.",
+                f"--from continues a model whose `{name}` cannot change. Leave out --logic, "
+                "--graph and that option, or train without --from.",
                 reason="INVALID_SETTING",
             )
     return config.model_copy(update={"options": options})
 
 
-def warn_of_shortcut(config: TrainConfig, schema: Schema, concepts: Tensor) -> None:
-    """Warns unless the classes, with the training rows' `concepts`, settle every other concept."""
+def warn_of_rules(family: Logic, schema: Schema, train: Samples) -> None:
+    """Warns of training rows that contradict the rules, and of concepts that none settles."""
+    sample = train.sample(_CHECKED_ROWS)
+    possible = family.circuit(sample.concepts.nan_to_num(1), 1 - sample.concepts.nan_to_num(0))
+    own = possible.gather(1, sample.labels[:, None]).exp()
+    if contrary := int((own < _IMPOSSIBLE).sum()):
+        _log.warning(
+            "WARNING: in %d of %d training rows, the rules exclude the row's class, given its "
+            "concept labels. Fully corrected, the model follows the rules and not those rows.",
+            *(contrary, len(sample)),
+        )
+    concepts = train.concepts
     has_enough = (~concepts.isnan()).sum(dim=0) >= min(_ENOUGH_LABELS, len(concepts))
     labelled = set(has_enough.nonzero()[:, 0].tolist())
-    if shortcut := CompiledRules(config.options["rules"], schema).shortcut(labelled):
+    if shortcut := CompiledRules(family.options.rules, schema).shortcut(labelled):
         _log.warning(
             "WARNING: the rules let different concepts explain the same labels, which allows a "
             "reasoning shortcut. The class %r follows from `%s`, and also from `%s`, and there "

@@ -29,7 +29,7 @@ from conceptserve_train._runs import (
 )
 from ._concept_source import for_input, with_concept_source
 from ._continuing import continued_config, uncalibrate
-from ._knowledge import warn_of_shortcut, with_knowledge
+from ._knowledge import warn_of_rules, with_knowledge
 from ._source import Data, TrainingData
 
 
@@ -127,7 +127,7 @@ def set_up_run(
     )
     network = build_network(config, record.task, backbone, blank_example(kind))
     if isinstance(network.family, Logic):
-        warn_of_shortcut(config, record.task, train.concepts)
+        warn_of_rules(network.family, record.task, train)
     if start:
         load_weights(network, start._network.state_dict(), str(start.path))
         uncalibrate(network)

@@ -5,7 +5,7 @@ every assignment of the bits is a possible case, and a diagram's depth is logari
 """
 
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import count
 from operator import and_, or_
@@ -20,7 +20,7 @@ from ._variables import Variable, variables_of
 #: A node of PySDD's, which has no type annotations.
 Diagram = Any
 #: The most products in a circuit.
-MOST_PRODUCTS = 20_000
+MOST_PRODUCTS = 50_000
 # Of all the diagrams that are made on the way.
 _MOST_WORK = 2_000_000
 
@@ -61,7 +61,7 @@ class CompiledRules:
             for column, diagram in zip(variable.columns, diagrams, strict=False)
         }
         self.diagrams = {label: self._compile(each, label) for label, each in parsed.items()}
-        self._gap = ~self._without_overlap()
+        self._gap = ~self._covered(list(parsed))
         for label in rules.keys() - parsed.keys():
             self.diagrams[label], self._gap = self._gap, self._manager.false()
 
@@ -93,7 +93,8 @@ class CompiledRules:
                     shared = self._forgetting(sides[0], free) & self._forgetting(sides[1], free)
                     if not shared.is_false():
                         alike = reduce(and_, (d for _, d in self._choices(shared)), shared)
-                        return label, *(self._example(side & alike) for side in sides)  # type: ignore[return-value]
+                        one, other = (self._example(side & alike) for side in sides)
+                        return label, one, other
         return None
 
     def states_of(self, diagram: Diagram) -> list[int] | None:
@@ -116,11 +117,14 @@ class CompiledRules:
         def compiled(part: Expression) -> Diagram:
             if isinstance(part, str):
                 return self._concepts[part]
-            first, *others = map(compiled, part.operands)
-            for other in others:
-                first = first & other if part.operator == "and" else first | other
-                self._require_small(first, label)
-            return ~first if part.operator == "not" else first
+            if part.operator == "not":
+                return ~compiled(part.operands[0])
+            return joined(and_ if part.operator == "and" else or_, part.operands)
+
+        def joined(join: Callable[..., Diagram], parts: Sequence[Expression]) -> Diagram:
+            if not (half := len(parts) // 2):  # By halves, so that few of the diagrams are large.
+                return compiled(parts[0])
+            return self._small(join(joined(join, parts[:half]), joined(join, parts[half:])), label)
 
         if (diagram := compiled(expression)).is_false():
             raise _invalid(
@@ -129,24 +133,28 @@ class CompiledRules:
             )
         return diagram
 
-    def _without_overlap(self) -> Diagram:
-        """Returns the cases that have a class. Raises if one has two."""
-        covered = self._manager.false()
-        for label, diagram in self.diagrams.items():
-            if not (covered & diagram).is_false():
-                other = next(o for o, d in self.diagrams.items() if not (d & diagram).is_false())
-                example = self._example(diagram & self.diagrams[other])
-                raise _invalid(
-                    f"{self._places[label]}: the rule for {quoted(label)} overlaps the rule for "
-                    f"{quoted(other)} ({self._places[other]}). Both hold for the case `{example}`. "
-                    "Narrow one of them."
-                )
-            self._require_small(covered := covered | diagram, label)
-        return covered
+    def _covered(self, labels: Sequence[str]) -> Diagram:
+        """Returns the cases that have one of these classes. Raises if one has two."""
+        if not (half := len(labels) // 2):
+            return self.diagrams[labels[0]]
+        earlier, later = self._covered(labels[:half]), self._covered(labels[half:])
+        if not (earlier & later).is_false():
+            label = self._first_meeting(earlier, labels[half:])
+            other = self._first_meeting(self.diagrams[label], labels)
+            raise _invalid(
+                f"{self._places[label]}: the rule for {quoted(label)} overlaps the rule for "
+                f"{quoted(other)} ({self._places[other]}). Both hold for the case "
+                f"`{self._example(self.diagrams[label] & self.diagrams[other])}`. Narrow one."
+            )
+        return self._small(earlier | later, labels[-1])
 
-    def _require_small(self, diagram: Diagram, label: str) -> None:
+    def _first_meeting(self, diagram: Diagram, labels: Sequence[str]) -> str:
+        return next(each for each in labels if not (self.diagrams[each] & diagram).is_false())
+
+    def _small(self, diagram: Diagram, label: str) -> Diagram:
         if diagram.size() > MOST_PRODUCTS or self._manager.size() > _MOST_WORK:
             raise too_large(f"{self._places[label]}: the rules up to here")
+        return diagram
 
     def _given(self, diagram: Diagram, variable: Variable) -> list[Diagram]:
         """What is left of the diagram in each of the variable's states."""
