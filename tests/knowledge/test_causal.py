@@ -140,7 +140,7 @@ def test_as_served_a_correction_leaves_the_rest_exactly_as_it_was(bundle):
             after = client.intervene(first, {node: first.concepts[node] < 0.5})
             moved = {name for name in NODES if after.concepts[name] != first.concepts[name]}
             assert moved == {node, *DOWNSTREAM.get(node, "")}
-        unrelated = client.intervene(first, {"g": True}, mode="as-trained")
+        unrelated = client.intervene(first, {"g": first.concepts["g"] < 0.5})
         assert unrelated.probabilities == pytest.approx(first.probabilities, abs=1e-6)
 
 

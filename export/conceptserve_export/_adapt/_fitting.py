@@ -97,7 +97,10 @@ def fit(top: Top, home: Home, cases: Cases) -> Fit:
     best = min(held_out, key=lambda each: brier_errors(held_out[each]["class_probs"], truth).sum())
     layer = FeatureMatch(home, cases.features, cases.labels)
     layer.strength, layer.sharpness = best
-    return Fit(layer, _offsets(held_out[best], truth))
+    offsets = _offsets(held_out[best], truth)
+    if top.engine.manifest.family in ("logic", "causal"):  # A concept there depends on others.
+        offsets.pop(CONCEPT_LOGITS, None)
+    return Fit(layer, offsets)
 
 
 def brier_errors(class_probs: Floats, truth: Cases) -> Floats:

@@ -98,6 +98,8 @@ class Manifest(Schema):
     rules: tuple[Rule, ...] = ()
     # For a model that follows a person's rules: each class's expression, as it was written.
     logic: dict[str, str] = Field(default_factory=dict)
+    # For a model with a fixed book: each class's rules, with a 1, a 0 or a - for each concept.
+    rule_book: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     # For a causal model: each edge's cause and effect, and whether a person gave the graph.
     causes: tuple[tuple[str, str], ...] = ()
     causes_given: bool = False

@@ -18,7 +18,7 @@ GROUP_SEPARATOR = "::"
 DISCOVERED = "discovered_"
 
 TaskName = Literal["class", "grade", "multi-label", "number"]
-Origin = Literal["phrase", "discovery"]
+Origin = Literal["phrase", "discovery", "rules"]
 
 
 class Group(BaseModel):
@@ -39,7 +39,8 @@ class Schema(BaseModel):
             of its distribution.
         measured: The concepts that are numbers, each with its `unit`, its `lowest` and `highest`
             value in training, and the `min` and `max` that a correction may have.
-        origins: The concepts that were learned with no labels: from a "phrase", or by "discovery".
+        origins: The concepts that were learned with no labels: from a "phrase", by "discovery", or
+            through "rules".
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")

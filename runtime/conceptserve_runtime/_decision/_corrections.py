@@ -274,6 +274,12 @@ class Beliefs:
         self._alone, self._floor = 1 - in_group, _FLOOR * in_group
         # Naming another member moves two concepts, and is one statement.
         self._weights = 2 - in_group
+        if causes := getattr(schema, "causes", ()):  # What does not lead to the label is no news.
+            leading = {"label"}
+            while more := {cause for cause, effect in causes if effect in leading} - leading:
+                leading |= more
+            owners = zip(schema.concepts, schema.group_of, strict=True)
+            self._weights *= [bool({name, schema.groups[at].name} & leading) for name, at in owners]
         self._measured = list(schema._measures)
 
     def shares(self, concept_probs: Floats, mask: Floats | None = None) -> Floats:

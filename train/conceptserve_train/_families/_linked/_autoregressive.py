@@ -112,7 +112,7 @@ class Autoregressive(Family):
 
     def _reading(self) -> Tensor:
         """[K, H, K]: the weights of each concept's network on the concepts before it."""
-        return self.read.weight.unflatten(0, (self.n_concepts, -1)) * self.is_earlier[:, None]
+        return self.read.weight.reshape(*self.write.weight.shape, -1) * self.is_earlier[:, None]
 
     def _split(self, context: Tensor) -> tuple[Tensor, Tensor]:
         end = self.write.weight.numel()

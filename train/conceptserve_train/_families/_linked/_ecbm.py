@@ -43,8 +43,9 @@ class _Energy(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Returns the negative energies [N, embeddings]. A product is positive if signs agree."""
         u, v = self.projection(x), 1 + self.embeddings
-        energy: Tensor = u.relu() @ (self.weight * v.relu()).T
-        return -energy - (-u).relu() @ (self.weight * (-v).relu()).T
+        both_positive: Tensor = u.relu() @ (self.weight * v.relu()).T
+        both_negative: Tensor = (-u).relu() @ (self.weight * (-v).relu()).T
+        return -both_positive - both_negative
 
     def slopes(self, x: Tensor, mix: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the energy's gradients by `x`, and by the weights that `mix` the embeddings."""
