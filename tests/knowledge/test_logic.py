@@ -125,12 +125,13 @@ def test_wrong_rules_are_refused_with_their_line(table_data, tmp_path, text, mes
     assert not (tmp_path / "run").exists()
 
 
-def test_rules_past_the_limit_are_refused():
-    left, right = ([f"{side}{n}" for n in range(24)] for side in "lr")
+@pytest.mark.parametrize("count", [16, 24])
+def test_rules_past_the_limit_are_refused(count):
+    left, right = ([f"{side}{n}" for n in range(count)] for side in "lr")
     pairs = " or ".join(map("{} and {}".format, left, right))
     # The first line puts each concept far from its partner.
     rules = {"x": " and ".join(f"not {name}" for name in left + right), "y": pairs}
-    with pytest.raises(ConceptError, match="more than 50,000 products"):
+    with pytest.raises(ConceptError, match="the limit is 50,000 products"):
         CompiledRules(rules, Schema.from_names("xy", left + right))
 
 

@@ -94,8 +94,10 @@ def _members(column: Column, named: Mapping[str, str]) -> list[str]:
 
 
 def _advice(name: str, column: Column | None, names: Sequence[str]) -> str:
-    if column:
+    if _group(name) in map(_group, names):
         return f"The concepts are {quoted(names, 400)}."
+    if column:
+        return f"The column {quoted(column.name)} is no concept: it is an input, or is left out."
     return f"To learn it with no labels, add an empty column {quoted(_group(name))}."
 
 

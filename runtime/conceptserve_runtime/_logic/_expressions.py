@@ -12,10 +12,10 @@ from conceptserve_runtime._common import InvalidInputError, quoted, suggestion
 OTHERWISE = "otherwise"
 
 _DEEPEST = 50
-_SIGN = re.compile(r"[()\[\]]|(?:and|or|not)(?![^\s(\[\"“])", re.IGNORECASE)
+_SIGN = re.compile(r"[()\[\]]|(?:and|or|not)(?![^\s()\[\]\"“])", re.IGNORECASE)
 _QUOTED = re.compile(r"\"([^\"]+)\"|“([^”]+)”|'([^']+)'|`([^`]+)`")
-_END_OF_NAME = re.compile(r" ?(?:$|[)\]])| (?:and|or)(?![^ (\[\"“])", re.IGNORECASE)
-_END_OF_NEW_NAME = re.compile(r" ?(?:$|[()\[\]])| (?:and|or|not)(?![^ (\[\"“])", re.IGNORECASE)
+_END_OF_NAME = re.compile(r" ?(?:$|[)\]])| (?:and|or)(?![^ ()\[\]\"“])", re.IGNORECASE)
+_END_OF_NEW_NAME = re.compile(r" ?(?:$|[()\[\]])| (?:and|or|not)(?![^ ()\[\]\"“])", re.IGNORECASE)
 _OTHER_NOTATION = re.compile(r"[&|!~^=<>,;¬∧\N{LOGICAL OR}\"]|(?<!:):(?!:)| (?i:xor|nor|then) ")
 _COLON = re.compile(r"(?<!:):(?!:)")
 _CLOSING = {"(": ")", "[": "]"}

@@ -5,7 +5,7 @@ every assignment of the bits is a possible case, and a diagram's depth is logari
 """
 
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import count
 from operator import and_, or_
@@ -23,6 +23,8 @@ Diagram = Any
 MOST_PRODUCTS = 50_000
 # Of all the diagrams that are made on the way.
 _MOST_WORK = 2_000_000
+# One step cannot be interrupted, and may pair each product of a diagram with each of another's.
+_MOST_PAIRS, _MOST_PAIRS_AT_THE_TOP = 50_000_000, 200_000
 
 
 class CompiledRules:
@@ -124,7 +126,7 @@ class CompiledRules:
         def joined(join: Callable[..., Diagram], parts: Sequence[Expression]) -> Diagram:
             if not (half := len(parts) // 2):  # By halves, so that few of the diagrams are large.
                 return compiled(parts[0])
-            return self._small(join(joined(join, parts[:half]), joined(join, parts[half:])), label)
+            return self._step(join, joined(join, parts[:half]), joined(join, parts[half:]), label)
 
         if (diagram := compiled(expression)).is_false():
             raise _invalid(
@@ -138,7 +140,7 @@ class CompiledRules:
         if not (half := len(labels) // 2):
             return self.diagrams[labels[0]]
         earlier, later = self._covered(labels[:half]), self._covered(labels[half:])
-        if not (earlier & later).is_false():
+        if not self._step(and_, earlier, later, labels[-1]).is_false():
             label = self._first_meeting(earlier, labels[half:])
             other = self._first_meeting(self.diagrams[label], labels)
             raise _invalid(
@@ -146,15 +148,19 @@ class CompiledRules:
                 f"{quoted(other)} ({self._places[other]}). Both hold for the case "
                 f"`{self._example(self.diagrams[label] & self.diagrams[other])}`. Narrow one."
             )
-        return self._small(earlier | later, labels[-1])
+        return self._step(or_, earlier, later, labels[-1])
 
     def _first_meeting(self, diagram: Diagram, labels: Sequence[str]) -> str:
         return next(each for each in labels if not (self.diagrams[each] & diagram).is_false())
 
-    def _small(self, diagram: Diagram, label: str) -> Diagram:
-        if diagram.size() > MOST_PRODUCTS or self._manager.size() > _MOST_WORK:
-            raise too_large(f"{self._places[label]}: the rules up to here")
-        return diagram
+    def _step(self, join: Callable[..., Diagram], a: Diagram, b: Diagram, label: str) -> Diagram:
+        """Joins two diagrams, unless that would take too long or give too large a one."""
+        pairs, at_the_top = a.size() * b.size(), a.node_size() * b.node_size()
+        if pairs <= _MOST_PAIRS and at_the_top <= _MOST_PAIRS_AT_THE_TOP:
+            joined = join(a, b)
+            if joined.size() <= MOST_PRODUCTS and self._manager.size() <= _MOST_WORK:
+                return joined
+        raise too_large(f"{self._places[label]}: the rules up to here")
 
     def _given(self, diagram: Diagram, variable: Variable) -> list[Diagram]:
         """What is left of the diagram in each of the variable's states."""
@@ -163,7 +169,9 @@ class CompiledRules:
             for code in (self._code(variable, state) for state in range(len(variable.states)))
         ]
 
-    def _forgetting(self, diagram: Diagram, variables: Iterable[Variable]) -> Diagram:
+    def _forgetting(self, diagram: Diagram, variables: Sequence[Variable]) -> Diagram:
+        if len(variables) == len(self._bits):
+            return self._manager.true()  # It is asked only of diagrams that can hold.
         return reduce(lambda left, each: reduce(or_, self._given(left, each)), variables, diagram)
 
     def _choices(self, diagram: Diagram) -> Iterator[tuple[int, Diagram]]:
@@ -184,7 +192,7 @@ class CompiledRules:
 def too_large(subject: str) -> InvalidInputError:
     """Makes the refusal of rules that are past the limit."""
     return InvalidInputError(
-        f"{subject} need a circuit of more than {MOST_PRODUCTS:,} products, which is the limit. "
+        f"{subject} are too large to compile: the limit is {MOST_PRODUCTS:,} products. "
         "Use fewer concepts, or mention those that belong together next to each other.",
         reason="RULES_TOO_LARGE",
     )
