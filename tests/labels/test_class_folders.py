@@ -103,17 +103,17 @@ def test_texts_and_recordings_can_lie_in_class_folders(tmp_path):
 
 def test_check_says_which_ways_are_open(run_command, tmp_path):
     folder = class_folders(tmp_path / "pictures")
-    assert ways(run_command, folder) == {"phrases", "discovery"}
+    assert ways(run_command, folder) == {"rules", "phrases", "discovery"}
     assert "open    `train --discover N`" in run_command("data", "check", folder).out
     (folder / "class_concepts.csv").write_text(BY_CLASS)
-    assert ways(run_command, folder) == {"class labels", "phrases", "discovery"}
+    assert ways(run_command, folder) == {"class labels", "rules", "phrases", "discovery"}
 
     rows = [
         {"x": at, "label": at % 3, "split": "train", "big": "01"[at % 2] * (at < 9)}
         for at in range(40)
     ]
     table = write_labels(tmp_path / "table", rows)
-    assert ways(run_command, table, "--features", "x", "--ignore", "big") == {"discovery"}
+    assert ways(run_command, table, "--features", "x", "--ignore", "big") == {"rules", "discovery"}
     assert ways(run_command, table, "--features", "x", "--task", "grade") == {"row labels"}
     assert "25 are about the least" in run_command("data", "check", table, "--features", "x").out
 
