@@ -185,7 +185,7 @@ def build(
     _parity.require_same_encoder(graphs, data.val, encodings)
     trained_h = backbone.in_pytorch(data.val)
     parity = _parity.measure_parity(network, trained_h, graphs, encodings, data.val)
-    _parity.require_parity(parity, manifest.precision)
+    _parity.require_parity(parity, manifest.precision, sampled=family._averages_samples)
 
     def with_truth(outputs: dict[str, Floats], samples: Samples) -> Encoded:
         return Encoded(completed(engine, outputs), samples.labels.numpy(), samples.concepts.numpy())

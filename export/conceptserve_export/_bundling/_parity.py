@@ -23,6 +23,8 @@ SCORE_TOLERANCE = 0.01
 
 # Rounding grows with a logit's size, and a precise model of a number has logits in the hundreds.
 _LARGE_LOGIT = 50
+# In a mean over samples, a rare class can rest on one sample, and its log on that one's rounding.
+_SAMPLED_FACTOR = 20
 _BATCH = 64
 _SELFTEST_SAMPLES = 4
 _CORRECTED_SHARES = {"no": 0.0, "half of the": 0.5, "all": 1.0}
@@ -87,10 +89,11 @@ def measure_parity(
     return Parity(len(samples), difference, scores, largest)
 
 
-def require_parity(parity: Parity, precision: Precision) -> None:
+def require_parity(parity: Parity, precision: Precision, *, sampled: bool = False) -> None:
     """Raises unless fp32 gives PyTorch's logits, or a lower precision loses at most a point."""
     if precision == "fp32":
         tolerance = LOGIT_TOLERANCE * max(1, parity.largest_logit / _LARGE_LOGIT)
+        tolerance *= _SAMPLED_FACTOR if sampled else 1
         if parity.logit_difference > tolerance:
             raise _refusal(
                 f"its logits differ from PyTorch's by {parity.logit_difference:.2g}, "

@@ -83,8 +83,17 @@ def test_autoregressive_concepts_beyond_the_steps_are_sampled_as_they_were_train
     val, taught = fitted.val, []
     fitted.objective.concept = lambda z, batch: taught.append(z) or 0
     family.loss(val, fitted.objective)
-    served = family._sample(family.input_layer(val.h), val.known, val.concepts)[0]
+    served = family._sample(family.input_layer(val.h), val.known, val.concepts, family.noise)[0]
     torch.testing.assert_close(served[:, 0], taught[0], atol=1e-5, rtol=0)
+
+
+def test_no_autoregressive_answer_jumps_where_a_sample_flips():
+    family, _ = made("autoregressive", torch.randn(ROWS, 1), bits(8).T, bits(1)[0], samples=10)
+    for weight in (family.read.weight, family.label_network[0].weight):
+        weight.data *= 20
+    with torch.no_grad():
+        answers = family.uncorrected_logits(torch.linspace(-3, 3, 20_000)[:, None])[:, 0].exp()
+    assert answers.diff().abs().max() < 0.01 < 0.1 < answers.max() - answers.min()
 
 
 def test_scbms_task_loss_reaches_its_concepts():

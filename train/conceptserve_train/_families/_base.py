@@ -130,6 +130,8 @@ class Family(nn.Module):
     takes_every_task: ClassVar[bool] = False
     # What can give it its concepts: "labels", or an origin in `Schema.origins`.
     _concepts_from: ClassVar[frozenset[str]] = frozenset({"labels"})
+    # Whether its logits are logs of a mean over samples, which magnify a rare class's rounding.
+    _averages_samples: ClassVar[bool] = False
 
     def __init__(self, schema: Schema, width: int, options: FamilyOptions) -> None:
         super().__init__()

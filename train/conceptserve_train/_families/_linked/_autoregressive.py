@@ -14,6 +14,8 @@ from ._sampling import mean_answer, quantiles, straight_through, thresholded
 
 # Each step adds nodes to both graphs.
 _MOST_STEPS = 24
+# A sample has its full weight if every logit is this far from flipping its bit.
+_CLEAR, _NEVER = 0.2, 1e9
 
 
 class AutoregressiveOptions(RevisedOptions):
@@ -31,6 +33,7 @@ class Autoregressive(Family):
 
     Options = AutoregressiveOptions
     fast_learners = ("read",)
+    _averages_samples = True
     options: AutoregressiveOptions
 
     def __init__(self, schema: Schema, width: int, options: AutoregressiveOptions) -> None:
@@ -46,8 +49,8 @@ class Autoregressive(Family):
         )
         self.noise = nn.Buffer(quantiles(options.samples, concepts + latent).logit())
         # In turn, so that the members of a group, which depend on each other most, never share one.
-        self._steps = min(concepts, _MOST_STEPS)
-        step_of = torch.arange(concepts) % self._steps
+        step_of = torch.arange(concepts) % _MOST_STEPS
+        self._sizes: list[int] = step_of.bincount().tolist()
         self.is_earlier = nn.Buffer((step_of < step_of[:, None]).float(), persistent=False)
         self.order = nn.Buffer(step_of.argsort(stable=True), persistent=False)
         self.places = nn.Buffer(self.order.argsort(), persistent=False)
@@ -56,15 +59,16 @@ class Autoregressive(Family):
         """Returns the logits of the marginals. The input layer's output is the context."""
         context = self.input_layer(h)
         nothing = torch.zeros_like(context[:, : self.n_concepts])
-        return self._sample(context, nothing, nothing)[0].sigmoid().mean(dim=1).logit(1e-6), context
+        z, _, own = self._sample(context, nothing, nothing, self.noise[:, : self.n_concepts])
+        return (own.softmax(dim=1) * z.sigmoid()).sum(dim=1).logit(1e-6), context
 
     def predict(self, p: Tensor, context: Tensor, mask: Tensor, q: Tensor) -> dict[str, Tensor]:
         """Importance sampling: a sample takes the corrections, and weighs as it foresaw them."""
-        z, bits = self._sample(context, mask, q)
-        log_likelihood = q[:, None] * z - functional.softplus(z)
-        weights = (mask[:, None] * log_likelihood).sum(dim=2, keepdim=True).softmax(dim=1)
-        # The exact mean under equal weights, plus what the weights change in the samples.
-        moved = z.sigmoid().mean(dim=1) + ((weights - 1 / len(self.noise)) * bits).sum(dim=1)
+        z, bits, own = self._sample(context, mask, q, self.noise[:, : self.n_concepts])
+        log_likelihood = mask[:, None] * (q[:, None] * z - functional.softplus(z))
+        before, weights = own.softmax(dim=1), (own + log_likelihood.sum(2, keepdim=True)).softmax(1)
+        # The mean probability, plus what the corrections' weights change in the samples.
+        moved = (before * z.sigmoid() + (weights - before) * bits).sum(dim=1)
         c = torch.where(mask > 0.5, q, moved.clamp(0, 1))
         outputs = {"concepts": c, "bottleneck": c[..., None].clone()}
         if self.options.latent_concepts:
@@ -75,13 +79,13 @@ class Autoregressive(Family):
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
         """Returns the joint loss, with each concept predicted from the true ones before it."""
-        hidden, latent = self._split(self.input_layer(batch.h))
+        hidden, latent = self._split(context := self.input_layer(batch.h))
         # A concept with no label is sampled for those that follow it.
         seen = 2 * batch.concepts - 1
         if not batch.known.all():
+            noise = torch.rand_like(seen[:, None]).logit(1e-6)
             with torch.no_grad():
-                drawn = self._sample(self.input_layer(batch.h), batch.known, batch.concepts, 1)[1]
-            seen = 2 * drawn[:, 0].round() - 1
+                seen = 2 * self._sample(context, batch.known, batch.concepts, noise)[1][:, 0] - 1
         hidden = hidden + torch.einsum("nj,khj->nkh", seen, self._reading())
         z = (functional.leaky_relu(hidden) * self.write.weight).sum(dim=2) + self.write.bias
         logits = self.label_network(torch.cat([seen, 2 * straight_through(latent) - 1], dim=1))
@@ -89,26 +93,28 @@ class Autoregressive(Family):
         return objective.task(logits, batch) + concept_loss
 
     def _sample(
-        self, context: Tensor, mask: Tensor, q: Tensor, fresh: int = 0
-    ) -> tuple[Tensor, Tensor]:
-        """Returns each sample's logits and bits [N, S, K]; of so many `fresh` samples, if any."""
-        noise = self.noise[None, :, : self.n_concepts]
-        if fresh:
-            noise = torch.rand(len(q), fresh, self.n_concepts, device=q.device).logit(1e-6)
-        hidden, reading = self._split(context)[0][:, None], self._reading()[..., self.order]
-        free = (1 - mask)[:, None]
-        said = mask[:, None] * thresholded(q.logit(1e-7)[:, None], noise)
-        bits, logits = said[..., :0], []
-        for step in range(self._steps):
-            own = slice(step, None, self._steps)
-            weights = reading[own, :, : bits.shape[2]].flatten(0, 1)
-            read = (2 * bits - 1) @ weights.T if step else 0 * said[..., :1]
-            inside = hidden[:, :, own].flatten(2) + read
-            z = functional.leaky_relu(inside) @ torch.block_diag(*self.write.weight[own]).T
-            logits.append(z := z + self.write.bias[own])
-            drawn = said[..., own] + free[..., own] * thresholded(z, noise[..., own])
-            bits = torch.cat([bits, drawn], dim=2) if step else drawn
-        return torch.cat(logits, dim=2)[..., self.places], bits[..., self.places]
+        self, context: Tensor, mask: Tensor, q: Tensor, noise: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Returns each sample's logits and bits [N, S, K], and its own log weight [N, S, 1]."""
+        said = torch.where(q.logit(1e-7)[:, None] > noise, -_NEVER, _NEVER)
+        cuts = torch.where(mask[:, None] > 0.5, said, noise) - self.write.bias
+        steps = zip(
+            self._split(context)[0][:, None, self.order].split(self._sizes, dim=2),
+            self._reading()[self.order][..., self.order].split(self._sizes),
+            self.write.weight[self.order].split(self._sizes),
+            cuts[..., self.order].split(self._sizes, dim=2),
+            strict=True,
+        )
+        signs, scores = list[Tensor](), list[Tensor]()
+        for hidden, reading, writing, cut in steps:
+            seen = torch.cat(signs, dim=2) if signs else 0 * cut[..., :1]
+            inside = hidden.flatten(2) + seen @ reading[..., : seen.shape[2]].flatten(0, 1).T
+            scores.append(functional.leaky_relu(inside) @ torch.block_diag(*writing).T)
+            signs = [*([seen] if signs else []), torch.where(scores[-1] > cut, 1.0, -1.0)]
+        z = torch.cat(scores, dim=2)[..., self.places]
+        # Rounding can flip a bit, and then all that follow it. Such a sample counts for nothing.
+        clearance = ((z - cuts).abs() / _CLEAR).clamp(1e-9, 1.0)
+        return z + self.write.bias, (z > cuts).float(), 2 * clearance.log().sum(2, keepdim=True)
 
     def _reading(self) -> Tensor:
         """[K, H, K]: the weights of each concept's network on the concepts before it."""

@@ -80,6 +80,7 @@ class SCBM(Family):
 
     Options = SCBMOptions
     fast_learners = ("label_layer", "shared")
+    _averages_samples = True
     options: SCBMOptions
 
     def __init__(self, schema: Schema, width: int, options: SCBMOptions) -> None:
