@@ -59,6 +59,7 @@ nav:
       - Few concept labels: few-labels.md
       - Phrases: phrases.md
       - Discovery: discovery.md
+      - Rules and graphs: knowledge.md
       - Training: training.md
       - Model families: families.md
       - Importing: importing.md

@@ -1,8 +1,8 @@
 """The guard against the model alone and the corrections alone, under each shift.
 
-    python -m benchmarks.guard DATA_ROOT [--models reports/paper] [--develop]
+    python -m benchmarks.guard DATA_ROOT [--models reports/fixed] [--develop]
 
-It measures the MixCEM and CEM bundles that `benchmarks.paper` left, as means of three seeds.
+It trains MixCEM and CEM in that folder, unless they are there, and gives means of three seeds.
 `--develop` takes the validation split and other shifts: only those may guide a change to the guard.
 """
 
@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.development_shifts import DEVELOPMENT_SHIFTS
+from benchmarks.paper_recipes import fixed_bundles
 from conceptserve_dataio._datasets._shifts import KINDS
 from conceptserve_evaluate._measures._curve import Expert
 from conceptserve_evaluate._measures._evaluation import labels_along_curve
@@ -56,7 +57,7 @@ def meets_targets(is_shifted: bool, figures: np.ndarray) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_root", type=Path)
-    parser.add_argument("--models", type=Path, default=Path("reports/paper"))
+    parser.add_argument("--models", type=Path, default=Path("reports/fixed"))
     parser.add_argument("--develop", action="store_true")
     arguments = parser.parse_args()
     split, limit = ("val", 400) if arguments.develop else ("test", 1000)
@@ -70,7 +71,7 @@ def main() -> None:
     for task in ("cub-incomplete", "wbcatt"):
         encoder = CachedEncoder(arguments.data_root / task.partition("-")[0], limit)
         for family in ("mixcem", "cem"):
-            bundles = [arguments.models / task / "bundles" / f"{family}-{s}" for s in range(3)]
+            bundles = fixed_bundles(task, family, arguments.data_root, arguments.models, 3)
             runs = [measure(encoder, path, split, cases, seed) for seed, path in enumerate(bundles)]
             for (shift, expert), figures in zip(cases, np.mean(runs, axis=0), strict=True):
                 met = meets_targets(shift is not None, figures)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from conceptserve_studies._compare._compare import ModelStore
 from conceptserve_train import TrainConfig
 
 Recipe = Literal["frozen", "full"]
@@ -60,6 +61,19 @@ def experiment(task: str, recipe: Recipe, data_root: Path) -> Experiment:
     search = SEARCH if recipe == "frozen" else {"concept_weight": SEARCH["concept_weight"]}
     data = data_root / task.partition("-")[0]
     return Experiment(data, TrainConfig(**settings), families, limit, search)
+
+
+def fixed_bundles(task: str, family: str, data_root: Path, work: Path, seeds: int) -> list[Path]:
+    """Trains MixCEM or CEM with no search, for the benchmarks that need only some good model."""
+    setup = experiment(task, "frozen", data_root)
+    weight = 10 if (task, family) == ("cub-incomplete", "cem") else 1
+    options = setup.families[family]["options"] | {"concept_weight": weight}
+    config = setup.config.model_copy(update={"family": family, "options": options})
+    store = ModelStore(setup.data, work / task)
+    return [
+        store.bundle(f"{family}-{seed}", config.model_copy(update={"seed": seed}))
+        for seed in range(seeds)
+    ]
 
 
 def _full() -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """How many questions each policy needs for the accuracy that random order has at half the groups.
 
-    python -m benchmarks.questions_needed DATA_ROOT [--models reports/paper] [--develop]
+    python -m benchmarks.questions_needed DATA_ROOT [--models reports/fixed] [--develop]
 
-It measures the MixCEM and CEM bundles that `benchmarks.paper` left, in guarded mode, with curves
+It trains the same models as `benchmarks.guard`, and measures them in guarded mode, with curves
 averaged over three seeds. `--develop` takes the validation split, and tries CooP's weights too:
 only that may guide the choice of the recommended policy.
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.paper_recipes import fixed_bundles
 from conceptserve_evaluate._answers._answering import answerer
 from conceptserve_evaluate._measures._curve import PolicySimulator, corrected_labels
 from conceptserve_runtime._advice._policies import RECOMMENDED, Policy, Strategy
@@ -48,7 +49,7 @@ def curves(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_root", type=Path)
-    parser.add_argument("--models", type=Path, default=Path("reports/paper"))
+    parser.add_argument("--models", type=Path, default=Path("reports/fixed"))
     parser.add_argument("--tasks", nargs="+", default=("wbcatt", "cub"))
     parser.add_argument("--families", nargs="+", default=("mixcem", "cem"))
     parser.add_argument("--seeds", type=int, default=3)
@@ -64,8 +65,8 @@ def main() -> None:
     for task in arguments.tasks:
         encoder = CachedEncoder(arguments.data_root / task.partition("-")[0], limit)
         for family in arguments.families:
-            folder = arguments.models / task / "bundles"
-            bundles = [folder / f"{family}-{seed}" for seed in range(arguments.seeds)]
+            places = arguments.data_root, arguments.models
+            bundles = fixed_bundles(task, family, *places, arguments.seeds)
             runs = [
                 curves(encoder, path, split, policies, seed) for seed, path in enumerate(bundles)
             ]

@@ -1,6 +1,7 @@
 """A request's road through the source stays short enough to read. See docs/architecture.md."""
 
 import asyncio
+import gc
 import sys
 import threading
 from pathlib import Path
@@ -31,6 +32,7 @@ async def files_entered(image):
         entered.clear()
         return files
 
+    gc.collect()  # Or what other tests left behind is finalised during a call.
     threading.setprofile(note)
     sys.setprofile(note)
     try:

@@ -13,6 +13,7 @@ from conceptserve_runtime._decision._engine import Engine
 from conceptserve_train import TrainConfig, load_run, train
 from conceptserve_train._families._registry import FAMILIES
 from tests.support.families import VARIANTS
+from tests.support.tools import ROOT
 from tests.support.training import FEATURES
 from tests.support.unlabelled import UNLABELLED, unlabelled_model
 
@@ -102,6 +103,19 @@ def test_values_count_only_under_the_mask(bundle, feed):
 
     np.testing.assert_array_equal(other["logits"], outputs["logits"])
     np.testing.assert_allclose(outputs["concepts"][corrected], feed["values"][corrected], atol=1e-6)
+
+
+def test_a_fully_corrected_answer_reads_the_input_only_by_a_declared_side_channel(
+    run, bundle, feed
+):
+    family, manual = run._record.config.family, (ROOT / "docs/families.md").read_text()
+    declared = manual.split("## Side channels")[1].split("\n## ")[0]
+    graphs, ones = Engine(bundle).graphs, np.ones_like(feed["mask"])
+    logits = graphs.head(feed | {"mask": ones, "values": feed["values"][[0] * 7].round()})["logits"]
+
+    rows = [line for line in declared.splitlines() if line.startswith("|")]
+    is_declared = any(f"`{family}`" in row.split("|")[1] for row in rows)
+    assert (np.ptp(logits, axis=0).max() > 1e-3) == is_declared
 
 
 def test_no_correction_gives_the_prediction_and_the_deciding_one_changes_it(way, bundle, data):

@@ -8,13 +8,16 @@ from pydantic import ValidationError
 
 from conceptserve_runtime._bundle import Schema
 from conceptserve_runtime._common import InvalidInputError, describe_invalid, quoted, suggestion
-from . import _generative, _knowledge
 from ._base import Family, FamilyOptions
 from ._embedding._cem import CEM
 from ._embedding._intcem import IntCEM
 from ._embedding._mixcem import MixCEM
 from ._embedding._probcbm import ProbCBM
 from ._first_editions import _autoregressive, _ecbm, _pcbm, _scbm, _tabcbm
+from ._generative._cf_cbm import CounterfactualCBM
+from ._generative._glancenet import GlanceNet
+from ._knowledge._causal import Causal
+from ._knowledge._logic import Logic
 from ._linked._autoregressive import Autoregressive
 from ._linked._ecbm import ECBM
 from ._linked._scbm import SCBM
@@ -54,11 +57,13 @@ FAMILIES: dict[str, type[Family]] = {
     "labo": LaBo,
     "discovery": Discovery,
     "senn": SENN,
-    **_knowledge.FAMILIES,
-    **_generative.FAMILIES,
+    "logic": Logic,
+    "causal": Causal,
+    "cf-cbm": CounterfactualCBM,
+    "glancenet": GlanceNet,
 }
 #: What the option `edition=1` gives.
-FIRST_EDITIONS: dict[str, type[Family]] = {
+_FIRST_EDITIONS: dict[str, type[Family]] = {
     "scbm": _scbm.SCBM,
     "autoregressive": _autoregressive.Autoregressive,
     "ecbm": _ecbm.ECBM,
@@ -66,13 +71,18 @@ FIRST_EDITIONS: dict[str, type[Family]] = {
     "pcbm": _pcbm.PCBM,
     "pcbm-residual": _pcbm.ResidualPCBM,
 }
+#: What a run did that was trained before its family had these options.
+EARLIER_OPTIONS: dict[str, dict[str, Any]] = {
+    **{name: {"edition": 1} for name in _FIRST_EDITIONS},
+    "cmr": {"hard_concepts": False, "selector_resets": 0},
+}
 ENTRY_POINT_GROUP = "conceptserve.families"
 
 
 def find_family(name: str, options: Mapping[str, Any] | None = None) -> type[Family]:
     """Finds a family of ours, or one that an installed package registers, importing only that."""
-    if name in FIRST_EDITIONS and options and options.get("edition") in (1, "1"):
-        return FIRST_EDITIONS[name]
+    if name in _FIRST_EDITIONS and options and options.get("edition") in (1, "1"):
+        return _FIRST_EDITIONS[name]
     if name in FAMILIES:
         return FAMILIES[name]
     installed = entry_points(group=ENTRY_POINT_GROUP)

@@ -2,7 +2,6 @@
 
 from ._run import (
     CHECKPOINT_FILE,
-    EARLIER_OPTIONS,
     WEIGHTS_FILE,
     Network,
     Run,

@@ -32,7 +32,7 @@ from conceptserve_runtime._inputs import InputKind, RowInput, input_column, inpu
 from conceptserve_train import _backbones
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Given
-from conceptserve_train._families import FIRST_EDITIONS, Family, family_options, find_family
+from conceptserve_train._families import EARLIER_OPTIONS, Family, family_options, find_family
 from conceptserve_train._recipes import Recipe, recipe_for
 
 RUN_FORMAT_VERSION = 2
@@ -41,8 +41,6 @@ METRICS_FILE = "metrics.json"
 WEIGHTS_FILE = "weights.safetensors"
 # Exists only while the run is unfinished.
 CHECKPOINT_FILE = "checkpoint.ckpt"
-#: What a run did that was trained before its family had these options.
-EARLIER_OPTIONS: dict[str, dict[str, Any]] = {"cmr": {"hard_concepts": False, "selector_resets": 0}}
 
 
 class Network(nn.Module):
@@ -114,9 +112,8 @@ class RunRecord(BaseModel, frozen=True, extra="forbid"):
 
     @field_validator("config")
     @classmethod
-    def _with_edition(cls, config: TrainConfig) -> TrainConfig:
-        earlier = {"edition": 1} if config.family in FIRST_EDITIONS else {}
-        earlier = EARLIER_OPTIONS.get(config.family, earlier)
+    def _with_earlier_options(cls, config: TrainConfig) -> TrainConfig:
+        earlier = EARLIER_OPTIONS.get(config.family, {})
         return config.model_copy(update={"options": {**earlier, **config.options}})
 
 

@@ -15,10 +15,9 @@ from conceptserve_train import _data
 from conceptserve_train._backbones import load_weights
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples
-from conceptserve_train._families import FIRST_EDITIONS, Logic, family_options, require_support
+from conceptserve_train._families import EARLIER_OPTIONS, Logic, family_options, require_support
 from conceptserve_train._recipes import Recipe, parts_of, recipe_for
 from conceptserve_train._runs import (
-    EARLIER_OPTIONS,
     WEIGHTS_FILE,
     Network,
     Run,
@@ -59,8 +58,7 @@ def set_up_run(
     config = with_concept_source(config, own_backbone=own_backbone is not None)
     given = config.options
     if begun and begun.config.family == config.family:
-        kept = ["edition"] * (config.family in FIRST_EDITIONS)
-        kept += EARLIER_OPTIONS.get(config.family, ())
+        kept = EARLIER_OPTIONS.get(config.family, ())
         given = {name: begun.config.options[name] for name in kept} | given
     options = family_options(config.family, given).model_dump(mode="json")
     config = config.model_copy(update={"options": options})
