@@ -17,6 +17,8 @@ from .._base import Batch, Family, Objective, RevisedOptions
 _MOST_COHERENT = 32
 _PRETRAINING_BATCH, _PRETRAINING_RATE = 128, 0.003
 _MASK_TEMPERATURE = 0.5
+# A mask's highest logit. A column that was never dropped could never be found idle.
+_OPEN = 4.0
 
 
 class TabCBMOptions(RevisedOptions):
@@ -59,7 +61,7 @@ class TabCBM(Family):
     def __init__(self, schema: Schema, width: int, options: TabCBMOptions) -> None:
         super().__init__(schema, width, options)
         concepts, size = self.n_concepts, options.hidden_units
-        self.masks = nn.Embedding.from_pretrained(torch.full((concepts, width), 4.0), freeze=False)
+        self.masks = nn.Embedding.from_pretrained(torch.full((concepts, width), _OPEN), freeze=False)
         self.encoder = nn.Sequential(mlp([width, 2 * size]), nn.Linear(2 * size, size))
         self.generators = nn.Sequential(
             _EachConcept(concepts, width, size), nn.LeakyReLU(), _EachConcept(concepts, size, size)
@@ -86,6 +88,7 @@ class TabCBM(Family):
         options, closing = self.options, bool(self.steps_taken >= self.options.warm_up_steps)
         gates = self.concept_columns().float()[:, None]
         if self.training and closing:
+            self.masks.weight.data.clamp_(max=_OPEN)
             gates = self._drawn_gates(self.masks.weight[:, None], 1)
         z, vectors = self._scores(batch.h, gates)
         p = z.sigmoid()
@@ -97,12 +100,14 @@ class TabCBM(Family):
         highest = p.topk(min(_MOST_COHERENT, max(len(p) // 4, 1)), dim=0).values
         coherence = (highest.mean(dim=0) * (1 - batch.known.amax(dim=0))).mean()
         overlaps = torch.einsum("jnd,knd->njk", vectors, vectors).triu(diagonal=1).abs()
+        # Validation always counts it, or an epoch with every mask open would look the best.
+        specificity = options.specificity_weight * (closing or not self.training)
         return (
             objective.task(self.label_network(2 * q - 1), batch)
             + options.concept_weight * objective.concept(z, batch)
             - options.coherence_weight * coherence
             + options.diversity_weight * overlaps.mean()
-            + closing * options.specificity_weight * self.masks.weight.sigmoid().sum(dim=1).mean()
+            + specificity * self.masks.weight.sigmoid().sum(dim=1).mean()
         )
 
     def _begin(self, train: Callable[[], Batch]) -> None:
