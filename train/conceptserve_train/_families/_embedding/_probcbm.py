@@ -92,12 +92,14 @@ class ProbCBM(Family):
             return fitted.objective.task(self._class_logits(c), batch)
 
         @torch.no_grad()
-        def as_gaussians(split: Batch, spread: float) -> Batch:
+        def as_gaussians(split: Batch, widest: float) -> Batch:
             mean, log_std = self._gaussians(split.h)
-            return split._replace(h=torch.stack([mean, spread * log_std.exp()], dim=1))
+            return split._replace(h=torch.stack([mean, log_std.exp().clamp(max=widest)], dim=1))
 
-        # Validation judges what is served: the means.
-        train, val = as_gaussians(fitted.train(), 1), as_gaussians(fitted.val, 0)
+        # Noise wider than the unit sphere would drown the other concepts. Validation judges what
+        # is served: the means.
+        train = as_gaussians(fitted.train(), self.options.embedding_size**-0.5)
+        val = as_gaussians(fitted.val, 0)
         label_side = [*self.class_projection.parameters(), self.class_anchors, self.class_sharpness]
         fit_stage(label_side, loss, train, val, learning_rate=0.005)
 
