@@ -61,7 +61,9 @@ class TabCBM(Family):
     def __init__(self, schema: Schema, width: int, options: TabCBMOptions) -> None:
         super().__init__(schema, width, options)
         concepts, size = self.n_concepts, options.hidden_units
-        self.masks = nn.Embedding.from_pretrained(torch.full((concepts, width), _OPEN), freeze=False)
+        self.masks = nn.Embedding.from_pretrained(
+            torch.full((concepts, width), _OPEN), freeze=False
+        )
         self.encoder = nn.Sequential(mlp([width, 2 * size]), nn.Linear(2 * size, size))
         self.generators = nn.Sequential(
             _EachConcept(concepts, width, size), nn.LeakyReLU(), _EachConcept(concepts, size, size)
