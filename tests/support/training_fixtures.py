@@ -1,5 +1,8 @@
 """Runs that the tests of training, export and evaluation share."""
 
+from contextlib import suppress
+from functools import cache
+
 import pytest
 
 from tests.support.training import (
@@ -18,6 +21,18 @@ def private_cache(tmp_path_factory):
         patch.setenv("CONCEPTSERVE_CACHE", str(tmp_path_factory.mktemp("cache")))
         # Models this small gain nothing from threads.
         patch.setenv("OMP_NUM_THREADS", "1")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_table_of_onnx_operators():
+    """PyTorch builds the same table for every graph, which is nearly half of a small export."""
+    with pytest.MonkeyPatch.context() as patch:
+        with suppress(ImportError, AttributeError):  # It is private: without it, tests are slower.
+            from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+            remembered = staticmethod(cache(ONNXRegistry.from_torchlib))
+            patch.setattr(ONNXRegistry, "from_torchlib", remembered)
         yield
 
 

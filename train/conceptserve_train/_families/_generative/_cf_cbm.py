@@ -72,8 +72,9 @@ class CounterfactualCBM(Family):
         p = concept_logits.sigmoid()
 
         # Dealt out in turn: training's rows are shuffled, and validation's targets must repeat.
-        present = batch.labels.unique()
-        targets = present[torch.arange(len(z), device=z.device) % len(present)]
+        is_present = functional.one_hot(batch.labels, self.n_classes).amax(dim=0)
+        present_first = is_present.argsort(descending=True, stable=True)
+        targets = present_first[torch.arange(len(z), device=z.device) % is_present.sum()]
         case = self._case(z, p)
         proposal = self._proposal(case, functional.one_hot(targets, self.n_classes).float())
         moved = proposal.drawn(self.training)
