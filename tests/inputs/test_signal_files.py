@@ -22,11 +22,12 @@ from conceptserve_runtime._inputs import (
     read_channels,
 )
 from tests.support.inputs import CHANNELS, RATE, SAMPLES, signal_of, write_wfdb
+from tests.support.tools import SHARED
 
 KIND = SignalInput(SignalFormat(channels=CHANNELS, units=("mV",) * 3, rate=RATE, samples=SAMPLES))
 SIGNAL = signal_of(1, 1).round(3)
 TIME = np.arange(SAMPLES) / RATE
-ECG = Path("/work/shared/data/ecg/records")
+ECG = SHARED / "data/ecg/records"
 
 
 def prepared(content, kind=KIND, **said):
