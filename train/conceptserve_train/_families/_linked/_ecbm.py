@@ -16,8 +16,8 @@ from .._base import Batch, Family, Objective, RevisedOptions
 _FLIPPED = 0.2
 # Of the input-class loss, against the concept-class one.
 _CLASS_WEIGHT = 3.0
-# The descent smooths the ReLU's kink, and ignores a slight slope: either would magnify rounding.
-_GATE_STEEPNESS, _LEAST_SLOPE = 5.0, 0.01
+# The descent smooths the ReLU's kink, which would magnify rounding.
+_GATE_STEEPNESS = 5.0
 
 
 class ECBMOptions(RevisedOptions):

@@ -19,9 +19,15 @@ def thresholded(logits: Tensor, noise: Tensor) -> Tensor:
     return torch.sigmoid(_STEEPNESS * (logits - noise))
 
 
-def straight_through(logits: Tensor, temperature: Tensor | float = 1.0) -> Tensor:
-    """Samples bits that are exactly 0 or 1, with the gradient of a Gumbel relaxation."""
-    soft = torch.sigmoid((logits - torch.rand_like(logits).logit(1e-6)) / temperature)
+def straight_through(
+    logits: Tensor, temperature: Tensor | float = 1.0, uniform: Tensor | None = None
+) -> Tensor:
+    """Samples bits that are exactly 0 or 1, with the gradient of a Gumbel relaxation.
+
+    The bits are independent, unless the `uniform` noise that is given ties them together.
+    """
+    uniform = torch.rand_like(logits) if uniform is None else uniform
+    soft = torch.sigmoid((logits - uniform.logit(1e-6)) / temperature)
     return soft + (soft.round() - soft).detach()
 
 

@@ -13,6 +13,7 @@ from torch.nn import functional
 from conceptserve_runtime._bundle import Schema
 from conceptserve_train._backbones import mlp
 from .._base import Batch, Family, Objective, RevisedOptions
+from .._linked._sampling import straight_through
 
 _MOST_COHERENT = 32
 _PRETRAINING_BATCH, _PRETRAINING_RATE = 128, 0.003
@@ -144,6 +145,5 @@ class TabCBM(Family):
     def _drawn_gates(self, logits: Tensor, rows: int) -> Tensor:
         """Draws masks [K or 1, rows, width], which keep correlated columns together (a copula)."""
         normal = torch.randn(len(logits), rows, logits.shape[-1], device=logits.device)
-        noise = torch.special.ndtr(normal @ self.column_factor.T).logit(1e-6)
-        soft = torch.sigmoid((logits - noise) / _MASK_TEMPERATURE)
-        return soft + (soft.round() - soft).detach()
+        uniform = torch.special.ndtr(normal @ self.column_factor.T)
+        return straight_through(logits, _MASK_TEMPERATURE, uniform)
