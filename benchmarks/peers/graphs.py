@@ -4,13 +4,18 @@ It imports only what each peer's own environment has.
 """
 
 import io
+import json
 import os
+from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnxruntime as ort
+from cykooz_resizer import FilterType, ResizeAlg, ResizeOptions, Resizer
 from PIL import Image
+
+_BILINEAR = ResizeOptions(ResizeAlg.convolution(FilterType.bilinear))
 
 
 class Graphs:
@@ -25,10 +30,17 @@ class Graphs:
         )
         self._concepts = self._head.get_inputs()[0].shape[1]
         _, self._height, self._width, _ = self._encoder.get_inputs()[0].shape
+        manifest = json.loads(Path(folder, "manifest.json").read_text())
+        self._resizer = Resizer() if manifest["preprocessing"].get("resizer") == "simd" else None
 
     def decode(self, file: bytes) -> np.ndarray:
-        image = Image.open(io.BytesIO(file))
-        return np.asarray(image.resize((self._width, self._height), Image.Resampling.BILINEAR))
+        """Resizes as the bundle says, so that all servers run the graphs on the same pixels."""
+        image, size = Image.open(io.BytesIO(file)), (self._width, self._height)
+        image.draft(None, (2 * max(size),) * 2)
+        if not self._resizer:
+            return np.asarray(image.resize(size, Image.Resampling.BILINEAR))
+        self._resizer.resize_pil(image, resized := Image.new("RGB", size, None), _BILINEAR)
+        return np.asarray(resized)
 
     def predict(self, files: list[bytes]) -> np.ndarray:
         """A row for each file: class probabilities, concept probabilities, context."""

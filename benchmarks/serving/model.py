@@ -20,7 +20,7 @@ from conceptserve_train._backbones import named_backbone
 from conceptserve_train._data._samples import Samples
 from conceptserve_train._runs._run import Network, build_network
 
-SIZE = Preprocessing(height=224, width=224)
+SIZE = Preprocessing(height=224, width=224, resizer="simd")
 SCHEMA = Schema.from_names(
     [f"class {index}" for index in range(CLASSES)], [f"c{index}" for index in range(CONCEPTS)]
 )

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
-from conceptserve_runtime._common import PreconditionError
+from conceptserve_runtime._common import PreconditionError, share_one_heap
 from conceptserve_server._http import metrics_endpoint
 from conceptserve_server._models import ModelFolder
 from conceptserve_server._process import (
@@ -24,7 +24,6 @@ from conceptserve_server._process import (
     read_settings,
     reserved,
     resolve_host,
-    share_one_heap,
 )
 from conceptserve_server._telemetry import Metrics, configure_logs
 from conceptserve_server._worker import Ports, listening, run_loop, run_worker

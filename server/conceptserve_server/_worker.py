@@ -8,13 +8,13 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from conceptserve_runtime._common import ConceptError, DeviceFailedError
+from conceptserve_runtime._common import ConceptError, DeviceFailedError, share_one_heap
 from conceptserve_runtime._decision import Engine
 from conceptserve_server._access import read_certificates
 from conceptserve_server._grpc import GrpcServer
 from conceptserve_server._http import HttpServer
 from conceptserve_server._models import LoadedVersion, ModelFolder
-from conceptserve_server._process import Endpoint, ExitDeadline, Settings, StopEvent, share_one_heap
+from conceptserve_server._process import Endpoint, ExitDeadline, Settings, StopEvent
 from conceptserve_server._queues import UploadWatcher
 from conceptserve_server._service import Reloader, open_service
 from conceptserve_server._telemetry import Metrics, configure_logs

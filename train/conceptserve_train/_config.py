@@ -37,6 +37,8 @@ class TrainConfig(BaseModel):
         ranges: A table of the values that each feature or measured concept can have. A server
             refuses others.
         start_from: A finished run to continue from. It gives the model, and the open settings.
+        teacher: A finished run of pictures, to distil into a lighter backbone. It gives the family,
+            the classes and the concepts. The default `backbone` is then a small MobileNet.
         backbone: `timm/NAME`, `torchvision/NAME`, or a timm name alone; `hf/NAME` for the image
             tower of a vision-language model. For a text, a Hugging Face encoder's name or folder.
         weights: A local file with the backbone's weights, in place of a download.
@@ -44,12 +46,15 @@ class TrainConfig(BaseModel):
         freeze_backbone: Trains only what follows the backbone, on cached, unaugmented features.
         hidden_layers: Those of the MLP that reads a table.
         image_size: 128 when fine-tuning; the backbone's own if it is frozen or accepts no other.
+        early_image_size: The size in the first epoch, from which the pictures grow. By default
+            half of `image_size`, for a convolutional backbone and 2,000 or more pictures.
         resize: Stretches to that size, scales the shorter side and crops, or only crops.
         augment: "standard" mirrors and shifts. "rotations" adds quarter turns, for pictures with
             no "up". "stain" adds to those another laboratory's dyes, lamp and microscope. "paper"
             is the MixCEM authors' colour jitter, random crop and mirror.
         max_tokens: Where a text is cut. 512, or fewer if the encoder reads no more.
-        epochs: 5 when fine-tuning and 40 otherwise; more on small data, which needs the steps.
+        epochs: 5 when fine-tuning, 12 with a `teacher`, and 40 otherwise; more on small data,
+            which needs the steps.
         batch_size: For each device.
         optimizer: "adamw" follows one cycle that peaks at `learning_rate`. "sgd" has momentum
             0.9, and falls tenfold after ten epochs without a better training loss.
@@ -65,7 +70,7 @@ class TrainConfig(BaseModel):
         seed: For the starting weights, the order of the samples and the augmentation.
         accelerator: "auto" takes CUDA if there is a GPU.
         devices: More than one trains with DDP: that many GPUs, or that many processes on the CPU.
-        precision: "auto" runs the backbone in bf16 where the hardware does that natively.
+        precision: "auto" runs the backbone in bf16 where that is faster.
         logger: Where else to send the settings and each epoch's figures.
     """
 
@@ -91,6 +96,7 @@ class TrainConfig(BaseModel):
     ranges: Path | None = None
 
     start_from: Path | None = None
+    teacher: Path | None = None
     backbone: str = ImageInput.default_backbone
     weights: Path | None = None
     pretrained: bool = True
@@ -98,6 +104,7 @@ class TrainConfig(BaseModel):
     hidden_layers: tuple[int, ...] = Field(default=(128, 128), min_length=1)
 
     image_size: int | None = Field(default=None, ge=8, le=4096)
+    early_image_size: int | None = Field(default=None, ge=8, le=4096)
     resize: Literal["stretch", "shorter_side", "none"] = "stretch"
     augment: Augment = "standard"
     max_tokens: int | None = Field(default=None, ge=8, le=8192)

@@ -1,9 +1,9 @@
 """`conceptserve compare`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from typer import BadParameter, Context
+from typer import BadParameter, Context, Option
 
 from conceptserve_cli import _common
 from conceptserve_cli._common import Data, Encoding, ReportOut, optional, switch
@@ -24,6 +24,9 @@ def compare_command(
     limit: int | None = optional("N", "Measure N random samples.", min=1),
     search: list[str] | None = optional(
         "NAME=A,B", "Try these values in every family, and choose on validation. Repeatable."
+    ),
+    export_precision: Literal["fp32", "int8", "auto"] = Option(
+        "fp32", "--precision", help="That of the bundles that are measured and timed."
     ),
     work: Path | None = optional("FOLDER", "For runs and bundles. Default: beside --out."),
     config: Path | None = optional("FILE", "Training settings, also for single families."),
@@ -67,6 +70,7 @@ def compare_command(
         limit=limit,
         work=work,
         search=grid,
+        precision=export_precision,
     )
     if result.recommendation:
         print(*result.recommendation.sentences, "", sep="\n")

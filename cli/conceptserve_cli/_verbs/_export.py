@@ -11,8 +11,8 @@ from conceptserve_cli._common import BundleName, BundleOut, Encoding, optional
 def export_command(
     run: Annotated[Path, Argument(metavar="RUN", help="A folder that `train` wrote.")],
     out: BundleOut,
-    precision: Literal["fp32", "fp16", "int8"] = Option(
-        "fp32", help="int8 is for CPUs, fp16 for GPUs."
+    precision: Literal["fp32", "fp16", "int8", "auto"] = Option(
+        "fp32", help="int8 is for CPUs, fp16 for GPUs. auto takes the fastest here that passes."
     ),
     data: list[Path] | None = optional("DATA", "Default: the run's data. Repeatable.", "--data"),
     sensitivity: list[str] | None = optional(
@@ -63,7 +63,7 @@ def export_command(
     parts = effect, exported.decisions, exported.mistakes
     is_warned = any(part and part.warnings for part in parts)
     heed = " Heed the WARNING above before you serve it." if is_warned else ""
-    print(f"Wrote {exported.path} ({precision}, {megabytes:.1f} MB).{heed}")
+    print(f"Wrote {exported.path} ({exported.precision}, {megabytes:.1f} MB).{heed}")
 
 
 def _rate(text: str, flag: str) -> float:

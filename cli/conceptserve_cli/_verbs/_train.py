@@ -15,6 +15,7 @@ def train_command(
     data: Annotated[list[Path], Argument(metavar="DATA...", help="One or more data folders.")],
     out: Annotated[Path, option("RUN", "The folder to write the run to.")],
     start_from: Path | None = optional("RUN", "Continue from this run's model.", "--from"),
+    teacher: Path | None = optional("RUN", "Distil this run into a light backbone."),
     input: str | None = optional("KIND", "image, text or signal. Default: the table's column."),
     family: str | None = optional(
         "NAME", "Default: mixcem, or the one for --concept-texts, --discover, --logic or --graph."
@@ -25,7 +26,8 @@ def train_command(
     backbone: str | None = optional(
         "NAME",
         "timm/NAME, torchvision/NAME or hf/NAME; for a text, a Hugging Face name or a folder. "
-        "Default: timm/resnet18.a1_in1k, or sentence-transformers/all-MiniLM-L6-v2.",
+        "Default: timm/resnet18.a1_in1k, or sentence-transformers/all-MiniLM-L6-v2; "
+        "with --teacher, a small MobileNet.",
     ),
     weights: Path | None = optional("FILE", "The backbone's weights, in place of a download."),
     pretrained: bool | None = Option(None, help="Start from pretrained weights (default)."),
@@ -33,6 +35,9 @@ def train_command(
         "--freeze-backbone", "Train on the backbone's cached features.", None
     ),
     image_size: int | None = optional("N", "Default: 128, or a frozen backbone's own size."),
+    early_image_size: int | None = optional(
+        "N", "The size that pictures grow from. Default: half, with 2,000 or more."
+    ),
     max_tokens: int | None = optional("N", "Where a text is cut. Default: 512, or the encoder's."),
     concepts: Path | None = optional("FILE", "Train on these concepts only, one a line."),
     fill_concepts: bool | None = Option(
@@ -48,7 +53,9 @@ def train_command(
     features: str | None = optional("A,B", "A table's input columns; with --input, beside it."),
     ignore: str | None = optional("A,B", "Columns to leave out."),
     ranges: Path | None = optional("FILE", "A table of feature, min, max, and perhaps unit."),
-    epochs: int | None = optional("N", "Default: 5 when fine-tuning, else 40; more on small data."),
+    epochs: int | None = optional(
+        "N", "Default: 5 when fine-tuning, 12 with --teacher, else 40; more on small data."
+    ),
     batch_size: int | None = optional("N", "Default: 32 a device."),
     learning_rate: float | None = optional("X", "Default: 0.002, or a quarter with --from."),
     backbone_learning_rate: float | None = optional(

@@ -1,11 +1,10 @@
-"""Builds a checked bundle from a network or a run. Import, wrap and compare end here too."""
+"""Builds a checked bundle from a network. Export, import and wrap all end here."""
 
 import logging
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import get_args
@@ -14,7 +13,7 @@ import onnx
 import torch
 
 from conceptserve_dataio import LabelledData
-from conceptserve_dataio._datasets import Preparation, read_data_to_measure
+from conceptserve_dataio._datasets import Preparation
 from conceptserve_evaluate._answers import Encoded, completed
 from conceptserve_export import _guard
 from conceptserve_export._graphs import (
@@ -49,14 +48,13 @@ from conceptserve_runtime._bundle import (
     SELFTEST_FILE,
     AllowedRange,
     Bundle,
-    Control,
     Manifest,
     Precision,
     check_destination,
     is_archive,
     write_bundle,
 )
-from conceptserve_runtime._common import Floats, InvalidInputError, NotFoundError, quoted
+from conceptserve_runtime._common import Floats, InvalidInputError, quoted
 from conceptserve_runtime._decision import Engine, task_of
 from conceptserve_runtime._inputs import InputKind, input_kind
 from conceptserve_runtime._onnx import (
@@ -66,12 +64,12 @@ from conceptserve_runtime._onnx import (
     cpu_session,
     record_selftest,
 )
-from conceptserve_train import Datasets, Run, load_run
+from conceptserve_train import Datasets
 from conceptserve_train._backbones import WithRowBackbone
 from conceptserve_train._data import Samples
 from conceptserve_train._families import Batch
 from conceptserve_train._runs import Network
-from conceptserve_train._training import Data, TrainingData, folders_of
+from conceptserve_train._training import TrainingData
 from . import _parity
 from ._checks import check_concepts
 from ._parity import Parity
@@ -81,7 +79,6 @@ _log = logging.getLogger(__name__)
 # Enough for the covariance of some hundred features, once it is shrunk.
 _SHIFT_SAMPLES = 4000
 _COLOUR_SAMPLES = 400
-_SHARED_WITH_DATA = ("concepts", "classes", "task", "measured")
 # On each output, by its size. GPUs multiply float32 in TF32; fp16 and int8 round differently from
 # one kernel to the next, and a deep network amplifies that. A wrong kernel is off by far more.
 _SELFTEST_TOLERANCE = {"fp32": 0.02, "fp16": 0.05, "int8": 0.15}
@@ -119,6 +116,9 @@ class Exported:
         corrections: What right corrections do to the validation accuracy; None without data.
         decisions: How its thresholds and referral do on validation data; None without data.
         mistakes: With `detect_mistakes`, how well it does, beside the label's confidence.
+        precision: The backbone's.
+        milliseconds: With the precision "auto", the backbone's time for one input in each
+            precision that was tried.
     """
 
     path: Path
@@ -126,6 +126,8 @@ class Exported:
     corrections: CorrectionEffect | None = None
     decisions: OperatingReport | None = None
     mistakes: MistakeReport | None = None
+    precision: Precision = "fp32"
+    milliseconds: Mapping[Precision, float] = field(default_factory=dict)
 
 
 def checked_destination(out: str | os.PathLike[str], precision: Precision = "fp32") -> Path:
@@ -153,7 +155,7 @@ def build(
         bundle, graphs = _assemble(network, manifest, backbone, top_graph(network, None), None)
         parity = _parity.check_on_synthetic_inputs(network, graphs)
         write_bundle(bundle, folder)
-        return Exported(folder, parity)
+        return Exported(folder, parity, precision=manifest.precision)
 
     if manifest.feature_names:
         ranges = feature_ranges(manifest.feature_names, data.train.features(), allowed or {})
@@ -220,7 +222,7 @@ def build(
     for warning in (w for part in (corrections, decisions, report) if part for w in part.warnings):
         _log.warning("WARNING for %r: %s", manifest.name, warning)
     write_bundle(Bundle.seal(manifest, bundle.files), folder)
-    return Exported(folder, parity, corrections, decisions, report)
+    return Exported(folder, parity, corrections, decisions, report, manifest.precision)
 
 
 def _in_strata(manifest: Manifest, samples: Samples) -> Samples:
@@ -270,122 +272,3 @@ def model_name(name: str | None, folder: Path) -> str:
     folder = folder.resolve().with_suffix("") if is_archive(folder) else folder.resolve()
     is_version = re.fullmatch(r"v?\d+", folder.name) and folder.parent.name
     return (name or (folder.parent.name if is_version else folder.name))[:200]
-
-
-def export(
-    run: Run | str | os.PathLike[str],
-    out: str | os.PathLike[str],
-    *,
-    precision: Precision = "fp32",
-    data: Data | None = None,
-    name: str | None = None,
-    encoding: str | None = None,
-    sensitivity: Mapping[str, float] | None = None,
-    max_error: float | None = None,
-    detect_mistakes: bool = False,
-) -> Exported:
-    """Writes a training run as a bundle, which is served without PyTorch.
-
-    Example:
-        ```python
-        print(export("runs/cells", "models/cells", precision="int8").parity)
-        ```
-
-    Args:
-        run: A finished run, or its folder.
-        out: The folder to write the bundle to, or a file that ends in `.zip`.
-        precision: "fp32"; "int8" for CPUs; or "fp16" for GPUs.
-        data: Data folders or `Datasets`, to fit the guard and check on. By default the run's.
-        name: What callers ask for. By default the name of `out`.
-        encoding: That of the tables. By default the run's.
-        sensitivity: For a class, the share of its cases that `decision` must find.
-        max_error: The error rate to stay within, by referring the least certain decisions.
-        detect_mistakes: Whether replies flag inputs that are like the validation inputs with a
-            wrong label. The bundle then holds the embeddings of those.
-
-    Returns:
-        Where the bundle is, and how it compares with PyTorch.
-
-    Raises:
-        ConceptError: If the run or data is unusable, the bundle would not answer alike, or the
-            validation data cannot support `sensitivity`, `max_error` or `detect_mistakes`.
-    """
-    folder = checked_destination(out, precision)
-    run = run if isinstance(run, Run) else load_run(run)
-    promises = Promises.checked(run._record.task, sensitivity, max_error)
-    if detect_mistakes:
-        task_of(run._record.task).require_one_class("--detect-mistakes", "Leave it out.")
-    _log.info("Exporting %s in %s.", run.path, precision)
-    name = model_name(name, folder)
-    return export_run(
-        run,
-        folder,
-        name,
-        precision,
-        data,
-        encoding,
-        promises=promises,
-        detect_mistakes=detect_mistakes,
-    )
-
-
-def export_run(
-    run: Run,
-    folder: Path,
-    name: str,
-    precision: Precision,
-    data: Data | None,
-    encoding: str | None = None,
-    make_backbone: Callable[..., Backbone] = Backbone,
-    promises: Promises | None = None,
-    *,
-    detect_mistakes: bool = False,
-) -> Exported:
-    """Does the work of `export`. With `make_backbone`, several runs can share one backbone."""
-    record, report = run._record, run.metrics.get("without_labels")
-    manifest = Manifest(
-        **record.task.model_dump(),
-        name=name,
-        family=record.config.family,
-        precision=precision,
-        **run._input.fields,
-        stable_splits=record.stable_splits,
-        control=report and Control.model_validate(report, extra="ignore"),
-    )
-    source = _own_data(run) if data is None else data
-    if not isinstance(source, Datasets):
-        encoding = encoding or record.config.encoding
-        read = partial(read_data_to_measure, model=manifest, encoding=encoding)
-        first, *others = folders_of(source)
-        splits = Splits.of(read(first), run._input, {path: read(path) for path in others})
-    elif all(getattr(source.schema, part) == getattr(manifest, part) for part in _SHARED_WITH_DATA):
-        splits = Splits.of(source, run._input)
-    else:
-        raise InvalidInputError("The Datasets' classes or concepts differ from the run's.")
-    network = _guard.with_extremity(run._network, splits.train)
-    frozen = record.config.freeze_backbone
-    backbone = make_backbone(network.backbone, manifest, splits.train, frozen=frozen)
-    return build(
-        network,
-        manifest,
-        backbone,
-        splits,
-        folder,
-        promises,
-        record.ranges,
-        detect_mistakes=detect_mistakes,
-    )
-
-
-def _own_data(run: Run) -> Data:
-    if run._datasets:
-        return run._datasets
-    folders = [run._record.data, *run._record.more_data]
-    for folder in folders:
-        if folder is None or not folder.exists():
-            raise NotFoundError(
-                f"Export checks the bundle on validation data, and the data of {run.path} "
-                f"({folder or 'Datasets, from Python'}) is not at hand. Give it with --data.",
-                reason="DATA_MISSING",
-            )
-    return list(filter(None, folders))

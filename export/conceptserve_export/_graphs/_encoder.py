@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from conceptserve_export._guard import MistakeMemory, Novelty, Rejection, ShiftScore
 from conceptserve_export._precision import require_precision, to_fp16, to_int8
-from conceptserve_runtime._bundle import Manifest
+from conceptserve_runtime._bundle import Manifest, Precision
 from conceptserve_runtime._common import Floats, Inputs, PreconditionError, track, usable_cpus
 from conceptserve_runtime._inputs import InputKind, RowInput, input_kind
 from conceptserve_runtime._onnx import Session, cpu_session
@@ -52,6 +52,7 @@ class Backbone:
         graph: onnx.ModelProto | None = None,
     ) -> None:
         self._module, self._manifest, self.frozen = module.eval(), manifest, frozen
+        self.precision = manifest.precision
         self._main = main = input_kind(manifest).parts[0]
         require_precision(main, manifest.precision)
         costly = module.main if isinstance(module, WithRowBackbone) else module
@@ -70,7 +71,8 @@ class Backbone:
                 self.graph = to_fp16(self.graph)
             elif manifest.precision == "int8":
                 self.graph = to_int8(self.graph, batches)
-            content = self.graph.SerializeToString()
+            #: The graph without that of any row beside the input.
+            self.costly_part = content = self.graph.SerializeToString()
             self._session = cpu_session(content, usable_cpus())
         except (OSError, MemoryError):
             raise
@@ -86,6 +88,12 @@ class Backbone:
         if isinstance(module, WithRowBackbone):
             with torch.no_grad():
                 self.graph = _with_join(self.graph, module.join, costly(example))
+
+    def lowered(self, precision: Precision, train: Samples) -> "Backbone":
+        """Returns this fp32 backbone in a lower precision, without tracing it again."""
+        manifest = self._manifest.model_copy(update={"precision": precision})
+        traced = onnx.load_from_string(self.costly_part)
+        return Backbone(self._module, manifest, train, frozen=self.frozen, graph=traced)
 
     def is_of(self, module: nn.Module, manifest: Manifest) -> bool:
         """Whether `module` is this very backbone, and so needs no export."""

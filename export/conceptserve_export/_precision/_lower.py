@@ -11,8 +11,10 @@ from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
+from conceptserve_runtime._bundle import Precision
 from conceptserve_runtime._common import Inputs, PreconditionError
 from conceptserve_runtime._inputs import InputKind, SignalInput, TextInput
+from conceptserve_runtime._onnx import Device
 from ._convolutions import round_convolutions, widen_stem
 
 _BATCHES_FOR_MEANS = 8
@@ -24,6 +26,13 @@ _FP32_ONLY = {
     TextInput.name: "its encoder's activations have outliers that fixed scales do not hold",
     SignalInput.name: "its features compare small differences with thresholds",
 }
+
+
+def lower_precisions(kind: InputKind, device: Device) -> list[Precision]:
+    """The precisions below fp32 in which this kind of input can be served on that device."""
+    if kind.name in _FP32_ONLY:
+        return []
+    return ["fp16"] if device == "cuda" else ["int8"]
 
 
 def require_precision(kind: InputKind, precision: str) -> None:

@@ -2,7 +2,6 @@
 
 from ._connections import ConnectionMeter
 from ._hardware import count_gpus
-from ._heap import return_free_memory, share_one_heap
 from ._ports import Endpoint, port_unavailable, reserved, resolve_host
 from ._settings import ENV_PREFIX, SAVE_AS_UTF8, Settings, read_settings
 from ._signals import (

@@ -6,9 +6,9 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from conceptserve_runtime._common import return_free_memory
 from conceptserve_server._access import Certificates, WatchedFiles
 from conceptserve_server._models import LoadedVersion, ModelFolder
-from conceptserve_server._process import return_free_memory
 from ._service import Service
 
 logger = logging.getLogger(__name__)

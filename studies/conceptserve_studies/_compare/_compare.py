@@ -18,7 +18,7 @@ from torch import nn
 
 from conceptserve_dataio import read_data_for
 from conceptserve_evaluate._answers import EvalSet
-from conceptserve_export._bundling import export_run
+from conceptserve_export._bundling import AskedPrecision, export_run
 from conceptserve_export._graphs import Backbone
 from conceptserve_runtime._bundle import MANIFEST_FILE, Manifest
 from conceptserve_runtime._common import InvalidInputError, describe_invalid, quoted, replace_file
@@ -27,8 +27,13 @@ from conceptserve_train import Run, TrainConfig, train
 from conceptserve_train._data import Samples
 from conceptserve_train._families import family_options, require_support
 from conceptserve_train._runs import WEIGHTS_FILE
-from conceptserve_train._training import TrainingData, with_concept_source
-from ._measuring import CachedEncoder, measure_seed
+from conceptserve_train._training import (
+    TrainingData,
+    load_teacher,
+    student_config,
+    with_concept_source,
+)
+from ._measuring import CachedEncoder, measure_costs, measure_seed
 from ._recommendation import recommend
 from ._report import render_report
 from ._results import Comparison, FamilyResult, SeedResult
@@ -37,6 +42,7 @@ _log = logging.getLogger(__name__)
 _DEFAULT_SHIFT = "salt-pepper:0.1"
 BLACK_BOX = "black-box"
 DEFAULT_FAMILIES = ("cbm", "cem", "mixcem", BLACK_BOX)
+_OF_THE_MACHINE = {"seed", "accelerator", "devices", "precision", "logger"}
 
 _PRESETS: dict[str, dict[str, Any]] = {
     # As in the MixCEM paper: a hybrid CBM that is never told what its concepts mean.
@@ -59,12 +65,13 @@ def compare(
     limit: int | None = None,
     work: str | os.PathLike[str] | None = None,
     search: Mapping[str, list[Any]] | None = None,
+    precision: AskedPrecision = "fp32",
 ) -> Comparison:
     """Trains and measures each family, and writes the report to `out` with its JSON beside it.
 
     `families` may map each name to the settings in which it differs from `config`. `search` lists
     values of some settings, among which validation chooses for every family alike. The runs and
-    bundles go in `work`, and a second call reuses them.
+    bundles, which are in `precision`, go in `work`, and a second call reuses them.
     """
     folder, report, base = Path(data), report_path(Path(out)), config or TrainConfig()
     if seeds < 1:
@@ -84,8 +91,9 @@ def compare(
     conditions = eval_sets(stable_splits=True)
     for spec in specs:
         require_support(spec.candidates[0].family, conditions[0].samples.schema)
-    store = ModelStore(folder, Path(work) if work else report.with_name(f"{report.stem}-models"))
-    encoder, entries = CachedEncoder(folder), []
+    kept_in = Path(work) if work else report.with_name(f"{report.stem}-models")
+    store, encoder = ModelStore(folder, kept_in, precision), CachedEncoder(folder)
+    entries, first_bundles = [], []
 
     for spec in specs:
         chosen = store.choose(spec)
@@ -93,7 +101,9 @@ def compare(
         for seed in range(chosen.seed, chosen.seed + seeds):
             _log.info("%s, seed %d", spec.name, seed)
             name = f"{spec.name}-{seed}"
-            model = encoder.load(store.bundle(name, chosen.model_copy(update={"seed": seed})))
+            bundle = store.bundle(name, chosen.model_copy(update={"seed": seed}))
+            first_bundles += [] if trials else [bundle]
+            model = encoder.load(bundle)
             if model.engine.manifest.concepts != conditions[0].samples.schema.concepts:
                 raise InvalidInputError(f"{name} must have the same concepts as the others.")
             # A run that an earlier release left in `work` keeps its own test rows.
@@ -103,6 +113,8 @@ def compare(
         settings = spec.searched_values(chosen)
         entries.append(FamilyResult(spec.name, spec.name != BLACK_BOX, settings, trials))
 
+    costs = measure_costs(first_bundles)
+    entries = [replace(entry, cost=cost) for entry, cost in zip(entries, costs, strict=True)]
     names = [condition.name for condition in conditions]
     comparison = Comparison(folder.resolve().name, split, base.freeze_backbone, names, entries)
     comparison = replace(comparison, recommendation=recommend(comparison))
@@ -171,6 +183,9 @@ def _model_spec(
         raise _invalid(f"{quoted(name)} cannot name a model: {advice}.")
     preset = _PRESETS.get(name, {"family": name})
     settings = {**base.model_dump(), **preset, **overrides}
+    if "teacher" in overrides:  # Its teacher gives the model, so the shared settings are not its.
+        base, preset = TrainConfig(**base.model_dump(include=_OF_THE_MACHINE)), {}
+        settings, for_all = {**base.model_dump(exclude_unset=True), **overrides}, {}
     options = {**base.options, **preset.get("options", {}), **overrides.get("options", {})}
     search = settings.pop("search", {})
     if isinstance(search, Mapping):
@@ -189,6 +204,8 @@ def _model_spec(
             config = TrainConfig(**{**settings, **of_training, "options": options | chosen})
         except ValidationError as error:
             raise _invalid(f"A setting of {name!r} is wrong: {describe_invalid(error)}.") from None
+        if config.teacher:
+            config = student_config(config, load_teacher(config.teacher))
         family_options(with_concept_source(config).family, config.options)
         candidates.append(config)
     return ModelSpec(name, tuple(candidates), tuple(search))
@@ -201,8 +218,8 @@ def _invalid(message: str) -> InvalidInputError:
 class ModelStore:
     """Trains and exports models into `runs/` and `bundles/`, reusing what is already there."""
 
-    def __init__(self, data: Path, folder: Path) -> None:
-        self._data, self._folder = data, folder
+    def __init__(self, data: Path, folder: Path, precision: AskedPrecision = "fp32") -> None:
+        self._data, self._folder, self._precision = data, folder, precision
         self._backbone: Backbone | None = None
 
     def choose(self, spec: ModelSpec) -> TrainConfig:
@@ -223,11 +240,14 @@ class ModelStore:
         return chosen
 
     def bundle(self, name: str, config: TrainConfig) -> Path:
-        """The fp32 bundle of a model, trained and exported if it is not yet."""
-        run, folder = self._train(name, config), self._folder / "bundles" / name
+        """The bundle of a model, trained and exported if it is not yet."""
+        bundles = "bundles" if self._precision == "fp32" else f"bundles-{self._precision}"
+        run, folder = self._train(name, config), self._folder / bundles / name
         written, trained = folder / MANIFEST_FILE, run.path / WEIGHTS_FILE
         if not written.exists() or written.stat().st_mtime_ns <= trained.stat().st_mtime_ns:
-            export_run(run, folder, name, "fp32", self._data, make_backbone=self._backbone_of)
+            export_run(
+                run, folder, name, self._precision, self._data, make_backbone=self._backbone_of
+            )
         return folder
 
     def _backbone_of(

@@ -1,8 +1,9 @@
 """Encodes data for many bundles, running each distinct backbone once, and measures them."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,14 @@ from conceptserve_evaluate import _measures
 from conceptserve_evaluate._answers import Encoded, EvalSet, completed, reader_for
 from conceptserve_evaluate._measures import Expert
 from conceptserve_export._graphs import run_backbone, run_top, split_encoder
+from conceptserve_export._precision import milliseconds_of
 from conceptserve_runtime._bundle import ENCODER_FILE, read_bundle
 from conceptserve_runtime._common import DeviceError, usable_cpus
 from conceptserve_runtime._decision import Engine, Mode
+from conceptserve_runtime._inputs import Prepared
 from conceptserve_runtime._onnx import GpuOptions, Session, cpu_session, cuda_session
 from conceptserve_train._data import cached, folder_samples
-from ._results import SeedResult, SetResult
+from ._results import Cost, SeedResult, SetResult
 
 _MAP_POINTS = 150
 
@@ -108,6 +111,25 @@ def measure_seed(
     stages = {"uncorrected": False, "corrected": True} if with_map else {}
     maps = {stage: _tsne_map(engine, data, corrected) for stage, corrected in stages.items()}
     return SeedResult(seed, conditions, impurity, maps)
+
+
+def measure_costs(bundles: Sequence[Path]) -> list[Cost]:
+    """Times a first answer and a correction of each bundle, side by side on one core."""
+    engines = [Engine(bundle, "cpu", 1) for bundle in bundles]
+    work: dict[tuple[Engine, str], Callable[[], object]] = {}
+    for engine in engines:
+        prepared = Prepared(engine.input.synthetic(1)[0], digest="")
+        (encoded,), manifest = engine.encode([prepared]), engine.manifest
+        measure = manifest.measured.get(concept := manifest.concepts[0])
+        said = {concept: float(measure.amount(0.5)) if measure else 1.0}
+        work[engine, "predict"] = partial(_first_answer, engine, prepared)
+        work[engine, "intervene"] = partial(engine.decide, [engine.review(encoded, said)])
+    ms = milliseconds_of(work)
+    return [Cost(e.manifest.precision, ms[e, "predict"], ms[e, "intervene"]) for e in engines]
+
+
+def _first_answer(engine: Engine, prepared: Prepared) -> None:
+    engine.decide([engine.review(engine.encode([prepared])[0])])
 
 
 def _curve(engine: Engine, data: Encoded, mode: Mode, seed: int) -> list[float]:

@@ -35,6 +35,7 @@ def render_report(comparison: Comparison) -> str:
         verdict=verdict,
         leakage=_leakage,
         curves=_curves,
+        accuracy_by_cost=_accuracy_by_cost,
         reliability=_reliability,
         bottleneck_maps=_bottleneck_maps,
     )
@@ -79,6 +80,30 @@ def _curves(comparison: Comparison) -> Figure:
             axes.set(title=f"{condition}, {title}", xlabel="concept groups corrected")
         row[0].set_ylabel("task accuracy")
     figure.legend(*grid[0][0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    return figure
+
+
+def _accuracy_by_cost(comparison: Comparison) -> Figure:
+    """Plots, for clean data, what a first answer and a correction give against what they cost."""
+    figure, clean = Figure(figsize=(11, 4), layout="constrained"), comparison.conditions[0]
+    first, corrected = figure.subplots(1, 2)
+    for number, entry in enumerate(comparison.entries):
+        if not (cost := entry.cost):
+            continue
+        points = [(first, cost.predict_ms, entry.over_seeds(clean, lambda m: m.as_trained[0]))]
+        if entry.takes_corrections:
+            areas = entry.over_seeds(clean, lambda measured: area(measured.guarded))
+            points.append((corrected, cost.intervene_ms, areas))
+        for axes, ms, seeds in points:
+            axes.vlines(ms, seeds.min(), seeds.max(), color=_colour(number))
+            axes.plot(ms, seeds.mean(), "o", color=_colour(number), label=entry.name)
+    first.set(xlabel="milliseconds for a first answer", ylabel="task accuracy")
+    corrected.set(xlabel="milliseconds for a correction", ylabel="curve area, guarded")
+    for axes in (first, corrected):
+        axes.set_xlim(0, 1.05 * axes.get_xlim()[1])
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.grid(alpha=0.25)
+    figure.legend(*first.get_legend_handles_labels(), loc="outside right upper", frameon=False)
     return figure
 
 

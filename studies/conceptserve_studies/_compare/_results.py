@@ -41,6 +41,15 @@ class SeedResult:
 
 
 @dataclass(frozen=True)
+class Cost:
+    """What answering costs on one core of the machine that compared, without decoding."""
+
+    precision: str
+    predict_ms: float
+    intervene_ms: float
+
+
+@dataclass(frozen=True)
 class FamilyResult:
     """The figures of one family, over the seeds."""
 
@@ -49,6 +58,8 @@ class FamilyResult:
     #: The values that the search chose, on validation data.
     chosen: dict[str, Any]
     trials: list[SeedResult]
+    #: That of the first seed's bundle.
+    cost: Cost | None = None
 
     def over_seeds(self, condition: str, figure: Callable[[SetResult], Any]) -> np.ndarray:
         """A figure for each seed, along the first axis; NaN where there is none."""

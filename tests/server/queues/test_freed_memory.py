@@ -135,7 +135,7 @@ def test_a_read_runs_to_its_end_whenever_its_caller_is_cancelled(run, order):
 
 BURST = """
 import re, threading
-from conceptserve_server._process import return_free_memory, share_one_heap
+from conceptserve_runtime._common import return_free_memory, share_one_heap
 
 def resident_mb():
     return int(re.search(r"RssAnon:\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1024

@@ -10,10 +10,12 @@ from ._builders import (
     mlp,
     named_backbone,
     named_classifier,
+    takes_size,
 )
 from ._imputation import FillingBackbone, FlaggingBackbone
 from ._places import FeatureMap, Spotter, SpottingBackbone
 from ._signal import Rocket, SignalBackbone
+from ._student import DEFAULT_STUDENT, StudentNet, make_student
 from ._text import TextBackbone, named_text_backbone
 from ._vision_language import TOWER_PREFIX, ImageTower, VisionLanguageModel, tower_of
 from ._weights import load_weights, read_weights, require_tensor

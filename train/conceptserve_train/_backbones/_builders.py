@@ -197,7 +197,7 @@ def first_line(error: BaseException) -> str:
 
 @torch.no_grad()
 def takes_size(net: nn.Module, side: int) -> bool:
-    """Whether a vision transformer runs on pictures of that size as it is."""
+    """Whether a network runs on pictures of that size as it is."""
     try:
         net.eval()(torch.zeros(1, 3, side, side))
     except (AssertionError, RuntimeError, ValueError):

@@ -11,17 +11,20 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from conceptserve_dataio import LabelledData
-from conceptserve_dataio._columns import Source
+from conceptserve_dataio._columns import Source, map_in_threads
 from conceptserve_dataio._datasets import Preparation
 from conceptserve_runtime._bundle import Preprocessing
-from conceptserve_runtime._common import Floats, Inputs
+from conceptserve_runtime._common import Floats, Inputs, track
 from conceptserve_runtime._inputs import InputKind
 from conceptserve_train._config import Augment
 from ._augmentation import augment
 
 #: What a backbone takes: a tensor, or one and the rows beside it.
 Given = Tensor | Sequence[Tensor]
-Item = tuple[Given, Tensor, Tensor]
+#: The input, the concepts and the label; and for a student, its teacher's features.
+Item = tuple[Given, Tensor, Tensor, *tuple[Tensor, ...]]
+# Of decoded pictures. At 128 pixels, that is 43,000 of them.
+_MOST_REMEMBERED_BYTES = 2 << 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,8 @@ class Samples(Dataset[Item]):
     inputs_digest: Callable[[], str] = str
     #: [N, F], if each input has a row beside it. All else here is of the input without its row.
     rows: Tensor | None = None
+    #: [N, width], for a student: its teacher's features.
+    teacher_h: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -44,7 +49,8 @@ class Samples(Dataset[Item]):
     def __getitem__(self, index: int) -> Item:
         main = torch.from_numpy(self.read(index).copy())
         given = main if self.rows is None else (main, self.rows[index])
-        return given, self.concepts[index], self.labels[index]
+        taught = () if self.teacher_h is None else (self.teacher_h[index],)
+        return given, self.concepts[index], self.labels[index], *taught
 
     def batches(self, size: int) -> Iterator[Tensor]:
         """Yields the inputs alone, in order."""
@@ -71,6 +77,18 @@ class Samples(Dataset[Item]):
     def with_inputs(self, inputs: Tensor) -> "Samples":
         """The same truth, for inputs that are already in memory."""
         return replace(self, read=inputs.numpy().__getitem__, rows=None)
+
+    def remembered(self) -> "Samples":
+        """The same samples, with as many of their pictures decoded now as fit in the limit."""
+        if self.inputs_key is None:  # A user's Dataset may give other inputs each time.
+            return self
+        first = self.read(0)
+        count = min(len(self), _MOST_REMEMBERED_BYTES // first.nbytes)
+        kept = np.empty((count, *first.shape), first.dtype)
+        decoded = track(map_in_threads(self.read, range(count)), "Decoding pictures", count)
+        for index, picture in enumerate(decoded):
+            kept[index] = picture
+        return replace(self, read=partial(_read_remembered, kept, self.read))
 
     def augmented(self, kind: Augment, preprocessing: Preprocessing) -> "Samples":
         """The same samples, changed at random each time that they are read."""
@@ -134,6 +152,11 @@ def _digest(sources: Sequence[Source], rows: Tensor | None) -> str:
 
 def _read(sources: Sequence[Source], kind: InputKind, index: int) -> Inputs:
     return sources[index].prepare(kind).array
+
+
+def _read_remembered(kept: Inputs, read: Callable[[int], Inputs], index: int) -> Inputs:
+    picture: Inputs = kept[index] if index < len(kept) else read(index)
+    return picture
 
 
 def _read_augmented(

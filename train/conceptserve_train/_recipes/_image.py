@@ -17,9 +17,12 @@ from conceptserve_train._backbones import (
     TOWER_PREFIX,
     ImageBackbone,
     ImageTower,
+    StudentNet,
     VisionLanguageModel,
     default_image_size,
+    make_student,
     named_backbone,
+    takes_size,
     tower_of,
 )
 from conceptserve_train._config import TrainConfig
@@ -33,6 +36,9 @@ _CROP_SHARE = 0.875
 _PAPER_CROP_MARGIN = 1.5
 # Few pictures lie outside the range of this many, and the rest would cost an epoch's reading.
 _MOST_MEASURED = 2000
+# With fewer or smaller pictures, training is short, and needs every step at the full size.
+_GROWING_SAMPLES, _GROWING_SIDE = 2000, 128
+_STUDENT_WIDTH = "student_width"
 
 
 class ImageRecipe(Recipe):
@@ -54,6 +60,7 @@ class ImageRecipe(Recipe):
             width=width,
             resize=config.resize,
             shorter_side=round(max(height, width) / _CROP_SHARE) if is_cropped else None,
+            resizer="simd",
             edition=LATEST_EDITION,
             sample_ranges=find_sample_ranges(data),
         )
@@ -62,12 +69,47 @@ class ImageRecipe(Recipe):
     def rebuild(
         self, config: TrainConfig, kind: InputKind, architecture: Mapping[str, Any]
     ) -> nn.Module:
-        return (
-            tower_of(architecture) if architecture else self._backbone(config, with_weights=False)
-        )
+        tower = {name: value for name, value in architecture.items() if name != _STUDENT_WIDTH}
+        backbone = tower_of(tower) if tower else self._backbone(config, with_weights=False)
+        width = architecture.get(_STUDENT_WIDTH)
+        return self.for_student(kind, backbone, width) if width else backbone
 
     def architecture(self, backbone: nn.Module) -> dict[str, Any]:
-        return backbone.net.architecture if isinstance(backbone.net, ImageTower) else {}
+        if isinstance(net := backbone.net, StudentNet):
+            return {**self.architecture(net), _STUDENT_WIDTH: net.projection.out_channels}
+        return net.architecture if isinstance(net, ImageTower) else {}
+
+    def for_student(self, kind: InputKind, backbone: nn.Module, width: int) -> nn.Module:
+        size: Preprocessing = kind.fields["preprocessing"]
+        return make_student(cast(ImageBackbone, backbone), width, (size.height, size.width))
+
+    def early_image_size(
+        self, config: TrainConfig, kind: InputKind, backbone: nn.Module, samples: int
+    ) -> int | None:
+        size: Preprocessing = kind.fields["preprocessing"]
+        full, net = max(size.height, size.width), cast(ImageBackbone, backbone).net
+        if (asked := config.early_image_size) is None:
+            # The paper's recipe stays the paper's, and a trained model would forget its scale.
+            is_plain = not (config.augment == "paper" or config.start_from or config.discover)
+            is_worth_it = samples >= _GROWING_SAMPLES and full >= _GROWING_SIDE
+            grows = is_plain and is_worth_it and self.own is None and not config.freeze_backbone
+            return full // 2 if grows and takes_size(net, full // 2) else None
+        if asked > full:
+            raise invalid_setting(
+                f"--early-image-size is {asked}, and the pictures have only {full} pixels."
+            )
+        if asked < full and config.freeze_backbone:
+            raise invalid_setting(
+                "A frozen backbone reads each picture once. Leave out --early-image-size."
+            )
+        if asked < full and not takes_size(net, asked):
+            raise invalid_setting(
+                f"The backbone reads no pictures of {asked} pixels. Leave out --early-image-size."
+            )
+        return asked
+
+    def for_validation(self, val: Samples) -> Samples:
+        return val.remembered()
 
     def for_training(
         self,
@@ -82,7 +124,7 @@ class ImageRecipe(Recipe):
         if config.augment == "paper":
             side = round(max(size.height, size.width) * _PAPER_CROP_MARGIN)
             train = reread(ImageInput(size.stretched_to(side)))
-        return train.augmented(config.augment, size)
+        return train.remembered().augmented(config.augment, size)
 
     def _backbone(self, config: TrainConfig, *, with_weights: bool) -> ImageBackbone:
         if self.own is not None:

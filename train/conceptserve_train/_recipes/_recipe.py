@@ -40,6 +40,18 @@ class Recipe(ABC):
             raise invalid_setting("--max-tokens goes with --input text.")
         return with_dropout(config)
 
+    def early_image_size(
+        self, config: TrainConfig, kind: InputKind, backbone: nn.Module, samples: int
+    ) -> int | None:
+        """The size from which pictures grow, or None if they do not. Raises if that cannot be."""
+        if config.early_image_size:
+            raise invalid_setting("--early-image-size goes with images.")
+        return None
+
+    def for_student(self, kind: InputKind, backbone: nn.Module, width: int) -> nn.Module:
+        """Makes a new backbone give `width` features, as its teacher does."""
+        raise NotImplementedError
+
     @abstractmethod
     def start(
         self, config: TrainConfig, data: LabelledData | Datasets
@@ -67,6 +79,10 @@ class Recipe(ABC):
     def backbone_rate(self, config: TrainConfig, backbone: nn.Module) -> float | None:
         """The learning rate that the backbone needs, if it is not that of the rest."""
         return None
+
+    def for_validation(self, val: Samples) -> Samples:
+        """Readies the samples that are read after every epoch."""
+        return val
 
     def for_training(
         self,

@@ -109,6 +109,18 @@ class WithRowRecipe(Recipe):
         main = self._main.rebuild(config, kind.parts[0], architecture)
         return WithRowBackbone(main, self._row.row_width)
 
+    def early_image_size(
+        self, config: TrainConfig, kind: InputKind, backbone: nn.Module, samples: int
+    ) -> int | None:
+        return self._main.early_image_size(config, kind.parts[0], _main_of(backbone), samples)
+
+    def for_student(self, kind: InputKind, backbone: nn.Module, width: int) -> nn.Module:
+        main = self._main.for_student(kind.parts[0], _main_of(backbone), width - self.of_row)
+        return WithRowBackbone(main, self._row.row_width)
+
+    def for_validation(self, val: Samples) -> Samples:
+        return self._main.for_validation(val)
+
     def architecture(self, backbone: nn.Module) -> dict[str, Any]:
         return self._main.architecture(_main_of(backbone))
 

@@ -16,6 +16,7 @@ from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
+from torch import nn
 from torch.multiprocessing.spawn import ProcessRaisedException
 from torch.utils.data import DataLoader, DistributedSampler
 
@@ -36,12 +37,16 @@ def choose_device(config: TrainConfig) -> torch.device:
     return torch.device("cuda" if gpus else "cpu")
 
 
-def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
+def uses_bf16(config: TrainConfig, device: torch.device, backbone: nn.Module) -> bool:
     """Whether to train in bf16. "auto" needs the instructions: emulation is far slower."""
     if config.precision != "auto":
         return config.precision == "bf16"
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    # On a CPU, the gradient of a MobileNet's depthwise convolutions takes twice as long in bf16.
+    layers = (each for each in backbone.modules() if isinstance(each, nn.Conv2d))
+    if any(1 < layer.groups == layer.in_channels for layer in layers):
+        return False
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
 
 

@@ -42,9 +42,10 @@ def with_knowledge(config: TrainConfig, schema: Schema, start: RunRecord | None)
     options = family_options(config.family, config.options | stated).model_dump(mode="json")
     for name in _BUILT_ON.get(config.family, ()):
         if start and (options[name] or None) != (start.config.options.get(name) or None):
+            flag, verb = ("--teacher", "distils") if config.teacher else ("--from", "continues")
             raise InvalidInputError(
-                f"--from continues a model whose `{name}` cannot change. Leave out --logic, "
-                "--graph and that option, or train without --from.",
+                f"{flag} {verb} a model whose `{name}` cannot change. Leave out --logic, "
+                f"--graph and that option, or train without {flag}.",
                 reason="INVALID_SETTING",
             )
     return config.model_copy(update={"options": options})

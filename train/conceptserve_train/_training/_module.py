@@ -16,6 +16,8 @@ from conceptserve_runtime._common import PreconditionError, ProgressBar
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Item
 from conceptserve_train._families import CMR, Batch, Family, Logic, Objective
+from ._distillation import DistillationLoss
+from ._growth import Growth
 
 _GRADIENT_NORM_LIMIT = 100.0
 _FAST_FACTOR = 20
@@ -27,7 +29,8 @@ _SECONDS_BETWEEN_CHECKPOINTS = 5
 class TrainingModule(LightningModule):
     """Trains `backbone` and `family`, and remembers each epoch's figures and the best weights.
 
-    Dropout leaves the `spared` last features alone. `draws` changes a training batch's concepts.
+    Dropout leaves the `spared` last features alone. `draws` changes a training batch's concepts,
+    and `growth` the size of its pictures. A student also learns by `distillation`.
     """
 
     def __init__(
@@ -39,11 +42,14 @@ class TrainingModule(LightningModule):
         bf16: bool,
         spared: int = 0,
         draws: nn.Module | None = None,
+        growth: Growth | None = None,
+        distillation: DistillationLoss | None = None,
     ) -> None:
         super().__init__()
         self.backbone, self.family, self.objective = backbone, family, objective
         self.config, self.bf16, self.spared = config, bf16, spared
         self.draws = draws or nn.Identity()
+        self.growth, self.distillation = growth, distillation
         self.history: list[dict[str, float]] = []
         self.kept_weights: dict[str, Tensor] = {}
         self._sums: dict[str, Tensor] = {}
@@ -54,15 +60,23 @@ class TrainingModule(LightningModule):
         torch.manual_seed(hash((self.config.seed, self.current_epoch, self.global_rank)))
         names = ("train_loss", "val_loss", "val_accuracy")
         self._sums = {name: torch.zeros(2, device=self.device) for name in names}
+        if self.growth:
+            self.growth.hold_first_layers(self.backbone, self.current_epoch)
         if isinstance(self.family, Logic):
             self.family.progress = self.current_epoch / (self.config.epochs or 1)
         if isinstance(self.family, CMR) and self._is_reset_due(self.family.options.selector_resets):
             seed = self.config.seed + self.current_epoch
             self.family.reset_selector(self.trainer.optimizers[0], seed)
 
+    def on_train_end(self) -> None:
+        if self.growth:
+            self.growth.hold_first_layers(self.backbone, None)
+
     def training_step(self, item: Item) -> Tensor:
         batch = self._batch(item)
         loss = self.family.loss(batch, self.objective)
+        if self.distillation:
+            loss = loss + self.distillation(self.family, batch, *item[3:])
         self._add("train_loss", loss, batch)
         return loss
 
@@ -148,7 +162,9 @@ class TrainingModule(LightningModule):
         self.history, self.kept_weights = checkpoint["history"], checkpoint["kept_weights"]
 
     def _batch(self, item: Item) -> Batch:
-        inputs, concepts, labels = item
+        inputs, concepts, labels, *_ = item
+        if self.growth:
+            inputs = self.growth.shrink(inputs, self.current_epoch, at_random=self.training)
         # Only the backbone: the gate and the losses need float32's precision.
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
             h = self.backbone(inputs)
@@ -166,10 +182,13 @@ class TrainingModule(LightningModule):
         patience = self.config.patience or math.inf
         gap = max(1, int(min((self.config.epochs or 1) / (resets + 3), patience / 2)))
         last = min(gap * resets, (self.config.epochs or 1) // 2)
-        return not self.config.start_from and self.current_epoch in range(gap, last + 1, gap)
+        is_new = not (self.config.start_from or self.config.teacher)
+        return is_new and self.current_epoch in range(gap, last + 1, gap)
 
     def _epochs_since_best(self) -> int:
-        losses = [epoch["val_loss"] for epoch in self.history]
+        """Counts only epochs at the full size, at which the model is served."""
+        early = self.growth.early_epochs if self.growth else 0
+        losses = [epoch["val_loss"] for epoch in self.history[early:]]
         return len(losses) - 1 - losses.index(min(losses)) if losses else 0
 
 

@@ -14,7 +14,10 @@ from conceptserve_runtime._bundle import Schema
 from conceptserve_train._data import Samples, embed, embed_cached
 from conceptserve_train._families import Batch, Fitted, Objective
 from conceptserve_train._few_labels import ConceptDraws, clues_of, filled, scarce_concepts
+from conceptserve_train._runs import blank_example
+from ._distillation import DistillationLoss, teacher_features
 from ._fit import fit, uses_bf16
+from ._growth import Growth, first_layers
 from ._module import TrainingModule
 from ._setup import RunSetup
 
@@ -45,14 +48,30 @@ def fit_network(
     if frozen:
         train, val = setup.train.with_inputs(frozen.train().h), setup.val.with_inputs(frozen.val.h)
     else:
-        reread, val = partial(setup.source.samples, "train"), setup.val
+        reread, val = partial(setup.source.samples, "train"), setup.recipe.for_validation(setup.val)
         train = setup.recipe.for_training(
             config, setup.input, network.backbone, setup.train, reread
         )
-    bf16 = not frozen and setup.recipe.takes_bf16 and uses_bf16(config, device)
+    bf16 = not frozen and setup.recipe.takes_bf16 and uses_bf16(config, device, network.backbone)
     backbone = nn.Identity() if frozen else network.backbone
+    distillation = None
+    if teacher := setup.teacher:
+        _log.info("Running the teacher on the training pictures.")
+        h = teacher_features(teacher, setup.source.samples("train", teacher._input), device)
+        train, distillation = (
+            replace(train, teacher_h=h),
+            DistillationLoss(teacher._network.family, h),
+        )
     module = TrainingModule(
-        backbone, network.family, objective, config, bf16, setup.recipe.of_row, draws
+        backbone,
+        network.family,
+        objective,
+        config,
+        bf16,
+        setup.recipe.of_row,
+        draws,
+        _growth(setup),
+        distillation,
     )
     train, val = replace(train, concepts=train_concepts), replace(val, concepts=val_concepts)
 
@@ -60,12 +79,12 @@ def fit_network(
         h = frozen.train().h if frozen else embed(network.backbone, setup.train, device)
         return Batch.of(h, draws(train_concepts), setup.train.labels)
 
-    if not config.start_from and not checkpoint.exists():
+    if not (config.start_from or teacher or checkpoint.exists()):
         network.family._begin(whole_train)
     history = fit(module, train, val, checkpoint, logger)
 
     # Calibration and the figures rest on true labels alone.
-    val_h = frozen.val.h if frozen else embed(network.backbone, setup.val, device)
+    val_h = frozen.val.h if frozen else embed(network.backbone, val, device)
     final_val = Batch.of(val_h, setup.val.concepts, setup.val.labels)
     fitted = Fitted(cache(whole_train), final_val, objective)
     torch.manual_seed(config.seed)
@@ -84,6 +103,14 @@ def frozen_features(setup: RunSetup, device: torch.device) -> Fitted:
         for h, samples in zip(features, splits, strict=True)
     )
     return Fitted(lambda: train, val, _objective(setup))
+
+
+def _growth(setup: RunSetup) -> Growth | None:
+    config, size = setup.record.config, setup.record.preprocessing
+    if not (size and config.early_image_size):
+        return None
+    held = first_layers(setup.network.backbone, blank_example(setup.input))
+    return Growth(config.early_image_size, max(size.height, size.width), config.epochs or 1, held)
 
 
 def _objective(setup: RunSetup) -> Objective:

@@ -9,8 +9,9 @@ import numpy as np
 from lightning import seed_everything
 from torch import nn
 
+from conceptserve_runtime._bundle import Preprocessing
 from conceptserve_runtime._common import InvalidInputError, read_file
-from conceptserve_runtime._inputs import ImageInput, InputKind, RowInput
+from conceptserve_runtime._inputs import ImageInput, InputKind, RowInput, WithRow
 from conceptserve_train import _data
 from conceptserve_train._backbones import load_weights
 from conceptserve_train._config import TrainConfig
@@ -27,9 +28,13 @@ from conceptserve_train._runs import (
     load_run,
 )
 from ._concept_source import for_input, with_concept_source
-from ._continuing import continued_config, uncalibrate
+from ._continuing import continued_config, load_teacher, student_config, uncalibrate
+from ._distillation import take_over_head
 from ._knowledge import warn_of_rules, with_knowledge
 from ._source import Data, TrainingData
+
+# The least epochs, and the least steps.
+_FINE_TUNING, _STUDENT, _FROM_SCRATCH = (5, 300), (12, 900), (40, 1500)
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,7 @@ class RunSetup:
     input: InputKind
     train: Samples
     val: Samples
+    teacher: Run | None = None
 
 
 def set_up_run(
@@ -55,6 +61,8 @@ def set_up_run(
     old = begun if begun and not begun.digests else None
     start = load_run(config.start_from, backbone=own_backbone) if config.start_from else None
     config = continued_config(config, start) if start else config
+    teacher = load_teacher(config.teacher) if config.teacher else None
+    config = student_config(config, teacher) if teacher else config
     config = with_concept_source(config, own_backbone=own_backbone is not None)
     given = config.options
     if begun and begun.config.family == config.family:
@@ -66,14 +74,15 @@ def set_up_run(
         update = {"backbone": ImageInput.default_backbone, "weights": Path(config.backbone)}
         config = config.model_copy(update=update)
 
-    start_record = start._record if start else None
+    earlier = start or teacher
+    start_record = earlier._record if earlier else None
     stable_splits = _draws_stable_splits(data, begun or start_record)
     source = TrainingData.open(data, config, start_record, stable_splits=stable_splits)
     source = source.as_read_by(old) if old else source
     features = source.feature_names
     config = for_input(config, source.input, has_row=bool(features))
-    allow_missing = start._record.allow_missing if start else bool(features) and not old
-    ranges = start._record.ranges if start else {}
+    allow_missing = start_record.allow_missing if start_record else bool(features) and not old
+    ranges = start_record.ranges if start_record else {}
     if config.ranges:
         ranges = _data.read_ranges(
             config.ranges, [*features, *source.schema.measured], config.encoding
@@ -94,8 +103,9 @@ def set_up_run(
         backbone = recipe.rebuild(config, kind, start._record.architecture)
     else:
         kind, backbone = recipe.start(config, source.data)
-    if old and (size := kind.fields.get("preprocessing")):
-        kind = ImageInput(size.model_copy(update={"edition": 1, "sample_ranges": None}))
+    if teacher:
+        backbone = recipe.for_student(kind, backbone, teacher._network.width)
+    kind = _as_begun(kind, begun) if begun else kind
     train, val = source.samples("train", kind), source.samples("val", kind)
     if not start:  # Its scales are among the weights that are loaded below.
         recipe.fit(backbone, train)
@@ -104,8 +114,14 @@ def set_up_run(
         allow_missing |= bool(np.isnan(rows).any())  # So that such data counts as changed.
 
     fine_tunes = recipe.fine_tunes and not config.freeze_backbone
+    schedule = _STUDENT if teacher else _FINE_TUNING if fine_tunes else _FROM_SCRATCH
+    # A run that was begun without growing pictures goes on without.
+    grows = config.early_image_size or not begun or begun.config.early_image_size
     settled = {
-        "epochs": config.epochs or _default_epochs(len(train) / config.batch_size, fine_tunes),
+        "epochs": config.epochs or _default_epochs(len(train) / config.batch_size, *schedule),
+        "early_image_size": recipe.early_image_size(config, kind, backbone, len(train))
+        if grows
+        else None,
         "backbone_learning_rate": config.backbone_learning_rate
         or recipe.backbone_rate(config, backbone),
     }
@@ -118,7 +134,7 @@ def set_up_run(
         own_backbone=own_backbone is not None,
         data=source.folder,
         truth_digest=train.truth_digest(),
-        digests={} if old else _digests(config, source, train, val, start),
+        digests={} if old else _digests(config, source, train, val, start, teacher),
         ranges=ranges,
         more_data=tuple(source.more),
         stable_splits=stable_splits,
@@ -128,8 +144,22 @@ def set_up_run(
         warn_of_rules(network.family, record.task, train)
     if start:
         load_weights(network, start._network.state_dict(), str(start.path))
-        uncalibrate(network)
-    return RunSetup(record, network, source, recipe, kind, train, val)
+        uncalibrate(network.family)
+    if teacher:
+        take_over_head(network, teacher)
+    return RunSetup(record, network, source, recipe, kind, train, val, teacher)
+
+
+def _as_begun(kind: InputKind, begun: RunRecord) -> InputKind:
+    """Prepares pictures as the release did that began the run."""
+    size: Preprocessing | None = kind.fields.get("preprocessing")
+    if not (size and begun.preprocessing):
+        return kind
+    rules: dict[str, object] = {"resizer": begun.preprocessing.resizer}
+    if not begun.digests:
+        rules |= {"edition": 1, "sample_ranges": None}
+    pictures = ImageInput(size.model_copy(update=rules))
+    return WithRow(pictures, row) if isinstance(row := kind.parts[-1], RowInput) else pictures
 
 
 def _draws_stable_splits(data: Data, earlier: RunRecord | None) -> bool:
@@ -139,20 +169,31 @@ def _draws_stable_splits(data: Data, earlier: RunRecord | None) -> bool:
 
 
 def _digests(
-    config: TrainConfig, source: TrainingData, train: Samples, val: Samples, start: Run | None
+    config: TrainConfig,
+    source: TrainingData,
+    train: Samples,
+    val: Samples,
+    start: Run | None,
+    teacher: Run | None,
 ) -> dict[str, str]:
     weights = config.weights if config.weights and config.weights.is_file() else None
     weights = start.path / WEIGHTS_FILE if start else weights
     phrases = repr((source.phrases, source.schema.classes)).encode()
-    return {
+    taught = (
+        {"weights of the teacher": _file_digest(teacher.path / WEIGHTS_FILE)} if teacher else {}
+    )
+    return taught | {
         "training inputs": train.inputs_digest(),
         "validation inputs": val.inputs_digest(),
         "validation labels": val.truth_digest(),
-        "starting weights": hashlib.sha256(read_file(weights)).hexdigest() if weights else "",
+        "starting weights": _file_digest(weights) if weights else "",
         **({"phrases": hashlib.sha256(phrases).hexdigest()} if source.phrases else {}),
     }
 
 
-def _default_epochs(steps_per_epoch: float, fine_tunes: bool) -> int:
-    least_epochs, least_steps = (5, 300) if fine_tunes else (40, 1500)
+def _file_digest(path: Path) -> str:
+    return hashlib.sha256(read_file(path)).hexdigest()
+
+
+def _default_epochs(steps_per_epoch: float, least_epochs: int, least_steps: int) -> int:
     return min(max(least_epochs, math.ceil(least_steps / steps_per_epoch)), 6 * least_epochs)

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import nn
 
-from conceptserve_runtime._common import InvalidInputError
+from conceptserve_runtime._common import InvalidInputError, keeping_freed_memory
 from conceptserve_runtime._decision import task_of
 from conceptserve_train import _runs
 from conceptserve_train._config import TrainConfig
@@ -49,7 +49,7 @@ def train(
 
     Args:
         data: A data folder, several of them, or your own `Datasets`. Unless the run continues
-            another, the first folder gives the classes and concepts.
+            or distils another, the first folder gives the classes and concepts.
         out: The run's folder.
         config: The settings. By default those of `TrainConfig()`.
         backbone: Your own module in place of `config.backbone`: from float [N, 3, H, W] in
@@ -65,11 +65,12 @@ def train(
     """
     started, folder = time.monotonic(), Path(out)
     device = choose_device(config := config or TrainConfig())
-    if config.start_from and config.start_from.resolve() == folder.resolve():
-        raise InvalidInputError(
-            f"{folder} is the run to continue from, and is kept as it is. Choose another --out.",
-            reason="OUTPUT_EXISTS",
-        )
+    for role, earlier in (("run to continue from", config.start_from), ("teacher", config.teacher)):
+        if earlier and earlier.resolve() == folder.resolve():
+            raise InvalidInputError(
+                f"{folder} is the {role}, and is kept as it is. Choose another --out.",
+                reason="OUTPUT_EXISTS",
+            )
     setup = set_up_run(data, config, backbone, None if overwrite else _runs.started_run(folder))
     config = setup.record.config
     _runs.open_for_training(folder, setup.record, setup.input.files, overwrite=overwrite)
@@ -95,7 +96,8 @@ def train(
         trained = fit_to_phrases(setup, device)
     else:
         method = discover if isinstance(setup.network.family, Discovery) else fit_network
-        trained = method(setup, device, folder / CHECKPOINT_FILE, logger)
+        with keeping_freed_memory():
+            trained = method(setup, device, folder / CHECKPOINT_FILE, logger)
 
     history, fitted, family = trained.history, trained.fitted, setup.network.eval().family
     record = setup.record.model_copy(update={"task": trained.schema or task})
