@@ -23,7 +23,8 @@ class StudentNet(nn.Module):
         self.net: Any = net.eval()
         with torch.no_grad():
             blank = torch.zeros(2, 3, *size)
-            grid = self.net.forward_features(blank) if hasattr(net, "forward_features") else None
+            features = getattr(net, "forward_features", None)
+            grid = features(blank) if features else None
             self.has_grid = (
                 grid is not None and grid.ndim == 4 and grid.shape[1] == self.net.num_features
             )

@@ -49,8 +49,8 @@ class Samples(Dataset[Item]):
     def __getitem__(self, index: int) -> Item:
         main = torch.from_numpy(self.read(index).copy())
         given = main if self.rows is None else (main, self.rows[index])
-        taught = () if self.teacher_h is None else (self.teacher_h[index],)
-        return given, self.concepts[index], self.labels[index], *taught
+        item = given, self.concepts[index], self.labels[index]
+        return item if self.teacher_h is None else (*item, self.teacher_h[index])
 
     def batches(self, size: int) -> Iterator[Tensor]:
         """Yields the inputs alone, in order."""
