@@ -4,7 +4,6 @@ Every contender gets the same core, and the load another. A round runs each once
 """
 
 import argparse
-import random
 import re
 import sys
 import tempfile
@@ -20,17 +19,10 @@ import torch
 from benchmarks.peers.graphs import Graphs
 from benchmarks.serving import model, report, servers, trials
 from benchmarks.serving.eager import Eager
+from benchmarks.serving.rounds import run_rounds
 from benchmarks.serving.workloads import Workloads
 
-_LAUNCHES = {
-    "conceptserve": servers.conceptserve,
-    "Empty": servers.empty,
-    "Triton": servers.triton,
-    "mosec": servers.mosec,
-    "MLServer": servers.mlserver,
-}
-# How many times `--seconds` a trial lasts: Predict answers few requests in a second.
-_LONG = 2.5
+_LAUNCHES = {"conceptserve": servers.conceptserve, "Empty": servers.empty, **servers.OF_PEERS}
 
 
 def served_rows(load: Workloads) -> dict[str, object]:
@@ -38,6 +30,7 @@ def served_rows(load: Workloads) -> dict[str, object]:
     ours = partial(load.conceptserve, "intervene")
     return {
         "Predict: conceptserve, 1": load.conceptserve("predict"),
+        "Predict: conceptserve, 4": load.conceptserve("predict"),
         "Predict: conceptserve, 16": load.conceptserve("predict"),
         "Predict: Triton, 16": load.triton("predict"),
         "Predict: Triton, batched, 16": load.triton("predict_batched"),
@@ -79,7 +72,7 @@ def local_rows(bundle: Path, load: Workloads, files: list[bytes]) -> dict[str, C
         np.testing.assert_allclose(
             answer(files[:2])[:, : expected.shape[1]], expected, 0, tolerance
         )
-    loops = {f"Predict: bare loop, batch {size}": (graphs.predict, size) for size in (1, 8)}
+    loops = {f"Predict: bare loop, batch {size}": (graphs.predict, size) for size in (1, 4, 8)}
     loops |= {f"Predict: PyTorch, batch {size}": (eager.predict, size) for size in (1, 4, 16)}
     loops["Correction: PyTorch, whole model"] = (eager.correct, 1)
     return {name: partial(trials.in_process, f, files, size) for name, (f, size) in loops.items()}
@@ -105,7 +98,8 @@ def measure(bundle: Path, options: argparse.Namespace) -> None:
         if ours := started.get("conceptserve"):
             beside = partial(trials.beside_predicts, ours, load)
             rows["Intervene beside Predict: conceptserve"] = beside
-        results = run_rounds({n: r for n, r in rows.items() if re.search(options.only, n)}, options)
+        chosen = {name: row for name, row in rows.items() if re.search(options.only, name)}
+        results = run_rounds(chosen, options.rounds, options.seconds)
         print(report.contenders(results), end="\n\n")
         for owner, server in started.items():
             cpu = server.cpu_seconds()
@@ -122,23 +116,6 @@ def measure(bundle: Path, options: argparse.Namespace) -> None:
         ):
             sizes = trials.memory_over(new, load, options.requests)
     print("", report.targets(results, sizes, options.requests), sep="\n")
-
-
-def run_rounds(rows: dict[str, Callable], options: argparse.Namespace) -> report.Trials:
-    """After a short round as a warm-up."""
-    results: report.Trials = {name: [] for name in rows}
-    for number in range(1 + options.rounds):
-        print(f"Round {number} of {options.rounds}" if number else "Warming up", file=sys.stderr)
-        for name in random.Random(number).sample(list(results), len(results)):
-            seconds = options.seconds * (_LONG if re.search("Predict|PyTorch", name) else 1)
-            try:
-                results[name].append(rows[name](seconds if number else seconds / 3))
-            except (OSError, ValueError) as error:
-                if "conceptserve" in name:
-                    raise
-                print(f"{name} is left out. {error}\n")
-                del results[name]
-    return {name: each[1:] for name, each in results.items()}
 
 
 def main() -> None:

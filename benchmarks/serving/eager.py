@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from benchmarks.serving.model import CONCEPTS
 from benchmarks.serving.workloads import corrections_of
 from conceptserve_train._runs._run import Network
 
@@ -21,7 +22,7 @@ class Eager:
         """The image is decoded only once, but the whole network runs again."""
         for file in set(files) - self._decoded.keys():
             self._decoded[file] = self._decode(file)
-        given = list(map(corrections_of, range(len(files))))
+        given = [corrections_of(number, CONCEPTS) for number in range(len(files))]
         return self._run([self._decoded[file] for file in files], given)
 
     @torch.inference_mode()

@@ -8,7 +8,6 @@ import torch
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
-from benchmarks.serving.workloads import CLASSES, CONCEPTS
 from conceptserve_export._bundling._build import Splits, build
 from conceptserve_export._graphs._encoder import Backbone
 from conceptserve_runtime import Schema
@@ -20,6 +19,7 @@ from conceptserve_train._backbones import named_backbone
 from conceptserve_train._data._samples import Samples
 from conceptserve_train._runs._run import Network, build_network
 
+CONCEPTS, CLASSES = 112, 200
 SIZE = Preprocessing(height=224, width=224, resizer="simd")
 SCHEMA = Schema.from_names(
     [f"class {index}" for index in range(CLASSES)], [f"c{index}" for index in range(CONCEPTS)]

@@ -112,6 +112,9 @@ def mlserver(bundle: Path, folder: Path, ports: list[int]) -> Launch:
     return [_environment("mlserver") / "bin/mlserver", "start", folder], {}
 
 
+OF_PEERS = {"Triton": triton, "mosec": mosec, "MLServer": mlserver}
+
+
 @contextmanager
 def running(launch: Callable[[Path, Path, list[int]], Launch], bundle: Path) -> Iterator[Server]:
     """Yields once its port is open."""

@@ -16,14 +16,13 @@ from conceptserve_runtime._decision._engine import Engine
 from conceptserve_runtime._decision._state import pack_state
 from conceptserve_server._grpc._advice import correction_messages
 
-CONCEPTS, CLASSES = 112, 200
 _OURS = "/conceptserve.v1.ConceptService/"
 _KSERVE = "/inference.GRPCInferenceService/"
 
 
-def corrections_of(number: int) -> dict[int, bool]:
+def corrections_of(number: int, concepts: int) -> dict[int, bool]:
     """Three concepts for each photograph. They differ, as a head gains from a batch that agrees."""
-    columns = np.random.default_rng(number).choice(CONCEPTS, 3, replace=False).tolist()
+    columns = np.random.default_rng(number).choice(concepts, 3, replace=False).tolist()
     return dict(zip(columns, (True, False, True), strict=True))
 
 
@@ -54,7 +53,7 @@ class Workloads:
         self._encoded = [engine.encode([engine.prepare(file)])[0] for file in files]
         names = engine.manifest.concepts
         self._given = [
-            {names[column]: value for column, value in corrections_of(number).items()}
+            {names[column]: value for column, value in corrections_of(number, len(names)).items()}
             for number in range(len(files))
         ]
         self._rows = []
@@ -145,8 +144,10 @@ class Workloads:
     def triton_stacked(self) -> Workload:
         """The caller stacks whatever corrections are due into one tensor."""
 
+        width = len(self._engine.manifest.classes) + len(self._engine.manifest.concepts)
+
         def split(reply: bytes) -> list[bytes]:
-            rows = _floats(_fields(reply)[6]).reshape(-1, CLASSES + CONCEPTS)
+            rows = _floats(_fields(reply)[6]).reshape(-1, width)
             return [row.tobytes() for row in rows]
 
         path, join = _KSERVE + "ModelInfer", partial(_triton_request, "intervene", 0)

@@ -1,8 +1,8 @@
 """Times pieces of work side by side, so that a busy moment falls on all alike."""
 
 import statistics
-import time
 from collections.abc import Callable, Mapping
+from time import perf_counter
 from typing import TypeVar
 
 Name = TypeVar("Name")
@@ -17,9 +17,9 @@ def milliseconds_of(work: Mapping[Name, Callable[[], object]]) -> dict[Name, flo
     for _ in range(_TURNS):
         for name, call in work.items():
             call()  # The others have taken its place in the caches.
-            end, now = time.perf_counter() + _SECONDS_A_TURN, 0.0
+            end, now = perf_counter() + _SECONDS_A_TURN, 0.0
             while now < end:
-                started = time.perf_counter()
+                started = perf_counter()
                 call()
-                times[name].append((now := time.perf_counter()) - started)
+                times[name].append((now := perf_counter()) - started)
     return {name: 1000 * statistics.median(each) for name, each in times.items()}
