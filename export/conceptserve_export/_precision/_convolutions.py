@@ -18,18 +18,21 @@ _CHANNELS, _KERNEL = 3, 7
 _PIXELS_IN, _PIXELS_OUT = 4, 2
 
 
-def round_convolutions(model: onnx.ModelProto, batches: Sequence[Inputs]) -> onnx.ModelProto:
+def round_convolutions(
+    model: onnx.ModelProto, batches: Sequence[Inputs], skipped: int = 0
+) -> onnx.ModelProto:
     """Returns a copy with weights on the int8 grid, and biases that undo the mean error left.
 
     Neighbouring activations are alike, so what counts is the sum of a kernel's errors. Plain
-    rounding lets it grow, which a backbone that was not fine-tuned tolerates badly.
+    rounding lets it grow, which a backbone that was not fine-tuned tolerates badly. The first
+    `skipped` nodes stay as they are.
     """
     rounded = deepcopy(model)
     tensors = {tensor.name: tensor for tensor in rounded.graph.initializer}
     uses = [name for node in rounded.graph.node for name in node.input]
     convolutions = [
         node
-        for node in rounded.graph.node
+        for node in rounded.graph.node[skipped:]
         if node.op_type == "Conv"
         and all(n in tensors and uses.count(n) == 1 for n in node.input[1:])
     ]

@@ -4,6 +4,7 @@ import logging
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -16,6 +17,7 @@ from conceptserve_runtime._common import Inputs, PreconditionError
 from conceptserve_runtime._inputs import InputKind, SignalInput, TextInput
 from conceptserve_runtime._onnx import Device
 from ._convolutions import round_convolutions, widen_stem
+from ._sensitive import with_sensitive_layers_in_float
 
 _BATCHES_FOR_MEANS = 8
 _WEIGHTED = ("Conv", "Gemm", "MatMul")
@@ -69,17 +71,24 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def to_int8(model: onnx.ModelProto, batches: Sequence[Inputs]) -> onnx.ModelProto:
     """Quantises statically, with activation ranges measured on `batches`."""
+    quantise = partial(_quantised, model, batches)
+    return with_sensitive_layers_in_float(model, quantise, batches[:_BATCHES_FOR_MEANS])
+
+
+def _quantised(model: onnx.ModelProto, batches: Sequence[Inputs], in_float: int) -> onnx.ModelProto:
+    """Quantises all but the first `in_float` nodes."""
+    first = [node.name for node in model.graph.node[:in_float]]
     has_convolutions = any(node.op_type == "Conv" for node in model.graph.node)
     with tempfile.TemporaryDirectory() as folder, _quiet_root_logger():
         source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
-        onnx.save(round_convolutions(model, batches[:_BATCHES_FOR_MEANS]), source)
+        onnx.save(round_convolutions(model, batches[:_BATCHES_FOR_MEANS], in_float), source)
         quantization.quantize_static(
             source,
             target,
             _Calibration(model.graph.input[0].name, batches),
             quant_format=quantization.QuantFormat.QDQ,
             op_types_to_quantize=[*_WEIGHTED, *(_BETWEEN_WEIGHTED if has_convolutions else ())],
-            nodes_to_exclude=_input_scaling(model.graph),
+            nodes_to_exclude=[*_input_scaling(model.graph), *first],
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
             per_channel=True,

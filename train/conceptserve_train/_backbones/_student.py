@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ._builders import ImageBackbone
 
-#: Of the light backbones that were tried on validation data, the most accurate for its cost.
+#: As accurate on validation data as MobileNetV3, and all of its layers can run in int8.
 DEFAULT_STUDENT = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 
 
