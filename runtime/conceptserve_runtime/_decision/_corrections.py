@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
 
@@ -23,6 +24,8 @@ from conceptserve_runtime._inputs import outside
 
 CorrectionValue = bool | float | str
 Corrections = Mapping[str, CorrectionValue] | Iterable[tuple[str, CorrectionValue]]
+#: The column and the value that a name and a word come to.
+Statements = Mapping[tuple[str, bool | str], tuple[int, float]]
 
 CANNOT_JUDGE = "cannot-judge"
 """The value of a correction that says that the person cannot tell."""
@@ -32,6 +35,7 @@ _SUM_TOLERANCE = 0.0101
 # Makes members that were all predicted as 0 share equally.
 _FLOOR = np.float32(1e-30)
 _LARGEST = float(np.finfo(np.float32).max)
+_NOTHING_USUAL: Statements = {}
 
 
 @dataclass(slots=True)
@@ -48,7 +52,27 @@ class Resolved:
     amounts: dict[int, float] | None = None
 
 
-def resolve(schema: Schema, corrections: Corrections, predicted: Row) -> Resolved:
+def usual_statements(schema: Schema) -> Statements:
+    """Reads, once, what people mostly say: yes or no to a concept, or a group's member."""
+    words = (True, False, *TRUTH_WORDS)
+    usual = [
+        (name, word) for name in schema.concepts if name not in schema.measured for word in words
+    ]
+    for group in (group for group in schema.groups if group.exclusive):
+        members = (each.removeprefix(group.name + GROUP_SEPARATOR) for each in group.concepts)
+        usual += [
+            (group.name, each) for each in members if not _not_judged(schema, group.name, each)
+        ]
+    statements = {}
+    for name, given in usual:
+        with suppress(InvalidInputError):
+            statements[name, given] = _parse(schema, name, given, "")
+    return statements
+
+
+def resolve(
+    schema: Schema, corrections: Corrections, predicted: Row, usual: Statements = _NOTHING_USUAL
+) -> Resolved:
     """Checks the corrections, and completes each exclusive group that they touch."""
     pairs = corrections.items() if hasattr(corrections, "items") else corrections
     concept_index, exclusive_group_of = schema.concept_index, schema._exclusive_group_of
@@ -57,8 +81,8 @@ def resolve(schema: Schema, corrections: Corrections, predicted: Row) -> Resolve
     unjudged: set[int] = set()
     measured, amounts = schema.measured, None
     for position, (name, given) in enumerate(pairs):
-        if type(given) is bool and name in concept_index and name not in measured:  # Most are.
-            column, value = concept_index[name], 1.0 if given else 0.0
+        if type(given) in (bool, str) and (read := usual.get((name, given))):
+            column, value = read
         elif isinstance(given, str) and (columns := _not_judged(schema, name, given)):
             for column in columns:
                 if column in stated or column in unjudged:
@@ -304,11 +328,12 @@ class Beliefs:
 
     def surprise(self, concept_probs: Floats, said: Floats, values: Floats) -> Floats:
         """Returns [N]: the sum of `surprises`."""
-        if len(said) > 1 or self._measured or len(columns := said.nonzero()[1].tolist()) > 16:
-            return cast(Floats, self.surprises(concept_probs, said, values).sum(axis=1))
-        # The usual request, for which NumPy's calls would be the whole cost.
+        return cast(Floats, self.surprises(concept_probs, said, values).sum(axis=1))
+
+    def surprise_of(self, concept_probs: Floats, said: Mapping[int, float]) -> float:
+        """`surprise` for one row [1, K], where NumPy's calls would be the whole cost."""
         total, belief, weight = 0.0, self.shares(concept_probs).item, self._weights.item
-        for column in columns:
-            value = values.item(column)
-            total += abs((value - belief(column)) * (value - 0.5)) * weight(column)
-        return np.array([total], np.float32)
+        for column, value in said.items():
+            lean = 0.5 if column in self._measured else value - 0.5
+            total += abs((value - belief(column)) * lean) * weight(column)
+        return total

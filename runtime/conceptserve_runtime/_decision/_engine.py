@@ -29,9 +29,20 @@ from conceptserve_runtime._common import (
     quoted,
 )
 from conceptserve_runtime._inputs import MAX_PIXELS, NOUNS, Features, Prepared, Recording
-from conceptserve_runtime._onnx import PROBABILITIES, Device, GpuOptions, Graphs, Placement, place
+from conceptserve_runtime._onnx import (
+    HEAD_INPUTS,
+    PROBABILITIES,
+    Addition,
+    BoundHead,
+    Device,
+    GpuOptions,
+    Graphs,
+    Placement,
+    native,
+    place,
+)
 from ._batch import Answers, CorrectedBatch
-from ._corrections import Beliefs, Corrections, Resolved, mask_and_values, resolve
+from ._corrections import Beliefs, Corrections, Resolved, mask_and_values, resolve, usual_statements
 from ._guard import SHIFTED_ABOVE, Mode
 from ._heat_maps import HeatMaps, heat_maps
 from ._readout import rule_that_holds, show_measured
@@ -110,6 +121,12 @@ class Engine:
         if self.input.allows_missing:
             self._state_sizes[_MISSING] = self.input.row_width
 
+        self._usual = usual_statements(manifest)
+        self._bound: dict[Mode, BoundHead] = {}
+        self._run_as_trained = self.graphs.run_head
+        if not isinstance(bundle, Graphs) and not self._gives_logits:
+            self._reduce_head()
+
     def prepare(
         self,
         image: bytes | np.ndarray | None = None,
@@ -179,21 +196,25 @@ class Engine:
         if sizes.pop(_MISTAKE, 1) != 1 or sizes != self._state_sizes or optional != (1, width, 1):
             raise damaged_state("its values do not fit this model")
         predicted = encoded.outputs["concept_probs"]
-        return Review(encoded, resolve(self.manifest, corrections, predicted), self.mode(mode))
+        return Review(
+            encoded, resolve(self.manifest, corrections, predicted, self._usual), self.mode(mode)
+        )
 
     def decide(self, reviews: Sequence[Review]) -> list[Outcome]:
         """Runs the head once for each mode in the batch, each row with its own corrections."""
-        modes = {review.mode for review in reviews}
-        if len(modes) > 1:
+        mode = reviews[0].mode
+        if len(reviews) == 1:
+            answers = self._answer_alone(reviews[0]) or self.answer(self.batch(reviews), mode)
+        elif len(modes := {review.mode for review in reviews}) == 1:
+            answers = self.answer(self.batch(reviews), mode)
+        else:
             by_mode = {m: iter(self.decide([r for r in reviews if r.mode is m])) for m in modes}
             return [next(by_mode[review.mode]) for review in reviews]
-        (mode,), batch = modes, self.batch(reviews)
-        answers = self.answer(batch, mode)
-        outcomes = self.task.outcomes(answers, mode, batch.encodings.get("shift_score"))
+        outcomes = self.task.outcomes(answers, mode)
         for outcome, review in zip(outcomes, reviews, strict=True):
             kept = review.encoded.outputs
-            if _NOVELTY in kept:
-                outcome.shift_score = float(kept[_NOVELTY][0])
+            if (score := kept.get(_NOVELTY, kept.get("shift_score"))) is not None:
+                outcome.shift_score = float(score[0])
             if _MISTAKE in kept:
                 outcome.likely_mistake = bool(kept[_MISTAKE][0] > 0)
             if _MISSING in kept and any(kept[_MISSING]):
@@ -341,7 +362,9 @@ class Engine:
             feed["explain"] = np.array(True)
         if propose:
             feed["propose"] = np.array(True)
-        return dict(zip(outputs, self.graphs.run_head(outputs, feed, None), strict=True))
+        is_plain = outputs is self._head_outputs and len(feed) == len(HEAD_INPUTS)
+        run = self._run_as_trained if is_plain else self.graphs.run_head
+        return dict(zip(outputs, run(outputs, feed, None), strict=True))
 
     def guarded(
         self, encodings: Mapping[str, Floats], after: Floats, evidence: Floats, surprise: Floats
@@ -364,6 +387,45 @@ class Engine:
             outputs = self.run_head(CorrectedBatch(first, nothing, nothing), ["evidence_logits"])
             self._prior = np.maximum(self.task.link(outputs["evidence_logits"]), 1e-12)
         return self._prior
+
+    def _reduce_head(self) -> None:
+        """Opens, for each usual mode, only what it needs of the head, and binds one row to that."""
+        concepts, context = ((1, self._state_sizes[name]) for name in ("concept_probs", "context"))
+        shapes = dict.fromkeys(HEAD_INPUTS, concepts) | {"context": context}
+        session = self.graphs.reduced_head(self._head_outputs, Addition())
+        self._run_as_trained = native(session).run
+        plain = self._bound[Mode.AS_TRAINED] = BoundHead(session, shapes)
+        if self.has_guard and (guard := self._guard.as_nodes(self.prior(plain.arrays))):
+            session = self.graphs.reduced_head(self._head_outputs, guard)
+            self._bound[Mode.GUARDED] = BoundHead(session, {**shapes, **guard.inputs})
+
+    def _answer_alone(self, review: Review) -> Answers | None:
+        """Gives what `answer` would, in the bound buffers; or None, if the review is unusual."""
+        said, kept, mode = review.corrections, review.encoded.outputs, review.mode
+        if mode is Mode.GUARDED and not said.settled:
+            mode = Mode.AS_TRAINED
+        head = self._bound.get(mode)
+        if head is None or said.stated is not None or said.judgeable is not None:
+            return None
+        inputs, arrays, outputs = head.inputs, head.arrays, head.outputs
+        inputs["concept_probs"][:], inputs["context"][:] = kept["concept_probs"], kept["context"]
+        mask, values = inputs["mask"], inputs["values"]
+        mask[:] = values[:] = head.zeros
+        for column, value in said.settled.items():
+            mask[column], values[column] = 1.0, value
+        if mode is Mode.GUARDED:
+            surprise = self.beliefs.surprise_of(arrays["concept_probs"], said.settled)
+            answer, weight = self._guard.weigh_bound(
+                head, kept[UNCORRECTED], float(kept["shift_score"][0]), surprise
+            )
+            trust = np.array([weight], np.float32)
+        else:
+            head.run()
+            answer, trust = outputs["class_probs"].copy(), _ones(1)
+        concepts = self.beliefs.shares(outputs["concepts"].copy(), arrays["mask"])
+        spread = itemgetter(*_UNCERTAINTY)(outputs) if self._has_variances else None
+        literals = outputs.get("rule_literals")
+        return Answers(answer, concepts, trust, outputs["class_probs"], literals, spread)
 
     def _wrong_kind(self, given: Sequence[str]) -> InvalidInputError:
         others = [name for name in given if name not in self._part_names]

@@ -18,7 +18,8 @@ from conceptserve_runtime._inputs import Feed, input_kind
 from ._bound_encoder import BoundEncoder
 from ._cells import HEAT_MAP_BRANCH, CellEncoder
 from ._gpu import Gpu, GpuOptions, Tuning
-from ._sessions import Device, Session, cpu_session, cuda_session, tensorrt_session
+from ._reducing import Addition, reduced
+from ._sessions import Device, Session, cpu_session, cuda_session, native, tensorrt_session
 
 HEAD_INPUTS = ("concept_probs", "context", "mask", "values")
 HEAD_OUTPUTS = ("logits", "concepts")
@@ -47,8 +48,7 @@ class Graphs:
         if tuning and not kind.is_fixed:
             raise DeviceError(f"it needs one input of one shape, and the model takes {kind.noun}.")
         self.head_session = head = _on_cpu(HEAD_FILE, bundle, 1)
-        #: `head_session.run`, past Python's wrapper, whose checks the native code makes again.
-        self.run_head = (getattr(head, "_sess", None) or head).run
+        self.run_head, self._head_graph = native(head).run, bundle.files[HEAD_FILE]
         graph, threads = bundle.files[ENCODER_FILE], threads or usable_cpus()
         if gpu and tuning is Tuning.TENSORRT:
             self._encoder = tensorrt_session(graph, threads, gpu, bundle.manifest)
@@ -88,6 +88,10 @@ class Graphs:
     ) -> dict[str, Floats]:
         """Runs the head, and returns the named outputs."""
         return dict(zip(outputs, self.head_session.run(outputs, feed), strict=True))
+
+    def reduced_head(self, outputs: Sequence[str], addition: Addition) -> Session:
+        """Opens the part of the head that gives `outputs`, with the addition after it."""
+        return cpu_session(reduced(self._head_graph, outputs, addition), 1)
 
 
 def _on_cpu(name: str, bundle: Bundle, threads: int) -> Session:

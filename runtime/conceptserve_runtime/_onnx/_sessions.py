@@ -53,6 +53,11 @@ def tensorrt_session(graph: bytes, threads: int, gpu: GpuOptions, manifest: Mani
     return _gpu_session(graph, threads, {_TENSORRT: options, _CUDA: gpu.for_cuda()})
 
 
+def native(session: Session) -> Any:
+    """Returns the session without Python's wrapper, whose checks the native code makes again."""
+    return getattr(session, "_sess", None) or session
+
+
 def require_cuda(gpu: GpuOptions) -> Gpu:
     """Raises unless there are both a CUDA provider and that GPU."""
     if _CUDA not in ort.get_available_providers():

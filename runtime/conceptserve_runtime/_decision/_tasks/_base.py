@@ -254,7 +254,7 @@ class Task(ABC):
         """Whether each row's decision is too improbable to act on."""
         return self.sureness(class_probs, decisions) < self._least_probability
 
-    def outcomes(self, answers: Answers, mode: Mode, shift_scores: Floats | None) -> list[Outcome]:
+    def outcomes(self, answers: Answers, mode: Mode) -> list[Outcome]:
         """Splits a batch's answers by row. Raises if one is not finite."""
         labels = head_labels = answers.class_probs.argmax(axis=1).tolist()
         # argmax stops at a NaN, so this checks the whole row.
@@ -262,9 +262,10 @@ class Task(ABC):
             raise OutOfRangeError("state")
         if mode is not Mode.AS_TRAINED:
             head_labels = answers.head_probs.argmax(axis=1).tolist()
-        scores = repeat(None) if shift_scores is None else shift_scores.ravel().tolist()
         rows = answers.class_probs, answers.concept_probs, answers.trust.tolist()
-        outcomes = list(map(Outcome, labels, *rows, head_labels, repeat(mode), scores, labels))
+        outcomes = list(
+            map(Outcome, labels, *rows, head_labels, repeat(mode), repeat(None), labels)
+        )
         if self.reply_fields or self._thresholds or self._least_probability:
             self._complete(outcomes, answers)
         return outcomes
