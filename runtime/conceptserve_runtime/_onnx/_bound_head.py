@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from conceptserve_runtime._common import Floats
-from ._sessions import Session
+from ._sessions import Session, native
 
 
 class BoundHead(threading.local):
@@ -27,4 +27,6 @@ class BoundHead(threading.local):
         for bind, arrays in (binding.bind_input, self.arrays), (binding.bind_output, self.outputs):
             for name, array in arrays.items():
                 bind(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
-        self.run: Callable[[], None] = partial(session.run_with_iobinding, binding)
+        self.run: Callable[[], None] = partial(
+            native(session).run_with_iobinding, binding._iobinding, None
+        )

@@ -6,6 +6,7 @@ A method reads its request into plain values, calls the service, and fills in it
 import asyncio
 import itertools
 from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import suppress
 from time import perf_counter
 from typing import Any, TypeVar, cast
 
@@ -44,6 +45,7 @@ Method = Callable[[Service, Any, Any, Call], Awaitable[None]]
 
 # Other calls get the event loop between this many replies of a batch.
 _REPLIES_AT_ONCE = 8
+_FEW_CORRECTIONS = 16
 _WIRE_FLOAT = np.dtype("<f4")
 _MODE_NUMBERS = {mode: getattr(pb, f"MODE_{mode.name}") for mode in Mode}
 # A number that is in neither is passed on as text, for the runtime to refuse.
@@ -166,7 +168,10 @@ class _Lazy(Collection[Item]):
 
 def read_corrections(corrections: Collection[pb.Correction]) -> SentCorrections:
     """Reads each correction's name and value. The runtime says what they mean."""
-    return _Lazy(corrections, _read_correction) if corrections else ()
+    if len(corrections) <= _FEW_CORRECTIONS:
+        with suppress(InvalidInputError):  # It is raised again once the call is its model's.
+            return list(map(_read_correction, range(len(corrections)), corrections))
+    return _Lazy(corrections, _read_correction)
 
 
 def read_pixels_message(raw: pb.Pixels) -> RawPixels:

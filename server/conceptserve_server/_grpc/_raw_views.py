@@ -27,6 +27,8 @@ def _make_types() -> dict[str, Any]:
     add(pb.ReviewRequestBatch, requests={"label": _Field.LABEL_REPEATED})
     nested = {"type": _Field.TYPE_MESSAGE, "type_name": ".ReviewRequestBatch"}
     add(pb.ReviewRequest, id={}, batch=nested)
+    add(pb.ReviewResponseBatch, responses={"label": _Field.LABEL_REPEATED})
+    add(pb.ReviewResponse, batch={**nested, "type_name": ".ReviewResponseBatch"})
     return message_factory.GetMessages([file])
 
 
@@ -35,3 +37,5 @@ _TYPES = _make_types()
 RawProbabilities = _TYPES["PackedProbabilities"]
 #: Has only the id, and the bytes of a batch's requests, so it parses where those do not.
 RawReviewRequest = _TYPES["ReviewRequest"]
+#: Takes a batch's replies as bytes, so that each is written only once.
+RawReviewResponse = _TYPES["ReviewResponse"]

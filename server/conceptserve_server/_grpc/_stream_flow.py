@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from conceptserve.v1 import concept_service_pb2 as pb
+from ._raw_views import RawReviewResponse
 
 #: The largest batch, either way. Well under the 4 MiB that a gRPC client takes by default.
 BATCH_BYTES = 1 << 20
@@ -72,8 +73,8 @@ class Outbox:
         self._write = write
         self._window = window
         self._tasks = tasks
-        # Each reply, with its size and its request's.
-        self._waiting: deque[tuple[pb.ReviewResponse, int, int]] = deque()
+        # Each reply, with its request's size.
+        self._waiting: deque[tuple[bytes, int]] = deque()
         self._is_writing = False
         self._patience, self._write_began = patience, 0.0
         self._check_progress()
@@ -84,7 +85,7 @@ class Outbox:
 
     def put(self, reply: pb.ReviewResponse, request_size: int) -> None:
         """Queues a reply. Its request leaves the window once it is written."""
-        self._waiting.append((reply, reply.ByteSize(), request_size))
+        self._waiting.append((reply.SerializeToString(), request_size))
         if not self._is_writing:
             self._is_writing, self._write_began = True, time.monotonic()
             # A task starts in the loop's next turn, by when this turn's replies are all here.
@@ -92,11 +93,11 @@ class Outbox:
 
     async def _write_all(self) -> None:
         while self._waiting:
-            replies, _, request_sizes = zip(*self._take(), strict=True)
-            message = (
-                replies[0] if len(replies) == 1 else pb.ReviewResponse(batch={"responses": replies})
-            )
-            await with_caller(self._write(message.SerializeToString()))
+            replies, request_sizes = zip(*self._take(), strict=True)
+            message = replies[0]
+            if len(replies) > 1:
+                message = RawReviewResponse(batch={"responses": replies}).SerializeToString()
+            await with_caller(self._write(message))
             self._write_began = time.monotonic()
             self._window.leave(len(replies), sum(request_sizes))
         self._is_writing = False
@@ -109,11 +110,11 @@ class Outbox:
         else:
             self._tasks.create_task(_give_up())
 
-    def _take(self) -> list[tuple[pb.ReviewResponse, int, int]]:
+    def _take(self) -> list[tuple[bytes, int]]:
         waiting = self._waiting
         taken = [waiting.popleft()]
-        size = taken[0][1]
-        while self.packs and waiting and (size := size + waiting[0][1]) <= BATCH_BYTES:
+        size = len(taken[0][0])
+        while self.packs and waiting and (size := size + len(waiting[0][0])) <= BATCH_BYTES:
             taken.append(waiting.popleft())
         return taken
 
