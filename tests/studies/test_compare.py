@@ -31,11 +31,27 @@ def compared(image_run, image_data, tmp_path_factory):
 
 def test_the_report_stands_alone_with_a_verdict_and_its_plots(compared):
     page = (compared[0] / "r.html").read_text()
-    assert re.findall(r'(?:src|href)="(\w+)', page) == ["data"] * 3
+    assert re.findall(r'(?:src|href)="(\w+)', page) == ["data"] * 4
     assert re.search(r"mixcem</td>\s*<td class=\"(good|partial|bad)\">", page)
     assert page.index("Use mixcem.") < page.index("<h2>")
     assert "&lt;b&gt;cells &amp;" in page
     assert "<b>" not in page
+
+
+def test_each_model_has_its_cost_beside_its_accuracy(compared):
+    folder, result = compared
+    cost = json.loads((folder / "r.json").read_text())["entries"][0]["cost"]
+    assert (cost["precision"], cost["predict_ms"]) == ("fp32", result.entries[0].cost.predict_ms)
+    assert min(cost["predict_ms"], cost["intervene_ms"]) > 0
+    assert f"<td>{cost['predict_ms']:.3g}</td>" in (folder / "r.html").read_text()
+
+
+def test_a_student_takes_its_teachers_family_and_not_the_shared_settings(image_run):
+    shared = TrainConfig(freeze_backbone=True, backbone="timm/resnet50", seed=3)
+    spec = _model_spec("light", {"teacher": image_run.path}, shared, {"concept_weight": [1, 2]})
+    (config,) = spec.candidates
+    assert (config.family, config.freeze_backbone, config.seed) == ("mixcem", False, 3)
+    assert "mobilenet" in config.backbone
 
 
 def test_the_search_picks_the_setting_that_learns(compared):

@@ -7,6 +7,12 @@ import numpy as np
 
 from conceptserve_runtime._common import Flags, Floats, Indices
 
+#: Kept in the state beside the encoder's outputs, so that a guarded correction costs one row of
+#: the head: the class probabilities before any correction.
+UNCORRECTED = "uncorrected_probs"
+#: Outputs of the head, which come together.
+UNCERTAINTY = ("concept_uncertainty", "class_uncertainty")
+
 
 @dataclass(slots=True)
 class CorrectedBatch:

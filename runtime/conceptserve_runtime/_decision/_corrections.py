@@ -25,7 +25,7 @@ from conceptserve_runtime._inputs import outside
 CorrectionValue = bool | float | str
 Corrections = Mapping[str, CorrectionValue] | Iterable[tuple[str, CorrectionValue]]
 #: The column and the value that a name and a word come to.
-Statements = Mapping[tuple[str, bool | str], tuple[int, float]]
+Statements = Mapping[tuple[str, CorrectionValue], tuple[int, float]]
 
 CANNOT_JUDGE = "cannot-judge"
 """The value of a correction that says that the person cannot tell."""
@@ -54,7 +54,7 @@ class Resolved:
 
 def usual_statements(schema: Schema) -> Statements:
     """Reads, once, what people mostly say: yes or no to a concept, or a group's member."""
-    words = (True, False, *TRUTH_WORDS)
+    words: tuple[CorrectionValue, ...] = (True, False, *TRUTH_WORDS)
     usual = [
         (name, word) for name in schema.concepts if name not in schema.measured for word in words
     ]

@@ -41,7 +41,8 @@ from conceptserve_runtime._onnx import (
     native,
     place,
 )
-from ._batch import Answers, CorrectedBatch
+from ._alone import LoneReviews, guard_nodes
+from ._batch import UNCERTAINTY, UNCORRECTED, Answers, CorrectedBatch
 from ._corrections import Beliefs, Corrections, Resolved, mask_and_values, resolve, usual_statements
 from ._guard import SHIFTED_ABOVE, Mode
 from ._heat_maps import HeatMaps, heat_maps
@@ -49,10 +50,7 @@ from ._readout import rule_that_holds, show_measured
 from ._state import Encoded, damaged_state
 from ._tasks import REFER_REASONS, Outcome, task_of
 
-#: Kept in the state beside the encoder's outputs, so that a guarded correction costs one row of
-#: the head: the class probabilities before any correction.
-UNCORRECTED = "uncorrected_probs"
-# Also kept there: 1 for each feature that had no value.
+# Kept in the state beside the encoder's outputs: 1 for each feature that had no value.
 _MISSING = "missing"
 # And, only if there is one, 1 for each feature whose value is far outside the training range.
 _FAR = "out_of_range"
@@ -63,8 +61,6 @@ _TRUNCATED = "truncated"
 _NOVELTY = "novelty"
 # Another that only some have: above 0 if the input is like the model's known mistakes.
 _MISTAKE = "mistake_score"
-# Outputs of the head, which come together.
-_UNCERTAINTY = ("concept_uncertainty", "class_uncertainty")
 #: The outputs of the encoder that are above `SHIFTED_ABOVE` for an unfamiliar input.
 SHIFT_SCORES = ("shift_score", _NOVELTY)
 
@@ -108,8 +104,8 @@ class Engine:
         self._gives_logits = "class_probs" not in self.extras
         self._scores = list(PROBABILITIES if self._gives_logits else PROBABILITIES.values())
         self._head_outputs = [self._scores[0], "concepts", *(self.extras & {"rule_literals"})]
-        self._has_variances = self.extras.issuperset(_UNCERTAINTY)
-        self._head_outputs += _UNCERTAINTY * self._has_variances
+        self._has_variances = self.extras.issuperset(UNCERTAINTY)
+        self._head_outputs += UNCERTAINTY * self._has_variances
 
         self._state_sizes = dict(self.placement.output_sizes)
         self._state_sizes.pop(_NOVELTY, None)
@@ -122,10 +118,11 @@ class Engine:
             self._state_sizes[_MISSING] = self.input.row_width
 
         self._usual = usual_statements(manifest)
-        self._bound: dict[Mode, BoundHead] = {}
         self._run_as_trained = self.graphs.run_head
-        if not isinstance(bundle, Graphs) and not self._gives_logits:
-            self._reduce_head()
+        is_served = not isinstance(bundle, Graphs) and not self._gives_logits
+        self._alone = LoneReviews(
+            self._reduce_head() if is_served else {}, self._guard, self.beliefs
+        )
 
     def prepare(
         self,
@@ -202,9 +199,10 @@ class Engine:
 
     def decide(self, reviews: Sequence[Review]) -> list[Outcome]:
         """Runs the head once for each mode in the batch, each row with its own corrections."""
-        mode = reviews[0].mode
+        first, mode = reviews[0], reviews[0].mode
         if len(reviews) == 1:
-            answers = self._answer_alone(reviews[0]) or self.answer(self.batch(reviews), mode)
+            quick = self._alone.answer(first.encoded.outputs, first.corrections, mode)
+            answers = quick or self.answer(self.batch(reviews), mode)
         elif len(modes := {review.mode for review in reviews}) == 1:
             answers = self.answer(self.batch(reviews), mode)
         else:
@@ -336,7 +334,7 @@ class Engine:
                 batch.encodings, head_probs, outputs[of_evidence], surprise
             )
         concepts = self.beliefs.shares(outputs["concepts"], mask)
-        spread = itemgetter(*_UNCERTAINTY)(outputs) if self._has_variances else None
+        spread = itemgetter(*UNCERTAINTY)(outputs) if self._has_variances else None
         return Answers(answer, concepts, trust, head_probs, outputs.get("rule_literals"), spread)
 
     def run_head(
@@ -388,44 +386,18 @@ class Engine:
             self._prior = np.maximum(self.task.link(outputs["evidence_logits"]), 1e-12)
         return self._prior
 
-    def _reduce_head(self) -> None:
-        """Opens, for each usual mode, only what it needs of the head, and binds one row to that."""
+    def _reduce_head(self) -> dict[Mode, BoundHead]:
+        """Opens, for each usual mode, only the part of the head that it needs."""
         concepts, context = ((1, self._state_sizes[name]) for name in ("concept_probs", "context"))
         shapes = dict.fromkeys(HEAD_INPUTS, concepts) | {"context": context}
         session = self.graphs.reduced_head(self._head_outputs, Addition())
         self._run_as_trained = native(session).run
-        plain = self._bound[Mode.AS_TRAINED] = BoundHead(session, shapes)
-        if self.has_guard and (guard := self._guard.as_nodes(self.prior(plain.arrays))):
+        heads = {Mode.AS_TRAINED: (plain := BoundHead(session, shapes))}
+        if self.has_guard and self.task.is_exclusive:
+            guard = guard_nodes(self._guard, self.prior(plain.arrays))
             session = self.graphs.reduced_head(self._head_outputs, guard)
-            self._bound[Mode.GUARDED] = BoundHead(session, {**shapes, **guard.inputs})
-
-    def _answer_alone(self, review: Review) -> Answers | None:
-        """Gives what `answer` would, in the bound buffers; or None, if the review is unusual."""
-        said, kept, mode = review.corrections, review.encoded.outputs, review.mode
-        if mode is Mode.GUARDED and not said.settled:
-            mode = Mode.AS_TRAINED
-        head = self._bound.get(mode)
-        if head is None or said.stated is not None or said.judgeable is not None:
-            return None
-        inputs, arrays, outputs = head.inputs, head.arrays, head.outputs
-        inputs["concept_probs"][:], inputs["context"][:] = kept["concept_probs"], kept["context"]
-        mask, values = inputs["mask"], inputs["values"]
-        mask[:] = values[:] = head.zeros
-        for column, value in said.settled.items():
-            mask[column], values[column] = 1.0, value
-        if mode is Mode.GUARDED:
-            surprise = self.beliefs.surprise_of(arrays["concept_probs"], said.settled)
-            answer, weight = self._guard.weigh_bound(
-                head, kept[UNCORRECTED], float(kept["shift_score"][0]), surprise
-            )
-            trust = np.array([weight], np.float32)
-        else:
-            head.run()
-            answer, trust = outputs["class_probs"].copy(), _ones(1)
-        concepts = self.beliefs.shares(outputs["concepts"].copy(), arrays["mask"])
-        spread = itemgetter(*_UNCERTAINTY)(outputs) if self._has_variances else None
-        literals = outputs.get("rule_literals")
-        return Answers(answer, concepts, trust, outputs["class_probs"], literals, spread)
+            heads[Mode.GUARDED] = BoundHead(session, {**shapes, **guard.inputs})
+        return heads
 
     def _wrong_kind(self, given: Sequence[str]) -> InvalidInputError:
         others = [name for name in given if name not in self._part_names]

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from conceptserve_runtime._bundle import Manifest
-from conceptserve_runtime._common import Floats, Row
-from conceptserve_runtime._onnx import Addition, BoundHead, Node
+from conceptserve_runtime._common import Floats
 
 # The shift score is 0 at the 95th percentile of validation inputs, and 1 at the 99.5th.
 SHIFTED_ABOVE = 0.5
@@ -107,66 +106,12 @@ class Guard:
 
     def reliability(self, shift_score: Floats) -> Floats | float:
         """How likely the model is to be reliable on each input."""
-        if shift_score.size == 1:
-            return self._reliability_of(shift_score.item())
+        least = self.flagged_reliability
+        if shift_score.size == 1:  # The usual request, for which NumPy's calls are the whole cost.
+            falling = 1 / (1 + math.exp(min(4 * shift_score.item() - 5, 50)))
+            return min(max(falling, least), MOST_RELIABLE)
         reliability: Floats = 1 / (1 + np.exp(np.minimum(4 * shift_score - 5, 50)))
-        return reliability.clip(self.flagged_reliability, MOST_RELIABLE)
-
-    def as_nodes(self, prior: Floats) -> Addition | None:
-        """`weigh` for one row, as nodes that follow the head's. `weigh_bound` runs them."""
-        a, factors = self.head_weight, 1 if self.head_weight == 1 else 3
-        weighed_from = " ".join(["guard/hedged", "guard/blended", "guard/likelihood"][:factors])
-        steps = [
-            ("likelihood", "Div", "evidence_probs guard/prior"),
-            ("believed", "Mul", "guard/before guard/faith"),
-            ("foreseen", "Gemm", "guard/believed guard/likelihood", {"transB": 1}),
-            ("odds", "Concat", "guard/foreseen guard/doubt", {"axis": 1}),
-            ("shares", "LpNormalization", "guard/odds", {"p": 1}),
-            ("answers", "Concat", "class_probs evidence_probs", {"axis": 0}),
-            ("hedged", "Gemm", "guard/shares guard/answers guard/floor"),
-            ("positive", "Add", "guard/before guard/tiny"),
-            ("log_before", "Log", "guard/positive"),
-            ("log_hint", "Gemm", "guard/eighth guard/log_before guard/rest_of_hint"),
-            ("hint", "Softmax", "guard/log_hint"),
-            ("blended", "Gemm", "guard/doubt guard/hint guard/believed"),
-            ("factors", "Concat", weighed_from, {"axis": 0}),
-            ("logs", "Log", "guard/factors"),
-            ("log_weighed", "MatMul", "guard/exponents guard/logs"),
-            ("weighed", "Softmax", "guard/log_weighed"),
-            ("ends", "Concat", "class_probs guard/weighed", {"axis": 0}),
-            ("answer", "MatMul", "guard/kept guard/ends"),
-        ]
-        return Addition(
-            [Node(f"guard/{output}", *rest) for output, *rest in steps],
-            {"guard/before": prior.shape, "guard/kept": (1, 2)}
-            | dict.fromkeys(("guard/faith", "guard/doubt", "guard/floor"), (1, 1)),
-            {
-                "guard/prior": prior,
-                "guard/tiny": np.array(1e-12),
-                "guard/eighth": np.array([[0.125]]),
-                "guard/rest_of_hint": 0.875 * np.log(prior),
-                "guard/exponents": np.array([[a, 1 - a, 1.25 * (1 - a)][:factors]]),
-            },
-            ["guard/answer", "guard/shares"],
-        )
-
-    def weigh_bound(
-        self, head: BoundHead, before: Row, shift_score: float, surprise: float
-    ) -> tuple[Floats, float]:
-        """Runs a head that ends in `as_nodes`, and returns what `weigh` would."""
-        reliability, news = self._reliability_of(shift_score), -math.expm1(-4 * surprise)
-        doubt, kept = (1 - reliability) * news + _TINY, reliability * (1 - news)
-        inputs, outputs = head.inputs, head.outputs
-        inputs["guard/before"][:] = before
-        inputs["guard/faith"][0], inputs["guard/doubt"][0] = 1 - doubt, doubt
-        inputs["guard/floor"][0] = news * 0.001 / len(before) + _TINY
-        inputs["guard/kept"][0], inputs["guard/kept"][1] = kept, 1 - kept
-        head.run()
-        return outputs["guard/answer"].copy(), kept + (1 - kept) * outputs["guard/shares"].item(0)
-
-    def _reliability_of(self, shift_score: float) -> float:
-        falling = 1 / (1 + math.exp(min(4 * shift_score - 5, 50)))
-        return min(max(falling, self.flagged_reliability), MOST_RELIABLE)
+        return reliability.clip(least, MOST_RELIABLE)
 
 
 class EachLabelGuard(Guard):
@@ -189,9 +134,6 @@ class EachLabelGuard(Guard):
         shift_score, surprise = shift_score[..., None], surprise[..., None]
         answer, trust = super().weigh(before, after, evidence, prior, shift_score, surprise)
         return answer[..., 0].clip(max=1), trust.mean(axis=-1)
-
-    def as_nodes(self, prior: Floats) -> None:
-        return None
 
 
 def yes_and_no(probs: Floats) -> Floats:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,10 @@ class BoundHead(threading.local):
     def __init__(self, session: Session, shapes: Mapping[str, tuple[int, ...]]) -> None:
         #: By name, as arrays; and in `inputs` as flat views, which take single numbers faster.
         self.arrays = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-        self.inputs = {name: array.reshape(-1).data for name, array in self.arrays.items()}
+        self.inputs: dict[str, Any] = {
+            name: array.reshape(-1).data for name, array in self.arrays.items()
+        }
+        #: To clear `mask` and `values` with.
         self.zeros = np.zeros(shapes["mask"][1], np.float32).data
         names = [output.name for output in session.get_outputs()]
         self.outputs: dict[str, Floats] = {
