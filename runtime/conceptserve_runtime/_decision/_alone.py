@@ -1,4 +1,4 @@
-"""The quick road for one review, where calls to NumPy and ONNX Runtime would be the whole cost.
+"""The quick road for a lone correction, where calls to NumPy would be most of the cost.
 
 Each mode gets only the nodes of the head that it needs, bound to buffers once. The guard's
 arithmetic follows as further nodes. The answers are those of `Engine.answer`.
@@ -31,8 +31,6 @@ class LoneReviews:
 
         All but the probabilities are views of this thread's buffers, until its next call.
         """
-        if mode is Mode.GUARDED and not said.settled:
-            mode = Mode.AS_TRAINED
         head = self.heads.get(mode)
         if head is None or said.stated is not None or said.judgeable is not None:
             return None

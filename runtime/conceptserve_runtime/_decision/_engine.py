@@ -37,6 +37,7 @@ from conceptserve_runtime._onnx import (
     Device,
     GpuOptions,
     Graphs,
+    Node,
     Placement,
     native,
     place,
@@ -119,10 +120,8 @@ class Engine:
 
         self._usual = usual_statements(manifest)
         self._run_as_trained = self.graphs.run_head
-        is_served = not isinstance(bundle, Graphs) and not self._gives_logits
-        self._alone = LoneReviews(
-            self._reduce_head() if is_served else {}, self._guard, self.beliefs
-        )
+        heads = {} if isinstance(bundle, Graphs) else self._reduce_head()
+        self._alone = LoneReviews(heads, self._guard, self.beliefs)
 
     def prepare(
         self,
@@ -200,7 +199,7 @@ class Engine:
     def decide(self, reviews: Sequence[Review]) -> list[Outcome]:
         """Runs the head once for each mode in the batch, each row with its own corrections."""
         first, mode = reviews[0], reviews[0].mode
-        if len(reviews) == 1:
+        if len(reviews) == 1 and first.corrections.settled:
             quick = self._alone.answer(first.encoded.outputs, first.corrections, mode)
             answers = quick or self.answer(self.batch(reviews), mode)
         elif len(modes := {review.mode for review in reviews}) == 1:
@@ -312,6 +311,8 @@ class Engine:
     def answer(self, batch: CorrectedBatch, mode: Mode) -> Answers:
         """Runs the head once, and weighs its answer against the corrections as the mode says."""
         (of_head, of_evidence), mask = self._scores, batch.mask
+        if mode is Mode.GUARDED and not np.count_nonzero(mask):
+            mode = Mode.AS_TRAINED  # There is nothing to weigh.
         wanted = (
             self._head_outputs if mode is Mode.AS_TRAINED else [*self._head_outputs, of_evidence]
         )
@@ -323,7 +324,7 @@ class Engine:
         answer = head_probs = outputs[of_head]
         if mode is Mode.CORRECTIONS_ONLY:
             answer, trust = outputs[of_evidence], np.zeros(len(mask), np.float32)
-        elif mode is Mode.AS_TRAINED or not np.count_nonzero(mask):
+        elif mode is Mode.AS_TRAINED:
             trust = _ones(len(mask))
         else:
             said = (
@@ -390,12 +391,15 @@ class Engine:
         """Opens, for each usual mode, only the part of the head that it needs."""
         concepts, context = ((1, self._state_sizes[name]) for name in ("concept_probs", "context"))
         shapes = dict.fromkeys(HEAD_INPUTS, concepts) | {"context": context}
-        session = self.graphs.reduced_head(self._head_outputs, Addition())
+        link = self.task.link_operator
+        links = [Node(probs, link, logits) for logits, probs in PROBABILITIES.items()]
+        linked = Addition(links, outputs=["class_probs"]) if self._gives_logits else Addition()
+        session = self.graphs.reduced_head(self._head_outputs, [linked])
         self._run_as_trained = native(session).run
         heads = {Mode.AS_TRAINED: (plain := BoundHead(session, shapes))}
         if self.has_guard and self.task.is_exclusive:
             guard = guard_nodes(self._guard, self.prior(plain.arrays))
-            session = self.graphs.reduced_head(self._head_outputs, guard)
+            session = self.graphs.reduced_head(self._head_outputs, [linked, guard])
             heads[Mode.GUARDED] = BoundHead(session, {**shapes, **guard.inputs})
         return heads
 

@@ -89,9 +89,9 @@ class Graphs:
         """Runs the head, and returns the named outputs."""
         return dict(zip(outputs, self.head_session.run(outputs, feed), strict=True))
 
-    def reduced_head(self, outputs: Sequence[str], addition: Addition) -> Session:
-        """Opens the part of the head that gives `outputs`, with the addition after it."""
-        return cpu_session(reduced(self._head_graph, outputs, addition), 1)
+    def reduced_head(self, outputs: Sequence[str], additions: Sequence[Addition]) -> Session:
+        """Opens the part of the head that gives `outputs`, with the additions after it."""
+        return cpu_session(reduced(self._head_graph, outputs, additions), 1)
 
 
 def _on_cpu(name: str, bundle: Bundle, threads: int) -> Session:

@@ -67,12 +67,14 @@ class Addition:
     outputs: Sequence[str] = ()
 
 
-def reduced(content: bytes, outputs: Sequence[str], addition: Addition) -> bytes:
-    """Returns a graph that gives only `outputs` and the addition's, and takes no optional input."""
+def reduced(content: bytes, outputs: Sequence[str], additions: Sequence[Addition]) -> bytes:
+    """Returns a graph that gives only `outputs` and the additions', and takes no optional input."""
     model = _Model.FromString(content)
     graph = model.graph
-    _add(graph, addition)
-    needed, nodes = {*outputs, *addition.outputs}, []
+    needed, nodes = {*outputs}, []
+    for addition in additions:
+        _add(graph, addition)
+        needed.update(addition.outputs)
     _keep(graph.outputs, needed)
     for node in reversed(graph.nodes):
         if not needed.isdisjoint(filter(None, node.outputs)):

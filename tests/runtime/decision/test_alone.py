@@ -5,13 +5,26 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from conceptserve_cli._demo import DEMO_BUNDLE
-from conceptserve_runtime._bundle import Bundle, read_bundle
-from conceptserve_runtime._decision import Engine, Mode, pack_state, resolve, unpack_state
-from conceptserve_runtime._decision._corrections import usual_statements
+from conceptserve_runtime._bundle import Bundle, Schema, read_bundle
+from conceptserve_runtime._decision import (
+    UNCORRECTED,
+    Engine,
+    Guard,
+    Mode,
+    Task,
+    pack_state,
+    resolve,
+    unpack_state,
+)
+from conceptserve_runtime._decision._alone import LoneReviews, guard_nodes
+from conceptserve_runtime._decision._corrections import Beliefs, Resolved, usual_statements
 from conceptserve_runtime._inputs import Prepared
+from conceptserve_runtime._onnx import HEAD_INPUTS, BoundHead, cpu_session
+from conceptserve_runtime._onnx._reducing import reduced
 
 STORED = Path(__file__).parents[2] / "formats"
 BUNDLES = [*STORED.glob("**/*.zip"), *(each.parent for each in STORED.glob("**/manifest.json"))]
@@ -46,10 +59,9 @@ def assert_same(alone, together):
 @pytest.mark.parametrize("bundle", sorted(BUNDLES), ids=lambda path: str(path.relative_to(STORED)))
 def test_every_stored_bundle_answers_alone_as_its_whole_head_does_in_a_batch(bundle, monkeypatch):
     engine = Engine(bundle, "cpu", 1)
-    modes, gives_probabilities = engine._alone.heads, "class_probs" in engine.extras
-    assert (Mode.AS_TRAINED in modes) == gives_probabilities
-    is_guarded = gives_probabilities and engine.has_guard and engine.task.is_exclusive
-    assert (Mode.GUARDED in modes) == is_guarded
+    modes = engine._alone.heads
+    assert Mode.AS_TRAINED in modes
+    assert (Mode.GUARDED in modes) == (engine.has_guard and engine.task.is_exclusive)
     monkeypatch.setattr(Engine, "_reduce_head", lambda engine: {})
     whole = Engine(bundle, "cpu", 1)
     for mode in modes:
@@ -64,8 +76,39 @@ def test_the_guards_nodes_follow_the_heads_weight(head_weight):
     bundle = read_bundle(DEMO_BUNDLE)
     manifest = bundle.manifest.model_copy(update={"guard_head_weight": head_weight})
     engine = Engine(Bundle(manifest, bundle.files), "cpu", 1)
-    reviews = reviews_of(engine, 30)
-    assert_same([engine.decide([each])[0] for each in reviews], engine.decide(reviews))
+    reviews = [each for each in reviews_of(engine, 30) if each.corrections.settled]
+    expected = engine.decide(reviews)
+    engine.answer = None  # The road of a batch.
+    assert_same([engine.decide([each])[0] for each in reviews], expected)
+    assert min(each.trust for each in expected) < 0.5 < max(each.trust for each in expected)
+
+
+@pytest.mark.parametrize("head_weight", [0, 0.5, 1])
+@pytest.mark.parametrize("spread", [1, 10, 60])
+def test_the_guards_nodes_agree_with_it_on_probabilities_that_are_all_but_zero(head_weight, spread):
+    head = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["" : 20]>
+        g (float[1,1] concept_probs, float[1,10] context, float[1,1] mask, float[1,1] values)
+        => (float[1,5] class_probs, float[1,1] concepts) {
+            class_probs, evidence_probs = Split<axis = 1, num_outputs = 2>(context)
+            concepts = Identity(values)
+        }
+    """).SerializeToString()
+    random, guard = np.random.default_rng(0), Guard(head_weight, 0.02)
+    nodes = guard_nodes(guard, prior := np.float32([[0.6, 0.3, 0.09, 0.009, 0.001]]))
+    session = cpu_session(reduced(head, ["class_probs", "concepts"], [nodes]), 1)
+    shapes = dict.fromkeys(HEAD_INPUTS, (1, 1)) | {"context": (1, 10), **nodes.inputs}
+    beliefs = Beliefs(Schema.from_names("abcde", ["big"]))
+    alone = LoneReviews({Mode.GUARDED: BoundHead(session, shapes)}, guard, beliefs)
+    for _ in range(200):
+        before, after, evidence = Task.link(spread * random.standard_normal((3, 1, 5), np.float32))
+        belief, shift = np.float32([[random.choice([0, 0.7, 1])], [random.normal(0, 3)]])
+        kept = {"concept_probs": belief, "context": np.append(after, evidence)}
+        kept |= {UNCORRECTED: before[0], "shift_score": shift}
+        got = alone.answer(kept, Resolved({0: 1.0}, (0,)), Mode.GUARDED)
+        answer, trust = guard.weigh(before, after, evidence, prior, shift[None], 1 - belief[None])
+        np.testing.assert_allclose(got.class_probs, answer, atol=1e-4)
+        np.testing.assert_allclose(got.trust, trust, atol=1e-4)
 
 
 def test_threads_do_not_share_buffers():

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from conceptserve_runtime._bundle import Preprocessing
-from conceptserve_runtime._inputs._images import _resizing
-from conceptserve_runtime._inputs._images._resizing import fit
+from conceptserve_runtime._inputs._images import _pillow
+from conceptserve_runtime._inputs._images._pillow import fit
 
 SIDES = st.integers(1, 200)
 
@@ -41,7 +41,7 @@ def test_a_model_that_names_no_resizer_gets_pillows_very_pixels():
 
 
 def test_pillow_stands_in_where_the_other_is_not_installed(monkeypatch):
-    monkeypatch.setattr(_resizing, "_SIMD_FILTER", None)
+    monkeypatch.setattr(_pillow, "_SIMD_FILTER", None)
     image = noise(150, 110)
     fitted = fit(image, Preprocessing(height=32, width=32, resizer="simd"))
     assert np.array_equal(fitted, image.resize((32, 32), Image.Resampling.BILINEAR))

@@ -20,7 +20,7 @@ X = np.float32([[1, 2]])
 
 
 def test_only_what_an_output_needs_is_kept_even_if_a_branch_reads_it():
-    content = reduced(GRAPH, ["y"], Addition())
+    content = reduced(GRAPH, ["y"], [])
     graph = onnx.load_from_string(content).graph
     assert [node.op_type for node in graph.node] == ["Mul", "If"]
     assert [each.name for each in (*graph.input, *graph.initializer)] == ["x", "scale", "flip"]
@@ -30,5 +30,5 @@ def test_only_what_an_output_needs_is_kept_even_if_a_branch_reads_it():
 def test_added_nodes_read_the_graphs_values_and_their_own():
     nodes = [Node("all", "Concat", "other given stored", {"axis": 1})]
     addition = Addition(nodes, {"given": (1, 2)}, {"stored": np.array([[0.5]])}, ["all"])
-    (answer,) = cpu_session(reduced(GRAPH, [], addition), 1).run(None, {"x": X, "given": X})
+    (answer,) = cpu_session(reduced(GRAPH, [], [addition]), 1).run(None, {"x": X, "given": X})
     assert answer.tolist() == [[8, 9, 1, 2, 0.5]]

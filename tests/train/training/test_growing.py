@@ -9,10 +9,8 @@ from conceptserve_runtime._bundle import Preprocessing
 from conceptserve_runtime._inputs import ImageInput
 from conceptserve_train import TrainConfig, train
 from conceptserve_train._backbones import ImageBackbone, named_backbone
-from conceptserve_train._data import Samples, _samples
+from conceptserve_train._data import Growth, Samples, _growth, _samples, first_layers
 from conceptserve_train._recipes._image import ImageRecipe
-from conceptserve_train._training import _growth
-from conceptserve_train._training._growth import Growth, first_layers
 from tests.support.training import TINY_BACKBONE
 
 

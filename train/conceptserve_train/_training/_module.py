@@ -14,10 +14,9 @@ from torch import Tensor, nn
 
 from conceptserve_runtime._common import PreconditionError, ProgressBar
 from conceptserve_train._config import TrainConfig
-from conceptserve_train._data import Item
+from conceptserve_train._data import Growth, Item
 from conceptserve_train._families import CMR, Batch, Family, Logic, Objective
 from ._distillation import DistillationLoss
-from ._growth import Growth
 
 _GRADIENT_NORM_LIMIT = 100.0
 _FAST_FACTOR = 20

@@ -11,13 +11,12 @@ from lightning.pytorch.loggers import Logger
 from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import Schema
-from conceptserve_train._data import Samples, embed, embed_cached
+from conceptserve_train._data import Growth, Samples, embed, embed_cached, first_layers
 from conceptserve_train._families import Batch, Fitted, Objective
 from conceptserve_train._few_labels import ConceptDraws, clues_of, filled, scarce_concepts
 from conceptserve_train._runs import blank_example
 from ._distillation import DistillationLoss, teacher_features
 from ._fit import fit, uses_bf16
-from ._growth import Growth, first_layers
 from ._module import TrainingModule
 from ._setup import RunSetup
 

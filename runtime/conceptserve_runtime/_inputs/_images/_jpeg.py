@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from PIL import Image
 
 from ._formats import DecodeRequest
-from ._pillow import load_upright, open_checked
+from ._pillow import least_useful_side, load_upright, open_checked
 from ._refusals import truncated, unsupported
-from ._resizing import least_useful_side
 
 END = b"\xff\xd9"
 

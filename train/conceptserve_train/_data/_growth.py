@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from conceptserve_train._data import Given
+from ._samples import Given
 
 _EARLY_SHARE = 0.6
 # Convolutional backbones halve a picture five times.
