@@ -3,10 +3,8 @@
 Its constants were chosen on validation data, under the shifts of `benchmarks.guard --develop`.
 """
 
-import math
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
 
 import numpy as np
 
@@ -79,11 +77,12 @@ class Guard:
             answer     = kept * after + (1 - kept) * weighed, where kept = r * (1 - news)
 
         A ranking runs this on hundreds of rows, so it works in place and avoids general powers.
+        `_alone.guard_nodes` does the same for one row.
         """
-        reliability, news = self.reliability(shift_score), _news(surprise)
+        reliability, news = self.reliability(shift_score), -np.expm1(-4 * surprise)
         doubt = (1 - reliability) * news + _TINY
         believed, likelihood = (1 - doubt) * before, evidence / prior
-        foreseen = _by_row(np.vecdot(believed, likelihood))
+        foreseen = np.vecdot(believed, likelihood)[..., None]
         total = foreseen + doubt
         trust = foreseen / total
         answer = trust * after
@@ -99,19 +98,14 @@ class Guard:
             answer *= _power(update, 1 - self.head_weight)
         # A reliable model has already counted what it foresaw, and must not count it twice.
         kept = reliability * (1 - news)
-        answer *= (1 - kept) / _by_row(np.add.reduce(answer, -1))
+        answer *= (1 - kept) / np.add.reduce(answer, -1, keepdims=True)
         answer += kept * after
-        trust = kept + (1 - kept) * trust
-        return answer, np.array([trust], np.float32) if isinstance(trust, float) else trust[..., 0]
+        return answer, (kept + (1 - kept) * trust)[..., 0]
 
-    def reliability(self, shift_score: Floats) -> Floats | float:
+    def reliability(self, shift_score: Floats) -> Floats:
         """How likely the model is to be reliable on each input."""
-        least = self.flagged_reliability
-        if shift_score.size == 1:  # The usual request, for which NumPy's calls are the whole cost.
-            falling = 1 / (1 + math.exp(min(4 * shift_score.item() - 5, 50)))
-            return min(max(falling, least), MOST_RELIABLE)
         reliability: Floats = 1 / (1 + np.exp(np.minimum(4 * shift_score - 5, 50)))
-        return reliability.clip(least, MOST_RELIABLE)
+        return reliability.clip(self.flagged_reliability, MOST_RELIABLE)
 
 
 class EachLabelGuard(Guard):
@@ -145,21 +139,8 @@ def hint(before: Floats, prior: Floats) -> Floats:
     """Returns what an unreliable model still knows: a ranking that is better than base rates."""
     weights: Floats = _power((before + 1e-12) / prior, 0.125)
     weights *= prior
-    weights /= _by_row(np.add.reduce(weights, -1))
+    weights /= np.add.reduce(weights, -1, keepdims=True)
     return weights
-
-
-def _by_row(values: Floats) -> Any:
-    """Makes a column of one value for each row; of one row, a number, which is far quicker."""
-    return values.item() or _TINY if values.shape == (1,) else values[..., None]
-
-
-def _news(surprise: Floats) -> Floats | float:
-    """0 if the corrections are what the model believed; near 1 once one of them is not."""
-    if surprise.size == 1:
-        return -math.expm1(-4 * surprise.item())
-    news: Floats = -np.expm1(-4 * surprise)
-    return news
 
 
 def _power(values: Floats, exponent: float) -> Floats:
