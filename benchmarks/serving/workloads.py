@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import repeat
 from pathlib import Path
 
@@ -51,16 +51,24 @@ class Workloads:
         self._engine = engine = Engine(bundle, "cpu", 1)
         self._files = files
         self._encoded = [engine.encode([engine.prepare(file)])[0] for file in files]
-        names = engine.manifest.concepts
-        self._given = [
+
+    @cached_property
+    def _given(self) -> list[dict[str, bool]]:
+        """Made on demand, since they do not suit a model with exclusive groups."""
+        names = self._engine.manifest.concepts
+        return [
             {names[column]: value for column, value in corrections_of(number, len(names)).items()}
-            for number in range(len(files))
+            for number in range(len(self._files))
         ]
-        self._rows = []
-        for review in map(engine.review, self._encoded, self._given):
-            said = engine.batch([review])
+
+    @cached_property
+    def _rows(self) -> list[np.ndarray]:
+        rows = []
+        for review in map(self._engine.review, self._encoded, self._given):
+            said = self._engine.batch([review])
             encodings = (said.encodings[name] for name in ("concept_probs", "context"))
-            self._rows.append(np.hstack([said.mask, said.values, *encodings]))
+            rows.append(np.hstack([said.mask, said.values, *encodings]))
+        return rows
 
     def expected(self, kind: str, mode: str = "as-trained") -> np.ndarray:
         given = repeat({}) if "predict" in kind else self._given
