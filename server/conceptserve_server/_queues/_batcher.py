@@ -96,7 +96,8 @@ class Batcher(Generic[Item, Result]):
     With an `executor`, up to `lanes` batches run on it at once. Without one, a batch runs on the
     event loop: for work that costs less than handing it to a thread would.
     `observe` is told how long each item of a batch waited. While items come in quick succession,
-    a batch waits for up to `gather` of them.
+    a batch waits for up to `gather` of them. With `awaits_returns`, a single lane waits a moment
+    for the callers that it has just answered.
     """
 
     def __init__(
@@ -108,6 +109,7 @@ class Batcher(Generic[Item, Result]):
         executor: Executor | None = None,
         lanes: int = 1,
         gather: int = 1,
+        awaits_returns: bool = False,
     ) -> None:
         self._run = run
         self._observe = observe
@@ -117,6 +119,7 @@ class Batcher(Generic[Item, Result]):
         self._queue: _FairQueue[Item, Result] = _FairQueue()
         self._dispatch_due = False
         self._batch_size = AdaptiveBatchSize(gather)
+        self._returns = Returns() if awaits_returns and lanes == 1 else None
         self._timer: asyncio.TimerHandle | None = None
 
     def submit(
@@ -142,6 +145,8 @@ class Batcher(Generic[Item, Result]):
             # A cancelled item leaves at once, since its bytes are no longer counted.
             future.add_done_callback(partial(self._queue.discard, owner))
         self._queue.put(owner, _Waiting(item, future, now, holder))
+        if self._returns and self._queue.size < self._returns.expected:
+            return future
         if arrival is not Arrival.SOON or self._queue.size >= self._batch_size.size:
             self._dispatch_soon()
         elif self._timer is None:
@@ -162,8 +167,13 @@ class Batcher(Generic[Item, Result]):
         if time.perf_counter() - self._batch_size.last_arrival < PAUSE_S:
             self._timer = asyncio.get_running_loop().call_later(PAUSE_S, self._wait_for_more)
         else:
-            self._timer = None
-            self._dispatch_soon()
+            self._stop_waiting()
+
+    def _stop_waiting(self) -> None:
+        self._timer = None
+        if self._returns:
+            self._returns.end(self._queue.size)
+        self._dispatch_soon()
 
     def _dispatch_soon(self) -> None:
         # Not at once: requests that arrived in the same turn of the loop get to join.
@@ -177,6 +187,8 @@ class Batcher(Generic[Item, Result]):
             self._timer.cancel()
             self._timer = None
         self._batch_size.ran(self._queue.size)
+        if self._returns:
+            self._returns.end(self._queue.size)
         # Leaves the other free lanes their share, or one core would work while the rest idle.
         share = min(self._max_size, -(-self._queue.size // self._free_lanes))
         if batch := self._queue.take(share, self._max_size):
@@ -214,8 +226,15 @@ class Batcher(Generic[Item, Result]):
     ) -> None:
         self._free_lanes += 1
         _count_threads(batch, -1)
-        if not running.cancelled():
-            _deliver(batch, running.result())
+        if running.cancelled():
+            return
+        _deliver(batch, running.result())
+        expected = min(self._queue.size + len(batch), self._max_size)
+        if self._returns and expected > max(1, self._queue.size) and self._returns.begin(expected):
+            # Most of this time goes to answering them, and to reading their next requests.
+            longest = PAUSE_S * (1 + len(batch))
+            self._timer = running.get_loop().call_later(longest, self._stop_waiting)
+        else:
             self._dispatch_soon()
 
 
@@ -272,6 +291,40 @@ def _settle(future: asyncio.Future[Result], result: Result | Exception) -> None:
         future.set_exception(result)
     else:
         future.set_result(result)
+
+
+class Returns:
+    """Whether the next batch waits for the callers that were just answered.
+
+    A few callers who each send again at once would otherwise split into two alternating batches.
+    If they do not all come, or the CPU idles meanwhile, the next try comes twice as late.
+    """
+
+    def __init__(self) -> None:
+        #: The size that is being waited for, or 0.
+        self.expected = 0
+        self._skips = self._patience = 0
+        self._idle_before = 0.0
+
+    def begin(self, expected: int) -> bool:
+        """Starts to wait, if it is time for a try."""
+        if self._skips:
+            self._skips -= 1
+            return False
+        self.expected, self._idle_before = expected, _idle_seconds()
+        return True
+
+    def end(self, count: int) -> None:
+        """Takes note of how many there were when the batch started."""
+        if not self.expected:
+            return
+        has_paid = count >= self.expected and _idle_seconds() - self._idle_before < PAUSE_S
+        self._patience = 0 if has_paid else min(2 * self._patience + 1, _MOST_PATIENCE)
+        self._skips, self.expected = self._patience, 0
+
+
+def _idle_seconds() -> float:
+    return time.perf_counter() - time.process_time()
 
 
 class AdaptiveBatchSize:

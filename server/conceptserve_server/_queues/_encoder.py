@@ -76,6 +76,7 @@ class EncoderQueue:
             max_size=settings.max_batch_size or _DEFAULT_BATCH[device],
             executor=pools.encoders,
             lanes=pools.encoder_lanes if device == "cpu" else 1,
+            awaits_returns=device == "cpu",
         )
 
     async def encode(self, sent: SentInput, call: Call) -> Encoded:
