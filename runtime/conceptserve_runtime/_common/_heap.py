@@ -29,8 +29,8 @@ def return_free_memory() -> None:
 def keeping_freed_memory() -> Iterator[None]:
     """Reuses freed memory inside the block, unless the user has tuned the allocator.
 
-    Otherwise each training step gets its activations as fresh pages, and faulting those in takes
-    a third of its time.
+    Otherwise each training step gets its activations as fresh pages, which the system has to
+    fault in and clear.
     """
     if not _GLIBC or {"MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"} & os.environ.keys():
         yield
