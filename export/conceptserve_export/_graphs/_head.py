@@ -1,6 +1,7 @@
 """The head graph: the family's head, the evidence classifier, and outputs on request."""
 
 import copy
+from functools import lru_cache
 from typing import Protocol, runtime_checkable
 
 import onnx
@@ -154,8 +155,7 @@ def _add_sharpening(
 
 def _add_evidence(model: onnx.ModelProto, evidence: EvidenceClassifier, concepts: int) -> None:
     """Adds the classifier beside the head. It shares `mask` and `values`, and brings `stated`."""
-    inputs = {name: torch.ones(2, concepts) for name in ("mask", "values", "stated")}
-    own = to_onnx(_Evidence(evidence), inputs, ["evidence_logits"]).graph
+    own = _traced_evidence(evidence, concepts)
     own = onnx.compose.add_prefix_graph(own, "evidence/", rename_inputs=False, rename_outputs=False)
     graph = model.graph
     graph.input.append(own.input[-1])
@@ -163,6 +163,12 @@ def _add_evidence(model: onnx.ModelProto, evidence: EvidenceClassifier, concepts
     graph.initializer.extend(own.initializer)
     graph.node.extend(own.node)
     give_default(model, "stated", torch.ones(1, concepts))
+
+
+@lru_cache(maxsize=1)  # Models of the same data share their classifier, and tracing takes a second.
+def _traced_evidence(evidence: EvidenceClassifier, concepts: int) -> onnx.GraphProto:
+    inputs = {name: torch.ones(2, concepts) for name in ("mask", "values", "stated")}
+    return to_onnx(_Evidence(evidence), inputs, ["evidence_logits"]).graph
 
 
 class _Evidence(nn.Module):
