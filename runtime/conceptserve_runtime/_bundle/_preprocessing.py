@@ -36,8 +36,8 @@ class Preprocessing(BaseModel):
     # to `shorter_side` pixels and crops the centre. "none" only crops, padding with black.
     resize: Literal["stretch", "shorter_side", "none"] = "stretch"
     shorter_side: int | None = Field(default=None, gt=0, le=8192)
-    # "simd" is five times faster, and within one grey level of Pillow, which stands in for it where
-    # it is not installed. So a reader need not know this field.
+    # "simd" is five times faster, and about one grey level from Pillow, which stands in for it
+    # where it is not installed. So a reader need not know this field.
     resizer: Literal["pillow", "simd"] = "pillow"
     # Which rules turn a file into pixels. Files that name none were written under the first.
     edition: Literal[1, 2] = 1
