@@ -13,7 +13,7 @@ PYTEST_OPTIONS := --numprocesses auto --maxprocesses 4 --dist loadfile
 # compile PyTorch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-quick test-floors docs lint format stubs demo-bundle tools bench gpu-check
+.PHONY: help demo test pytest test-quick test-floors docs lint format stubs demo-bundle tools bench gpu-check
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -21,7 +21,9 @@ help: ## List these targets
 demo: .venv-demo/.installed ## Serve the built-in model and correct it; needs no torch
 	@.venv-demo/bin/conceptserve demo
 
-test: lint docs ## Set up .venv, and run every check and test
+test: lint docs pytest ## Set up .venv, and run every check and test
+
+pytest: $(DEV)
 	OMP_NUM_THREADS=1 .venv/bin/pytest $(PYTEST_OPTIONS)
 
 test-quick: $(DEV) ## Run the tests that are not marked slow
