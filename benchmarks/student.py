@@ -19,24 +19,23 @@ from pathlib import Path
 from benchmarks.peers.graphs import Graphs
 from benchmarks.release_cost import from_source
 from benchmarks.serving import report, servers, trials
-from benchmarks.serving.report import AT_LEAST
+from benchmarks.serving.report import AT_LEAST, AT_MOST, PEERS
 from benchmarks.serving.rounds import run_rounds
 from benchmarks.serving.workloads import Workloads
 from benchmarks.training_time import command_of
 from conceptserve_evaluate import Evaluation, evaluate
-from conceptserve_runtime import ConceptModel
+from conceptserve_runtime._bundle import read_manifest
 from tests.support.tools import ROOT
 
 _SHIFT, _SHIFTED_SAMPLES = "salt-pepper", 1000
-_PEERS = ("Triton", "Triton, batched", "mosec", "mosec, batched", "MLServer")
 _STUDENT = ("rate", "Predict: student, conceptserve, 16")
 _SPEED_TARGETS = [
     ("The student against the released bundle", _STUDENT,
      ("rate", "Predict: released, conceptserve, 16"), AT_LEAST, 2),
     ("The student against the best peer on the teacher's graphs", _STUDENT,
-     ("rate", *(f"Predict: teacher, {peer}, 16" for peer in _PEERS)), AT_LEAST, 2),
+     ("rate", *(f"Predict: teacher, {peer}, 16" for peer in PEERS)), AT_LEAST, 2),
     ("The student against the best peer on the same graphs", _STUDENT,
-     ("rate", *(f"Predict: student, {peer}, 16" for peer in _PEERS)), AT_LEAST, 1),
+     ("rate", *(f"Predict: student, {peer}, 16" for peer in PEERS)), AT_LEAST, 1),
     *((f"The {name} with four callers, against the bare loop",
        ("rate", f"Predict: {name}, conceptserve, 4"),
        ("rate", f"Predict: {name}, bare loop, batch 4"), AT_LEAST, 0.95)
@@ -66,7 +65,7 @@ def print_accuracy(bundles: dict[str, Path], data: Path) -> dict[str, Evaluation
         results[name] = clean = evaluate(bundle, data)
         noisy = evaluate(bundle, data, shift=_SHIFT, limit=_SHIFTED_SAMPLES)
         print(
-            f"| {name} | {ConceptModel(bundle).schema.precision} | {clean.task_accuracy:.2%} "
+            f"| {name} | {read_manifest(bundle).precision} | {clean.task_accuracy:.2%} "
             f"| {clean.concept_auc:.3f} | {clean.curve[-1].accuracy:.2%} "
             f"| {noisy.flagged:.0%} | {noisy.curve[-1].accuracy:.1%} |"
         )
@@ -77,13 +76,13 @@ def rows_of(
     name: str, bundle: Path, files: list[bytes], source: Path, stack: ExitStack
 ) -> dict[str, Callable]:
     """Starts the bundle's servers. Its `source` serves it; the peers only get today's bundles."""
-    load, classes = Workloads(bundle, files), len(ConceptModel(bundle).schema.classes)
+    load, classes = Workloads(bundle, files), len(read_manifest(bundle).classes)
     launches = {"conceptserve": partial(from_source, source)}
     workloads = {f"conceptserve, {callers}": load.conceptserve("predict") for callers in (4, 16)}
     rows = {}
     if source == ROOT:
         launches |= servers.OF_PEERS
-        for peer in _PEERS:
+        for peer in PEERS:
             owner, batched, _ = peer.partition(", ")
             workloads[f"{peer}, 16"] = getattr(load, owner.lower())(
                 "predict_batched" if batched else "predict"
@@ -125,7 +124,7 @@ def main() -> None:
     lost = 100 * (released.concept_auc - student.concept_auc)
     targets = [
         ("The student's test accuracy, %", [100 * student.task_accuracy], AT_LEAST, 98.8),
-        ("Points of concept AUC that it loses", [lost], report.AT_MOST, 1),
+        ("Points of concept AUC that it loses", [lost], AT_MOST, 1),
         *report.ratios(results, _SPEED_TARGETS),
     ]
     print("", report.contenders(results), "", report.verdicts(targets), sep="\n")

@@ -18,7 +18,7 @@ _PREDICT = ("rate", "Predict: conceptserve, 16")
 _ONE_CALLER = ("cpu", "Intervene: conceptserve, 1")
 _STREAMED = ("rate", "Intervene: conceptserve, stream, 16")
 _GUARDED = ("p50", "Intervene: conceptserve, guarded, 1")
-_PEERS = ("Triton", "Triton, batched", "mosec", "mosec, batched", "MLServer")
+PEERS = ("Triton", "Triton, batched", "mosec", "mosec, batched", "MLServer")
 AT_LEAST, AT_MOST = "at least", "at most"
 # A figure is a kind and some rows. Of several rows, it is that of the best.
 _TARGETS = [
@@ -27,7 +27,7 @@ _TARGETS = [
     ("The same, with four callers", ("rate", "Predict: conceptserve, 4"),
      ("rate", *(f"Predict: bare loop, batch {size}" for size in (1, 4))), AT_LEAST, 0.95),
     ("Predict against the best peer", _PREDICT,
-     ("rate", *(f"Predict: {peer}, 16" for peer in _PEERS)), AT_LEAST, 1),
+     ("rate", *(f"Predict: {peer}, 16" for peer in PEERS)), AT_LEAST, 1),
     ("Predict against PyTorch, one image at a time", _PREDICT,
      ("rate", "Predict: PyTorch, batch 1"), AT_LEAST, 3.5),
     ("Predict against PyTorch at its best batch", _PREDICT,

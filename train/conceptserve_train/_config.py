@@ -47,7 +47,7 @@ class TrainConfig(BaseModel):
         hidden_layers: Those of the MLP that reads a table.
         image_size: 128 when fine-tuning; the backbone's own if it is frozen or accepts no other.
         early_image_size: The size in the first epoch, from which the pictures grow. By default
-            half of `image_size`, for a convolutional backbone and 2,000 or more pictures.
+            half of `image_size`, with 2,000 or more pictures and a backbone that takes that size.
         resize: Stretches to that size, scales the shorter side and crops, or only crops.
         augment: "standard" mirrors and shifts. "rotations" adds quarter turns, for pictures with
             no "up". "stain" adds to those another laboratory's dyes, lamp and microscope. "paper"

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
@@ -130,10 +130,13 @@ class Exported:
     milliseconds: Mapping[Precision, float] = field(default_factory=dict)
 
 
-def checked_destination(out: str | os.PathLike[str], precision: Precision = "fp32") -> Path:
+def checked_destination(
+    out: str | os.PathLike[str], precision: str = "fp32", known: Sequence[str] = get_args(Precision)
+) -> Path:
     """Returns the bundle's folder, after the checks that need not wait for the build."""
-    if precision not in get_args(Precision):
-        raise InvalidInputError(f"The precision is fp32, fp16 or int8, not {quoted(precision)}.")
+    if precision not in known:
+        listed = f"{', '.join(known[:-1])} or {known[-1]}"
+        raise InvalidInputError(f"The precision is {listed}, not {quoted(precision)}.")
     check_destination(folder := Path(out))
     return folder
 

@@ -12,7 +12,7 @@ from conceptserve_export import _guard
 from conceptserve_export._graphs import Backbone
 from conceptserve_export._operating import Promises
 from conceptserve_runtime._bundle import Control, Manifest, Precision
-from conceptserve_runtime._common import InvalidInputError, NotFoundError, quoted
+from conceptserve_runtime._common import InvalidInputError, NotFoundError
 from conceptserve_runtime._decision import task_of
 from conceptserve_train import Datasets, Run, load_run
 from conceptserve_train._training import Data, folders_of
@@ -64,11 +64,7 @@ def export(
         ConceptError: If the run or data is unusable, the bundle would not answer alike, or the
             validation data cannot support `sensitivity`, `max_error` or `detect_mistakes`.
     """
-    if precision not in get_args(AskedPrecision):
-        raise InvalidInputError(
-            f"The precision is fp32, fp16, int8 or auto, not {quoted(precision)}."
-        )
-    folder = checked_destination(out)
+    folder = checked_destination(out, precision, get_args(AskedPrecision))
     run = run if isinstance(run, Run) else load_run(run)
     promises = Promises.checked(run._record.task, sensitivity, max_error)
     if detect_mistakes:

@@ -14,9 +14,8 @@ from conceptserve_runtime._common import Floats, Row
 from conceptserve_runtime._onnx import Addition, BoundHead, Node
 from ._batch import UNCERTAINTY, UNCORRECTED, Answers
 from ._corrections import Beliefs, Resolved
-from ._guard import MOST_RELIABLE, Guard, Mode
+from ._guard import MOST_RELIABLE, TINY, Guard, Mode
 
-_TINY = 1e-30
 _FULL_TRUST = np.broadcast_to(np.float32(1), 1)
 
 
@@ -57,11 +56,11 @@ class LoneReviews:
         falling = 1 / (1 + math.exp(min(4 * float(kept["shift_score"][0]) - 5, 50)))
         reliability = min(max(falling, self._guard.flagged_reliability), MOST_RELIABLE)
         news = -math.expm1(-4 * surprise)
-        doubt, share = (1 - reliability) * news + _TINY, reliability * (1 - news)
+        doubt, share = (1 - reliability) * news + TINY, reliability * (1 - news)
         inputs, outputs = head.inputs, head.outputs
         inputs["guard/before"][:] = before = kept[UNCORRECTED]
         inputs["guard/faith"][0], inputs["guard/doubt"][0] = 1 - doubt, doubt
-        inputs["guard/floor"][0] = news * 0.001 / len(before) + _TINY
+        inputs["guard/floor"][0] = news * 0.001 / len(before) + TINY
         inputs["guard/kept"][0], inputs["guard/kept"][1] = share, 1 - share
         head.run()
         trust = share + (1 - share) * outputs["guard/trusts"].item(0)

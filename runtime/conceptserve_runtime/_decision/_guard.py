@@ -15,7 +15,7 @@ from conceptserve_runtime._common import Floats
 SHIFTED_ABOVE = 0.5
 # The model is never taken to be certainly reliable, as the score misses some shifts, or useless.
 MOST_RELIABLE, LEAST_RELIABLE = 0.993, 0.02
-_TINY = 1e-30
+TINY = 1e-30
 
 
 class Mode(StrEnum):
@@ -80,14 +80,14 @@ class Guard:
         `_alone.guard_nodes` does the same for one row.
         """
         reliability, news = self.reliability(shift_score), -np.expm1(-4 * surprise)
-        doubt = (1 - reliability) * news + _TINY
+        doubt = (1 - reliability) * news + TINY
         believed, likelihood = (1 - doubt) * before, evidence / prior
         foreseen = np.vecdot(believed, likelihood)[..., None]
         total = foreseen + doubt
         trust = foreseen / total
         answer = trust * after
         answer += doubt / total * evidence  # 1 - trust would lose its digits.
-        answer += news * (0.001 / before.shape[-1]) + _TINY
+        answer += news * (0.001 / before.shape[-1]) + TINY
         if self.head_weight < 1:
             # Bayes' rule, with the evidence counted 1.25 times.
             update = np.sqrt(likelihood)

@@ -2,4 +2,4 @@
 
 from ._choice import recipe_for
 from ._image import find_sample_ranges
-from ._recipe import Recipe, parts_of
+from ._recipe import Recipe, invalid_setting, parts_of

@@ -8,6 +8,7 @@ from conceptserve_runtime._inputs import ImageInput, input_column
 from conceptserve_train._backbones import DEFAULT_STUDENT
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._families import Family
+from conceptserve_train._recipes import invalid_setting
 from conceptserve_train._runs import Run, load_run, read_record
 
 # These describe the model itself, so they cannot change. A student has a backbone of its own.
@@ -28,7 +29,9 @@ _RATE_SHARE = 0.25
 def continued_config(config: TrainConfig, start: Run) -> TrainConfig:
     """Fills the settings that the user left open from `start`. Raises if one cannot differ."""
     if config.teacher:
-        raise _invalid("Give --from or --teacher, not both. Continue the teacher, then distil it.")
+        raise invalid_setting(
+            "Give --from or --teacher, not both. Continue the teacher, then distil it."
+        )
     kept = (*_KEPT, "fill_concepts", "feature_dropout")
     filled = _inherited(config, start, "--from", (*_OF_HEAD, *_OF_BACKBONE), kept)
     earlier, update = start._record.config, {}
@@ -52,11 +55,13 @@ def load_teacher(folder: Path) -> Run:
 def student_config(config: TrainConfig, teacher: Run) -> TrainConfig:
     """Fills the open settings from `teacher`, but not the backbone. Raises if one is fixed."""
     if input_column(teacher._record) != ImageInput.name:
-        raise _invalid(
+        raise invalid_setting(
             f"--teacher needs a model of pictures, and {teacher.path} reads {teacher._input.noun}."
         )
     if config.freeze_backbone:
-        raise _invalid("A student's backbone is what learns, so leave out --freeze-backbone.")
+        raise invalid_setting(
+            "A student's backbone is what learns, so leave out --freeze-backbone."
+        )
     filled = _inherited(config, teacher, "--teacher", _OF_HEAD, (*_KEPT, "image_size", "resize"))
     # The teacher gives the concepts of the rows that have no labels.
     defaults = {"backbone": DEFAULT_STUDENT, "fill_concepts": False}
@@ -79,26 +84,24 @@ def _inherited(
     earlier, given = run._record.config, config.model_fields_set
     builds_on = "--from continues" if flag == "--from" else f"{flag} distils"
     if {*run._record.task.origins.values()} - {"rules"} or config.concept_texts or config.discover:
-        raise _invalid(
+        raise invalid_setting(
             f"Concepts from phrases or discovery are fitted anew in each run, so {flag} does not "
             f"go with them. Train on all the data without {flag}."
         )
     for name in given.intersection(fixed):
         if (asked := getattr(config, name)) != (was := getattr(earlier, name)):
-            raise _invalid(
+            raise invalid_setting(
                 f"`{name}` cannot be {asked!r}: {run.path} was trained with {was!r}, and "
                 f"{builds_on} that model. Leave the setting out, or train without {flag}."
             )
     if config.input not in (None, column := input_column(run._record)):
-        raise _invalid(
+        raise invalid_setting(
             f"`input` cannot be {config.input!r}: {run.path} was trained on "
             f"{column or 'features alone'}, and {builds_on} that model."
         )
     if str(config.options.get("edition", was := earlier.options.get("edition"))) != str(was):
-        raise _invalid(f"{builds_on} the model of {run.path}, so its `edition` cannot change.")
+        raise invalid_setting(
+            f"{builds_on} the model of {run.path}, so its `edition` cannot change."
+        )
     update = {name: getattr(earlier, name) for name in (*fixed, *kept) if name not in given}
     return config.model_copy(update={**update, "options": {**earlier.options, **config.options}})
-
-
-def _invalid(message: str) -> InvalidInputError:
-    return InvalidInputError(message, reason="INVALID_SETTING")
