@@ -42,6 +42,8 @@ def test_two_replicas_give_one_export_through_kill_9(image_bundle, cases_url, ex
                 return call(other)
 
         def review(number):
+            if number > 100:  # Or the rest could all overtake the review that kills.
+                doomed.process.wait(60)
             answering, confirming = (one, other) if number % 2 else (other, one)
             first = anywhere(answering, lambda c: c.predict(picture(number), case_id=f"P{number}"))
             anywhere(confirming, lambda c: c.confirm(first, label_of(number)))
