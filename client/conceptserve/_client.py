@@ -14,6 +14,7 @@ from conceptserve._calls import (
     Call,
     CallBuilder,
     Features,
+    Graph,
     Image,
     Input,
     Label,
@@ -108,21 +109,24 @@ class Client(_BaseClient):
         features: Features | None = None,
         text: str | None = None,
         signal: Signal | None = None,
+        graph: Graph | None = None,
         model: str | None = None,
         corrections: Values | None = None,
         timeout: float | None = None,
         **options: Unpack[Options],
     ) -> Prediction:
-        """Predicts the label and the concepts of one image, text, signal or row of features.
+        """Predicts the label and the concepts of one image, text, signal, graph or row.
 
         Args:
-            image: A path, a file's bytes, or a NumPy array. A signal's file can stand here too.
+            image: A path, a file's bytes, or a NumPy array. The file of a signal or a graph can
+                stand here too.
             frame: Which frame or page of the file, counted from 0.
             features: The row by column name, alone or beside another input. None is a missing
                 value.
             text: For a model of texts, the text itself.
             signal: For a model of signals: a path, a file's bytes, several files' bytes by name,
                 or a NumPy array. Of a WFDB record, the header and its files beside it are sent.
+            graph: For a model of graphs: a path, a file's bytes, or `networkx.node_link_data(G)`.
             model: The model's name, where several are served.
             corrections: Concepts that are known in advance. Send them to `intervene` too.
             timeout: Seconds for this call, in place of the client's.
@@ -145,7 +149,12 @@ class Client(_BaseClient):
         Returns:
             The answer, which `intervene` can correct.
         """
-        arguments = (Input(image, frame, features, text, signal), model, corrections, options)
+        arguments = (
+            Input(image, frame, features, text, signal, graph),
+            model,
+            corrections,
+            options,
+        )
         return self._run(self._builder.predict(*arguments), timeout)
 
     def intervene(
@@ -210,7 +219,7 @@ class Client(_BaseClient):
         """Predicts for several inputs in one call.
 
         Args:
-            inputs: Images, signals' files, or rows of features.
+            inputs: Images, the files of signals or graphs, or rows of features.
             texts: Texts, in place of `inputs`.
             features: For a model that takes a row beside its input, each input's row.
             model: The model's name, where several are served.
@@ -420,13 +429,19 @@ class AsyncClient(_BaseClient):
         features: Features | None = None,
         text: str | None = None,
         signal: Signal | None = None,
+        graph: Graph | None = None,
         model: str | None = None,
         corrections: Values | None = None,
         timeout: float | None = None,
         **options: Unpack[Options],
     ) -> Prediction:
         """Predicts for one input, as `Client.predict` does."""
-        arguments = (Input(image, frame, features, text, signal), model, corrections, options)
+        arguments = (
+            Input(image, frame, features, text, signal, graph),
+            model,
+            corrections,
+            options,
+        )
         return await self._run(await self._builder.predict_async(*arguments), timeout)
 
     async def intervene(

@@ -23,7 +23,16 @@ from conceptserve_runtime._decision import (
     pack_state,
     unpack_state,
 )
-from conceptserve_runtime._inputs import FeatureValue, Prepared, Recording, SignalInput, TextInput
+from conceptserve_runtime._inputs import (
+    FeatureValue,
+    GivenGraph,
+    GraphInput,
+    Prepared,
+    Recording,
+    SignalInput,
+    TextInput,
+    graph_bytes,
+)
 from conceptserve_runtime._onnx import Device
 
 if TYPE_CHECKING:
@@ -175,6 +184,7 @@ class ConceptModel:
         *,
         text: str | None = None,
         signal: Picture | None = None,
+        graph: GivenGraph | None = None,
         rate: float | None = None,
         channels: Sequence[str] = (),
         unit: str = "",
@@ -203,6 +213,7 @@ class ConceptModel:
         *,
         text: str | None = None,
         signal: Picture | None = None,
+        graph: GivenGraph | None = None,
         rate: float | None = None,
         channels: Sequence[str] = (),
         unit: str = "",
@@ -214,11 +225,12 @@ class ConceptModel:
         """Answers for a new input, or for many.
 
         Args:
-            image: A picture or a signal, as a path, a file's bytes or an array. Or many inputs,
-                which needs the `tables` extra: a list, or a DataFrame that has the model's features
-                and its column `image`, `text` or `signal`.
+            image: A picture, a signal or a graph, as a path, a file's bytes or an array. Or many
+                inputs, which needs the `tables` extra: a list, or a DataFrame that has the model's
+                features and its column `image`, `text`, `signal` or `graph`.
             text: A text model's input.
             signal: A signal model's input, as for `image`. A WFDB record goes by its header's path.
+            graph: A graph model's input: a path, a file's bytes, or `networkx.node_link_data(G)`.
             rate: The signal's samples a second, if its file does not say. By default the model's.
             channels: Its channels' names in order, if its file has none. By default the model's.
             unit: Its unit, such as "uV", if its file does not say. By default the model's.
@@ -238,9 +250,10 @@ class ConceptModel:
         if image is None and hasattr(features, "columns"):  # A DataFrame, under the likelier name.
             image, features = features, None
         prepare = partial(self._prepare, rate=rate, channels=channels, unit=unit)
-        if features is None and text is None and signal is None and _frames.is_many(image):
+        others = features, text, signal, graph
+        if all(each is None for each in others) and _frames.is_many(image):
             return self._predict_many(image, prepare, frame, corrections, options)
-        (encoded,) = self._engine.encode([prepare(image, features, frame, text, signal)])
+        (encoded,) = self._engine.encode([prepare(image, features, frame, text, signal, graph)])
         return self._answer(encoded, pack_state(encoded), corrections, options)
 
     def intervene(
@@ -302,11 +315,12 @@ class ConceptModel:
 
     def _prepare(
         self,
-        image: Picture | None = None,
+        image: Any = None,
         features: Mapping[str, FeatureValue] | None = None,
         frame: int | None = None,
         text: str | None = None,
         signal: Picture | None = None,
+        graph: GivenGraph | None = None,
         *,
         rate: float | None,
         channels: Sequence[str],
@@ -314,6 +328,8 @@ class ConceptModel:
     ) -> Prepared:
         if signal is None and self._engine.input.name == SignalInput.name:
             image, signal = None, image
+        if graph is None and self._engine.input.name == GraphInput.name:
+            image, graph = None, image
         if signal is None and (rate is not None or len(channels) or unit):
             problem = "`rate`, `channels` and `unit` describe a signal, and this input is not one."
             raise InvalidInputError(problem, reason="WRONG_INPUT_KIND")
@@ -322,7 +338,10 @@ class ConceptModel:
             problem = f"The model {self.name!r} takes a text. Give it as `text=`."
             raise InvalidInputError(problem, reason="WRONG_INPUT_KIND")
         content = read_file(Path(image)) if isinstance(image, str | os.PathLike) else image
-        return self._engine.prepare(content, features, text=text, signal=recording, frame=frame)
+        links = None if graph is None else graph_bytes(graph)
+        return self._engine.prepare(
+            content, features, text=text, signal=recording, graph=links, frame=frame
+        )
 
     def _predict_many(
         self,

@@ -245,7 +245,7 @@ def test_the_format_is_what_most_training_recordings_have():
 def test_the_picture_has_time_across_its_whole_width():
     spike = np.zeros((SAMPLES, 3))
     spike[300, 0] = 1
-    picture = KIND.picture(KIND.prepare(Recording.of(spike), None, 0, None))
+    picture = KIND.preview(KIND.prepare(Recording.of(spike), None, 0, None)).pixels
     inked = np.flatnonzero(picture[40, :, 0] < 100)
     assert inked.mean() / picture.shape[1] == pytest.approx(0.75, abs=0.01)
 

@@ -59,7 +59,7 @@ def test_the_picture_keeps_its_guard_and_heat_maps(built, model):
     assert model.predict(np.full((SIDE, SIDE, 3), (0, 255, 0), np.uint8), features=row).shifted
     prepared = engine.prepare(built.given["image"].read_bytes(), row)
     assert engine.heat_maps(prepared).concepts[model.schema.concepts.index("spot")].argmax() == 0
-    assert engine.input.picture(prepared).shape == (SIDE, SIDE, 3)
+    assert engine.input.preview(prepared).pixels.shape == (SIDE, SIDE, 3)
 
 
 def test_a_changed_row_is_changed_data(built, tmp_path):

@@ -29,8 +29,8 @@ class TrainConfig(BaseModel):
         discover: How many concepts to find, with no labels and no phrases.
         logic: A file with a line `CLASS: EXPRESSION` for each class. "cmr" takes any number.
         graph: A file with a line `CAUSE -> EFFECT` for each edge. The label's name is `label`.
-        input: The column of the input: "image", "text" or "signal". By default the first of these
-            that the table has, unless there are `features`.
+        input: The column of the input: "image", "text", "signal" or "graph". By default the first
+            of these that the table has, unless there are `features`.
         features: The columns of a row: the whole input, or one beside `input`.
         ignore: Columns of labels.csv to leave out.
         encoding: That of labels.csv and of the list of concepts. UTF-8, or else Windows-1252.
@@ -41,10 +41,12 @@ class TrainConfig(BaseModel):
             the classes and the concepts. The default `backbone` is then a small MobileNet.
         backbone: `timm/NAME`, `torchvision/NAME`, or a timm name alone; `hf/NAME` for the image
             tower of a vision-language model. For a text, a Hugging Face encoder's name or folder.
+            For a signal "rocket" or "gru", and for a graph "gin" or "gin-max".
         weights: A local file with the backbone's weights, in place of a download.
         pretrained: False starts from random weights.
         freeze_backbone: Trains only what follows the backbone, on cached, unaugmented features.
-        hidden_layers: Those of the MLP that reads a table.
+        hidden_layers: The widths of a table's MLP, of a graph's rounds of message passing, or of a
+            signal's recurrent layer. Unless they are given, a graph has three of 64, and a GRU 32.
         image_size: 128 when fine-tuning; the backbone's own if it is frozen or accepts no other.
         early_image_size: The size in the first epoch, from which the pictures grow. By default
             half of `image_size`, with 2,000 or more pictures and a backbone that takes that size.
@@ -89,7 +91,7 @@ class TrainConfig(BaseModel):
     discover: int = Field(default=0, ge=0, le=256)
     logic: Path | None = None
     graph: Path | None = None
-    input: Literal["image", "text", "signal"] | None = None
+    input: Literal["image", "text", "signal", "graph"] | None = None
     features: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     encoding: str | None = None

@@ -42,7 +42,7 @@ class _Event(NamedTuple):
     label: str
     #: The request id of its stream, if it has no `received` to order it there.
     unordered_stream: str
-    #: "text" or "signal"; else empty.
+    #: "text", "signal" or "graph"; else empty.
     input: str
 
 
@@ -106,7 +106,7 @@ class Review(NamedTuple):
     certain: dict[str, str]
     label: str
     picture: ImageFile | None
-    #: "text" or "signal"; else empty.
+    #: "text", "signal" or "graph"; else empty.
     input: str
 
 

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 from PIL import Image
 
-from conceptserve import Client, ConceptServeError, ModelInfo
+from conceptserve import Client, ConceptServeError, GraphInput, ModelInfo
 from conceptserve._calls import Input, Options, add_corrections, mode_number, predict_request
 from conceptserve.v1 import concept_service_pb2 as pb
 from conceptserve_cli._common import read_cases
@@ -21,6 +21,7 @@ from ._load import Requests, Target
 
 _log = logging.getLogger(__name__)
 _MOST_INPUTS = 64
+_MADE_UP_NODES = 30
 _MADE_UP_INPUTS = 8
 _WORDS = "the patient was seen today and is well with no pain or fever but has a cough at night"
 _MADE_UP_WORDS = 60
@@ -95,10 +96,21 @@ def _made_up(info: ModelInfo) -> Iterator[_Input]:
                 )
             shape = round(signal.seconds * signal.rate), len(signal.channels)
             given["signal"] = np.random.default_rng(draws.getrandbits(32)).random(shape, np.float32)
+        elif graph := info.graph:
+            given["graph"] = _made_up_tree(graph, draws)
         if info.feature_names:
             columns = (name.partition(GROUP_SEPARATOR) for name in info.feature_names)
             given["features"] = {name: category or draws.random() for name, _, category in columns}
         yield f"a made-up {next(iter(given)).replace('features', 'row')}", given
+
+
+def _made_up_tree(taken: GraphInput, draws: random.Random) -> dict[str, Any]:
+    def flags(count: int) -> dict[str, list[int]]:
+        return {"features": draws.choices((0, 1), k=count)}
+
+    nodes = [flags(taken.node_features) for _ in range(_MADE_UP_NODES)]
+    ends = ({"source": draws.randrange(at), "target": at} for at in range(1, _MADE_UP_NODES))
+    return {"nodes": nodes, "edges": [each | flags(taken.edge_features) for each in ends]}
 
 
 def _corrections(info: ModelInfo, count: int, draws: random.Random) -> dict[str, bool | float]:

@@ -21,10 +21,10 @@ from conceptserve_server._cases import Database, confirmed_cases, confirmed_mode
 from conceptserve_server._queues import SentInput
 from conceptserve_server._stores import Case, CaseModel, Confirmation
 from ._cells import FeatureTable, concept_cells
-from ._files import save_picture, save_signal
+from ._files import save_graph, save_picture, save_signal
 
 _RESERVED = {"image", "frame", "label", "subject", "split"}
-_INPUTS = ("image", "text", "signal")
+_INPUTS = ("image", "text", "signal", "graph")
 
 Cells = dict[str, str]
 
@@ -125,6 +125,8 @@ def _input_cells(given: SentInput, folder: Path) -> Cells:
         cells["text"] = given.text
     if given.signal is not None:
         cells["signal"] = save_signal(given.signal, folder)
+    if given.graph is not None:
+        cells["graph"] = save_graph(given.graph, folder)
     return cells
 
 

@@ -1,4 +1,4 @@
-"""Writes a stored case's picture or recording into a data folder."""
+"""Writes a stored case's picture, recording or graph into a data folder."""
 
 import hashlib
 import io
@@ -55,6 +55,11 @@ def save_signal(recording: Recording, folder: Path) -> str:
     content = files[0][1] if is_whole and len(files) == 1 else _archive(recording)
     suffixes = (suffix for start, suffix in _SIGNAL_SUFFIXES.items() if content.startswith(start))
     return _save(content, folder, "signals", next(suffixes, ".csv"))
+
+
+def save_graph(content: bytes, folder: Path) -> str:
+    """Writes the file as it came. Returns its path within the folder."""
+    return _save(content, folder, "graphs", ".json")
 
 
 def _save(content: bytes, folder: Path, kind: str, suffix: str) -> str:

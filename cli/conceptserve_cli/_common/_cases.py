@@ -37,9 +37,9 @@ class Case:
 
 
 def input_of(model: Any) -> str | None:
-    """Names what a `Manifest` or a `ModelInfo` takes beside any row: an image, text or signal."""
+    """Names what a `Manifest` or a `ModelInfo` takes beside any row, such as an image."""
     image = getattr(model, "preprocessing", None) or getattr(model, "image_size", None)
-    kinds = {"image": image, "text": model.text, "signal": model.signal}
+    kinds = {"image": image, "text": model.text, "signal": model.signal, "graph": model.graph}
     return next(filter(kinds.get, kinds), None)
 
 
@@ -79,10 +79,10 @@ def _without_data_files(files: Sequence[str]) -> list[str]:
 def _cases_in(
     file: str, columns: Collection[str], kind: str | None, encoding: str | None
 ) -> list[Case]:
-    from conceptserve_dataio._datasets import is_table_file, read_input_rows
+    from conceptserve_dataio._datasets import read_input_rows
 
     path = Path(file)
-    if kind and (not is_table_file(path) or (kind == "signal" and _is_recording(path, encoding))):
+    if kind and not _is_table(path, kind, encoding):
         return [Case(file, given={kind: _read_text(path, encoding) if kind == "text" else file})]
     cases = []
     for number, row in enumerate(read_input_rows(path, columns, encoding, kind), start=1):
@@ -92,6 +92,15 @@ def _cases_in(
         given |= {"features": row.values} if columns else {}
         cases.append(Case(file, number, given, row.error, row.kept))
     return cases
+
+
+def _is_table(path: Path, kind: str, encoding: str | None) -> bool:
+    """A recording can be a CSV file, and a graph is a JSON file."""
+    from conceptserve_dataio._datasets import is_input_file, is_table_file
+
+    if kind == "signal":
+        return is_table_file(path) and not _is_recording(path, encoding)
+    return is_table_file(path) and not (kind == "graph" and is_input_file(path, kind))
 
 
 def _read_text(path: Path, encoding: str | None) -> str:

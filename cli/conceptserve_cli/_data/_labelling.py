@@ -41,7 +41,7 @@ def suggest_command(
         print("Every training row has its concept labels.")
         return
     print(f"Label these {len(rows)} of the {unlabelled:,} training rows that lack labels:")
-    inputs = [*chosen.images, *chosen.signals, *(" ".join(t.split())[:60] for t in chosen.texts)]
+    inputs = [*chosen._files, *(" ".join(t.split())[:60] for t in chosen.texts)]
     for at, number in enumerate(chosen._table.columns[0].row_numbers[rows]):
         print(f"  row {number:<7} {inputs[at] if inputs else ''}".rstrip())
     if out:

@@ -17,7 +17,7 @@ def predict_command(
     files: list[str] | None = Argument(
         None,
         metavar="FILE...",
-        help="Pictures, signals, text files, folders, or tables: CSV, .xlsx, Parquet or JSON.",
+        help="Pictures, signals, graphs, texts, folders, or tables: CSV, .xlsx, Parquet or JSON.",
     ),
     address: Address = None,
     bundle: Path | None = optional("BUNDLE", "Answer from a bundle, with no server.", "--bundle"),

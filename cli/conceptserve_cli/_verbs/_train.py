@@ -16,7 +16,7 @@ def train_command(
     out: Annotated[Path, option("RUN", "The folder to write the run to.")],
     start_from: Path | None = optional("RUN", "Continue from this run's model.", "--from"),
     teacher: Path | None = optional("RUN", "Distil this run into a light backbone."),
-    input: str | None = optional("KIND", "image, text or signal. Default: the table's column."),
+    input: str | None = optional("KIND", "image, text, signal or graph. Default: the table's."),
     family: str | None = optional(
         "NAME", "Default: mixcem, or the one for --concept-texts, --discover, --logic or --graph."
     ),
@@ -27,7 +27,8 @@ def train_command(
         "NAME",
         "timm/NAME, torchvision/NAME or hf/NAME; for a text, a Hugging Face name or a folder. "
         "Default: timm/resnet18.a1_in1k, or sentence-transformers/all-MiniLM-L6-v2; "
-        "with --teacher, a small MobileNet.",
+        "with --teacher, a small MobileNet. For a signal, rocket (default) or gru; for a graph, "
+        "gin (default) or gin-max.",
     ),
     weights: Path | None = optional("FILE", "The backbone's weights, in place of a download."),
     pretrained: bool | None = Option(None, help="Start from pretrained weights (default)."),
@@ -81,7 +82,7 @@ def train_command(
     overwrite: bool = switch("--overwrite", "Replace an earlier run."),
     encoding: Encoding = None,
 ) -> None:
-    """Train a concept model on labelled images, texts, signals or a table.
+    """Train a concept model on labelled images, texts, signals, graphs or a table.
 
     If it is interrupted, the same command resumes it.
     """

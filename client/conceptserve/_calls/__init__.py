@@ -11,7 +11,7 @@ from ._calls import (
     read_model,
 )
 from ._cases import Label, cases_request, confirm_call, erase_call, get_case_call, read_case
-from ._files import Image, Signal
+from ._files import Graph, Image, Signal
 from ._requests import (
     Features,
     Input,

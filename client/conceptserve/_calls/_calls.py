@@ -15,6 +15,7 @@ from conceptserve._results import (
     Counterfactual,
     Explanation,
     FeatureRange,
+    GraphInput,
     HeatMaps,
     MemoryEntry,
     ModelInfo,
@@ -86,7 +87,8 @@ class CallBuilder:
 
     async def predict_async(self, given: Input, *rest: Any) -> Call[Prediction]:
         """Builds a Predict call, reading a file in a thread so that the event loop goes on."""
-        if isinstance(given.image, str | os.PathLike) or given.signal is not None:
+        is_file = given.signal is not None or given.graph is not None
+        if is_file or isinstance(given.image, str | os.PathLike):
             return await asyncio.to_thread(self.predict, given, *rest)
         return self.predict(given, *rest)
 
@@ -323,6 +325,7 @@ class PredictionReader:
             corrections=corrections,
             truncated=reply.truncated,
             likely_mistake=reply.likely_mistake,
+            sentence=reply.sentence,
             **advice,
         )
 
@@ -411,9 +414,15 @@ def read_model(model: pb.Model) -> ModelInfo:
         measured={each.name: _read_range(each) for each in model.measured},
         text=text,
         signal=signal,
+        graph=_read_graph_input(model.graph) if model.HasField("graph") else None,
         unchecked_concepts=tuple(model.unchecked_concepts),
         concept_checks=dict(model.concept_checks),
     )
+
+
+def _read_graph_input(taken: pb.GraphInput) -> GraphInput:
+    fields = {name: getattr(taken, name) for name in GraphInput._fields}
+    return GraphInput(**fields | {"feature_names": tuple(taken.feature_names)})
 
 
 def _read_range(limits: pb.FeatureRange) -> FeatureRange:

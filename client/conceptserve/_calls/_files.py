@@ -1,6 +1,7 @@
-"""Reads the files of an input: a picture, or a signal, which may be several."""
+"""Reads the files of an input: a picture, a graph, or a signal, which may be several."""
 
 import errno
+import json
 import math
 import os
 import re
@@ -35,6 +36,8 @@ class Array(Protocol):
 Image = str | os.PathLike[str] | bytes | bytearray | memoryview | Array
 #: As an image, or as several files' bytes by name.
 Signal = Image | Mapping[str, bytes]
+#: A path, a file's bytes, or what `networkx.node_link_data` returns.
+Graph = str | os.PathLike[str] | bytes | Mapping[str, Any]
 
 
 def file_bytes(given: object, field: str) -> bytes:
@@ -51,6 +54,20 @@ def file_bytes(given: object, field: str) -> bytes:
         )
     require_sendable(len(content), field)
     return content
+
+
+def graph_bytes(given: Graph) -> bytes:
+    """Returns the content of a graph's file."""
+    if not isinstance(given, str | os.PathLike | bytes | bytearray | memoryview):
+        try:  # NumPy's and PyTorch's numbers become Python's.
+            given = json.dumps(given, default=lambda value: value.tolist()).encode()
+        except (AttributeError, TypeError, ValueError):
+            message = (
+                "A graph is a path, bytes, or what `networkx.node_link_data` returns, with only "
+                "numbers and texts in it."
+            )
+            raise invalid(message, "WRONG_INPUT_KIND", "graph") from None
+    return file_bytes(given, "graph")
 
 
 def wfdb_header(given: object) -> Path | None:

@@ -6,7 +6,17 @@ from typing import Any, NamedTuple, SupportsFloat, TypedDict
 
 from conceptserve._results import Prediction, invalid
 from conceptserve.v1 import concept_service_pb2 as pb
-from ._files import Array, Image, Signal, file_bytes, require_sendable, signal_files, wfdb_header
+from ._files import (
+    Array,
+    Graph,
+    Image,
+    Signal,
+    file_bytes,
+    graph_bytes,
+    require_sendable,
+    signal_files,
+    wfdb_header,
+)
 
 Value = bool | SupportsFloat | str
 Values = Mapping[str, Value]
@@ -30,6 +40,7 @@ class Input(NamedTuple):
     features: Features | None = None
     text: str | None = None
     signal: Signal | None = None
+    graph: Graph | None = None
 
 
 class Options(TypedDict, total=False):
@@ -65,10 +76,12 @@ def _write_pixels(pixels: pb.Pixels, array: Array) -> None:
 
 def predict_request(given: Input, model: str | None, options: Options) -> pb.PredictRequest:
     """Builds the request for one input, with its options. Reads the files that it names."""
-    image, frame, features, text, signal = given
-    count = (image is not None) + (text is not None) + (signal is not None)
+    image, frame, features, text, signal, graph = given
+    count = (image is not None) + (text is not None) + (signal is not None) + (graph is not None)
     if count > 1 or (not count and features is None):
-        message = "Give one of an image, `text` and `signal`; or `features`, with it or alone."
+        message = (
+            "Give one of an image, `text`, `signal` and `graph`; or `features`, with it or not."
+        )
         raise invalid(message, "WRONG_INPUT_KIND")
     request = pb.PredictRequest(model=model)
     if frame is not None:
@@ -79,7 +92,7 @@ def predict_request(given: Input, model: str | None, options: Options) -> pb.Pre
                 f"{frame!r:.80} is no frame's number.", "INVALID_ARGUMENT", "frame"
             ) from None
     is_described = bool(options) and any(options.get(name) is not None for name in _OF_SIGNALS)
-    # Any other file goes as an image, which a model of signals takes too.
+    # Any other file goes as an image, which a model of signals or graphs takes too.
     if image is not None and (is_described or wfdb_header(image)):
         image, signal = None, image
     if signal is not None:
@@ -92,6 +105,8 @@ def predict_request(given: Input, model: str | None, options: Options) -> pb.Pre
         request.image = file_bytes(image, "image")
     elif text is not None:
         _write_text(request, text)
+    elif graph is not None:
+        request.graph = graph_bytes(graph)
     if features is not None:
         row = request.row if count else request.features
         row.SetInParent()

@@ -17,6 +17,7 @@ from ._values import (
     Counterfactual,
     Explanation,
     FeatureRange,
+    GraphInput,
     HeatMaps,
     MemoryEntry,
     ModelInfo,

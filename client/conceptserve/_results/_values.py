@@ -90,7 +90,8 @@ class _Maps(NamedTuple):
 class HeatMaps(_Maps):
     """Where the model looks. Each map is rows of numbers from 0 to 1, over the picture it saw.
 
-    A signal's map has one row, of equal stretches of time. A text's has one row, of `spans`.
+    A signal's map has one row, of equal stretches of time. A text's has one row, of `spans`, and a
+    graph's one row, of its nodes in the order of its file.
 
     Attributes:
         concepts: Each concept's map.
@@ -144,6 +145,8 @@ class Prediction:
         class_uncertainty: From `probcbm`, the variance that the uncorrected concepts leave.
         likely_mistake: From a bundle that detects mistakes, whether the model got inputs like
             this one wrong in validation.
+        sentence: From `predict`, a captioner's sentence about the picture. The answer rests on it
+            alone. To correct it, give `predict` the edited `text`.
     """
 
     label: str
@@ -179,6 +182,7 @@ class Prediction:
     concept_uncertainty: dict[str, float] | None = None
     class_uncertainty: float | None = None
     likely_mistake: bool = False
+    sentence: str = ""
 
 
 @dataclass(frozen=True)
@@ -262,6 +266,28 @@ class SignalInput(NamedTuple):
     max_bytes: int
 
 
+class GraphInput(NamedTuple):
+    """The graph that a model takes.
+
+    Attributes:
+        node_features: The length of each node's `features`.
+        edge_features: The length of each edge's `features`.
+        directed: Whether it reads the direction of edges.
+        feature_names: Those of the nodes' features; empty if the training files did not say.
+        max_nodes: A graph with more is refused.
+        max_edges: A graph with more is refused.
+        max_bytes: A larger file is refused.
+    """
+
+    node_features: int
+    edge_features: int
+    directed: bool
+    feature_names: tuple[str, ...]
+    max_nodes: int
+    max_edges: int
+    max_bytes: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
     """A served model's inputs and outputs.
@@ -288,6 +314,7 @@ class ModelInfo:
         measured: The concepts that are numbers, each with its range and unit.
         text: Set if it takes a text.
         signal: Set if it takes a signal.
+        graph: Set if it takes a graph.
         unchecked_concepts: Those that no labels have shown to mean what their names say.
         concept_checks: By checked concept from a phrase or from discovery, its ROC AUC.
     """
@@ -313,6 +340,7 @@ class ModelInfo:
     measured: dict[str, FeatureRange] = field(default_factory=dict, hash=False)
     text: TextInput | None = None
     signal: SignalInput | None = None
+    graph: GraphInput | None = None
     unchecked_concepts: tuple[str, ...] = ()
     concept_checks: dict[str, float] = field(default_factory=dict, hash=False)
 

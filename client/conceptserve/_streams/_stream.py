@@ -11,6 +11,7 @@ from conceptserve._calls import (
     Call,
     CallBuilder,
     Features,
+    Graph,
     Image,
     Input,
     Options,
@@ -61,12 +62,13 @@ class ReviewStream:
         features: Features | None = None,
         text: str | None = None,
         signal: Signal | None = None,
+        graph: Graph | None = None,
         model: str | None = None,
         corrections: Values | None = None,
         **options: Unpack[Options],
     ) -> Future[Prediction]:
         """Sends the arguments of `Client.predict`, and returns a future of the prediction."""
-        given = Input(image, frame, features, text, signal)
+        given = Input(image, frame, features, text, signal, graph)
         try:
             call = self._builder.predict(given, model, corrections, options)
         except ConceptServeError as error:
@@ -159,12 +161,18 @@ class AsyncReviewStream:
         features: Features | None = None,
         text: str | None = None,
         signal: Signal | None = None,
+        graph: Graph | None = None,
         model: str | None = None,
         corrections: Values | None = None,
         **options: Unpack[Options],
     ) -> Prediction:
         """Predicts, with the arguments, result and errors of `Client.predict`."""
-        arguments = (Input(image, frame, features, text, signal), model, corrections, options)
+        arguments = (
+            Input(image, frame, features, text, signal, graph),
+            model,
+            corrections,
+            options,
+        )
         return await self._send(await self._builder.predict_async(*arguments))
 
     async def intervene(

@@ -49,13 +49,14 @@ CASE_STATUS_CONFIRMED: CaseStatus
 CASE_STATUS_DISPUTED: CaseStatus
 
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "image", "features", "pixels", "text", "signal", "row", "known_model_id", "frame", "corrections", "mode", "advice", "version", "case_id", "heat_maps")
+    __slots__ = ("model", "image", "features", "pixels", "text", "signal", "graph", "row", "known_model_id", "frame", "corrections", "mode", "advice", "version", "case_id", "heat_maps")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     IMAGE_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     PIXELS_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    GRAPH_FIELD_NUMBER: _ClassVar[int]
     ROW_FIELD_NUMBER: _ClassVar[int]
     KNOWN_MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
@@ -71,6 +72,7 @@ class PredictRequest(_message.Message):
     pixels: Pixels
     text: str
     signal: Signal
+    graph: bytes
     row: _struct_pb2.Struct
     known_model_id: str
     frame: int
@@ -80,7 +82,7 @@ class PredictRequest(_message.Message):
     version: str
     case_id: str
     heat_maps: bool
-    def __init__(self, model: _Optional[str] = ..., image: _Optional[bytes] = ..., features: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., text: _Optional[str] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., row: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., known_model_id: _Optional[str] = ..., frame: _Optional[int] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., mode: _Optional[_Union[Mode, str]] = ..., advice: _Optional[_Union[Advice, _Mapping]] = ..., version: _Optional[str] = ..., case_id: _Optional[str] = ..., heat_maps: bool = ...) -> None: ...
+    def __init__(self, model: _Optional[str] = ..., image: _Optional[bytes] = ..., features: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., text: _Optional[str] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., graph: _Optional[bytes] = ..., row: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., known_model_id: _Optional[str] = ..., frame: _Optional[int] = ..., corrections: _Optional[_Iterable[_Union[Correction, _Mapping]]] = ..., mode: _Optional[_Union[Mode, str]] = ..., advice: _Optional[_Union[Advice, _Mapping]] = ..., version: _Optional[str] = ..., case_id: _Optional[str] = ..., heat_maps: bool = ...) -> None: ...
 
 class Signal(_message.Message):
     __slots__ = ("files", "rate", "channels", "unit")
@@ -165,7 +167,7 @@ class Correction(_message.Message):
     def __init__(self, name: _Optional[str] = ..., present: bool = ..., probability: _Optional[float] = ..., text: _Optional[str] = ..., cannot_judge: bool = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("model", "model_id", "prediction_id", "label", "classes", "concepts", "packed", "mode", "trust", "shift_score", "shifted", "low_confidence", "overruled", "ranking", "explanation", "recalled", "rule", "version", "missing", "decision", "refer", "refer_reasons", "out_of_range", "heat_maps", "labels", "value", "interval", "truncated", "concept_uncertainty", "class_uncertainty", "likely_mistake")
+    __slots__ = ("model", "model_id", "prediction_id", "label", "classes", "concepts", "packed", "mode", "trust", "shift_score", "shifted", "low_confidence", "overruled", "ranking", "explanation", "recalled", "rule", "version", "missing", "decision", "refer", "refer_reasons", "out_of_range", "heat_maps", "labels", "value", "interval", "truncated", "concept_uncertainty", "class_uncertainty", "likely_mistake", "sentence")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     MODEL_ID_FIELD_NUMBER: _ClassVar[int]
     PREDICTION_ID_FIELD_NUMBER: _ClassVar[int]
@@ -197,6 +199,7 @@ class Prediction(_message.Message):
     CONCEPT_UNCERTAINTY_FIELD_NUMBER: _ClassVar[int]
     CLASS_UNCERTAINTY_FIELD_NUMBER: _ClassVar[int]
     LIKELY_MISTAKE_FIELD_NUMBER: _ClassVar[int]
+    SENTENCE_FIELD_NUMBER: _ClassVar[int]
     model: str
     model_id: str
     prediction_id: str
@@ -228,7 +231,8 @@ class Prediction(_message.Message):
     concept_uncertainty: _containers.RepeatedScalarFieldContainer[float]
     class_uncertainty: float
     likely_mistake: bool
-    def __init__(self, model: _Optional[str] = ..., model_id: _Optional[str] = ..., prediction_id: _Optional[str] = ..., label: _Optional[str] = ..., classes: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., concepts: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., packed: _Optional[_Union[PackedProbabilities, _Mapping]] = ..., mode: _Optional[_Union[Mode, str]] = ..., trust: _Optional[float] = ..., shift_score: _Optional[float] = ..., shifted: bool = ..., low_confidence: bool = ..., overruled: bool = ..., ranking: _Optional[_Union[Ranking, _Mapping]] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., recalled: _Optional[_Iterable[_Union[MemoryEntry, _Mapping]]] = ..., rule: _Optional[_Iterable[_Union[Literal, _Mapping]]] = ..., version: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., decision: _Optional[str] = ..., refer: bool = ..., refer_reasons: _Optional[_Iterable[str]] = ..., out_of_range: _Optional[_Iterable[str]] = ..., heat_maps: _Optional[_Union[HeatMaps, _Mapping]] = ..., labels: _Optional[_Iterable[str]] = ..., value: _Optional[float] = ..., interval: _Optional[_Iterable[float]] = ..., truncated: bool = ..., concept_uncertainty: _Optional[_Iterable[float]] = ..., class_uncertainty: _Optional[float] = ..., likely_mistake: bool = ...) -> None: ...
+    sentence: str
+    def __init__(self, model: _Optional[str] = ..., model_id: _Optional[str] = ..., prediction_id: _Optional[str] = ..., label: _Optional[str] = ..., classes: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., concepts: _Optional[_Iterable[_Union[NamedProbability, _Mapping]]] = ..., packed: _Optional[_Union[PackedProbabilities, _Mapping]] = ..., mode: _Optional[_Union[Mode, str]] = ..., trust: _Optional[float] = ..., shift_score: _Optional[float] = ..., shifted: bool = ..., low_confidence: bool = ..., overruled: bool = ..., ranking: _Optional[_Union[Ranking, _Mapping]] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., recalled: _Optional[_Iterable[_Union[MemoryEntry, _Mapping]]] = ..., rule: _Optional[_Iterable[_Union[Literal, _Mapping]]] = ..., version: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., decision: _Optional[str] = ..., refer: bool = ..., refer_reasons: _Optional[_Iterable[str]] = ..., out_of_range: _Optional[_Iterable[str]] = ..., heat_maps: _Optional[_Union[HeatMaps, _Mapping]] = ..., labels: _Optional[_Iterable[str]] = ..., value: _Optional[float] = ..., interval: _Optional[_Iterable[float]] = ..., truncated: bool = ..., concept_uncertainty: _Optional[_Iterable[float]] = ..., class_uncertainty: _Optional[float] = ..., likely_mistake: bool = ..., sentence: _Optional[str] = ...) -> None: ...
 
 class HeatMaps(_message.Message):
     __slots__ = ("height", "width", "concepts", "classes", "spans")
@@ -561,7 +565,7 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "model_id", "family", "precision", "device", "image", "features", "text", "signal", "row", "task", "measured", "classes", "concepts", "groups", "capabilities", "version", "versions", "digest", "thresholds", "referral", "unchecked_concepts", "concept_checks")
+    __slots__ = ("name", "model_id", "family", "precision", "device", "image", "features", "text", "signal", "graph", "row", "task", "measured", "classes", "concepts", "groups", "capabilities", "version", "versions", "digest", "thresholds", "referral", "unchecked_concepts", "concept_checks")
     class ConceptChecksEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -578,6 +582,7 @@ class Model(_message.Message):
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    GRAPH_FIELD_NUMBER: _ClassVar[int]
     ROW_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     MEASURED_FIELD_NUMBER: _ClassVar[int]
@@ -601,6 +606,7 @@ class Model(_message.Message):
     features: FeatureInput
     text: TextInput
     signal: SignalInput
+    graph: GraphInput
     row: FeatureInput
     task: str
     measured: _containers.RepeatedCompositeFieldContainer[FeatureRange]
@@ -615,7 +621,7 @@ class Model(_message.Message):
     referral: Referral
     unchecked_concepts: _containers.RepeatedScalarFieldContainer[str]
     concept_checks: _containers.ScalarMap[str, float]
-    def __init__(self, name: _Optional[str] = ..., model_id: _Optional[str] = ..., family: _Optional[str] = ..., precision: _Optional[str] = ..., device: _Optional[str] = ..., image: _Optional[_Union[ImageInput, _Mapping]] = ..., features: _Optional[_Union[FeatureInput, _Mapping]] = ..., text: _Optional[_Union[TextInput, _Mapping]] = ..., signal: _Optional[_Union[SignalInput, _Mapping]] = ..., row: _Optional[_Union[FeatureInput, _Mapping]] = ..., task: _Optional[str] = ..., measured: _Optional[_Iterable[_Union[FeatureRange, _Mapping]]] = ..., classes: _Optional[_Iterable[str]] = ..., concepts: _Optional[_Iterable[str]] = ..., groups: _Optional[_Iterable[_Union[ConceptGroup, _Mapping]]] = ..., capabilities: _Optional[_Iterable[str]] = ..., version: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., digest: _Optional[str] = ..., thresholds: _Optional[_Iterable[_Union[Threshold, _Mapping]]] = ..., referral: _Optional[_Union[Referral, _Mapping]] = ..., unchecked_concepts: _Optional[_Iterable[str]] = ..., concept_checks: _Optional[_Mapping[str, float]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., model_id: _Optional[str] = ..., family: _Optional[str] = ..., precision: _Optional[str] = ..., device: _Optional[str] = ..., image: _Optional[_Union[ImageInput, _Mapping]] = ..., features: _Optional[_Union[FeatureInput, _Mapping]] = ..., text: _Optional[_Union[TextInput, _Mapping]] = ..., signal: _Optional[_Union[SignalInput, _Mapping]] = ..., graph: _Optional[_Union[GraphInput, _Mapping]] = ..., row: _Optional[_Union[FeatureInput, _Mapping]] = ..., task: _Optional[str] = ..., measured: _Optional[_Iterable[_Union[FeatureRange, _Mapping]]] = ..., classes: _Optional[_Iterable[str]] = ..., concepts: _Optional[_Iterable[str]] = ..., groups: _Optional[_Iterable[_Union[ConceptGroup, _Mapping]]] = ..., capabilities: _Optional[_Iterable[str]] = ..., version: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., digest: _Optional[str] = ..., thresholds: _Optional[_Iterable[_Union[Threshold, _Mapping]]] = ..., referral: _Optional[_Union[Referral, _Mapping]] = ..., unchecked_concepts: _Optional[_Iterable[str]] = ..., concept_checks: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class Threshold(_message.Message):
     __slots__ = ("label", "sensitivity", "threshold")
@@ -665,6 +671,24 @@ class SignalInput(_message.Message):
     max_bytes: int
     def __init__(self, channels: _Optional[_Iterable[str]] = ..., units: _Optional[_Iterable[str]] = ..., rate: _Optional[float] = ..., seconds: _Optional[float] = ..., max_bytes: _Optional[int] = ...) -> None: ...
 
+class GraphInput(_message.Message):
+    __slots__ = ("node_features", "edge_features", "directed", "feature_names", "max_nodes", "max_edges", "max_bytes")
+    NODE_FEATURES_FIELD_NUMBER: _ClassVar[int]
+    EDGE_FEATURES_FIELD_NUMBER: _ClassVar[int]
+    DIRECTED_FIELD_NUMBER: _ClassVar[int]
+    FEATURE_NAMES_FIELD_NUMBER: _ClassVar[int]
+    MAX_NODES_FIELD_NUMBER: _ClassVar[int]
+    MAX_EDGES_FIELD_NUMBER: _ClassVar[int]
+    MAX_BYTES_FIELD_NUMBER: _ClassVar[int]
+    node_features: int
+    edge_features: int
+    directed: bool
+    feature_names: _containers.RepeatedScalarFieldContainer[str]
+    max_nodes: int
+    max_edges: int
+    max_bytes: int
+    def __init__(self, node_features: _Optional[int] = ..., edge_features: _Optional[int] = ..., directed: bool = ..., feature_names: _Optional[_Iterable[str]] = ..., max_nodes: _Optional[int] = ..., max_edges: _Optional[int] = ..., max_bytes: _Optional[int] = ...) -> None: ...
+
 class FeatureInput(_message.Message):
     __slots__ = ("names", "ranges")
     NAMES_FIELD_NUMBER: _ClassVar[int]
@@ -700,26 +724,42 @@ class ConceptGroup(_message.Message):
     def __init__(self, name: _Optional[str] = ..., concepts: _Optional[_Iterable[str]] = ..., exclusive: bool = ...) -> None: ...
 
 class PreviewRequest(_message.Message):
-    __slots__ = ("model", "version", "image", "pixels", "signal", "frame")
+    __slots__ = ("model", "version", "image", "pixels", "signal", "graph", "frame")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     IMAGE_FIELD_NUMBER: _ClassVar[int]
     PIXELS_FIELD_NUMBER: _ClassVar[int]
     SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    GRAPH_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
     model: str
     version: str
     image: bytes
     pixels: Pixels
     signal: Signal
+    graph: bytes
     frame: int
-    def __init__(self, model: _Optional[str] = ..., version: _Optional[str] = ..., image: _Optional[bytes] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., frame: _Optional[int] = ...) -> None: ...
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[str] = ..., image: _Optional[bytes] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., graph: _Optional[bytes] = ..., frame: _Optional[int] = ...) -> None: ...
 
 class PreviewResponse(_message.Message):
-    __slots__ = ("png",)
+    __slots__ = ("png", "nodes")
     PNG_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
     png: bytes
-    def __init__(self, png: _Optional[bytes] = ...) -> None: ...
+    nodes: _containers.RepeatedCompositeFieldContainer[DrawnNode]
+    def __init__(self, png: _Optional[bytes] = ..., nodes: _Optional[_Iterable[_Union[DrawnNode, _Mapping]]] = ...) -> None: ...
+
+class DrawnNode(_message.Message):
+    __slots__ = ("name", "x", "y", "radius")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    X_FIELD_NUMBER: _ClassVar[int]
+    Y_FIELD_NUMBER: _ClassVar[int]
+    RADIUS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    x: float
+    y: float
+    radius: float
+    def __init__(self, name: _Optional[str] = ..., x: _Optional[float] = ..., y: _Optional[float] = ..., radius: _Optional[float] = ...) -> None: ...
 
 class GetCallerRequest(_message.Message):
     __slots__ = ()

@@ -209,7 +209,7 @@ class ConceptServiceServicer(object):
 
     def Preview(self, request, context):
         """Gives the picture that a model sees of an input: upright, windowed, resized and cropped.
-        Of a signal, it draws the traces.
+        Of a signal, it draws the traces, and of a graph the nodes and edges.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -19,11 +19,11 @@ from ._features import (
     read_features,
 )
 from ._images import is_frame, locate, map_in_threads, may_be_deep_file, measure_picture
-from ._inputs import INPUT_COLUMNS, InputColumn, choose_input, usual_format
+from ._inputs import INPUT_COLUMNS, InputColumn, choose_input, usual_format, usual_graph_format
 from ._labels import LabelReader, label_column, label_reader
 from ._notices import log_notices
 from ._row_splits import row_splits
 from ._scales import UNFITTED, fit_scales, measured_columns
-from ._sources import PictureFile, SignalFile, Source, TextCell
+from ._sources import GraphFile, PictureFile, SignalFile, Source, TextCell
 from ._splits import SPLIT_SPELLINGS, SPLITS, TEST, TRAIN, stated_splits, texts_of
 from ._subgroups import Subgroups, describing_columns, subgroups_of

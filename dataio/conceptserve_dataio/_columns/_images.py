@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path, PureWindowsPath
@@ -19,7 +19,7 @@ _MOST_FOLDERS = 50
 _MOST_THREADS = 8
 
 
-def map_in_threads(read: Callable[[Any], _T], items: Iterable[object]) -> Iterator[_T]:
+def map_in_threads(read: Callable[[Any], _T], items: Iterable[object]) -> Generator[_T, None, None]:
     """Applies `read` to the items in order, in as many threads as suit decoding pictures."""
     with ThreadPoolExecutor(min(usable_cpus(), _MOST_THREADS)) as pool:
         yield from pool.map(read, items)

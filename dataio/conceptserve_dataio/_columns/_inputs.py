@@ -1,27 +1,29 @@
-"""The column that holds each row's image, text or signal, and the columns that go with it."""
+"""The column that holds each row's input, such as its image, and the columns that go with it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from conceptserve_dataio._tables import Column, Table, as_number, name_key
-from conceptserve_runtime._bundle import LATEST_EDITION, Preprocessing, SignalFormat
+from conceptserve_runtime._bundle import LATEST_EDITION, GraphFormat, Preprocessing, SignalFormat
 from conceptserve_runtime._common import InvalidInputError, NotFoundError, quoted, track
 from conceptserve_runtime._inputs import (
-    Channel,
+    GraphInput,
     ImageInput,
     SignalInput,
     TextInput,
     channel_names,
     check_text,
     fit_format,
+    fit_graph_format,
 )
 from ._images import check_paths, frames, is_frame, locate
-from ._sources import PictureFile, SignalFile, Source, TextCell
+from ._sources import GraphFile, PictureFile, SignalFile, Source, TextCell
 from ._splits import texts_of
 
+_File, _Content = TypeVar("_File"), TypeVar("_Content")
 _SMALL = ImageInput(Preprocessing(height=32, width=32, edition=LATEST_EDITION))
 # Enough to tell what most recordings are like.
 _MOST_SURVEYED = 200
@@ -181,20 +183,46 @@ class _Signals(InputColumn):
         return {self.name: path, "rate": _rate(rate), "channels": channels, "unit": unit}
 
 
+class _Graphs(InputColumn):
+    name, holds = GraphInput.name, "holds each graph's path"
+    in_a_table = "graphs, or a column `graph` of their paths"
+    checks: ClassVar = {name: lambda column: check_paths(column, "a graph")}
+
+    def found(self, table: Table) -> Sequence[Source | None]:
+        return [path and GraphFile(path) for path in _paths(self.column(table))]
+
+    def examiner(self, sources: Sequence[GraphFile]) -> Callable[[GraphFile], Hashable]:
+        try:
+            kind = GraphInput(usual_graph_format(sources))
+        except _FAULTS:  # Then each file says what is wrong with it.
+            return lambda file: len(file.read()) and file.digest()
+        return lambda file: file.prepare(kind).digest
+
+    def keywords(self, cells: Mapping[str, Any], file: Path) -> dict[str, Any]:
+        return {self.name: self._path(cells, file, "graph")}
+
+
 def usual_format(files: Sequence[SignalFile]) -> SignalFormat:
     """Finds what most of the recordings are like. It passes over those that cannot be read."""
     surveyed = files[:: -(-len(files) // _MOST_SURVEYED) or 1]
+    return fit_format(_readable(surveyed, SignalFile.read_channels, "Recordings"))
 
-    def readable() -> Iterable[list[Channel]]:
-        is_any = False
-        for file in track(surveyed, "Recordings", len(surveyed)):
-            with suppress(*_FAULTS):
-                yield file.read_channels()
-                is_any = True
-        if surveyed and not is_any:
-            surveyed[0].read_channels()  # Raises why.
 
-    return fit_format(readable())
+def usual_graph_format(files: Sequence[GraphFile]) -> GraphFormat:
+    """Finds what most of the graphs are like. It passes over those that cannot be read."""
+    return fit_graph_format(_readable(files, GraphFile.read, "Graphs"))
+
+
+def _readable(
+    files: Sequence[_File], read: Callable[[_File], _Content], title: str
+) -> Iterable[_Content]:
+    is_any = False
+    for file in track(files, title, len(files)):
+        with suppress(*_FAULTS):
+            yield read(file)
+            is_any = True
+    if files and not is_any:
+        read(files[0])  # Raises why.
 
 
 def _text(cells: Mapping[str, Any], name: str) -> str:
@@ -210,7 +238,7 @@ def _paths(column: Column) -> list[Any]:
 
 
 INPUT_COLUMNS: dict[str, InputColumn] = {
-    each.name: each for each in (_Images(), _Texts(), _Signals())
+    each.name: each for each in (_Images(), _Texts(), _Signals(), _Graphs())
 }
 
 

@@ -1,4 +1,4 @@
-"""Where one row's image, text or signal is, and reading it as a model takes it."""
+"""Where one row's image, text, signal or graph is, and reading it as a model takes it."""
 
 import hashlib
 from collections.abc import Hashable, Iterator
@@ -11,10 +11,12 @@ from conceptserve_runtime._common import InvalidInputError, read_file
 from conceptserve_runtime._inputs import (
     MAX_PIXELS,
     Channel,
+    Graph,
     InputKind,
     Prepared,
     Recording,
     read_channels,
+    read_graph,
     recording_files,
 )
 
@@ -108,6 +110,33 @@ class SignalFile:
 
     def _recording(self) -> Recording:
         return Recording.read(self.path, rate=self.rate, channels=self.channels, unit=self.unit)
+
+
+@dataclass(frozen=True, slots=True)
+class GraphFile:
+    """A graph's file."""
+
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def prepare(self, kind: InputKind) -> Prepared:
+        content = read_file(self.path)
+        with _naming(self):
+            return kind.prepare(content, None, MAX_PIXELS, None)
+
+    def read(self) -> Graph:
+        """Reads it as it is stored."""
+        content = read_file(self.path)
+        with _naming(self):
+            return read_graph(content)
+
+    def stamp(self) -> Hashable:
+        return _stamp(self.path)
+
+    def digest(self) -> Hashable:
+        return hashlib.sha256(read_file(self.path)).digest()
 
 
 @contextmanager

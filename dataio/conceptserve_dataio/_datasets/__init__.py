@@ -3,7 +3,7 @@
 from ._by_rules import read_data_by_rules
 from ._class_concepts import class_concepts_file
 from ._feature_rows import read_feature_rows, read_input_rows
-from ._folders import input_files, is_table_file
+from ._folders import input_files, is_input_file, is_table_file
 from ._labelled import (
     LabelledData,
     Preparation,

@@ -15,7 +15,7 @@ from ._folders import is_hidden, is_input_file, is_table_file, visible_files
 _log = logging.getLogger(__name__)
 # Stands where a message would name the table's file.
 _SOURCE = "(class folders)"
-_PRECEDENCE = {"image": 9, "signal": 3, "text": 1}
+_PRECEDENCE = {"image": 9, "signal": 3, "text": 1, "graph": 0.01}
 
 
 def table_of_class_folders(folder: Path, encoding: str | None) -> Table | None:
@@ -25,7 +25,7 @@ def table_of_class_folders(folder: Path, encoding: str | None) -> Table | None:
     files = [path for each in classes for path in visible_files(each)]
     inputs = {kind: [f for f in files if is_input_file(f, kind)] for kind in INPUT_COLUMNS}
     inputs["signal"] = [f for f in inputs["signal"] if not is_input_file(f, "text")]
-    # A picture or a recording often has a text beside it, such as its annotation.
+    # A picture or a recording often has a text or JSON beside it, such as its annotation.
     kind = max(inputs, key=lambda each: len(inputs[each]) * _PRECEDENCE[each])
     depth, paths = 2 if splits else 1, [path.relative_to(folder) for path in inputs[kind]]
     sizes = Counter(path.parts[depth - 1] for path in paths)

@@ -1,4 +1,4 @@
-"""Finds the pictures, recordings, texts or tables to predict for in a folder."""
+"""Finds the pictures, recordings, texts, graphs or tables to predict for in a folder."""
 
 import logging
 import os
@@ -68,6 +68,7 @@ _FILES: dict[str, tuple[str, Callable[[Path], bool]]] = {
     "image": ("pictures", _is_picture_file),
     "text": ("texts", lambda path: path.suffix.lower() in (".txt", ".md")),
     "signal": ("recordings", lambda path: path.suffix.lower() in SIGNAL_SUFFIXES),
+    "graph": ("graphs", lambda path: path.suffix.lower() == ".json"),
 }
 
 

@@ -15,6 +15,7 @@ from conceptserve_dataio import _columns
 from conceptserve_dataio._columns import (
     SPLIT_SPELLINGS,
     SPLITS,
+    GraphFile,
     InputColumn,
     LabelReader,
     PictureFile,
@@ -51,7 +52,7 @@ class LabelledData:
 
     Attributes:
         schema: The classes, concepts and groups.
-        input: "image", "text" or "signal"; None for rows of features alone.
+        input: "image", "text", "signal" or "graph"; None for rows of features alone.
         feature_names: The F columns of each sample's row; empty if it has none.
         images: Each sample's picture, which stays on disk; empty for another input.
         features: [N, F], or None with no row.
@@ -93,6 +94,16 @@ class LabelledData:
     def signals(self) -> Sequence[Path]:
         """Each sample's recording, which stays on disk; empty for another input."""
         return tuple(each.path for each in self._sources if isinstance(each, SignalFile))
+
+    @cached_property
+    def graphs(self) -> Sequence[Path]:
+        """Each sample's graph, which stays on disk; empty for another input."""
+        return tuple(each.path for each in self._sources if isinstance(each, GraphFile))
+
+    @property
+    def _files(self) -> Sequence[Path]:
+        """Each sample's file, for the inputs that are files."""
+        return self.images or self.signals or self.graphs
 
     def split(self, name: str) -> "LabelledData":
         """Returns the samples of one split.
@@ -188,13 +199,8 @@ class LabelledData:
         if features is not None and not self.input:
             return features
         sources, main = self._sources[rows], kind.parts[0]
-        arrays = main.blank(len(sources))
-
-        def read_one(row: int) -> None:
-            arrays[row] = sources[row].prepare(main).array
-
-        list(_columns.map_in_threads(read_one, range(len(sources))))
-        return kind.join(arrays, features)
+        arrays = list(_columns.map_in_threads(lambda each: each.prepare(main).array, sources))
+        return kind.join(main.stack(arrays) if arrays else main.blank(0), features)
 
 
 def read_data(
@@ -221,8 +227,8 @@ def read_data(
 
     Args:
         folder: Holds `labels.csv` or `labels.xlsx`, or else a folder for each class.
-        input: The column of the input: "image", "text" or "signal". By default the first of these
-            that the table has, unless there are `features`.
+        input: The column of the input: "image", "text", "signal" or "graph". By default the first
+            of these that the table has, unless there are `features`.
         concepts: The concepts, columns or groups to keep: a list, or a file with one a line.
         features: The columns of a row: the whole input, or one beside `input`.
         ignore: Columns to leave out.

@@ -102,8 +102,8 @@ class Shift:
     def refusal(self) -> InvalidInputError:
         """Makes the error for a model that takes no images."""
         return InvalidInputError(
-            f"{self.kind} shifts images. A table's shift is a second data folder, as is a text's "
-            "or a signal's.",
+            f"{self.kind} shifts images. A table's shift is a second data folder, as is that of "
+            "any other input.",
             reason="WRONG_INPUT_KIND",
         )
 

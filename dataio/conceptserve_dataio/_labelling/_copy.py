@@ -19,7 +19,7 @@ def write_copy(data: LabelledData, out: Path, cells: Mapping[str, Mapping[int, s
     columns = {column.name: texts_of(column) for column in table.columns}
     # A drawn split depends on the paths, which change here.
     changes = {**cells, "split": {at: SPLITS[split] for at, split in enumerate(data._splits)}}
-    if data.input and (paths := data.images or data.signals):
+    if data.input and (paths := data._files):
         target = out.resolve()
         changes[data.input] = {at: _relative(path, target) for at, path in enumerate(paths)}
     spelt = {name_key(name): name for name in columns}

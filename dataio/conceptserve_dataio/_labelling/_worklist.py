@@ -55,7 +55,7 @@ def write_worklist(data: LabelledData, out: Path) -> None:
                 columns[name] = cells(table.find(name))
 
     files: dict[str, bytes] = {}
-    for at, path in enumerate(data.images or data.signals):
+    for at, path in enumerate(data._files):
         # Each in a folder of its own, since a recording's files know each other by name.
         place = f"inputs/{at + 1}"
         parts = recording_files(path) if data.signals else [path]

@@ -36,7 +36,7 @@ _log = logging.getLogger(__name__)
 _ADVICE = "If that is wrong, name its encoding, as in --encoding cp1250."
 _UTF8_LETTER = re.compile(rb"[\xc3-\xc5][\x80-\xbf]|\xe2[\x80-\xbf]{2}")
 _ROWS_PER_CHUNK = 512
-_AS_WRITTEN = ("image", "signal")
+_AS_WRITTEN = ("image", "signal", "graph")
 
 OnBadRow = Callable[[InvalidInputError], None]
 

@@ -247,7 +247,7 @@ def _assemble(
     encoder, head = encoder_graph(backbone.graph, top), head_graph(network, evidence)
     declared = (*encoder.graph.output, *head.graph.input, *head.graph.output)
     extras = [value.name for value in declared if value.name not in (*HEAD_INPUTS, *HEAD_OUTPUTS)]
-    if input_kind(manifest).has_words or add_heat_maps(encoder):
+    if input_kind(manifest).has_occlusions or add_heat_maps(encoder):
         extras.append("heat_maps")
     if colours:
         colours.store_in(encoder)

@@ -15,7 +15,7 @@ from conceptserve_runtime._bundle import Manifest, Precision
 from conceptserve_runtime._common import Floats, Inputs, PreconditionError, track, usable_cpus
 from conceptserve_runtime._inputs import InputKind, RowInput, input_kind
 from conceptserve_runtime._onnx import Session, cpu_session
-from conceptserve_train._backbones import RowJoin, WithRowBackbone, first_line
+from conceptserve_train._backbones import RowJoin, StatefulBackbone, WithRowBackbone, first_line
 from conceptserve_train._data import (
     Samples,
     beside_rows,
@@ -26,13 +26,11 @@ from conceptserve_train._data import (
 )
 from conceptserve_train._runs import Network, blank_inputs
 from ._mixture import mixture_of
-from ._onnx import FEATURES, MAIN_FEATURES, rename, to_onnx
+from ._onnx import FEATURES, MAIN_FEATURES, STATES, rename, to_onnx
 
 _BATCH = 16
 _CALIBRATION_SAMPLES = 256
 _CALIBRATION_BATCH = 8
-# Of an axis that varies, in the example that is traced.
-_EXAMPLE_LENGTH = 5
 
 
 class Backbone:
@@ -56,11 +54,8 @@ class Backbone:
         self._main = main = input_kind(manifest).parts[0]
         require_precision(main, manifest.precision)
         costly = module.main if isinstance(module, WithRowBackbone) else module
-        varying = [axis + 1 for axis, size in enumerate(main.graph_shape) if size is None]
-        example = blank_inputs(manifest)[(..., slice(_EXAMPLE_LENGTH)) if varying else ...]
-        self.graph = graph or to_onnx(
-            costly, {main.name: example.contiguous()}, [FEATURES], varying
-        )
+        example = blank_inputs(manifest)
+        self.graph = graph or _traced(costly, main, example)
         batches = []
         if manifest.precision == "int8":
             assert train is not None, "int8 is calibrated on training inputs."
@@ -121,6 +116,29 @@ class Backbone:
         """Returns the exported features, or in fp32 a frozen backbone's equal, cached ones."""
         is_cached = self.frozen and self._manifest.precision == "fp32"
         return self.in_pytorch(samples) if is_cached else self.as_exported(samples)
+
+
+def _traced(backbone: nn.Module, kind: InputKind, example: Tensor) -> onnx.ModelProto:
+    varying = [axis + 1 for axis, size in enumerate(kind.graph_shape) if size is None]
+    if not isinstance(backbone, StatefulBackbone):
+        return to_onnx(backbone, {kind.name: example}, [FEATURES], varying)
+    model = to_onnx(_WithStates(backbone), {kind.name: example}, [FEATURES, STATES], varying)
+    del model.graph.output[1]  # It keeps its name, by which `states_graph` finds it.
+    return model
+
+
+def states_graph(backbone: bytes) -> bytes | None:
+    """Cuts a backbone off at its state for each node or step. None if it has no such states."""
+    model = onnx.load_from_string(backbone)
+    if not any(STATES in node.output for node in model.graph.node):
+        return None
+    graph = model.graph
+    graph.value_info.append(
+        onnx.helper.make_tensor_value_info(STATES, onnx.TensorProto.FLOAT, None)
+    )
+    cut = onnx.utils.Extractor(model).extract_model([graph.input[0].name], [STATES])
+    content: bytes = cut.SerializeToString()
+    return content
 
 
 def run_backbone(
@@ -197,6 +215,17 @@ def run_top(top: Session, h: Tensor) -> dict[str, Floats]:
     names = [output.name for output in top.get_outputs()]
     parts = [top.run(None, {FEATURES: rows.numpy()}) for rows in h.split(64)]
     return dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+
+
+class _WithStates(nn.Module):
+    """A backbone that also gives its states."""
+
+    def __init__(self, backbone: StatefulBackbone) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        return self.backbone.with_states(inputs)
 
 
 class _Top(nn.Module):

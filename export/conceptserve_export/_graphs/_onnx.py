@@ -17,6 +17,8 @@ BATCH_AXIS = "N"
 FEATURES = "h"
 #: In a backbone that takes a row too, the features of its other input.
 MAIN_FEATURES = "main_h"
+#: In a backbone that has them, its vectors for each node of a graph or step of a signal.
+STATES = "states"
 OPSET = 20
 _IR_VERSION = 10
 _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")

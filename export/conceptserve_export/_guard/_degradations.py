@@ -9,7 +9,17 @@ from PIL import Image
 
 from conceptserve_dataio._datasets import ShiftKind
 from conceptserve_runtime._common import Inputs, Pixels
-from conceptserve_runtime._inputs import NO_TOKEN, ImageInput, InputKind, SignalInput, TextInput
+from conceptserve_runtime._inputs import (
+    ARC,
+    LEADING,
+    NO_TOKEN,
+    NODE,
+    GraphInput,
+    ImageInput,
+    InputKind,
+    SignalInput,
+    TextInput,
+)
 from conceptserve_train._data import Samples
 
 _MOST_DEGRADED = 250
@@ -101,6 +111,20 @@ def _loose_leads(signal: Inputs, random: np.random.Generator) -> Inputs:
     return signal * is_kept
 
 
+def _rewired(graph: Inputs, random: np.random.Generator) -> Inputs:
+    """Every edge moves to a few of the nodes, and keeps its two directions."""
+    changed, nodes, is_arc = graph.copy(), (graph[:, 0] == NODE).sum(), graph[:, 0] == ARC
+    hubs = random.integers(0, nodes // 4 + 1, nodes)
+    changed[is_arc, 1:LEADING] = hubs[graph[is_arc, 1:LEADING].astype(int)]
+    return changed
+
+
+def _other_features(graph: Inputs, random: np.random.Generator) -> Inputs:
+    changed, is_node = graph.copy(), graph[:, 0] == NODE
+    changed[is_node, LEADING:] = random.permuted(graph[is_node, LEADING:], axis=1)
+    return changed
+
+
 _CHANGES: dict[str, list[_Change]] = {
     ImageInput.name: list(map(_at_default, DEGRADATIONS.values())),
     TextInput.name: [_other_words, _one_word],
@@ -110,4 +134,5 @@ _CHANGES: dict[str, list[_Change]] = {
         lambda signal, random: -random.permutation(signal),
         lambda signal, random: signal * random.choice([0.03, 30]),
     ],
+    GraphInput.name: [_rewired, _other_features, lambda graph, random: graph[graph[:, 0] == NODE]],
 }

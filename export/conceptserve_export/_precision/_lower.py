@@ -14,7 +14,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 
 from conceptserve_runtime._bundle import Precision
 from conceptserve_runtime._common import Inputs, PreconditionError
-from conceptserve_runtime._inputs import InputKind, SignalInput, TextInput
+from conceptserve_runtime._inputs import GraphInput, InputKind, SignalInput, TextInput
 from conceptserve_runtime._onnx import Device
 from ._convolutions import round_convolutions, widen_stem
 from ._sensitive import with_sensitive_layers_in_float
@@ -27,6 +27,7 @@ _BETWEEN_WEIGHTED = ("Add", "Relu", "Clip", "MaxPool", "Concat")
 _FP32_ONLY = {
     TextInput.name: "its encoder's activations have outliers that fixed scales do not hold",
     SignalInput.name: "its features compare small differences with thresholds",
+    GraphInput.name: "its array holds the nodes' numbers, which must stay exact",
 }
 
 

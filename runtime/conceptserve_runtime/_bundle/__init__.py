@@ -2,6 +2,7 @@
 
 from ._archive import holds_bundle, is_archive
 from ._folder import Bundle, check_destination, read_bundle, read_manifest, write_bundle
+from ._formats import TOKENIZER_FILE, GraphFormat, SignalFormat, TextFormat
 from ._manifest import (
     ENCODER_FILE,
     HASHED_FILES,
@@ -17,4 +18,3 @@ from ._measures import Measure
 from ._operating import AllowedRange, FeatureRange, Referral, Threshold
 from ._preprocessing import LATEST_EDITION, Preprocessing, SampleRange
 from ._schema import DISCOVERED, GROUP_SEPARATOR, Group, Origin, Schema, TaskName
-from ._sequences import TOKENIZER_FILE, SignalFormat, TextFormat

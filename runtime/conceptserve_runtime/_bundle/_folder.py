@@ -17,8 +17,8 @@ from conceptserve_runtime._common import (
     replace_folder,
 )
 from ._archive import archive_of, is_archive, member_names, read_member
+from ._formats import TOKENIZER_FILE
 from ._manifest import FORMAT_VERSION, HASHED_FILES, MANIFEST_FILE, REQUIREMENTS, Manifest
-from ._sequences import TOKENIZER_FILE
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from ._formats import TOKENIZER_FILE, GraphFormat, SignalFormat, TextFormat
 from ._operating import FeatureRange, Referral, Threshold
 from ._preprocessing import Preprocessing
 from ._schema import Schema
-from ._sequences import TOKENIZER_FILE, SignalFormat, TextFormat
 
 FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
@@ -35,6 +35,7 @@ REQUIREMENTS: dict[str, Callable[["Manifest"], object]] = {
     "task-number": lambda manifest: manifest.task == "number",
     "input-text": lambda manifest: manifest.text,
     "input-signal": lambda manifest: manifest.signal,
+    "input-graph": lambda manifest: manifest.graph,
     "input-with-row": lambda manifest: manifest.feature_names and manifest._main_inputs,
     "measured-concepts": lambda manifest: manifest.measured,
 }
@@ -83,10 +84,11 @@ class Manifest(Schema):
     name: str = Field(min_length=1, max_length=200)
     family: str
     precision: Precision = "fp32"
-    # The encoder takes an image, a text or a signal; or a row of features; or one with the other.
+    # The encoder takes an image, a text, a signal or a graph; or a row; or one with the other.
     preprocessing: Preprocessing | None = None
     text: TextFormat | None = None
     signal: SignalFormat | None = None
+    graph: GraphFormat | None = None
     feature_names: tuple[str, ...] = ()
     # Whether the encoder imputes a feature that is NaN.
     allow_missing: bool = False
@@ -131,14 +133,15 @@ class Manifest(Schema):
     def _check_input(self) -> Self:
         if self._main_inputs > 1 or not (self._main_inputs or self.feature_names):
             raise ValueError(
-                "a model takes either images (`preprocessing`), `text` or `signal`, or "
-                "`feature_names`, or one of the first three with `feature_names`"
+                "a model takes either images (`preprocessing`), `text`, `signal` or `graph`, or "
+                "`feature_names`, or one of the first four with `feature_names`"
             )
         return self
 
     @property
     def _main_inputs(self) -> int:
-        return sum(each is not None for each in (self.preprocessing, self.text, self.signal))
+        formats = self.preprocessing, self.text, self.signal, self.graph
+        return sum(each is not None for each in formats)
 
     @property
     def unchecked_concepts(self) -> tuple[str, ...]:

@@ -130,6 +130,7 @@ class Engine:
         *,
         text: str | None = None,
         signal: Recording | None = None,
+        graph: bytes | None = None,
         frame: int | None = None,
         max_pixels: int = MAX_PIXELS,
         max_bytes: int | None = None,
@@ -141,7 +142,13 @@ class Engine:
                 reason="WRONG_INPUT_KIND",
                 field="frame",
             )
-        given = {"image": image, "text": text, "signal": signal, "features": features}
+        given = {
+            "image": image,
+            "text": text,
+            "signal": signal,
+            "graph": graph,
+            "features": features,
+        }
         names = [name for name, part in given.items() if part is not None]
         if names != self._part_names:
             raise self._wrong_kind(names)
@@ -150,7 +157,7 @@ class Engine:
 
     def encode(self, batch: Sequence[Prepared]) -> list[Encoded]:
         """Runs the encoder once for the whole batch."""
-        inputs = np.stack([item.array for item in batch])
+        inputs = self.input.stack([item.array for item in batch])
         outputs = self.encode_array(inputs)
         if self.input.allows_missing and (features := self.input.rows_of(inputs)) is not None:
             outputs[_MISSING] = np.isnan(features).astype(np.float32)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conceptserve_runtime._common import Floats, Inputs, PreconditionError
-from conceptserve_runtime._inputs import Prepared, Span
+from conceptserve_runtime._common import Floats, PreconditionError
+from conceptserve_runtime._inputs import Occlusions, Prepared, Span
 from conceptserve_runtime._onnx import Graphs
 from ._tasks import TASKS
 
@@ -18,7 +18,8 @@ class HeatMaps:
     """Coarse maps over the input that the model saw, before any correction.
 
     Each is 1 where the input speaks most for its subject, and 0 where it does not speak for it.
-    A signal's and a text's have one row: equal stretches of time, or the `spans` of the text.
+    Only a picture's have several rows. The columns of the others are a signal's equal stretches of
+    time, a text's `spans`, or a graph's nodes.
     """
 
     concepts: Floats  # [K, height, width]
@@ -28,14 +29,13 @@ class HeatMaps:
 
 def heat_maps(graphs: Graphs, prepared: Prepared) -> HeatMaps:
     """Measures how far each score falls without each part of the input."""
-    if graphs.input.has_words:
-        copies, spans = graphs.input.without_each_word(prepared)
-        return _of_words(graphs, np.concatenate([prepared.array[None], copies]), spans)
+    if graphs.input.has_occlusions:
+        return _by_occlusion(graphs, graphs.input.occlusions(prepared))
     if graphs.cell_encoder is None:
         raise PreconditionError(
-            f"The model {graphs.manifest.name!r} has no heat maps. They need a model of texts, or "
-            "one whose backbone ends by averaging a grid, as a ResNet does, exported by this "
-            "release.",
+            f"The model {graphs.manifest.name!r} has no heat maps. They need a model of texts or "
+            "graphs, or one whose backbone ends by averaging a grid, as a ResNet does, exported by "
+            "this release.",
             reason="HEAT_MAPS_MISSING",
         )
     parts = graphs.input.split(prepared.array[None])
@@ -52,12 +52,13 @@ def heat_maps(graphs: Graphs, prepared: Prepared) -> HeatMaps:
     return HeatMaps(maps(rows["concept_logits"]), maps(_class_scores(graphs, rows)))
 
 
-def _of_words(graphs: Graphs, texts: Inputs, spans: list[Span]) -> HeatMaps:
-    """Attention spreads a word over every position, so the whole encoder runs without each."""
-    rows = graphs.encode(texts)
+def _by_occlusion(graphs: Graphs, occlusions: Occlusions) -> HeatMaps:
+    """The layers spread a word or a node over many places, so the encoder runs without each."""
+    inputs, copy_of, spans = occlusions
+    rows = graphs.encode(inputs)
     p = rows["concept_probs"].astype(np.float64).clip(1 - _SUREST, _SUREST)
     both = np.log(p / (1 - p)).astype(np.float32), _class_scores(graphs, rows)
-    concepts, classes = (_scaled((scores[0] - scores[1:]).T)[:, None] for scores in both)
+    concepts, classes = (_scaled((scores[0] - scores[1:]).T)[:, None, copy_of] for scores in both)
     return HeatMaps(concepts, classes, tuple(spans))
 
 

@@ -23,6 +23,7 @@ _COLUMNS = {
     "image": ("image", "frame"),
     "text": ("text",),
     "signal": ("signal", "signal_rate", "signal_channels", "signal_unit"),
+    "graph": ("graph",),
 }
 
 
@@ -71,7 +72,7 @@ def read_inputs(given: Any, model: Manifest) -> Inputs:
                 f"The model {model.name!r} takes a DataFrame, or a list of rows that are dicts.",
                 reason="WRONG_INPUT_KIND",
             )
-        items = [each if isinstance(each, Mapping) else {column: each} for each in given]
+        items = [each if _is_row(each, column) else {column: each} for each in given]
         index = given.index if isinstance(given, pandas.Series) else range(len(items))
         # As objects, so that one gap does not turn the id 7 into 7.0.
         kept = pandas.DataFrame([_kept(item, column) for item in items], index, dtype=object)
@@ -82,6 +83,11 @@ def read_inputs(given: Any, model: Manifest) -> Inputs:
 
     rows = [{names[n]: plain(value) for n, value in item.items() if n in names} for item in items]
     return Inputs(rows, kept.drop(columns=[own for own, name in names.items() if name in features]))
+
+
+def _is_row(given: object, column: str | None) -> bool:
+    """A graph can be a dict too."""
+    return isinstance(given, Mapping) and not (column == "graph" and "nodes" in given)
 
 
 def keywords_of(row: Mapping[str, Any], model: Manifest, frame: int | None) -> dict[str, Any]:
@@ -96,6 +102,8 @@ def keywords_of(row: Mapping[str, Any], model: Manifest, frame: int | None) -> d
         return keywords | {"text": "" if row.get("text") is None else row["text"]}
     if column == "signal":
         return keywords | _signal_of(row)
+    if column == "graph":  # A gap is an empty file, and is refused as one.
+        return keywords | {"graph": b"" if row.get("graph") is None else row["graph"]}
     return keywords
 
 

@@ -1,12 +1,16 @@
 """The kinds of input, and how each becomes the encoder's array."""
 
 from ._choice import NOUNS, input_column, input_kind, with_row
+from ._graphs._drawing import draw_graph
+from ._graphs._graph import ARC, LEADING, NODE, Graph
+from ._graphs._input import GraphInput, fit_graph_format
+from ._graphs._node_link import GivenGraph, graph_bytes, read_graph
 from ._images._arrays import RawPixels
 from ._images._formats import MAX_PIXELS, SIGNATURE_BYTES, may_be_deep
 from ._images._input import ImageInput, measure_image, measure_pixels, read_image, read_pixels
 from ._images._ranges import fit_ranges
 from ._images._refusals import DecoderKilledError, NeedsMemoryError
-from ._kind import Feed, InputKind, Prepared, Span
+from ._kind import Feed, InputKind, Occlusions, Prepared, Preview, Span, Spot, padded_stack
 from ._row import (
     NO_MISSING_VALUES,
     Features,

@@ -6,10 +6,12 @@ from typing import Protocol
 from conceptserve_runtime._bundle import (
     TOKENIZER_FILE,
     FeatureRange,
+    GraphFormat,
     Preprocessing,
     SignalFormat,
     TextFormat,
 )
+from ._graphs._input import GraphInput
 from ._images._input import ImageInput
 from ._kind import InputKind
 from ._row import RowInput
@@ -18,7 +20,9 @@ from ._text import TextInput
 from ._with_row import WithRow
 
 #: What a message calls each kind, by its name.
-NOUNS = {kind.name: kind.noun for kind in (ImageInput, TextInput, SignalInput, RowInput)}
+NOUNS = {
+    kind.name: kind.noun for kind in (ImageInput, TextInput, SignalInput, GraphInput, RowInput)
+}
 
 
 class _DescribesInput(Protocol):
@@ -30,6 +34,8 @@ class _DescribesInput(Protocol):
     def text(self) -> TextFormat | None: ...
     @property
     def signal(self) -> SignalFormat | None: ...
+    @property
+    def graph(self) -> GraphFormat | None: ...
     @property
     def feature_names(self) -> tuple[str, ...]: ...
     @property
@@ -49,6 +55,8 @@ def input_kind(
         return with_row(TextInput(model.text, (files or {}).get(TOKENIZER_FILE, b"")), row)
     if model.signal:
         return with_row(SignalInput(model.signal), row)
+    if model.graph:
+        return with_row(GraphInput(model.graph), row)
     return row
 
 
@@ -58,10 +66,11 @@ def with_row(main: InputKind | None, row: RowInput) -> InputKind:
 
 
 def input_column(model: _DescribesInput) -> str | None:
-    """Names the column of a model's image, text or signal. None if it takes a row alone."""
+    """Names the column of a model's input, such as `text`. None if it takes a row alone."""
     formats = {
         ImageInput.name: model.preprocessing,
         TextInput.name: model.text,
         SignalInput.name: model.signal,
+        GraphInput.name: model.graph,
     }
     return next(filter(formats.get, formats), None)

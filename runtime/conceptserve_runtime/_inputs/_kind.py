@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from conceptserve_runtime._common import Flags, Floats, Inputs, Pixels
+from conceptserve_runtime._common import Flags, Floats, Indices, Inputs, Pixels
 
 #: An encoder's inputs, by name.
 Feed = dict[str, Inputs]
@@ -25,6 +25,34 @@ class Prepared:
     truncated: bool = False
     #: A text as the caller gave it, for the highlights to point into.
     text: str = field(default="", repr=False)
+    #: What a graph's file calls its nodes, for the drawing.
+    names: tuple[str, ...] = field(default=(), repr=False)
+
+
+class Spot(NamedTuple):
+    """Where a preview shows a node. `y` is a share of its height, and the others of its width."""
+
+    name: str
+    x: float
+    y: float
+    radius: float
+
+
+class Preview(NamedTuple):
+    """What a model sees of an input, as a picture."""
+
+    pixels: Pixels
+    nodes: Sequence[Spot] = ()
+
+
+class Occlusions(NamedTuple):
+    """An input, and then copies of it that each lack a part."""
+
+    inputs: Inputs
+    #: For each column of a heat map, the copy that lacks it, counted from 0.
+    copy_of: Indices
+    #: For a text, what each column stands for.
+    spans: Sequence[Span] = ()
 
 
 class InputKind(ABC):
@@ -36,13 +64,13 @@ class InputKind(ABC):
     noun: str
     #: The backbone that a run gets unless it names one. Empty where the choice is not the user's.
     default_backbone: ClassVar[str] = ""
-    #: The type and the shape of one prepared input.
+    #: The type and the shape of one prepared input. 0 is a length that differs between inputs.
     dtype: Any
     shape: list[int]
     #: Whether the encoder takes one array of one shape, which a GPU can have buffers bound for.
     is_fixed = True
-    #: Whether its heat maps come from `without_each_word`.
-    has_words = False
+    #: Whether its heat maps come from `occlusions`.
+    has_occlusions = False
     #: The columns of the row that it is or has. 0 if there is none.
     row_width = 0
     #: Whether a value of that row may be missing. It is then NaN, and the encoder imputes it.
@@ -94,13 +122,17 @@ class InputKind(ABC):
         """Whether, at a glance, preparing this input costs no more than encoding it."""
         return True
 
-    def picture(self, prepared: Prepared) -> Pixels | None:
-        """Returns what the model sees of an input, as a picture; None if there is none to draw."""
+    def preview(self, prepared: Prepared) -> Preview | None:
+        """Returns what the model sees of an input; None if there is nothing to draw."""
         return None
 
-    def without_each_word(self, prepared: Prepared) -> tuple[Inputs, list[Span]]:
-        """For a kind that `has_words`: its spans, and for each a copy of the input without it."""
+    def occlusions(self, prepared: Prepared) -> Occlusions:
+        """For a kind that `has_occlusions`: takes each word or node out of an input in turn."""
         raise NotImplementedError
+
+    def stack(self, arrays: Sequence[Inputs]) -> Inputs:
+        """Makes a batch of prepared inputs."""
+        return np.stack(arrays)
 
     def join(self, main: Inputs, rows: Floats | None) -> Inputs:
         """Puts the arrays of its `parts` together, for one input or a batch."""
@@ -129,5 +161,13 @@ class InputKind(ABC):
         return ()
 
     def blank(self, count: int) -> Inputs:
-        """Makes a batch of zeros."""
+        """Makes a batch that says nothing, such as one of zeros."""
         return np.zeros((count, *self.shape), self.dtype)
+
+
+def padded_stack(arrays: Sequence[Inputs]) -> Inputs:
+    """Stacks arrays, with rows of zeros after those that are shorter than the longest."""
+    batch = np.zeros((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype)
+    for padded, array in zip(batch, arrays, strict=True):
+        padded[: len(array)] = array
+    return batch

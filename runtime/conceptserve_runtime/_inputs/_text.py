@@ -12,7 +12,7 @@ import numpy as np
 
 from conceptserve_runtime._bundle import TOKENIZER_FILE, TextFormat
 from conceptserve_runtime._common import Floats, Indices, Inputs, InvalidInputError
-from ._kind import Feed, InputKind, Prepared, Span
+from ._kind import Feed, InputKind, Occlusions, Prepared, Span
 
 if TYPE_CHECKING:
     from tokenizers import Encoding, Tokenizer
@@ -47,7 +47,7 @@ class TextInput(InputKind):
     """
 
     name, noun, dtype = "text", "a text", np.int32
-    is_fixed, has_words = False, True
+    is_fixed, has_occlusions = False, True
     default_backbone = "sentence-transformers/all-MiniLM-L6-v2"
 
     def __init__(self, text: TextFormat, tokenizer: bytes = b"") -> None:
@@ -107,7 +107,7 @@ class TextInput(InputKind):
         back = np.concatenate([rows for rows, _ in groups]).argsort()
         return [np.concatenate(outputs)[back] for outputs in zip(*parts, strict=True)]
 
-    def without_each_word(self, prepared: Prepared) -> tuple[Inputs, list[Span]]:
+    def occlusions(self, prepared: Prepared) -> Occlusions:
         words, encoding, _ = self._tokenised(prepared.text)
         ids, of_token = np.array(encoding.ids), _spans_of_tokens(prepared.text, words, encoding)
         spans = [span for span, _ in groupby(filter(None, of_token))]
@@ -116,7 +116,7 @@ class TextInput(InputKind):
         joined = [(int(run[0, 0]), int(run[-1, 1])) for run in runs]
         starts = np.array([span[0] if span else -1 for span in of_token])
         copies = [self._array(ids[(starts < start) | (starts >= end)]) for start, end in joined]
-        return np.stack(copies), joined
+        return Occlusions(np.stack([prepared.array, *copies]), np.arange(count), joined)
 
     @cached_property
     def _tokenizer(self) -> "Tokenizer":

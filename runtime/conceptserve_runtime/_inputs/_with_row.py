@@ -1,4 +1,4 @@
-"""An image, a text or a signal together with a row of features."""
+"""An image, a text, a signal or a graph together with a row of features."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from conceptserve_runtime._common import Flags, Floats, Inputs, Pixels
-from ._kind import Feed, InputKind, Prepared, Span
+from conceptserve_runtime._common import Flags, Floats, Inputs
+from ._kind import Feed, InputKind, Occlusions, Prepared, Preview
 from ._row import Features, RowInput
 
 
@@ -20,8 +20,8 @@ class WithRow(InputKind):
     def __init__(self, main: InputKind, row: RowInput) -> None:
         self._main, self._row = main, row
         self.name, self.noun = main.name, f"{main.noun} with {row.noun}"
-        self.dtype = np.dtype([(each.name, each.dtype, tuple(each.shape)) for each in (main, row)])
-        self.has_words = main.has_words
+        self.dtype = self._record_for(main.shape)
+        self.has_occlusions = main.has_occlusions
         self.shape, self.row_width, self.allows_missing = [], row.row_width, row.allows_missing
 
     @property
@@ -46,12 +46,17 @@ class WithRow(InputKind):
         return replace(main, array=self.join(main.array, row.array), digest=digest)
 
     def join(self, main: Inputs, rows: Floats | None) -> Inputs:
-        joined = np.empty(main.shape[: main.ndim - len(self._main.shape)], self.dtype)
+        batch_axes = main.ndim - len(self._main.shape)
+        joined = np.empty(main.shape[:batch_axes], self._record_for(main.shape[batch_axes:]))
         joined[self._main.name], joined[self._row.name] = main, rows
         return joined
 
     def split(self, inputs: Inputs) -> Feed:
         return {each.name: inputs[each.name] for each in self.parts}
+
+    def stack(self, arrays: Sequence[Inputs]) -> Inputs:
+        main, rows = (each.stack([array[each.name] for array in arrays]) for each in self.parts)
+        return self.join(main, rows)
 
     def synthetic(self, count: int) -> Inputs:
         return self.join(self._main.synthetic(count), self._row.synthetic(count))
@@ -71,13 +76,13 @@ class WithRow(InputKind):
     def is_quick(self, given: Any) -> bool:
         return self._main.is_quick(given)
 
-    def picture(self, prepared: Prepared) -> Pixels | None:
-        return self._main.picture(replace(prepared, array=prepared.array[self._main.name]))
+    def preview(self, prepared: Prepared) -> Preview | None:
+        return self._main.preview(replace(prepared, array=prepared.array[self._main.name]))
 
-    def without_each_word(self, prepared: Prepared) -> tuple[Inputs, list[Span]]:
+    def occlusions(self, prepared: Prepared) -> Occlusions:
         main, row = self.split(prepared.array).values()
-        copies, spans = self._main.without_each_word(replace(prepared, array=main))
-        return self.join(copies, row), spans
+        of_main = self._main.occlusions(replace(prepared, array=main))
+        return of_main._replace(inputs=self.join(of_main.inputs, row))
 
     def run(
         self, graph: Callable[[Feed], Sequence[Floats]], inputs: Inputs, beside: Feed | None = None
@@ -94,3 +99,7 @@ class WithRow(InputKind):
 
     def names_of(self, marked: Iterable[object]) -> tuple[str, ...]:
         return self._row.names_of(marked)
+
+    def _record_for(self, shape: Sequence[int]) -> np.dtype[Any]:
+        shapes = zip(self.parts, (shape, self._row.shape), strict=True)
+        return np.dtype([(each.name, each.dtype, tuple(own)) for each, own in shapes])

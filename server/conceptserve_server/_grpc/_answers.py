@@ -201,6 +201,8 @@ def _read_predict(request: pb.PredictRequest) -> PredictRequest:
             read.text = request.text
         case "signal":
             read.signal = read_signal_message(request.signal)
+        case "graph":
+            read.graph = request.graph
     if request.HasField("row"):
         read.features = _read_row(request.row) if read.features is None else _second_row()
     return read
@@ -214,7 +216,7 @@ def _read_row(row: Struct) -> Collection[tuple[str, FeatureValue]]:
 def _second_row() -> Iterator[tuple[str, FeatureValue]]:
     """Raises once it is read, so that an item of a batch fails alone."""
     yield from ()
-    message = "`row` goes with an image, a text or a signal. With `features`, leave it out."
+    message = "`row` goes with another input, such as an image. With `features`, leave it out."
     raise InvalidInputError(message, reason="WRONG_INPUT_KIND", field="row")
 
 

@@ -97,6 +97,8 @@ def _write_input(request: pb.PredictRequest, given: SentInput) -> None:
         request.image = given.image
     elif given.text is not None:
         request.text = given.text
+    elif given.graph is not None:
+        request.graph = given.graph
     elif signal := given.signal:
         described = pb.Signal(rate=signal.rate, channels=signal.channels, unit=signal.unit)
         request.signal.CopyFrom(described)

@@ -99,7 +99,10 @@ async def _preview(service: Service, request: pb.PreviewRequest, reply: Any, cal
         asked.image = request.image
     elif request.HasField("signal"):
         asked.signal = read_signal_message(request.signal)
-    reply.png = await preview(service, asked, call)
+    elif request.HasField("graph"):
+        asked.graph = request.graph
+    reply.png, nodes = await preview(service, asked, call)
+    reply.nodes.extend(pb.DrawnNode(**node._asdict()) for node in nodes)
 
 
 async def _get_caller(service: Service, request: Any, reply: Any, call: Call) -> None:

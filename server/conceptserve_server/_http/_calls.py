@@ -152,7 +152,7 @@ class _FilePredict(_Rpc):
         request = read_query(self._request_type, query)
         # A file's type is often left to the client's default, so the model says what it is.
         name = self._service.models.named(request.model, request.version, "model").engine.input.name
-        if kind == _JSON:
+        if kind == _JSON and name != "graph":
             row = add_part(request, Part("row", "", content)).row
             if name == "text" and name in row and isinstance(text := row[name], str):
                 del row[name]  # As in a table, whose column `text` stands among the features.

@@ -37,6 +37,7 @@ _FORM = {
         "image": _FILE,
         "text": _TEXT,
         "signal": {"type": "array", "items": _FILE},
+        "graph": _FILE,
         "row": _ROW,
     },
 }

@@ -31,7 +31,7 @@ QUERY_FIELDS = {
 }
 _OF_SIGNALS = ("rate", "channels", "unit")
 #: The fields that the parts of a form can fill.
-FORM_PARTS = ("image", "text", "signal", "row")
+FORM_PARTS = ("image", "text", "signal", "graph", "row")
 # Each value costs some microseconds and an object, however few its bytes.
 _MOST_VALUES = 500_000
 _TEXT_IN_JSON = re.compile(rb'\s*\{\s*(".*)?"text"\s*:', re.DOTALL)
@@ -81,8 +81,8 @@ def add_part(request: Any, part: Part) -> Any:
     if taken and (name == taken != "signal" or name not in (taken, "row")):
         also = " (`rate`, `channels` and `unit` describe a signal)" * (taken == "signal")
         raise _malformed(f"it has two inputs, `{taken}` and `{name}`{also}")
-    if name == "image":
-        request.image = content
+    if name in ("image", "graph"):
+        setattr(request, name, content)
     elif name == "signal":
         request.signal.files.add(name=part.file_name, content=content)
     elif name == "text":
@@ -145,7 +145,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _parse(request_type: type[Message], fields: dict[str, Any]) -> Message:
     request: Any = request_type()
     # protobuf's reader copies a picture several times, and passes over what is not base64.
-    is_only_input = fields.keys().isdisjoint(("features", "pixels", "text", "signal"))
+    is_only_input = fields.keys().isdisjoint(("features", "pixels", "text", "signal", "graph"))
     if is_only_input and isinstance(fields.get("image"), str) and hasattr(request, "image"):
         request.image = _from_base64(fields.pop("image"))
     try:

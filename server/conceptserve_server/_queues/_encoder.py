@@ -37,6 +37,7 @@ class SentInput(NamedTuple):
     frame: int | None = None
     text: str | None = None
     signal: Recording | None = None
+    graph: bytes | None = None
 
     def keywords(self) -> dict[str, Any]:
         """Returns the parts that are there, as `Engine.prepare` takes them."""
@@ -98,7 +99,7 @@ class EncoderQueue:
         return await self._decode(prepare, call)
 
     async def decode_alone(self, sent: SentInput, call: Call) -> Prepared:
-        """As `decode`, for an image or a signal without the row that the model takes beside it."""
+        """As `decode`, for a file without the row that the model takes beside it."""
         kind, given = self._engine.input.parts[0], sent.keywords()
         if kind is self._engine.input or kind.name not in given:
             return await self.decode(sent, call)

@@ -82,6 +82,7 @@ class PredictRequest:
     heat_maps: bool = False
     text: str | None = None
     signal: Recording | None = None
+    graph: bytes | None = None
 
 
 @dataclass(slots=True)
@@ -257,7 +258,8 @@ def open_state(
 
 def checked_input(settings: Settings, request: PredictRequest, model: ServedModel) -> SentInput:
     """Checks that the request has an input, within the server's limits, and decodes nothing."""
-    image, text, signal, row = request.image, request.text, request.signal, None
+    image, text, signal, graph = request.image, request.text, request.signal, request.graph
+    row = None
     if request.features is not None:  # One too many is enough for the runtime to name.
         row = list(islice(request.features, 2 * len(model.manifest.feature_names) + 1))
     if isinstance(image, RawPixels):
@@ -274,6 +276,8 @@ def checked_input(settings: Settings, request: PredictRequest, model: ServedMode
             raise InvalidInputError(message, reason="SIGNAL_TOO_LARGE", field="signal")
         size = sum(len(content) for _, content in signal.files)
         require_within(settings, "max_request_bytes", size, "signal")
+    elif graph is not None:
+        require_within(settings, "max_request_bytes", len(graph), "graph")
     elif row is None:
         field = model.engine.input.name
         raise InvalidInputError(
@@ -282,7 +286,9 @@ def checked_input(settings: Settings, request: PredictRequest, model: ServedMode
     # A client cannot tell what kind of file or array it sends.
     if image is not None and model.engine.input.name == "signal":
         signal, image = Recording.of(image if isinstance(image, bytes) else _samples(image)), None
-    return SentInput(image, row, request.frame, text, signal)
+    elif isinstance(image, bytes) and model.engine.input.name == "graph":
+        graph, image = image, None
+    return SentInput(image, row, request.frame, text, signal, graph)
 
 
 def _samples(sent: RawPixels) -> np.ndarray:

@@ -84,7 +84,7 @@ class AuditLog:
         # Only where they are not those of a log's first models, whose records stay as they were.
         if engine.task.name != "class":
             fields["task"] = engine.task.name
-        if model.engine.input.name in ("text", "signal"):
+        if model.engine.input.name not in ("image", "features"):
             fields["input"] = model.engine.input.name
         label_of = engine.task.label if engine.task.has_one_class else engine.task.decision
         await self.record(

@@ -118,7 +118,7 @@ def _examples(run: Run, data: LabelledData, boxes: Sequence[Box | None]) -> list
     }
     examples = []
     for at, row in enumerate(data._rows.tolist()):
-        files = data.images or data.signals
+        files = data._files
         where = files[at].name if files else f"row {table.columns[0].row_numbers[row]}"
         parts = [text[:_CHARACTERS_SHOWN] for text in data.texts[at : at + 1]]
         parts += [f"{name} {cells[row] or '?'}" for name, cells in columns.items()]

@@ -12,9 +12,12 @@ from ._builders import (
     named_classifier,
     takes_size,
 )
+from ._graph import GRAPH_BACKBONES, GraphBackbone
 from ._imputation import FillingBackbone, FlaggingBackbone
 from ._places import FeatureMap, Spotter, SpottingBackbone
+from ._recurrent import RecurrentBackbone
 from ._signal import Rocket, SignalBackbone
+from ._stateful import StatefulBackbone
 from ._student import DEFAULT_STUDENT, StudentNet, make_student
 from ._text import TextBackbone, named_text_backbone
 from ._vision_language import TOWER_PREFIX, ImageTower, VisionLanguageModel, tower_of

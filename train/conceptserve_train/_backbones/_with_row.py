@@ -1,4 +1,4 @@
-"""The backbone for an image, a text or a signal together with a row."""
+"""The backbone for an image, a text, a signal or a graph together with a row."""
 
 from collections.abc import Sequence
 

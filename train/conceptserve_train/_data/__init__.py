@@ -6,4 +6,4 @@ from ._growth import Growth, first_layers
 from ._knowledge import WrittenRule, read_edges, read_rules
 from ._phrases import Phrase, read_phrases
 from ._ranges import read_ranges, warn_of_rows_outside
-from ._samples import Given, Item, Samples, folder_samples, joined
+from ._samples import Given, Item, Samples, collate, folder_samples, joined

@@ -2,20 +2,23 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import Dataset, default_collate
 
 from conceptserve_dataio import LabelledData
 from conceptserve_dataio._columns import Source, map_in_threads
 from conceptserve_dataio._datasets import Preparation
 from conceptserve_runtime._bundle import Preprocessing
 from conceptserve_runtime._common import Floats, Inputs, track
-from conceptserve_runtime._inputs import InputKind
+from conceptserve_runtime._inputs import InputKind, padded_stack
 from conceptserve_train._config import Augment
 from ._augmentation import augment
 
@@ -23,7 +26,7 @@ from ._augmentation import augment
 Given = Tensor | Sequence[Tensor]
 #: The input, the concepts and the label; and for a student, its teacher's features.
 Item = tuple[Given, Tensor, Tensor, *tuple[Tensor, ...]]
-# Of decoded pictures. At 128 pixels, that is 43,000 of them.
+# Of decoded inputs. At 128 pixels, that is 43,000 pictures.
 _MOST_REMEMBERED_BYTES = 2 << 30
 
 
@@ -59,7 +62,7 @@ class Samples(Dataset[Item]):
 
     def stack(self, indices: range | list[int]) -> Tensor:
         """These inputs, as one batch."""
-        return torch.from_numpy(np.stack([self.read(index) for index in indices]))
+        return torch.from_numpy(padded_stack([self.read(index) for index in indices]))
 
     def sample(self, count: int) -> "Samples":
         """Returns a fixed random draw: the first rows of a sorted file would all be one class."""
@@ -79,15 +82,15 @@ class Samples(Dataset[Item]):
         return replace(self, read=inputs.numpy().__getitem__, rows=None)
 
     def remembered(self) -> "Samples":
-        """The same samples, with as many of their pictures decoded now as fit in the limit."""
+        """The same samples, with as many of their files decoded now as fit in the limit."""
         if self.inputs_key is None:  # A user's Dataset may give other inputs each time.
             return self
-        first = self.read(0)
-        count = min(len(self), _MOST_REMEMBERED_BYTES // first.nbytes)
-        kept = np.empty((count, *first.shape), first.dtype)
-        decoded = track(map_in_threads(self.read, range(count)), "Decoding pictures", count)
-        for index, picture in enumerate(decoded):
-            kept[index] = picture
+        kept, room = list[Inputs](), _MOST_REMEMBERED_BYTES
+        with closing(map_in_threads(self.read, range(len(self)))) as decoded:
+            for array in track(decoded, "Decoding inputs", len(self)):
+                if (room := room - array.nbytes) < 0:
+                    break
+                kept.append(array)
         return replace(self, read=partial(_read_remembered, kept, self.read))
 
     def augmented(self, kind: Augment, preprocessing: Preprocessing) -> "Samples":
@@ -99,6 +102,14 @@ class Samples(Dataset[Item]):
         """Returns a digest of the labels and the concepts."""
         truth = self.concepts.nan_to_num(-1).numpy().tobytes() + self.labels.numpy().tobytes()
         return hashlib.sha256(truth).hexdigest()
+
+
+def collate(items: Sequence[Item]) -> list[Any]:
+    """Makes a batch, in which inputs of different lengths are padded."""
+    inputs, *truth = zip(*items, strict=True)
+    parts = [inputs] if isinstance(inputs[0], Tensor) else zip(*inputs, strict=True)
+    given = [pad_sequence(list(part), batch_first=True) for part in parts]
+    return [given if given[1:] else given[0], *map(default_collate, map(list, truth))]
 
 
 def folder_samples(data: LabelledData, preparation: Preparation) -> Samples:
@@ -154,9 +165,8 @@ def _read(sources: Sequence[Source], kind: InputKind, index: int) -> Inputs:
     return sources[index].prepare(kind).array
 
 
-def _read_remembered(kept: Inputs, read: Callable[[int], Inputs], index: int) -> Inputs:
-    picture: Inputs = kept[index] if index < len(kept) else read(index)
-    return picture
+def _read_remembered(kept: Sequence[Inputs], read: Callable[[int], Inputs], index: int) -> Inputs:
+    return kept[index] if index < len(kept) else read(index)
 
 
 def _read_augmented(

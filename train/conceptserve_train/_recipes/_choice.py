@@ -2,7 +2,8 @@
 
 from torch import nn
 
-from conceptserve_runtime._inputs import ImageInput, RowInput, SignalInput, TextInput
+from conceptserve_runtime._inputs import GraphInput, ImageInput, RowInput, SignalInput, TextInput
+from ._graph import GraphRecipe
 from ._image import ImageRecipe
 from ._recipe import Recipe
 from ._row import RowRecipe, WithRowRecipe
@@ -13,6 +14,7 @@ _RECIPES: dict[str, type[Recipe]] = {
     ImageInput.name: ImageRecipe,
     TextInput.name: TextRecipe,
     SignalInput.name: SignalRecipe,
+    GraphInput.name: GraphRecipe,
 }
 
 

@@ -1,13 +1,13 @@
 """The interface of a recipe, which says how one kind of input is trained on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torch import Tensor, nn
 
 from conceptserve_dataio import LabelledData
-from conceptserve_runtime._common import InvalidInputError
+from conceptserve_runtime._common import InvalidInputError, quoted
 from conceptserve_runtime._inputs import InputKind
 from conceptserve_train._backbones import Standardise
 from conceptserve_train._config import TrainConfig
@@ -96,6 +96,25 @@ class Recipe(ABC):
         return train
 
 
+class DecodedOnce(Recipe):
+    """For a backbone that is quicker than reading its files, and has no augmentation."""
+
+    fine_tunes = False
+
+    def for_validation(self, val: Samples) -> Samples:
+        return val.remembered()
+
+    def for_training(
+        self,
+        config: TrainConfig,
+        kind: InputKind,
+        backbone: nn.Module,
+        train: Samples,
+        reread: Callable[[InputKind], Samples],
+    ) -> Samples:
+        return train.remembered()
+
+
 def with_dropout(config: TrainConfig) -> TrainConfig:
     """Settles the dropout on the backbone's features."""
     if config.feature_dropout is not None:
@@ -105,11 +124,31 @@ def with_dropout(config: TrainConfig) -> TrainConfig:
 
 
 def named_for(config: TrainConfig, kind: type[InputKind]) -> TrainConfig:
-    """Gives a text or a signal its own default backbone, and refuses the settings of pictures."""
+    """Gives another input its own default backbone, and refuses the settings of pictures."""
     if config.image_size or config.augment not in ("standard", "none"):
         raise invalid_setting(f"--image-size and --augment are for images, not for {kind.noun}.")
     is_open = config.backbone == TrainConfig().backbone
     return config.model_copy(update={"backbone": kind.default_backbone} if is_open else {})
+
+
+def require_backbone(config: TrainConfig, kind: type[InputKind], known: Sequence[str]) -> None:
+    """Refuses any backbone but the `known` ones, none of which has pretrained weights."""
+    if config.backbone not in known or config.weights:
+        raise InvalidInputError(
+            f"The backbone for {kind.noun} is {' or '.join(map(repr, known))}, and not "
+            f"{quoted(str(config.weights or config.backbone))}.",
+            reason="UNKNOWN_BACKBONE",
+        )
+
+
+def from_scratch(config: TrainConfig, hidden_layers: tuple[int, ...]) -> TrainConfig:
+    """Settles a backbone that starts from random weights, by default with these layers."""
+    if config.freeze_backbone:
+        raise invalid_setting(
+            f"The backbone {config.backbone!r} starts from random weights, so it cannot be frozen."
+        )
+    is_open = "hidden_layers" not in config.model_fields_set
+    return config.model_copy(update={"hidden_layers": hidden_layers} if is_open else {})
 
 
 def invalid_setting(message: str) -> InvalidInputError:

@@ -1,4 +1,4 @@
-"""The recipe for signals: fixed random kernels, or the user's own module."""
+"""The recipe for signals: fixed random kernels, a recurrent network, or the user's own module."""
 
 from collections.abc import Mapping
 from typing import Any, cast
@@ -7,31 +7,28 @@ from torch import nn
 
 from conceptserve_dataio import LabelledData
 from conceptserve_dataio._columns import SignalFile, usual_format
-from conceptserve_runtime._common import InvalidInputError, quoted
 from conceptserve_runtime._inputs import InputKind, SignalInput
-from conceptserve_train._backbones import Rocket, SignalBackbone
+from conceptserve_train._backbones import RecurrentBackbone, Rocket, SignalBackbone
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets, Samples
-from ._recipe import Recipe, named_for
+from ._recipe import DecodedOnce, from_scratch, invalid_setting, named_for, require_backbone
 
 # Enough recordings for the quantiles of each feature, and for that many components.
 _MOST_FITTED, _MOST_COMPONENTS = 512, 256
+_RECURRENT, _RECURRENT_LAYERS = "gru", (32,)
 
 
-class SignalRecipe(Recipe):
+class SignalRecipe(DecodedOnce):
     """Reads the channels, rate and length that most of the training recordings have."""
-
-    fine_tunes = False
 
     def settle(self, config: TrainConfig) -> TrainConfig:
         config = named_for(config, SignalInput)
-        if config.backbone != SignalInput.default_backbone or config.weights:
-            raise InvalidInputError(
-                f"A signal's backbone is {SignalInput.default_backbone!r}, or your own module from "
-                f"Python, and not {quoted(str(config.weights or config.backbone))}.",
-                reason="UNKNOWN_BACKBONE",
-            )
-        if self.own is None:  # It has nothing to train.
+        require_backbone(config, SignalInput, (SignalInput.default_backbone, _RECURRENT))
+        if self._is_recurrent(config):
+            config = from_scratch(config, _RECURRENT_LAYERS)
+            if len(config.hidden_layers) > 1:
+                raise invalid_setting("A GRU has one layer, so give `hidden_layers` one width.")
+        elif self.own is None:  # It has nothing to train.
             config = config.model_copy(update={"freeze_backbone": True})
         return super().settle(config)
 
@@ -47,13 +44,18 @@ class SignalRecipe(Recipe):
         self, config: TrainConfig, kind: InputKind, architecture: Mapping[str, Any]
     ) -> nn.Module:
         channels, samples = kind.shape
+        if self._is_recurrent(config):
+            return RecurrentBackbone(channels, samples, *config.hidden_layers)
         net = Rocket(channels, samples, architecture["width"]) if self.own is None else self.own
         return SignalBackbone(net, channels)
 
     def architecture(self, backbone: nn.Module) -> dict[str, Any]:
-        net = cast(SignalBackbone, backbone).net
+        net = backbone.net
         return {"width": len(net.components)} if isinstance(net, Rocket) else {}
 
     def fit(self, backbone: nn.Module, train: Samples) -> None:
         drawn = train.sample(_MOST_FITTED)
-        cast(SignalBackbone, backbone).fit(drawn.stack(range(len(drawn))))
+        cast(SignalBackbone | RecurrentBackbone, backbone).fit(drawn.stack(range(len(drawn))))
+
+    def _is_recurrent(self, config: TrainConfig) -> bool:
+        return self.own is None and config.backbone == _RECURRENT

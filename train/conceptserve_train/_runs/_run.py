@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import (
     AllowedRange,
+    GraphFormat,
     Manifest,
     Preprocessing,
     Schema,
@@ -88,6 +89,7 @@ class RunRecord(BaseModel, frozen=True, extra="forbid"):
     preprocessing: Preprocessing | None = None
     text: TextFormat | None = None
     signal: SignalFormat | None = None
+    graph: GraphFormat | None = None
     feature_names: tuple[str, ...] = ()
     #: What builds the backbone again, where its name would need a download.
     architecture: dict[str, Any] = Field(default_factory=dict)

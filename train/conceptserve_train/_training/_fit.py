@@ -22,7 +22,7 @@ from torch.utils.data import DataLoader, DistributedSampler
 
 from conceptserve_runtime._common import ConceptError, DeviceError, PreconditionError, usable_cpus
 from conceptserve_train._config import TrainConfig
-from conceptserve_train._data import Item, Samples
+from conceptserve_train._data import Item, Samples, collate
 from ._module import ProgressReport, SaveCheckpoint, TrainingModule
 
 _log = logging.getLogger(__name__)
@@ -122,13 +122,14 @@ def _run_trainer(
         sampler=order if config.devices == 1 else None,
         shuffle=config.devices > 1,
         num_workers=workers,
+        collate_fn=collate,
         # Batch norm cannot train on a last batch of one.
         drop_last=True,
         # Or starting an epoch draws from the global one, though not in a resumed run's first.
         # A generator cannot be sent to a DDP process.
         generator=torch.Generator().manual_seed(config.seed) if config.devices == 1 else None,
     )
-    val_batches = DataLoader(val, config.batch_size, num_workers=workers)
+    val_batches = DataLoader(val, config.batch_size, num_workers=workers, collate_fn=collate)
     resumed = checkpoint if checkpoint.exists() else None
     with _ordinary_errors(trainer):
         trainer.fit(module.train(), batches, val_batches, ckpt_path=resumed, weights_only=True)

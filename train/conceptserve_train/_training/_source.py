@@ -145,8 +145,8 @@ def _read_first(
 
 def _needs_a_folder() -> InvalidInputError:
     return InvalidInputError(
-        "Datasets hold images or rows. A text, a signal, or an input together with a row needs a "
-        "data folder.",
+        "Datasets hold images or rows. A text, a signal, a graph, or an input together with a row "
+        "needs a data folder.",
         reason="INVALID_SETTING",
     )
 

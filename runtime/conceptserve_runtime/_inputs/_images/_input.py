@@ -15,7 +15,7 @@ from PIL import Image
 
 from conceptserve_runtime._bundle import Preprocessing, SampleRange
 from conceptserve_runtime._common import Inputs, InvalidInputError, Pixels
-from .._kind import InputKind, Prepared
+from .._kind import InputKind, Prepared, Preview
 from ._arrays import from_array
 from ._formats import (
     MAX_PIXELS,
@@ -76,8 +76,8 @@ class ImageInput(InputKind):
             return len(given) <= _QUICK_BYTES and is_plainly_everyday(given)
         return given.nbytes <= _QUICK_BYTES
 
-    def picture(self, prepared: Prepared) -> Pixels:
-        return prepared.array
+    def preview(self, prepared: Prepared) -> Preview:
+        return Preview(prepared.array)
 
     def synthetic(self, count: int) -> Inputs:
         blotches = np.random.default_rng(0).integers(0, 256, (count, 6, 6, 3), dtype=np.uint8)

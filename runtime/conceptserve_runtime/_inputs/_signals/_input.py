@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from conceptserve_runtime._bundle import SignalFormat
-from conceptserve_runtime._common import Inputs, Pixels, quoted
-from .._kind import InputKind, Prepared
+from conceptserve_runtime._common import Inputs, quoted
+from .._kind import InputKind, Prepared, Preview
 from ._channels import Channel, channel_key, conversion
 from ._formats import read_channels
 from ._recording import MAX_SIGNAL_BYTES, Recording, refusal
@@ -83,8 +83,8 @@ class SignalInput(InputKind):
     def is_quick(self, given: Recording) -> bool:
         return False
 
-    def picture(self, prepared: Prepared) -> Pixels:
-        return draw_traces(prepared.array, self._format.channels, self._format.rate)
+    def preview(self, prepared: Prepared) -> Preview:
+        return Preview(draw_traces(prepared.array, self._format.channels, self._format.rate))
 
     def _pick(self, channels: Sequence[Channel]) -> Sequence[Channel]:
         wanted = self._format.channels

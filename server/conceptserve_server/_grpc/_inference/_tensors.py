@@ -13,7 +13,7 @@ from conceptserve_runtime._inputs import RawPixels, Recording
 from conceptserve_server._service import MOST_SIGNAL_PARTS, PredictRequest, ReviewOptions
 from .._answers import read_pixels_message
 
-_WITH_A_ROW = ({"image"}, {"text"}, {"signal"})
+_WITH_A_ROW = ({"image"}, {"text"}, {"signal"}, {"graph"})
 _SUBJECTS = ({"state"}, {"features"}, *_WITH_A_ROW, *(each | {"features"} for each in _WITH_A_ROW))
 # JSON is parsed on the event loop.
 _LONGEST_JSON = 1 << 20
@@ -27,8 +27,9 @@ def read_request(request: oip.InferRequest) -> tuple[PredictRequest, bytes | Non
     names = [tensor.name for tensor in request.inputs]
     if {*names} - {"corrections"} not in _SUBJECTS or len({*names}) < len(names):
         raise invalid_tensor(
-            "The inputs are `state`, or one of `image`, `text` and `signal`, or `features` alone "
-            f"or with one of those; and `corrections` or not. They cannot be {quoted(names)}"
+            "The inputs are `state`, or one of `image`, `text`, `signal` and `graph`, or "
+            "`features` alone or with one of those; and `corrections` or not. "
+            f"They cannot be {quoted(names)}"
         )
     given = {t.name: (t, raw[at] if raw else None) for at, t in enumerate(request.inputs)}
     options = ReviewOptions(case_id=request.parameters["case_id"].string_param)
@@ -45,6 +46,8 @@ def read_request(request: oip.InferRequest) -> tuple[PredictRequest, bytes | Non
                 asked.text = _text(tensor, content)
             case "signal":
                 asked.signal = _recording(tensor, content, request.parameters)
+            case "graph":
+                asked.graph = _one_string(tensor, content)
             case _ if tensor.datatype == "UINT8":
                 asked.image = _pixels(tensor, content)
             case _:

@@ -1,4 +1,4 @@
-"""The same tables, which now also hold other tasks, measured concepts, texts and signals.
+"""The same tables, which now also hold other tasks, measured concepts and other inputs.
 
 The number alone keeps an earlier release, which would misread those rows, from opening the store.
 """

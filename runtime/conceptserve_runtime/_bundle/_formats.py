@@ -1,4 +1,4 @@
-"""How a model's texts or signals are prepared. A run and its bundles keep this for good."""
+"""How a model's texts, signals or graphs are prepared. A run and its bundles keep this for good."""
 
 from typing import Self
 
@@ -35,3 +35,16 @@ class SignalFormat(BaseModel):
         if len(self.units) != len(self.channels):
             raise ValueError("`units` must have one entry for each of `channels`")
         return self
+
+
+class GraphFormat(BaseModel):
+    """The features of a graph's nodes and edges that a model reads."""
+
+    model_config = _CONFIG
+
+    node_features: int = Field(ge=0)
+    edge_features: int = Field(ge=0)
+    #: Whether it tells an edge's two directions apart.
+    directed: bool = False
+    #: Those of the nodes' features. Empty if the training files did not say.
+    feature_names: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Graphs: reading networkx's node-link JSON, the encoder's array, and a drawing."""
