@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
@@ -24,6 +24,7 @@ from conceptserve_runtime._decision import (
     unpack_state,
 )
 from conceptserve_runtime._inputs import (
+    MAX_PIXELS,
     FeatureValue,
     GivenGraph,
     GraphInput,
@@ -105,6 +106,9 @@ class Answer:
     """From `probcbm`: the variance that the uncorrected concepts leave the class."""
     likely_mistake: bool = False
     """From a bundle that detects mistakes: whether the model got inputs like this one wrong."""
+    sentence: str = ""
+    """From `predict`, for a model with a captioner: the text that the answer rests on. To correct
+    it, give `predict` the edited `text`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -253,8 +257,10 @@ class ConceptModel:
         others = features, text, signal, graph
         if all(each is None for each in others) and _frames.is_many(image):
             return self._predict_many(image, prepare, frame, corrections, options)
-        (encoded,) = self._engine.encode([prepare(image, features, frame, text, signal, graph)])
-        return self._answer(encoded, pack_state(encoded), corrections, options)
+        prepared = prepare(image, features, frame, text, signal, graph)
+        (encoded,) = self._engine.encode([prepared])
+        answer = self._answer(encoded, pack_state(encoded), corrections, options)
+        return self._with_sentence(answer, prepared)
 
     def intervene(
         self, previous: Answer | bytes, corrections: Corrections, **options: Unpack[Options]
@@ -334,14 +340,21 @@ class ConceptModel:
             problem = "`rate`, `channels` and `unit` describe a signal, and this input is not one."
             raise InvalidInputError(problem, reason="WRONG_INPUT_KIND")
         recording = None if signal is None else Recording.of(signal, rate, channels, unit)
-        if isinstance(image, str) and self._engine.input.name == TextInput.name:
+        captioner = self._engine.captioner
+        if isinstance(image, str) and self._engine.input.name == TextInput.name and not captioner:
             problem = f"The model {self.name!r} takes a text. Give it as `text=`."
             raise InvalidInputError(problem, reason="WRONG_INPUT_KIND")
         content = read_file(Path(image)) if isinstance(image, str | os.PathLike) else image
+        if captioner and content is not None and text is None:
+            text = captioner(captioner.input.prepare(content, frame, MAX_PIXELS, None).array)
+            content, frame = None, None
         links = None if graph is None else graph_bytes(graph)
         return self._engine.prepare(
             content, features, text=text, signal=recording, graph=links, frame=frame
         )
+
+    def _with_sentence(self, answer: Answer, given: Prepared) -> Answer:
+        return replace(answer, sentence=given.text) if self._engine.captioner else answer
 
     def _predict_many(
         self,
@@ -352,15 +365,16 @@ class ConceptModel:
         options: Options,
     ) -> "DataFrame":
         engine, settled = self._engine, _listed(corrections)
+        inputs = _frames.read_inputs(given, engine.manifest)
 
         def prepare(row: dict[str, Any]) -> Prepared:
-            return prepare_one(**_frames.keywords_of(row, engine.manifest, frame))
+            return prepare_one(**_frames.keywords_of(row, engine.manifest, inputs.column, frame))
 
         def answer(batch: list[Prepared]) -> list[Answer]:
             encoded = engine.encode(batch)
-            return self._answers(encoded, [b""] * len(batch), settled, options)
+            answers = self._answers(encoded, [b""] * len(batch), settled, options)
+            return list(map(self._with_sentence, answers, batch))
 
-        inputs = _frames.read_inputs(given, engine.manifest)
         records = _frames.answer_in_batches(inputs.rows, prepare, answer)
         return _frames.to_frame(inputs, records, engine.manifest)
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,9 @@ def read_cases(files: Sequence[str], model: Any, encoding: str | None) -> Iterat
     from conceptserve_runtime._common import ConceptError
 
     columns, kind = with_groups(model.feature_names), input_of(model)
+    has_captioner = "captioner" in getattr(model, "extras", getattr(model, "capabilities", ()))
+    read = _texts_or_pictures_in if has_captioner else partial(_cases_in, kind=kind)
+    kind = "image" if has_captioner else kind
     for given in _without_data_files(files) if kind == "signal" else files:
         try:
             found = _files_in(Path(given), kind) if os.path.isdir(given) else [given]  # noqa: PTH112
@@ -59,7 +63,7 @@ def read_cases(files: Sequence[str], model: Any, encoding: str | None) -> Iterat
             continue
         for file in found:
             try:
-                yield from _cases_in(file, columns, kind, encoding)
+                yield from read(file, columns, encoding)
             except ConceptError as error:
                 yield Case(file, error=error)
 
@@ -76,8 +80,23 @@ def _without_data_files(files: Sequence[str]) -> list[str]:
     return [file for file in files if Path(file) not in theirs]
 
 
+def _texts_or_pictures_in(file: str, columns: Collection[str], encoding: str | None) -> list[Case]:
+    """For a model with a captioner. A table gives its texts, or else its pictures."""
+    from conceptserve_dataio._datasets import is_input_file, is_table_file
+    from conceptserve_runtime._common import InvalidInputError
+
+    if is_input_file(Path(file), "text"):
+        return _cases_in(file, columns, encoding, "text")
+    if is_table_file(Path(file)):
+        with suppress(InvalidInputError):  # It is raised below, unless it is the lack of `text`.
+            cases = _cases_in(file, columns, encoding, "text")
+            if not all(case.error for case in cases):
+                return cases
+    return _cases_in(file, columns, encoding, "image")
+
+
 def _cases_in(
-    file: str, columns: Collection[str], kind: str | None, encoding: str | None
+    file: str, columns: Collection[str], encoding: str | None, kind: str | None
 ) -> list[Case]:
     from conceptserve_dataio._datasets import read_input_rows
 

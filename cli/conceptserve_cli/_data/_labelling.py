@@ -1,4 +1,4 @@
-"""`conceptserve data suggest`, `data merge` and `data name`."""
+"""`conceptserve data suggest`, `data merge`, `data name` and `data caption`."""
 
 import json
 from pathlib import Path
@@ -10,6 +10,8 @@ from conceptserve_cli._common import Data, Encoding, option, optional, switch
 
 _Run = Annotated[Path, Argument(metavar="RUN", help="A finished training run.")]
 _NewData = Annotated[Path, option("DATA", "The data folder to write: new, or empty.")]
+_CAPTIONER = "HuggingFaceTB/SmolVLM-256M-Instruct"
+_PROMPT = "Describe the colours, shapes and parts that you see, in one sentence."
 
 
 def suggest_command(
@@ -96,4 +98,27 @@ def name_command(
     print(
         f"Wrote {out}. Train any family on it. Its new columns are model-labelled, and empty in "
         "the test split: label some test rows yourself to measure them."
+    )
+
+
+def caption_command(
+    data: Data,
+    out: _NewData,
+    captioner: str = optional("NAME", "A Hugging Face name, or a folder.", default=_CAPTIONER),
+    prompt: str = optional("TEXT", "What it is asked about each picture.", default=_PROMPT),
+    encoding: Encoding = None,
+) -> None:
+    """Write a copy of a data folder with a sentence in place of each picture.
+
+    A model trained on the copy is an Explanation Bottleneck. Its bundle takes pictures, and reads
+    the label from the captioner's sentence alone.
+    """
+    from conceptserve_studies._label import caption_folder
+
+    sentences = caption_folder(data, out, captioner, prompt, encoding)
+    print(f"Wrote {out}: {len(sentences):,} sentences, of which {len({*sentences}):,} differ.")
+    print(*(f"  {each}" for each in sentences[:: len(sentences) // 4 + 1]), sep="\n")
+    print(
+        "They are model-written, so read some. Then train on it, with --discover N if it has no "
+        "concepts."
     )

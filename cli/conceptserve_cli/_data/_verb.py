@@ -11,7 +11,7 @@ import typer
 from typer import Argument
 
 from conceptserve_cli._common import FAILED, Data, Encoding, option, optional, switch
-from ._labelling import merge_command, name_command, suggest_command
+from ._labelling import caption_command, merge_command, name_command, suggest_command
 
 data_command = typer.Typer(
     help="Check a data folder, make one, or give it more concept labels.", no_args_is_help=True
@@ -99,3 +99,4 @@ def prepare(
 data_command.command("suggest")(suggest_command)
 data_command.command("merge")(merge_command)
 data_command.command("name")(name_command)
+data_command.command("caption")(caption_command)

@@ -71,6 +71,8 @@ def print_text(model: Model, case: Case, result: Result) -> None:
         return
     assert model is not None
     print(f"{case}: {_headline(model, result)}")
+    if result.sentence:
+        print(f"  Read from: {result.sentence}")
     if not result.interval:
         print(f"  Decision: {result.decision}")
     if result.refer:

@@ -18,6 +18,12 @@ def analyze_command(
     pairs: str | None = optional(
         "COLUMN", "Rows with the same value there, and one concept changed, give CaCE."
     ),
+    clusters: int | None = optional(
+        "N",
+        "A graph model's motifs (default: 10), or a GRU's states (default: as few as will do).",
+        min=2,
+        max=50,
+    ),
     encoding: Encoding = None,
 ) -> None:
     """Audit a model: which concepts it depends on, and whether they are enough."""
@@ -26,7 +32,16 @@ def analyze_command(
 
     report = report_path(out)
     analysis = analyze(
-        bundle, data, report, split, limit, encoding, ace_pictures, ace_classes or (), pairs
+        bundle,
+        data,
+        report,
+        split,
+        limit,
+        encoding,
+        ace_pictures,
+        ace_classes or (),
+        pairs,
+        clusters,
     )
     print(*conclusion(analysis), "", sep="\n")
     by_method = {"Correcting": analysis.cace, "TCAV": analysis.tcav, "CAR": analysis.car}
@@ -44,4 +59,21 @@ def analyze_command(
     if analysis.ace:
         classes = len({region.label for region in analysis.ace})
         print(f"ACE finds {len(analysis.ace)} recurring region(s) in {classes} class(es).")
+    if motifs := analysis.motifs:
+        print(
+            f"GCExplainer finds {len(motifs.clusters)} motif(s). Their completeness is "
+            f"{motifs.completeness:.2f}, and the commonest class has "
+            f"{motifs.completeness_of_none:.2f}."
+        )
+    for neuron in analysis.neurons:
+        print(f"  Neuron {neuron.number} ({neuron.score:.2f}): {neuron.formula}")
+    if machine := analysis.state_machine:
+        print(
+            f"MEME's machine has {len(machine.states)} state(s), and agrees with the network on "
+            f"{machine.agreement:.1%} of steps. Its commonest answer alone has "
+            f"{machine.agreement_of_none:.1%}."
+        )
+        named = {state.number: f"{state.number} ({state.label})" for state in machine.states}
+        for way in machine.transitions:
+            print(f"  {named[way.source]} -> {named[way.target]}: {way.when}")
     print(f"Wrote {report}.")

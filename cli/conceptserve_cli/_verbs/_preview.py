@@ -28,6 +28,7 @@ def preview_command(
         MAX_PIXELS,
         SIGNAL_SUFFIXES,
         GraphInput,
+        ImageInput,
         Preview,
         Recording,
         SignalInput,
@@ -39,7 +40,10 @@ def preview_command(
         read_image,
     )
 
-    kind = input_kind(read_manifest(bundle)).parts[0] if bundle else None
+    kind = None
+    if bundle and (manifest := read_manifest(bundle)):
+        captioner = manifest.captioner
+        kind = ImageInput(captioner.preprocessing) if captioner else input_kind(manifest).parts[0]
     if kind is None and file.suffix.lower() in SIGNAL_SUFFIXES:
         kind = SignalInput(fit_format([read_channels(Recording.read(file))]))
     if kind is None and file.suffix.lower() == ".json":

@@ -145,8 +145,8 @@ class Prediction:
         class_uncertainty: From `probcbm`, the variance that the uncorrected concepts leave.
         likely_mistake: From a bundle that detects mistakes, whether the model got inputs like
             this one wrong in validation.
-        sentence: From `predict`, a captioner's sentence about the picture. The answer rests on it
-            alone. To correct it, give `predict` the edited `text`.
+        sentence: From `predict`, for a model with a captioner, the text that the answer rests
+            on. To correct it, give `predict` the edited `text`.
     """
 
     label: str

@@ -1,6 +1,7 @@
 """Data sets in memory: labelled data, rows to predict for, and shifted images."""
 
 from ._by_rules import read_data_by_rules
+from ._captions import CAPTIONING_FILE, read_captioning
 from ._class_concepts import class_concepts_file
 from ._feature_rows import read_feature_rows, read_input_rows
 from ._folders import input_files, is_input_file, is_table_file

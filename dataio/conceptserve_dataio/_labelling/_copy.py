@@ -6,7 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from conceptserve_dataio._columns import SPLITS, texts_of
-from conceptserve_dataio._datasets import CASES_FILE, LABELS_FILE, LabelledData, class_concepts_file
+from conceptserve_dataio._datasets import (
+    CAPTIONING_FILE,
+    CASES_FILE,
+    LABELS_FILE,
+    LabelledData,
+    class_concepts_file,
+)
 from conceptserve_dataio._tables import Table, csv_bytes, name_key
 from conceptserve_runtime._common import read_file, replace_folder, require_new_folder
 
@@ -27,7 +33,9 @@ def write_copy(data: LabelledData, out: Path, cells: Mapping[str, Mapping[int, s
         column = columns.setdefault(spelt.setdefault(name_key(name), name), [""] * len(table))
         for at, text in by_row.items():
             column[at] = text
-    beside = (path for path in (class_concepts_file(folder), folder / CASES_FILE) if path)
+    beside = filter(
+        None, [class_concepts_file(folder), folder / CASES_FILE, folder / CAPTIONING_FILE]
+    )
     files = {path.name: read_file(path) for path in beside if path.is_file()}
     replace_folder(out, files | {LABELS_FILE: table_bytes(columns, table)})
 

@@ -249,6 +249,8 @@ def _assemble(
     extras = [value.name for value in declared if value.name not in (*HEAD_INPUTS, *HEAD_OUTPUTS)]
     if input_kind(manifest).has_occlusions or add_heat_maps(encoder):
         extras.append("heat_maps")
+    if manifest.captioner:
+        extras.append("captioner")
     if colours:
         colours.store_in(encoder)
     tolerance = _SELFTEST_TOLERANCE[manifest.precision]

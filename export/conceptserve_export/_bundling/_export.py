@@ -3,12 +3,14 @@
 import logging
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
 from conceptserve_dataio._datasets import read_data_to_measure
 from conceptserve_export import _guard
+from conceptserve_export._captioner import captioner_files
 from conceptserve_export._graphs import Backbone
 from conceptserve_export._operating import Promises
 from conceptserve_runtime._bundle import Control, Manifest, Precision
@@ -79,6 +81,7 @@ def export(
         data,
         encoding,
         promises=promises,
+        with_captioner=True,
         detect_mistakes=detect_mistakes,
     )
 
@@ -93,6 +96,7 @@ def export_run(
     make_backbone: Callable[..., Backbone] = Backbone,
     promises: Promises | None = None,
     *,
+    with_captioner: bool = False,
     detect_mistakes: bool = False,
 ) -> Exported:
     """Does the work of `export`. With `make_backbone`, several runs can share one backbone."""
@@ -103,6 +107,7 @@ def export_run(
         family=record.config.family,
         precision="fp32" if precision == "auto" else precision,
         **run._input.fields,
+        captioner=record.captioner if with_captioner else None,
         stable_splits=record.stable_splits,
         control=report and Control.model_validate(report, extra="ignore"),
     )
@@ -116,6 +121,8 @@ def export_run(
         splits = Splits.of(source, run._input)
     else:
         raise InvalidInputError("The Datasets' classes or concepts differ from the run's.")
+    if manifest.captioner:
+        splits = replace(splits, files={**splits.files, **captioner_files(manifest.captioner)})
     network = _guard.with_extremity(run._network, splits.train)
     frozen = record.config.freeze_backbone
     backbone = make_backbone(network.backbone, manifest, splits.train, frozen=frozen)

@@ -17,6 +17,7 @@ from conceptserve_runtime._common import (
     replace_folder,
 )
 from ._archive import archive_of, is_archive, member_names, read_member
+from ._captioning import CAPTIONER_FILES
 from ._formats import TOKENIZER_FILE
 from ._manifest import FORMAT_VERSION, HASHED_FILES, MANIFEST_FILE, REQUIREMENTS, Manifest
 
@@ -90,11 +91,12 @@ def check_destination(folder: Path) -> None:
     if not folder.exists():
         return
     ours = {MANIFEST_FILE, *HASHED_FILES}
+    optional = {TOKENIZER_FILE, *CAPTIONER_FILES}
     if is_archive(folder):
-        is_ours = set(member_names(folder)) - {TOKENIZER_FILE} == ours
+        is_ours = set(member_names(folder)) - optional == ours
     else:
         if (folder / MANIFEST_FILE).exists():  # By itself, a tokenizer is the user's own.
-            ours.add(TOKENIZER_FILE)
+            ours |= optional
         is_ours = folder.is_dir() and all(entry.name in ours for entry in folder.iterdir())
     if not is_ours:
         raise InvalidInputError(

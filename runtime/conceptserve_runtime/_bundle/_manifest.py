@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from ._captioning import CAPTIONER_FILES, Captioning
 from ._formats import TOKENIZER_FILE, GraphFormat, SignalFormat, TextFormat
 from ._operating import FeatureRange, Referral, Threshold
 from ._preprocessing import Preprocessing
@@ -37,6 +38,7 @@ REQUIREMENTS: dict[str, Callable[["Manifest"], object]] = {
     "input-signal": lambda manifest: manifest.signal,
     "input-graph": lambda manifest: manifest.graph,
     "input-with-row": lambda manifest: manifest.feature_names and manifest._main_inputs,
+    "captioner": lambda manifest: manifest.captioner,
     "measured-concepts": lambda manifest: manifest.measured,
 }
 # Programs read these from the file. Any other field is left out while it has its default.
@@ -90,6 +92,8 @@ class Manifest(Schema):
     signal: SignalFormat | None = None
     graph: GraphFormat | None = None
     feature_names: tuple[str, ...] = ()
+    # For a model of texts that also takes a picture, and reads a sentence about it.
+    captioner: Captioning | None = None
     # Whether the encoder imputes a feature that is NaN.
     allow_missing: bool = False
     # Which draw of the splits it was trained with, so that it is tested on other rows.
@@ -152,7 +156,8 @@ class Manifest(Schema):
     @property
     def file_names(self) -> tuple[str, ...]:
         """The files that the bundle must have beside its manifest."""
-        return (*HASHED_FILES, TOKENIZER_FILE) if self.text else HASHED_FILES
+        of_text = (TOKENIZER_FILE,) if self.text else ()
+        return *HASHED_FILES, *of_text, *(CAPTIONER_FILES if self.captioner else ())
 
     @model_validator(mode="after")
     def _check_limits(self) -> Self:

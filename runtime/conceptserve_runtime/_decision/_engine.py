@@ -27,6 +27,7 @@ from conceptserve_runtime._common import (
     OutOfRangeError,
     PreconditionError,
     quoted,
+    usable_cpus,
 )
 from conceptserve_runtime._inputs import MAX_PIXELS, NOUNS, Features, Prepared, Recording
 from conceptserve_runtime._onnx import (
@@ -34,6 +35,7 @@ from conceptserve_runtime._onnx import (
     PROBABILITIES,
     Addition,
     BoundHead,
+    Captioner,
     Device,
     GpuOptions,
     Graphs,
@@ -91,10 +93,14 @@ class Engine:
         bundle = read_bundle(bundle) if isinstance(bundle, Path) else bundle
         self.manifest = manifest = bundle.manifest
         self.task = task_of(manifest)
+        #: If it is set, a picture can stand for the text: its sentence is then the input.
+        self.captioner: Captioner | None = None
         if isinstance(bundle, Graphs):
             self.placement = Placement(bundle, {}, [])
         else:
             self.placement = place(bundle, self.task.link, device, threads, gpu or GpuOptions())
+            if captioning := manifest.captioner:
+                self.captioner = Captioner(captioning, bundle.files, threads or usable_cpus())
         self.graphs, self.extras = self.placement.graphs, frozenset(manifest.extras)
         self.input = self.graphs.input
         self._part_names = [part.name for part in self.input.parts]

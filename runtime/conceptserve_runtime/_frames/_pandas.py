@@ -33,6 +33,8 @@ class Inputs:
 
     rows: list[dict[str, Any]]
     kept: "DataFrame"
+    #: That of the input beside any row.
+    column: str | None
 
 
 def require_tables(module: str, purpose: str) -> Any:
@@ -57,14 +59,14 @@ def read_inputs(given: Any, model: Manifest) -> Inputs:
     """Takes a DataFrame, or a list or Series of rows or of the model's other inputs."""
     pandas = require_tables("pandas", "Predicting for a DataFrame or a list")
     groups = (name.partition(GROUP_SEPARATOR)[0] for name in model.feature_names)
-    features, column = {*model.feature_names, *groups}, input_column(model)
+    features, column = {*model.feature_names, *groups}, _column_in(given, model)
     wanted = {*features, *_COLUMNS[column]}
     if isinstance(given, pandas.DataFrame):
         if given.columns.has_duplicates:
             twice = given.columns[given.columns.duplicated()][0]
             raise InvalidInputError(f"The DataFrame has two columns named {quoted(twice)}.")
         names = _model_names(given.columns, wanted)
-        _require_columns({*names.values()}, model)
+        _require_columns({*names.values()}, column, model)
         kept, items = given, given[list(names)].to_dict("records")
     else:
         if model.feature_names and not all(isinstance(each, Mapping) for each in given):
@@ -82,7 +84,16 @@ def read_inputs(given: Any, model: Manifest) -> Inputs:
         return None if pandas.api.types.is_scalar(value) and pandas.isna(value) else value
 
     rows = [{names[n]: plain(value) for n, value in item.items() if n in names} for item in items]
-    return Inputs(rows, kept.drop(columns=[own for own, name in names.items() if name in features]))
+    read = [own for own, name in names.items() if name in features]
+    return Inputs(rows, kept.drop(columns=read), column)
+
+
+def _column_in(given: Any, model: Manifest) -> str | None:
+    """A model with a captioner is given pictures, unless they come under the name `text`."""
+    if not model.captioner:
+        return input_column(model)
+    rows = [given.columns] if hasattr(given, "columns") else (r for r in given if _is_row(r, None))
+    return "text" if any(_model_names(names, {"text"}) for names in rows) else "image"
 
 
 def _is_row(given: object, column: str | None) -> bool:
@@ -90,9 +101,10 @@ def _is_row(given: object, column: str | None) -> bool:
     return isinstance(given, Mapping) and not (column == "graph" and "nodes" in given)
 
 
-def keywords_of(row: Mapping[str, Any], model: Manifest, frame: int | None) -> dict[str, Any]:
+def keywords_of(
+    row: Mapping[str, Any], model: Manifest, column: str | None, frame: int | None
+) -> dict[str, Any]:
     """One of `Inputs.rows` as the keywords of `predict`. `frame` is for a row that has none."""
-    column = input_column(model)
     features = {name: value for name, value in row.items() if name not in _COLUMNS[column]}
     keywords = {"features": features if model.feature_names else None, "frame": frame}
     if column == "image":
@@ -164,8 +176,8 @@ def _model_names(columns: Iterable[Any], wanted: set[str]) -> dict[Any, str]:
     return {column: name for column, name in found.items() if name} | exact
 
 
-def _require_columns(present: set[str], model: Manifest) -> None:
-    columns = (*_COLUMNS[input_column(model)][:1], *model.feature_names)
+def _require_columns(present: set[str], column: str | None, model: Manifest) -> None:
+    columns = (*_COLUMNS[column][:1], *model.feature_names)
     needed = {name: name.partition(GROUP_SEPARATOR)[0] for name in columns}
     if absent := [group for name, group in needed.items() if present.isdisjoint((name, group))]:
         raise InvalidInputError(

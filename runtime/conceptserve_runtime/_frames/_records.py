@@ -15,11 +15,13 @@ _OPTIONAL: dict[str, dict[str, type]] = {
     "value": {"value": float},
     "interval": {"interval_low": float, "interval_high": float},
     "truncated": {"truncated": bool},
+    "sentence": {"sentence": str},
     "likely_mistake": {"likely_mistake": bool},
     "class_uncertainty": {"class_uncertainty": float},
 }
 #: The reply fields that a bundle fills if it has an extra, by that extra.
 _OF_EXTRAS = {
+    "captioner": "sentence",
     "mistake_score": "likely_mistake",
     "class_uncertainty": "class_uncertainty",
     "concept_uncertainty": "concept_uncertainty",
@@ -66,7 +68,8 @@ def answer_record(answer: Any) -> dict[str, Any]:
     else:
         record |= {f"probability_{name}": value for name, value in answer.probabilities.items()}
     record |= {f"concept_{name}": value for name, value in answer.concepts.items()}
-    record |= {name: getattr(answer, name) for name in ("likely_mistake", "class_uncertainty")}
+    whole = "likely_mistake", "class_uncertainty", "sentence"
+    record |= {name: getattr(answer, name) for name in whole}
     record |= {f"uncertainty_{c}": value for c, value in (answer.concept_uncertainty or {}).items()}
     if answer.rule:
         record["rule"] = rule_text(answer.rule)

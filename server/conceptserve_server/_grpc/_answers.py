@@ -271,6 +271,8 @@ def _write_first_answer(
     if answer.case_key:
         reply.case_key = answer.case_key
     write_prediction(service, reply.prediction, answer, known_model_id)
+    if answer.sentence:
+        reply.prediction.sentence = answer.sentence
     if answer.heat_maps:
         write_heat_maps(reply.prediction.heat_maps, answer.model.manifest, answer.heat_maps)
 

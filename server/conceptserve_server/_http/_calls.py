@@ -151,7 +151,9 @@ class _FilePredict(_Rpc):
     def _read_body(self, query: bytes, kind: str, content: bytes) -> Any:
         request = read_query(self._request_type, query)
         # A file's type is often left to the client's default, so the model says what it is.
-        name = self._service.models.named(request.model, request.version, "model").engine.input.name
+        engine = self._service.models.named(request.model, request.version, "model").engine
+        is_picture = engine.captioner and kind not in (_JSON, "text/plain")
+        name = "image" if is_picture else engine.input.name
         if kind == _JSON and name != "graph":
             row = add_part(request, Part("row", "", content)).row
             if name == "text" and name in row and isinstance(text := row[name], str):

@@ -11,6 +11,7 @@ from conceptserve_runtime._decision import Encoded, Engine
 from conceptserve_runtime._inputs import (
     DecoderKilledError,
     FeatureValue,
+    InputKind,
     NeedsMemoryError,
     Prepared,
     RawPixels,
@@ -98,13 +99,23 @@ class EncoderQueue:
         prepare = partial(self._engine.prepare, max_pixels=self._max_pixels, **sent.keywords())
         return await self._decode(prepare, call)
 
-    async def decode_alone(self, sent: SentInput, call: Call) -> Prepared:
-        """As `decode`, for a file without the row that the model takes beside it."""
-        kind, given = self._engine.input.parts[0], sent.keywords()
-        if kind is self._engine.input or kind.name not in given:
-            return await self.decode(sent, call)
+    async def decode_alone(self, sent: SentInput, call: Call) -> tuple[InputKind, Prepared]:
+        """As `decode`, for a file alone: without any row, and for a captioner as its picture."""
+        engine, given = self._engine, sent.keywords()
+        kind = engine.captioner.input if engine.captioner else engine.input.parts[0]
+        if kind is engine.input or kind.name not in given:
+            return kind, await self.decode(sent, call)
         prepare = partial(kind.prepare, given[kind.name], sent.frame, self._max_pixels)
-        return await self._decode(prepare, call)
+        return kind, await self._decode(prepare, call)
+
+    async def captioned(self, sent: SentInput, call: Call) -> SentInput:
+        """Puts the sentence of the model's captioner, if it has one, in place of a picture."""
+        if not (captioner := self._engine.captioner) or sent.image is None:
+            return sent
+        _, picture = await self.decode_alone(sent, call)
+        # It takes seconds, so it runs beside the other slow work and holds up no encoder.
+        sentence = await self._pools.searchers.run(call, captioner, picture.array)
+        return SentInput(features=sent.features, text=sentence)
 
     async def _decode(self, prepare: Callable[..., Prepared], call: Call) -> Prepared:
         """Decodes on a thread. A large picture is tried again once there is memory for it."""

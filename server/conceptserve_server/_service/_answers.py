@@ -99,6 +99,8 @@ class Answer:
     #: From Predict, on a server with a case store.
     case_key: str = ""
     heat_maps: HeatMaps | None = None
+    #: From Predict, for a model with a captioner.
+    sentence: str = ""
 
 
 async def predict(service: Service, request: PredictRequest, call: Call) -> Answer:
@@ -124,6 +126,8 @@ async def predict(service: Service, request: PredictRequest, call: Call) -> Answ
         resolve(model.manifest, corrections, np.ones(len(model.manifest.concepts), np.float32))
 
     given = checked_input(service.settings, request, model)
+    if captioner := model.engine.captioner:
+        given = await model.encoder_queue.captioned(given, call)
     encoded = await model.encoder_queue.encode(given, call)
     if len(options.case_id) <= LONGEST_CASE_ID:  # No audit log would take a longer one.
         encoded.case_id = options.case_id
@@ -132,6 +136,8 @@ async def predict(service: Service, request: PredictRequest, call: Call) -> Answ
     state = pack_state(labelled, service.state_keys.value)
     outcome = await model.head_queue.submit(review, Arrival.SAME_TURN)
     answer = Answer(model, encoded.prediction_id, outcome, state)
+    if captioner:
+        answer.sentence = given.text or ""
     if advise:
         await advise(review, answer)
     if request.heat_maps:
@@ -139,7 +145,7 @@ async def predict(service: Service, request: PredictRequest, call: Call) -> Answ
         answer.heat_maps = await service.pools.searchers.run(call, model.engine.heat_maps, prepared)
     if service.audit:
         reviewed = review, corrections, options.case_id, outcome
-        await service.audit.record_review("predict", call, model, *reviewed, frame=request.frame)
+        await service.audit.record_review("predict", call, model, *reviewed, frame=given.frame)
     if service.cases or service.models.shadows:
         key = case_key(model.name, encoded.case_id, encoded.input_digest)
         case = AnsweredCase(key, call.caller, model, given, encoded, state, corrections, outcome)

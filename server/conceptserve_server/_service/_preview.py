@@ -21,8 +21,8 @@ async def preview(
     model = service.models.named(request.model, request.version, "model")
     call.model = model.name
     given = checked_input(service.settings, request, model)
-    prepared = await model.encoder_queue.decode_alone(given, call)
-    return await service.pools.decoders.run(call, _drawn, model.engine.input.parts[0], prepared)
+    kind, prepared = await model.encoder_queue.decode_alone(given, call)
+    return await service.pools.decoders.run(call, _drawn, kind, prepared)
 
 
 def _drawn(kind: InputKind, prepared: Prepared) -> tuple[bytes, Sequence[Spot]]:

@@ -31,6 +31,7 @@ from ._methods import (
 )
 from ._pairs import paired_effects, paired_sets
 from ._results import Analysis, Finding, PairedEffect
+from ._structure import structure_of
 
 _ROWS_SHOWN = 40
 _SIGNIFICANCE = 0.05
@@ -63,11 +64,13 @@ def analyze(
     ace_pictures: int = 10,
     ace_classes: Sequence[str] = (),
     pairs: str | None = None,
+    clusters: int | None = None,
 ) -> Analysis:
     """Audits a bundle on `split`, learning from the training split, and writes the report.
 
     ACE cuts `ace_pictures` of each of `ace_classes`, which are by default the commonest few. Rows
-    that share a value in the column `pairs`, and differ in one concept, give CaCE.
+    that share a value in the column `pairs`, and differ in one concept, give CaCE. `clusters` is
+    how many motifs, or states of a machine, to look for.
     """
     encoder = CachedEncoder(data, limit, encoding)
     model = encoder.load(bundle)
@@ -85,6 +88,9 @@ def analyze(
     paired = [] if pairs is None else _cace(encoder, model, whole(), pairs, limit)
     encoded, classes = encoder.encode(model, condition), len(schema.classes)
     train_h, h = (encoder.features(model, each).numpy() for each in (examples, condition))
+
+    splits = (examples, train_h), (condition, h)
+    structure = structure_of(model, splits, partial(_logits, model), clusters)
 
     train_concepts = examples.samples.concepts
     own = _true_class_logits(model, h, condition)
@@ -119,6 +125,9 @@ def analyze(
         cace=moving,
         paired_cace=paired,
         ace=[each.region for each in regions_found],
+        motifs=structure.motifs,
+        neurons=structure.neurons,
+        state_machine=structure.machine,
     )
     replace_file(report.with_suffix(".json"), json.dumps(asdict(analysis)).encode())
     page = render(
@@ -126,6 +135,7 @@ def analyze(
         analysis=analysis,
         conclusion=conclusion(analysis),
         regions=regions_found,
+        structure=structure,
         thumbnail=thumbnail,
         bar_chart=_bar_chart,
         most=_ROWS_SHOWN,

@@ -46,6 +46,70 @@ class PairedEffect:
 
 
 @dataclass(frozen=True)
+class Motif:
+    """A cluster of nodes that look alike to a graph network."""
+
+    #: Of the training nodes, those that are in it.
+    share: float
+    #: Its share of what the tree learned.
+    importance: float
+    #: For each class, the share of its training graphs that have such a node.
+    present: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Motifs:
+    """GCExplainer's clusters, the most telling first."""
+
+    #: The held-out accuracy of a tree that reads only the clusters, and of the commonest class.
+    completeness: float
+    completeness_of_none: float
+    clusters: list[Motif]
+
+
+@dataclass(frozen=True)
+class Neuron:
+    """A neuron of a graph network, the formula that says where it is active, and how well."""
+
+    number: int
+    formula: str
+    #: On held-out nodes, from 0 to 1.
+    score: float
+
+
+@dataclass(frozen=True)
+class State:
+    """A machine's state, the class that it stands for, and its share of the held-out steps."""
+
+    number: int
+    label: str
+    share: float
+
+
+@dataclass(frozen=True)
+class Transition:
+    """A way from one state to another. If no way is open, the machine stays where it is."""
+
+    source: int
+    target: int
+    when: str
+
+
+@dataclass(frozen=True)
+class StateMachine:
+    """MEME's stand-in for a recurrent network."""
+
+    #: The share of held-out steps at which both give one class; that of the network's commonest
+    #: answer; and the share at the last step alone.
+    agreement: float
+    agreement_of_none: float
+    final_agreement: float
+    start: int
+    states: list[State]
+    transitions: list[Transition]
+
+
+@dataclass(frozen=True)
 class Analysis:
     """What an audit found."""
 
@@ -73,3 +137,8 @@ class Analysis:
     format_version: int = 2
     #: With `--pairs`: each concept that has pairs.
     paired_cace: list[PairedEffect] = field(default_factory=list)
+    #: For a model of graphs.
+    motifs: Motifs | None = None
+    neurons: list[Neuron] = field(default_factory=list)
+    #: For a model of signals with a recurrent backbone.
+    state_machine: StateMachine | None = None

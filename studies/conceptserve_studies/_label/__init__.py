@@ -1,5 +1,6 @@
-"""Helps a person give a model its concepts: which rows to label, and what was discovered."""
+"""Helps a person give a model its concepts: rows to label, discoveries, or sentences."""
 
+from ._captions import caption_folder
 from ._examples import EXAMPLES_FILE, write_examples
 from ._names import NAMES_FILE, name_concepts
 from ._runs import read_for_run

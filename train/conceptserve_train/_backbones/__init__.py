@@ -13,6 +13,7 @@ from ._builders import (
     takes_size,
 )
 from ._graph import GRAPH_BACKBONES, GraphBackbone
+from ._hub import BUILD, loading, quietly
 from ._imputation import FillingBackbone, FlaggingBackbone
 from ._places import FeatureMap, Spotter, SpottingBackbone
 from ._recurrent import RecurrentBackbone

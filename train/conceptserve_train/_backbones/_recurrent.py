@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -25,6 +26,9 @@ class RecurrentBackbone(StatefulBackbone):
         # Ollivier, "Can recurrent neural networks warp time?", ICLR 2018.
         update_gate = self.net.get_parameter("bias_hh_l0").data[width : 2 * width]
         update_gate.uniform_(0, math.log(samples / self.step))
+        # From zeros, noise would decide the answer until the first event, and no machine can
+        # follow that.
+        self.start = nn.Parameter(torch.randn(width).sign())
 
     def fit(self, signals: Tensor) -> None:
         """Takes each channel's scale from training signals [N, channels, samples]."""
@@ -33,5 +37,6 @@ class RecurrentBackbone(StatefulBackbone):
     def with_states(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the last state, and the state after each step [N, steps, width]."""
         samples = functional.pad(self.normalise(inputs.mT), (0, 0, self.lead_in, 0))
-        states: Tensor = self.net(samples.unflatten(1, (-1, self.step)).flatten(2))[0]
+        start = self.start.expand(1, inputs.shape[0], -1).contiguous()
+        states: Tensor = self.net(samples.unflatten(1, (-1, self.step)).flatten(2), start)[0]
         return states[:, -1], states

@@ -1,7 +1,7 @@
 """Training samples, from a data folder or a user's own Datasets."""
 
 from ._datasets import Datasets, dataset_samples, feature_names_of, measure_item, native_size
-from ._embeddings import beside_rows, cached, embed, embed_cached, weights_digest
+from ._embeddings import beside_rows, cached, embed, embed_cached, full_precision, weights_digest
 from ._growth import Growth, first_layers
 from ._knowledge import WrittenRule, read_edges, read_rules
 from ._phrases import Phrase, read_phrases

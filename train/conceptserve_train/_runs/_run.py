@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from conceptserve_runtime._bundle import (
     AllowedRange,
+    Captioning,
     GraphFormat,
     Manifest,
     Preprocessing,
@@ -91,6 +92,8 @@ class RunRecord(BaseModel, frozen=True, extra="forbid"):
     signal: SignalFormat | None = None
     graph: GraphFormat | None = None
     feature_names: tuple[str, ...] = ()
+    #: What wrote the texts, if `data caption` made them from pictures.
+    captioner: Captioning | None = None
     #: What builds the backbone again, where its name would need a download.
     architecture: dict[str, Any] = Field(default_factory=dict)
     #: The SHA-256 of each file that the input needs, such as a tokenizer, in the run's folder.

@@ -129,6 +129,7 @@ def set_up_run(
         config=config.model_copy(update=settled),
         task=source.schema,
         **kind.fields | {"allow_missing": allow_missing},
+        captioner=start._record.captioner if start else source.captioner,
         architecture=start._record.architecture if start else recipe.architecture(backbone),
         files={name: hashlib.sha256(content).hexdigest() for name, content in kind.files.items()},
         own_backbone=own_backbone is not None,

@@ -9,8 +9,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from conceptserve_dataio import LabelledData, read_data, read_data_for
-from conceptserve_dataio._datasets import Preparation, read_data_by_rules, read_new_cases
-from conceptserve_runtime._bundle import Schema
+from conceptserve_dataio._datasets import (
+    Preparation,
+    read_captioning,
+    read_data_by_rules,
+    read_new_cases,
+)
+from conceptserve_runtime._bundle import Captioning, Schema
 from conceptserve_runtime._common import ConceptError, InvalidInputError
 from conceptserve_runtime._inputs import ImageInput, InputKind, input_column
 from conceptserve_train import _data
@@ -106,6 +111,11 @@ class TrainingData:
         if isinstance(self.data, Datasets):
             return None if self.feature_names else ImageInput.name
         return self.data.input
+
+    @property
+    def captioner(self) -> Captioning | None:
+        """What wrote the first folder's texts, if they are sentences about pictures."""
+        return read_captioning(self.folder) if self.folder and self.input == "text" else None
 
     def samples(self, split: Literal["train", "val"], preparation: Preparation) -> Samples:
         """One split, with its inputs prepared so."""

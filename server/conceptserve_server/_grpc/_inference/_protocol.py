@@ -94,6 +94,8 @@ async def _infer(
     for name in ("truncated", "likely_mistake"):
         if getattr(outcome, name):
             reply.parameters[name].bool_param = True
+    if answer.sentence:
+        reply.parameters["sentence"].string_param = answer.sentence
     if outcome.class_uncertainty is not None:
         reply.parameters["class_uncertainty"].double_param = outcome.class_uncertainty
     for name in ("missing", "refer_reasons", "out_of_range"):
@@ -140,7 +142,8 @@ async def _model_metadata(
     model = find_model(service, request.name, request.version, call)
     reply.name, reply.platform = model.name, "onnx_onnxv1"
     reply.versions.extend(filter(None, service.models.by_name[model.name]))
-    for name in (*(kind.name for kind in model.engine.input.parts), "state", "corrections"):
+    inputs = [kind.name for kind in model.engine.input.parts]
+    for name in (*inputs, *["image"] * bool(model.engine.captioner), "state", "corrections"):
         reply.inputs.add(name=name, datatype="BYTES", shape=[1])
     sizes = dict.fromkeys(("probabilities", "class_names"), len(model.manifest.classes))
     sizes |= dict.fromkeys(("concepts", "concept_names"), len(model.manifest.concepts))
