@@ -22,7 +22,7 @@ from conceptserve_studies._label import caption_folder
 from conceptserve_train import TrainConfig, train
 
 CAPTIONER = "HuggingFaceTB/SmolVLM-256M-Instruct"
-PROMPT = "Describe the colours of this bird's head, breast, wings and beak in one sentence."
+PROMPT = "Describe the appearance of the bird."
 _SPECIES, _SERVED = 6, 10
 
 

@@ -11,8 +11,8 @@ from tests.support.tools import ROOT
 PUBLIC = {
     "conceptserve": (
         "AsyncClient CANNOT_JUDGE Case ClassExplanation Client ConceptGroup ConceptServeError "
-        "Confirmation Counterfactual Explanation FeatureRange HeatMaps MemoryEntry ModelInfo "
-        "Prediction SignalInput Suggestion TextInput"
+        "Confirmation Counterfactual Explanation FeatureRange GraphInput HeatMaps MemoryEntry "
+        "ModelInfo Prediction SignalInput Suggestion TextInput"
     ),
     "conceptserve_cli": "main",
     "conceptserve_dataio": "LabelledData read_data read_data_for",
@@ -25,7 +25,8 @@ PUBLIC = {
     "conceptserve_server": "Settings serve",
     "conceptserve_studies": "",
     "conceptserve_train": (
-        "Batch Datasets Family FamilyOptions Fitted Objective Run TrainConfig load_run train"
+        "Batch Datasets Family FamilyOptions Fitted Objective Run TrainConfig load_run "
+        "register_family train"
     ),
 }
 BUILD = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]

@@ -7,7 +7,14 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 from conceptserve_train._config import TrainConfig
 from conceptserve_train._data import Datasets
-from conceptserve_train._families import Batch, Family, FamilyOptions, Fitted, Objective
+from conceptserve_train._families import (
+    Batch,
+    Family,
+    FamilyOptions,
+    Fitted,
+    Objective,
+    register_family,
+)
 from conceptserve_train._runs import Run, load_run
 from conceptserve_train._training import train
 
@@ -21,5 +28,6 @@ __all__ = [
     "Run",
     "TrainConfig",
     "load_run",
+    "register_family",
     "train",
 ]

@@ -11,7 +11,7 @@ from conceptserve_cli._common import Data, Encoding, option, optional, switch
 _Run = Annotated[Path, Argument(metavar="RUN", help="A finished training run.")]
 _NewData = Annotated[Path, option("DATA", "The data folder to write: new, or empty.")]
 _CAPTIONER = "HuggingFaceTB/SmolVLM-256M-Instruct"
-_PROMPT = "Describe the colours, shapes and parts that you see, in one sentence."
+_PROMPT = "Describe the appearance of the main subject."
 
 
 def suggest_command(

@@ -8,7 +8,14 @@ from ._knowledge._compiling import CompiledRules
 from ._knowledge._graph import checked_edges
 from ._knowledge._logic import Logic
 from ._layers import ACTIVATIONS, Activation, mix
-from ._registry import EARLIER_OPTIONS, families_for, family_options, find_family, require_support
+from ._registry import (
+    EARLIER_OPTIONS,
+    families_for,
+    family_options,
+    find_family,
+    register_family,
+    require_support,
+)
 from ._rules._cmr import CMR
 from ._scalar._cbm import CBM
 from ._scalar._probe_edit import ProbeEdit, ProbeEditOptions

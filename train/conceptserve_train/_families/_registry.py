@@ -77,17 +77,35 @@ EARLIER_OPTIONS: dict[str, dict[str, Any]] = {
     "cmr": {"hard_concepts": False, "selector_resets": 0},
 }
 ENTRY_POINT_GROUP = "conceptserve.families"
+_REGISTERED: dict[str, type[Family]] = {}
+
+
+def register_family(name: str, family: type[Family]) -> None:
+    """Lets this process train and export a family of your own, with no package to install.
+
+    Args:
+        name: What `TrainConfig.family` calls it.
+        family: Your subclass of `Family`.
+
+    Raises:
+        ConceptError: If the name is that of a built-in family, or `family` is no such class.
+    """
+    if name in FAMILIES:
+        raise InvalidInputError(
+            f"The family {name!r} is built in. Choose another name.", reason="INVALID_SETTING"
+        )
+    _REGISTERED[name] = _checked(name, family, repr(family))
 
 
 def find_family(name: str, options: Mapping[str, Any] | None = None) -> type[Family]:
-    """Finds a family of ours, or one that an installed package registers, importing only that."""
+    """Finds a family of ours, or one that this process or an installed package registers."""
     if name in _FIRST_EDITIONS and options and options.get("edition") in (1, "1"):
         return _FIRST_EDITIONS[name]
-    if name in FAMILIES:
-        return FAMILIES[name]
+    if family := FAMILIES.get(name, _REGISTERED.get(name)):
+        return family
     installed = entry_points(group=ENTRY_POINT_GROUP)
     if name not in installed.names:
-        known = [*FAMILIES, *sorted(installed.names)]
+        known = [*FAMILIES, *_REGISTERED, *sorted(installed.names)]
         raise InvalidInputError(
             f"There is no family {quoted(name)}. "
             + suggestion(name, known, f"Choose one of {', '.join(known)}."),
@@ -98,8 +116,12 @@ def find_family(name: str, options: Mapping[str, Any] | None = None) -> type[Fam
         family = entry.load()
     except Exception as error:  # Another package's import can raise anything.
         raise _broken(name, f"{entry.value} cannot be imported ({error!r})") from error
+    return _checked(name, family, entry.value)
+
+
+def _checked(name: str, family: object, source: str) -> type[Family]:
     if not (isinstance(family, type) and issubclass(family, Family)):
-        raise _broken(name, f"{entry.value} is not a subclass of conceptserve_train.Family")
+        raise _broken(name, f"{source} is not a subclass of conceptserve_train.Family")
     return family
 
 

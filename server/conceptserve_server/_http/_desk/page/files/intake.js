@@ -1,6 +1,6 @@
 // Turns the files that a person drops or chooses into entries for the worklist.
 
-import { columnsOf, kindOf } from "../work/model.js";
+import { can, columnsOf, kindOf } from "../work/model.js";
 import { counted, listed, nounOf } from "../work/wording.js";
 import { nameKey, readTable } from "./csv.js";
 import { decimalMarkOf, isAmbiguous } from "./numbers.js";
@@ -64,11 +64,13 @@ export async function readFiles(model, given) {
   } else {
     const others = files.filter((each, at) => !areTables[at]);
     const sources = new Map((await sourcesAmong(model, others)).map((each) => [each.path, each]));
-    const read = model.text ? casesIn : filesNamedIn;
-    const named = await fromTables(tables, (table, tell) => read(table, model, tell, sources));
+    const named = await fromTables(tables, async (table, tell) => {
+      const taken = await asTableHasIt(model, table);
+      return (taken.text ? casesIn : filesNamedIn)(table, taken, tell, sources);
+    });
     const taken = named.length ? named : [...sources.values()];
     for (const { path, problem } of taken) if (problem) problems.push(`${path}: ${problem}`);
-    entries = taken.filter(({ problem }) => !problem).map(model.text ? typedEntry : fileEntry);
+    entries = taken.filter(({ problem }) => !problem).map((each) => (each.file ? fileEntry : typedEntry)(each));
     // A file that came without its row waits for the reviewer to fill that in.
     if (model.row) entries = entries.map((entry) => (entry.row ? entry : { ...entry, row: [], draft: true }));
     used = new Set([...tables, ...taken.flatMap(({ parts = [] }) => parts)]);
@@ -77,6 +79,12 @@ export async function readFiles(model, given) {
   if (others.length) problems.push(`Left out ${counted(others.length, "other file")}: ${listed(others, 3)}.`);
   if (!files.length) problems.push("There are no files in that.");
   return { entries, problems };
+}
+
+/** To a table with no column `text`, a model with a captioner is one of pictures. */
+async function asTableHasIt(model, { file }) {
+  const hasPictures = can(model, "captioner") && !(await readTable(file, ["text", "image"])).header.includes("text");
+  return hasPictures ? { ...model, text: null, image: {} } : model;
 }
 
 function fileEntry({ file, parts, path, caseId, frame = null, described = null, row = null, unclear = [] }) {
@@ -135,7 +143,7 @@ async function casesIn(table, model, tell) {
   }));
 }
 
-/** The pictures or recordings that a table names, with their case ids, frames and rows. */
+/** The pictures, recordings or graphs that a table names, with their case ids, frames and rows. */
 async function filesNamedIn(table, model, tell, sources) {
   const [found, absent, unnumbered] = [[], [], []];
   // Files that were chosen one by one come without their folders.

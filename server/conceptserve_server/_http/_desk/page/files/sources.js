@@ -1,6 +1,7 @@
-// Finds the pictures, texts or recordings among the files that a person gives.
+// Finds the pictures, texts, recordings or graphs among the files that a person gives.
 // A source has a `path`, the `parts` that it uses of those files, and its item's `file` or `text`.
 
+import { can } from "../work/model.js";
 import { nameKey, readTable, readText } from "./csv.js";
 import { readNumber } from "./numbers.js";
 
@@ -28,6 +29,8 @@ export async function isTable(model, { file, path }) {
 
 const picturesAmong = (files) =>
   files.filter(({ path }) => !DOCUMENT.test(path)).map((each) => ({ ...each, parts: [each] }));
+
+const graphsAmong = (files) => files.filter(({ path }) => /\.json$/i.test(path)).map((each) => ({ ...each, parts: [each] }));
 
 async function textsAmong(files, model) {
   const read = async (each) => {
@@ -76,5 +79,7 @@ async function recordingsAmong(files) {
 
 /** Returns the sources. One that cannot be used has a `problem`. */
 export async function sourcesAmong(model, files) {
-  return (model.text ? textsAmong : model.signal ? recordingsAmong : picturesAmong)(files, model);
+  if (can(model, "captioner")) return [...picturesAmong(files), ...(await textsAmong(files, model))];
+  const among = model.text ? textsAmong : model.signal ? recordingsAmong : model.graph ? graphsAmong : picturesAmong;
+  return among(files, model);
 }

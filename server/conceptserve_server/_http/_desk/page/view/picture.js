@@ -1,8 +1,9 @@
-// The picture that the model saw, or a signal's traces, with a heat map over it; or the original file.
+// The picture that the model saw, a signal's traces or a graph's drawing, with a heat map over it;
+// or the original file.
 
-import { hasPicture } from "../work/model.js";
 import { short } from "../work/wording.js";
 import { byId, onClick, press, say, show, told } from "./dom.js";
+import { captionOfGraph, markNodes } from "./graph.js";
 import { chosenHeat, hideHeat, wantsHeat } from "./heat.js";
 import { fit, listenToZoom } from "./zoom.js";
 
@@ -53,43 +54,50 @@ export function pictureView(desk) {
   picture.addEventListener("load", () => {
     byId("stage").style.setProperty("--ratio", picture.naturalWidth / picture.naturalHeight);
     picture.hidden = false;
+    desk.draw(); // A graph's marks need its size.
   });
 
-  function captionOfPicture({ width, height }, map) {
+  function captionOf({ image, signal, graph }, nodes, map) {
+    if (signal) return captionOfTraces(signal, map);
+    if (graph) return captionOfGraph(nodes, map);
     if (map) return `Yellow speaks most for ${map.name}`;
-    return desk.list.caller.rpcs ? `What the model saw, ${width} × ${height} pixels` : "The whole picture";
+    return desk.list.caller.rpcs ? `What the model saw, ${image.width} × ${image.height} pixels` : "The whole picture";
   }
 
   return (review) => {
     const { model } = review;
     show("viewer", !model.features);
-    for (const id of ["viewport", "zoom", "original"]) show(id, hasPicture(model));
-    if (!hasPicture(model)) return;
+    for (const id of ["viewport", "zoom", "original"]) show(id, review.hasPicture);
+    if (!review.hasPicture) return;
     if (input !== review.input) {
       const asked = (input = review.input);
       original = null;
       fit();
       originalOf(asked ?? {}).then((address) => asked === input && ((original = address), desk.draw()));
     }
-    const png = review.picture?.value;
+    const { png, nodes } = review.picture?.value ?? {};
     const isOriginal = wantsOriginal && original;
     const wanted = png && (isOriginal ? original : `data:image/png;base64,${png}`);
     // Hidden until it has loaded, or the last case's picture would stand beside this one's answer.
     if (wanted !== source) picture.hidden = true;
     if (wanted && wanted !== source) picture.src = wanted;
     source = wanted;
-    picture.alt = model.signal ? `The traces of ${model.signal.channels.join(", ")}` : "The picture under review";
+    const subject = model.signal && `The traces of ${model.signal.channels.join(", ")}`;
+    picture.alt = subject ?? `The ${model.graph ? "graph" : "picture"} under review`;
+    byId("viewport").classList.toggle("drawing", Boolean(model.signal || model.graph));
     byId("viewport").classList.toggle("traces", Boolean(model.signal));
     show("original", original);
     press(byId("original"), isOriginal);
-    const map = chosenHeat(review, png);
-    show("heat", map);
-    if (map) {
-      paint(review.heat.value, map.values, model.signal ? overTraces : overPicture);
+    // A captioner's model reads only the sentence, so its highlights are the text's.
+    const map = model.text ? null : chosenHeat(review, png);
+    show("heat", png && map);
+    if (png && map) {
+      if (model.graph) markNodes(byId("heat"), picture, nodes, map.values);
+      else paint(review.heat.value, map.values, model.signal ? overTraces : overPicture);
       byId("heat").setAttribute("aria-label", `Heat map of ${map.name}`);
     }
-    const caption = model.signal ? captionOfTraces(model.signal, map) : captionOfPicture(model.image, map);
-    byId("caption").textContent = png ? (isOriginal ? "The original file" : caption) : "";
+    if (model.text) return;
+    byId("caption").textContent = png ? (isOriginal ? "The original file" : captionOf(model, nodes, map)) : "";
     say("picture-problem", told(review.picture?.problem ?? (wantsHeat() && review.heat?.problem)));
   };
 }

@@ -18,7 +18,7 @@ export function subjectView(desk) {
     if (!frame.value || !frame.reportValidity()) return;
     // What was said of one frame does not hold for the next.
     if (hasWork(shown.item)) desk.addFrame(shown.item, frame.valueAsNumber);
-    else shown.edit({ frame: frame.valueAsNumber });
+    else shown.edit({ frame: frame.valueAsNumber, text: null });
   });
   onClick("remove", async () => {
     const { item } = shown;

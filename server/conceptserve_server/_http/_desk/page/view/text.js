@@ -47,6 +47,7 @@ export function textView(desk) {
       "cut",
       answer?.truncated && `This text is too long: the model read only its first ${model.text.maxTokens} tokens.`,
     );
+    byId("viewer").classList.toggle("captioned", Boolean(model.text && review.hasPicture));
     if (!model.text) return;
     if (isTyped && !wasTyped) {
       [entry.value, typedFor] = [text, review];
@@ -59,7 +60,9 @@ export function textView(desk) {
     );
     const isEmpty = map && !map.values.some((value) => value >= LEAST_MARKED);
     const caption = map && `${isEmpty ? "No word speaks" : "The marked words speak"} for ${map.name}`;
-    byId("caption").textContent = map && answer?.truncated ? `${caption}. The grey ones were not read.` : caption;
-    say("picture-problem", told(wantsHeat() && heat?.problem));
+    const unmarked = review.hasPicture ? "The model reads only this text, and not the picture" : null;
+    const cut = answer?.truncated ? ". The grey ones were not read." : "";
+    byId("caption").textContent = map ? caption + cut : unmarked;
+    say("picture-problem", told(review.picture?.problem ?? (wantsHeat() && heat?.problem)));
   };
 }

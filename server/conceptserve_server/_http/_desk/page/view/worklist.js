@@ -27,6 +27,8 @@ const WELCOME = {
   features: ["a table", "A CSV file with a row for each case; or type in a new row."],
   text: ["texts or a table", "A .txt file for each case, or a CSV file with a column “text”; or type or paste a text."],
   signal: ["recordings or a folder", "EDF, CSV or NumPy files; or WFDB records, each as its .hea and .dat together."],
+  graph: ["graphs or a folder", "A .json file for each case, in networkx's node-link form."],
+  captioner: ["pictures or a folder", "The model describes each in a sentence, which you can edit; or type a text."],
 };
 
 function describe(model, item) {
@@ -126,7 +128,7 @@ export function worklistView(desk) {
   }
 
   function drawWelcome() {
-    const [things, kinds] = WELCOME[kindOf(list.model)];
+    const [things, kinds] = WELCOME[can(list.model, "captioner") ? "captioner" : kindOf(list.model)];
     const count = list.items.length;
     show("welcome", !desk.review);
     say(

@@ -1,6 +1,6 @@
 // An item is one case of the worklist, as plain data. Its input is a file or a recording's files that
-// the browser keeps (`fileId`), or a `text`; a `row` of [column, text], alone or with one of those;
-// or none of them, if the case store has it.
+// the browser keeps (`fileId`), or a `text`, or a picture with its sentence; a `row` of [column, text],
+// alone or with one of those; or none of them, if the case store has it.
 
 export const newItem = (fields) => ({
   id: crypto.getRandomValues(new Uint32Array(3)).join("-"),

@@ -6,8 +6,10 @@ import { taskOf } from "./tasks.js";
 export const can = (model, capability) => model.capabilities.includes(capability);
 
 /** The field of the model's input. One that is not "features" may have a `row` beside it. */
-export const kindOf = (model) => ["image", "text", "signal"].find((kind) => model[kind]) ?? "features";
-export const hasPicture = (model) => Boolean(model.image || model.signal);
+export const kindOf = (model) => ["image", "text", "signal", "graph"].find((kind) => model[kind]) ?? "features";
+/** Whether Preview draws the item's input. A model with a captioner takes a picture or a text. */
+export const hasPicture = (model, item) =>
+  Boolean(model.image || model.signal || model.graph || (can(model, "captioner") && item.fileId));
 
 const WEAK_AUC = 0.7;
 

@@ -33,6 +33,10 @@ export class Review extends EventTarget {
     return taskOf(this.model);
   }
 
+  get hasPicture() {
+    return hasPicture(this.model, this.item);
+  }
+
   get corrections() {
     return this.item.steps.at(-1);
   }
@@ -52,8 +56,13 @@ export class Review extends EventTarget {
 
   get canConfirm() {
     // The reviewer's own label needs no answer, but the model's must be the one on the screen.
-    const isSeen = this.item.chosen !== null || (!this.isBusy && (!hasPicture(this.model) || this.picture?.value));
+    const isSeen = this.item.chosen !== null || (!this.isBusy && (!this.hasPicture || this.picture?.value));
     return Boolean(this.label && this.item.first && !this.item.draft && isSeen && !this.typos.size);
+  }
+
+  /** The reviewer needs the picture to type its row or its sentence, or to mend those. */
+  get #isPreviewedFirst() {
+    return (this.model.row || this.model.text) && this.item.fileId;
   }
 
   async load() {
@@ -61,9 +70,8 @@ export class Review extends EventTarget {
     const turn = this.#begin();
     this.#isLoaded = false;
     try {
-      // The reviewer needs the picture to fill in its row, or to mend that.
       const isDue = !this.picture || this.picture.problem?.passing;
-      if (this.model.row && item.fileId && isDue) this.#part("picture", () => this.#preview());
+      if (this.#isPreviewedFirst && isDue) this.#part("picture", () => this.#preview());
       if (item.draft) return this.#end(turn, null);
       if (isFetched(item)) await this.#fetch();
       if (!list.isAnswered(item)) await list.predict(item);
@@ -75,8 +83,8 @@ export class Review extends EventTarget {
           (isNews) => isNews && this.load(),
           () => {},
         );
-      const isOnItsWay = this.model.row && item.fileId;
-      if (hasPicture(this.model) && !this.picture?.value && !isOnItsWay) this.#part("picture", () => this.#preview());
+      if (this.hasPicture && !this.picture?.value && !this.#isPreviewedFirst)
+        this.#part("picture", () => this.#preview());
       this.#isLoaded = true;
       await this.refresh();
     } catch (error) {
@@ -104,8 +112,8 @@ export class Review extends EventTarget {
 
   async #preview() {
     const { list, item } = this;
-    const { model, image, pixels, signal, frame } = (this.input ??= await list.withoutRow(item));
-    return (await call("Preview", { model, version: this.model.version, image, pixels, signal, frame })).png;
+    const { model, image, pixels, signal, graph, frame } = (this.input ??= await list.fileOf(item));
+    return call("Preview", { model, version: this.model.version, image, pixels, signal, graph, frame });
   }
 
   /** Asks for the answer again. */
@@ -218,8 +226,7 @@ export class Review extends EventTarget {
   edit(changes) {
     Object.assign(this.item, { state: null, stamp: null, key: "", first: null, problem: null }, changes);
     Object.assign(this, { answer: null, heat: null });
-    // The picture stays in sight while its row is typed.
-    if (!this.model.row || "frame" in changes || "described" in changes)
+    if (!this.#isPreviewedFirst || "frame" in changes || "described" in changes)
       Object.assign(this, { input: null, picture: null });
     this.list.save(this.item);
     return this.load();

@@ -6,7 +6,8 @@ export const plain = (name) => name.replaceAll("_", " ").replace("::", ": ");
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 
-export const nounOf = (model) => (model.image ? "picture" : model.text ? "text" : model.signal ? "recording" : "row");
+export const nounOf = (model) =>
+  model.image ? "picture" : model.text ? "text" : model.signal ? "recording" : model.graph ? "graph" : "row";
 
 // With no mark between thousands, which could be taken for a decimal one.
 const SHORT = {

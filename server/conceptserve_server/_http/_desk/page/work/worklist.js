@@ -162,14 +162,16 @@ export class Worklist extends EventTarget {
   async inputOf(item) {
     if (isFetched(item)) return (await call("GetCase", { key: item.key, withInput: true })).input;
     const row = item.row && { [this.model.row ? "row" : "features"]: readRow(this.model, item) };
-    return { ...(await this.withoutRow(item)), caseId: item.caseId, ...row };
+    // Once a captioner has described a picture, its sentence is the input.
+    const given = item.fileId && typeof item.text !== "string" ? await this.fileOf(item) : { text: item.text ?? undefined };
+    return { model: this.model.name, ...given, caseId: item.caseId, ...row };
   }
 
-  /** The model's name, and the picture, text or recording that this browser keeps for the item. */
-  async withoutRow({ fileId, frame, text, described }) {
+  /** The model's name, and the picture, recording or graph that this browser keeps for the item. */
+  async fileOf({ fileId, frame, described }) {
     const model = this.model.name;
-    if (!fileId) return { model, text: text ?? undefined };
     const kept = await this.storage.get("files", fileId);
+    if (this.model.graph) return { model, graph: await base64Of(kept) };
     if (!Array.isArray(kept)) return { model, image: await base64Of(kept), frame };
     const sent = async (file) => ({ name: file.name, content: await base64Of(file) });
     return { model, signal: { files: await Promise.all(kept.map(sent)), ...readDescription(described) } };
@@ -200,6 +202,7 @@ export class Worklist extends EventTarget {
         }
         if (sent !== inputNow()) continue;
         Object.assign(item, { state, stamp, key: caseKey, problem: null });
+        if (prediction.sentence) item.text = prediction.sentence;
         // A confirmed case keeps the answer that it was confirmed against.
         if (!item.confirmation) item.first = summaryOf(this.model, prediction);
         return;
