@@ -68,10 +68,10 @@ def main() -> None:
         roles = role_accuracies(work / "houses-bundle", work / "houses", split)
         print(f"Seed {seed}")
         print(
-            f"  completeness {motifs.completeness:.3f} ({motifs.completeness_of_none:.3f} with none)"
+            f"  completeness {motifs.completeness:.3f} ({motifs.completeness_of_none:.3f} of none)"
         )
         print("  roles:", ", ".join(f"{name} {share:.3f}" for name, share in roles.items()))
-        print(f"  agreement {machine.agreement:.3f} ({machine.agreement_of_none:.3f} with none)")
+        print(f"  agreement {machine.agreement:.3f} ({machine.agreement_of_none:.3f} of none)")
         print(
             *(f"  {way.source} -> {way.target}: {way.when}" for way in machine.transitions),
             sep="\n",

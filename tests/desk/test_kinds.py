@@ -1,16 +1,26 @@
-"""Reviewing grades, numbers, several labels, measured concepts, texts and signals."""
+"""Reviewing grades, numbers, several labels, measured concepts, texts, signals and graphs."""
 
+import base64
 import io
+import json
 import re
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.inputs import NOTE, signal_of, write_wfdb
+from conceptserve import Client
+from tests.support.captioner import captioned
+from tests.support.inputs import NOTE, graph_of, signal_of, write_wfdb
 from tests.support.kinds import every_kind, given  # noqa: F401
+from tests.support.servers import server_process
 
 pytestmark = pytest.mark.slow
+PREVIEWED_NODES = (
+    "async (sent) => (await (await import('/desk/work/api.js')).call('Preview', sent)).nodes"
+)
+OPACITY_AT = """(canvas, nodes) => nodes.map(({ x, y }) =>
+    canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data[3])"""
 
 
 @pytest.fixture(scope="module")
@@ -226,3 +236,68 @@ def test_a_picture_gets_its_row_from_the_reviewer_or_from_a_table(desk, open_mod
         (case,) = client.list_cases(case_id=case_id)
         assert case.prediction.concepts == pytest.approx(expected.concepts, abs=1e-5)
     assert [row["age"] for row in desk.export()] == ["71", "71"]
+
+
+def test_a_graph_is_drawn_and_the_nodes_behind_a_concept_are_marked(desk, open_model, client):
+    graph = graph_of(1, 1, 500, size=8)
+    graph["nodes"][0]["label"] = "<img src=x>"
+    open_model("graph")
+    files = {"a.json": json.dumps(graph).encode(), "cut.json": b'{"nodes": ['}
+    desk.add(files | {"t.csv": b"id,graph\ndrawn,a.json\ncut off,cut.json"})
+    desk.wait_for("drawn")
+    expect(desk["caption"]).to_have_text("What the model saw: 11 nodes")
+    desk.press("h")
+    desk["heat-of"].select_option(label="red")
+    expect(desk["caption"]).to_contain_text(re.compile("^Orange speaks for red: .*<img src=x>"))
+    assert desk["heat"].bounding_box() == desk["picture"].bounding_box()
+    sent = {"model": "graph", "graph": base64.b64encode(files["a.json"]).decode()}
+    nodes = desk.page.evaluate(PREVIEWED_NODES, sent)
+    strengths = desk["heat"].evaluate(OPACITY_AT, nodes)
+    assert strengths[0] > 100 > max(strengths[8:])
+    desk.check_accessibility()
+
+    desk.value("triangle: no").click()
+    expect(desk["decision"]).to_have_text("well")
+    assert confirm(desk, client, "drawn").corrections == {"triangle": False}
+    desk.ids.filter(has_text="cut off").click()
+    expect(desk["input-problem"]).to_contain_text("The graph is not JSON")
+
+    client.predict(graph=graph_of(0, 0, 501, size=5), model="graph", case_id="stored graph")
+    desk["fetch"].click()
+    desk.ids.filter(has_text="stored graph").click()
+    desk.wait_for("stored graph")
+    expect(desk["picture"]).to_be_visible()
+
+
+def test_a_pictures_sentence_is_edited_beside_it(desk, tmp_path):
+    built = captioned()
+    picture = (built.pictures / "3.png").read_bytes()
+    with (
+        server_process(built.bundle, http_port=0, cases=tmp_path / "cases.db") as server,
+        Client(server.address) as client,
+    ):
+        desk.open(server.http_url).add({"a.png": picture, "t.csv": b"id,image\nseen,a.png"})
+        desk.wait_for("seen")
+        expect(desk["text"]).to_have_text("patient has fever and a cough")
+        expect(desk["decision"]).to_have_text("ill")
+        desk["edit-text"].click()
+        desk["text-entry"].fill("patient has fever")
+        expect(desk["picture"]).to_be_visible()
+        desk.press("Control+Enter")
+        expect(desk["decision"]).to_have_text("well")
+        desk.page.reload()
+        desk.wait_for("seen")
+        desk.press("h")
+        desk["heat-of"].select_option(label="fever")
+        expect(desk["text"].locator('mark[style*="100%"]')).to_have_text("fever")
+        expect(desk["picture"]).to_be_visible()
+        desk.check_accessibility()
+        desk["confirm"].click()
+        expect(desk["standing"]).to_contain_text("It is in the case store.")
+        assert client.list_cases(status="confirmed")[0].confirmation.label == "well"
+
+        desk.add({"b.png": picture, "typed.txt": b"patient was calm"})
+        desk.ids.filter(has_text="typed.txt").click()
+        desk.wait_for("typed.txt")
+        expect(desk["viewport"]).to_be_hidden()
+        assert [row["text"] for row in desk.export()].count("patient has fever") == 1

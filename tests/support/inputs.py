@@ -1,6 +1,7 @@
-"""A small trained model for a text, a signal, and an image with a row. Nothing is downloaded."""
+"""A small trained model for each input, and for an image with a row. Nothing is downloaded."""
 
 import csv
+import json
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from PIL import Image
 
 from tests.support.once import built_once
 
-KINDS = ("text", "signal", "image+row")
+KINDS = ("text", "signal", "graph", "image+row")
 MAX_TOKENS = 32
 #: `fever` and `cough` are the concepts, and the label is "ill" if both are there.
 NOTE = "Patient has fever today, and a cough at night."
@@ -113,6 +114,32 @@ def signal_folder(folder, rows=80):
     return write_labels(folder, records)
 
 
+def graph_of(red, triangle, seed=0, size=None):
+    """A tree, in node-link form. Its node 0 can be `red`, and three more can be a triangle."""
+    random = np.random.default_rng(seed)
+    size = size or int(random.integers(4, 12))
+    edges = [(int(random.integers(node)), node) for node in range(1, size)]
+    edges += [(size - 1, size), (size, size + 1), (size + 1, size + 2), (size + 2, size)] * triangle
+    features = [
+        [int(red and not node), random.uniform(1, 9)] for node in range(size + 3 * triangle)
+    ]
+    return {
+        "directed": False,
+        "graph": {"feature_names": ["red", "weight"]},
+        "nodes": [{"id": node, "features": own} for node, own in enumerate(features)],
+        "edges": [{"source": a, "target": b, "features": [(a + b) % 2]} for a, b in edges],
+    }
+
+
+def graph_folder(folder, rows=240):
+    (folder / "graphs").mkdir(parents=True)
+    records = []
+    for row, red, triangle, cells in _records(rows, "red", "triangle"):
+        (folder / f"graphs/{row}.json").write_text(json.dumps(graph_of(red, triangle, row)))
+        records.append({"graph": f"graphs/{row}.json", **cells})
+    return write_labels(folder, records)
+
+
 def image_row_folder(folder, rows=200):
     """The concept `spot` is only in the picture, at its top left, and `old` only in the row."""
     random, records = np.random.default_rng(0), []
@@ -137,7 +164,7 @@ def small_convolutions():
 
 
 def input_bundle(kind):
-    """A MixCEM named "text", "signal" or "image-row". The last has `small_convolutions`."""
+    """A MixCEM named as its kind, or "image-row", which has `small_convolutions`."""
     name = kind.replace("+", "-")
 
     def build(folder):
@@ -152,6 +179,9 @@ def input_bundle(kind):
         elif kind == "signal":
             signal_folder(data)
             settings = {"epochs": 20, "batch_size": 16}
+        elif kind == "graph":
+            graph_folder(data)
+            settings = {"hidden_layers": (24, 24, 24), "epochs": 40, "learning_rate": 0.01}
         else:
             own, ranges = small_convolutions(), image_row_folder(data).with_name("ranges.csv")
             ranges.write_text("feature,min,max\nage,0,130\n")
@@ -163,6 +193,7 @@ def input_bundle(kind):
     given = {
         "text": {"text": NOTE},
         "signal": {"signal": folder / "data/records/r19.hea"},
+        "graph": {"graph": folder / "data/graphs/19.json"},
         "image+row": {
             "image": folder / "data/images/19.png",
             "features": {"age": 70, "ward": "east"},

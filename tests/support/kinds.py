@@ -8,7 +8,7 @@ from tests.support import inputs, tasks
 from tests.support.servers import server_process
 
 #: The models' names.
-NAMES = (*tasks.KINDS, "text", "signal", "image-row")
+NAMES = (*tasks.KINDS, "text", "signal", "graph", "image-row")
 
 
 def built(name):

@@ -13,7 +13,7 @@ from conceptserve_export import _guard
 from conceptserve_export._captioner import captioner_files
 from conceptserve_export._graphs import Backbone
 from conceptserve_export._operating import Promises
-from conceptserve_runtime._bundle import Control, Manifest, Precision
+from conceptserve_runtime._bundle import Captioning, Control, Manifest, Precision
 from conceptserve_runtime._common import InvalidInputError, NotFoundError
 from conceptserve_runtime._decision import task_of
 from conceptserve_train import Datasets, Run, load_run
@@ -101,13 +101,14 @@ def export_run(
 ) -> Exported:
     """Does the work of `export`. With `make_backbone`, several runs can share one backbone."""
     record, report = run._record, run.metrics.get("without_labels")
+    captioner = record.captioner if with_captioner else None
     manifest = Manifest(
         **record.task.model_dump(),
         name=name,
         family=record.config.family,
         precision="fp32" if precision == "auto" else precision,
         **run._input.fields,
-        captioner=record.captioner if with_captioner else None,
+        captioner=captioner and _without_its_folder(captioner),
         stable_splits=record.stable_splits,
         control=report and Control.model_validate(report, extra="ignore"),
     )
@@ -121,8 +122,8 @@ def export_run(
         splits = Splits.of(source, run._input)
     else:
         raise InvalidInputError("The Datasets' classes or concepts differ from the run's.")
-    if manifest.captioner:
-        splits = replace(splits, files={**splits.files, **captioner_files(manifest.captioner)})
+    if captioner:
+        splits = replace(splits, files={**splits.files, **captioner_files(captioner)})
     network = _guard.with_extremity(run._network, splits.train)
     frozen = record.config.freeze_backbone
     backbone = make_backbone(network.backbone, manifest, splits.train, frozen=frozen)
@@ -137,6 +138,12 @@ def export_run(
     if precision == "auto":
         return build_fastest(backbone, run._input.parts[0], splits.train, build_from)
     return build_from(backbone)
+
+
+def _without_its_folder(captioner: Captioning) -> Captioning:
+    """A bundle names no path of the machine that made it."""
+    path = Path(captioner.model)
+    return captioner.model_copy(update={"model": path.name} if path.is_absolute() else {})
 
 
 def _own_data(run: Run) -> Data:

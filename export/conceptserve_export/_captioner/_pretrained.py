@@ -15,6 +15,8 @@ from conceptserve_train._backbones import BUILD, loading, quietly
 
 _ARCHITECTURE, _FLAG = "idefics3", "--captioner"
 _MOST_TOKENS = 48
+# A picture has a thousand patches, on which plain attention takes half as long again.
+_BUILD = BUILD | {"attn_implementation": "sdpa"}
 # An ONNX file holds under 2 GiB.
 _MOST_WEIGHTS = 530_000_000
 
@@ -33,7 +35,7 @@ class PretrainedCaptioner:
             config = AutoConfig.from_pretrained(name, trust_remote_code=False)
             if config.model_type != _ARCHITECTURE:
                 raise _unfit(name, f"is a {config.model_type} model, and not one of SmolVLM's kind")
-            self.net: Any = AutoModelForImageTextToText.from_pretrained(name, **BUILD).eval()
+            self.net: Any = AutoModelForImageTextToText.from_pretrained(name, **_BUILD).eval()
             self.processor: Any = AutoProcessor.from_pretrained(name, trust_remote_code=False)
         if self.net.num_parameters() > _MOST_WEIGHTS:
             raise _unfit(name, f"has over {_MOST_WEIGHTS:,} weights, which no bundle can hold")

@@ -84,7 +84,7 @@ def test_a_body_or_a_form_is_the_input_that_the_model_takes(post, client):
         ("model=text", b"", 400, "Set `text`"),
         ("model=text&rate=5", b"fever", 400, "describe a signal"),
         ("model=text", [("text", "a"), ("text", "b")], 400, "two inputs"),
-        ("model=text", [("file", "a")], 415, "are named image, text, signal, row"),
+        ("model=text", [("file", "a")], 415, "are named image, text, signal, graph, row"),
         ("model=signal", [("signal", ("a", b""))] * 600, 400, "over 512 parts"),
         ("model=signal&rate=fast", b"1,2", 400, "rate"),
         ("model=image-row", [("row", "age=61")], 400, "not JSON"),
@@ -178,3 +178,29 @@ def test_a_fhir_report_has_a_quantity_an_interval_or_several_labels(client):
     assert number["contained"][-1]["valueQuantity"] == {"value": 71, "unit": "mmHg"}
     answer, several = report("multi-label", dark="yes")
     assert tuple(each["text"] for each in several["conclusionCode"]) == answer.labels
+
+
+def test_a_graph_is_a_body_of_any_type_a_part_of_a_form_or_a_tensor(post, client, every_kind):
+    content = given("graph")["graph"].read_bytes()
+    expected = pytest.approx(client.predict(graph=json.loads(content), model="graph").concepts)
+    for reply in (
+        post("model=graph", content),
+        post("model=graph", content, "application/json"),
+        post("model=graph", [("graph", ("a.json", content))]),
+        http_rpc(
+            every_kind, "Predict", {"model": "graph", "graph": base64.b64encode(content).decode()}
+        ),
+    ):
+        assert concepts_of(reply) == expected
+    assert "and not a graph" in post("model=text", [("graph", ("a.json", content))]).json["message"]
+
+    request = oip.InferRequest(model_name="graph", outputs=[{"name": "concepts"}])
+    request.inputs.add(name="graph", datatype="BYTES", shape=[1]).contents.bytes_contents.append(
+        content
+    )
+    with grpc.insecure_channel(every_kind.address) as channel:
+        sent = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")(
+            request.SerializeToString()
+        )
+    values = np.frombuffer(oip.InferResponse.FromString(sent).raw_output_contents[0], "<f4")
+    assert dict(zip(("red", "triangle"), values.tolist(), strict=True)) == expected

@@ -27,6 +27,7 @@ CORRECTIONS = {
     "measured": {"pressure": "250 mmHg"},
     "text": {"fever": False},
     "signal": {"burst": False},
+    "graph": {"red": False},
     "image-row": {"spot": False},
 }
 EXACT = ("label", "decision", "labels", "truncated", "mode", "refer_reasons", "out_of_range")
@@ -107,7 +108,7 @@ def test_each_label_given_is_counted_and_the_input_once(client, every_kind):
 
 def test_a_model_says_what_it_takes_and_gives(client):
     models = {each.name: each for each in client.list_models()}
-    assert [models[name].task for name in NAMES] == [*NAMES[:3], *["class"] * 4]
+    assert [models[name].task for name in NAMES] == [*NAMES[:3], *["class"] * 5]
     assert models["grade"].classes == GRADES
     assert tuple(models["multi-label"].thresholds) == FINDINGS
     pressure = models["measured"].measured["pressure"]
@@ -115,6 +116,7 @@ def test_a_model_says_what_it_takes_and_gives(client):
     assert 40 < pressure.lowest < 120 < pressure.highest < 200
     assert models["text"].text == (MAX_TOKENS, 100_000)
     assert models["signal"].signal == (CHANNELS, ("mV",) * 3, RATE, 4, 16 << 20)
+    assert models["graph"].graph == (2, 1, False, ("red", "weight"), 2000, 10_000, 8 << 20)
     both = models["image-row"]
     assert (both.image_size, both.feature_names[0]) == ((16, 16), "age")
     assert (both.feature_ranges["age"].max, both.text, both.signal) == (130, None, None)

@@ -27,6 +27,7 @@ from tests.support.servers import server_in_loop, server_process, wait_until
 from tests.support.tasks import ROW
 
 AWKWARD_TEXTS = ("=1+1 fever", "-fever", '@ "cough",\r\nat night; 😷', "NA", "12", "# fever")
+FILE_COLUMNS = {"image", "signal", "graph"}
 SAID = {
     "grade": ("4a", {"big": True}),
     "number": (-1.234, {"pressure": "71.125 mmHg", "big": True}),
@@ -59,7 +60,7 @@ def confirm_many(client, name):
         rows = list(csv.DictReader(file))[:24]
     info = client.get_model(name)
     for row in rows:
-        inputs = {key: built(name).data / row[key] for key in ("image", "signal") if key in row}
+        inputs = {key: built(name).data / row[key] for key in row.keys() & FILE_COLUMNS}
         inputs |= {"text": row["text"]} if info.text else {}
         columns = {each.partition("::")[0] for each in info.feature_names}
         features = {column: row[column] for column in columns} or None
