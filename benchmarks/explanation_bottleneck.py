@@ -2,13 +2,14 @@
 
     python -m benchmarks.explanation_bottleneck CUB [--work FOLDER] [--seeds 3] [--develop]
 
-An edit gives a picture another species' sentence, which must move its label there. `--develop`
+An expert's edit is played by a sentence that names the species' true main colours. `--develop`
 takes the validation split: only that may guide a change.
 """
 
 import argparse
 import csv
 import time
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from conceptserve_train import TrainConfig, train
 
 CAPTIONER = "HuggingFaceTB/SmolVLM-256M-Instruct"
 PROMPT = "Describe the appearance of the bird."
+_MAIN_COLOURS = "has_primary_color"
 _SPECIES, _SERVED = 6, 10
 
 
@@ -71,6 +73,12 @@ def main() -> None:
     seconds = (time.perf_counter() - started) / len(rows)
     same = sum(each.sentence == texts.texts[row] for each, row in zip(answers, rows, strict=True))
     print(f"The bundle writes {same} of {len(rows)} sentences as PyTorch did, in {seconds:.1f} s.")
+    for label, species in enumerate(texts.schema.classes):
+        true = texts.concepts[texts.labels == label][0] == 1
+        present = (name.partition("::") for name in compress(texts.schema.concepts, true))
+        colours = " and ".join(member for group, _, member in present if group == _MAIN_COLOURS)
+        answer = model.predict(text=f"The bird is {colours} in color.")
+        print(f"{species}: {answer.sentence!r} gives {answer.label}")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """The default graph model on BBBP, against a random forest on Morgan fingerprints.
 
-    python -m benchmarks.molecules BBBP.csv [--work FOLDER] [--seeds 3] [--family NAME] [--develop]
+    python -m benchmarks.molecules BBBP.csv [--work FOLDER] [--seeds 3] [--family NAME] [--rarest]
 
-Each seed draws its own scaffold split, which both get. `--develop` takes the validation split:
-only that may guide a change.
+Each seed draws its own scaffold split, which both get; with `--rarest`, all get MoleculeNet's.
+`--develop` takes the validation split: only that may guide a change.
 """
 
 import argparse
@@ -83,17 +83,20 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("reports/molecules"))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--family", action="append")
+    parser.add_argument("--rarest", action="store_true")
     parser.add_argument("--develop", action="store_true")
     options = parser.parse_args()
     split, figures = "val" if options.develop else "test", defaultdict(list)
 
     for seed in range(options.seeds):
-        if not (folder := options.work / f"data-{seed}").exists():
-            write_folder(options.table, folder, seed)
+        if not (
+            folder := options.work / ("rarest" if options.rarest else f"drawn-{seed}")
+        ).exists():
+            write_folder(options.table, folder, None if options.rarest else seed)
         fitted_on, tested = map(read_data(folder).split, ("train", split))
         figures["random forest: AUC"].append(forest_auc(fitted_on, tested, seed))
         for family in options.family or ("mixcem", "cem", "cbm"):
-            name = f"{family}-{seed}"
+            name = f"{folder.name}-{family}-{seed}"
             run = train(folder, options.work / "runs" / name, TrainConfig(family=family, seed=seed))
             bundle = export(run, options.work / "bundles" / name).path
             scores, engine = evaluate(bundle, folder, split=split), Engine(bundle, "cpu")

@@ -1,6 +1,6 @@
 """Turns MoleculeNet's BBBP table of molecules into a data folder of graphs. Needs RDKit.
 
-    python -m examples.molecules BBBP.csv data/molecules [--seed 0]
+    python -m examples.molecules BBBP.csv data/molecules [--seed 0 | --rarest]
 
 Atoms are the nodes, bonds are the edges, and functional groups are the concepts. The label says
 whether a molecule crosses the blood-brain barrier. Molecules with one scaffold stay in one split,
@@ -104,13 +104,17 @@ def read_molecules(table: Path) -> tuple[dict[str, str], Counter[str]]:
     return agreed, left_out
 
 
-def scaffold_splits(molecules: list[str], seed: int) -> dict[str, str]:
-    """Fills the test and the validation split with whole scaffolds, drawn from the smaller ones."""
+def scaffold_splits(molecules: list[str], seed: int | None) -> dict[str, str]:
+    """Fills the test and the validation split with whole scaffolds.
+
+    With a `seed` they are drawn. With none they are the rarest, as in MoleculeNet.
+    """
     by_scaffold = defaultdict(list)
     for smiles in molecules:
         by_scaffold[MurckoScaffoldSmiles(smiles)].append(smiles)
-    families = list(by_scaffold.values())
-    random.Random(seed).shuffle(families)
+    families = sorted(by_scaffold.values(), key=len)
+    if seed is not None:
+        random.Random(seed).shuffle(families)
     size, splits, taken = HELD_OUT * len(molecules), {}, Counter[str]()
     for family in families:
         fitting = (name for name in ("test", "val") if taken[name] + len(family) <= size)
@@ -120,7 +124,7 @@ def scaffold_splits(molecules: list[str], seed: int) -> dict[str, str]:
     return splits
 
 
-def write_folder(table: Path, out: Path, seed: int = 0) -> None:
+def write_folder(table: Path, out: Path, seed: int | None = 0) -> None:
     """Writes `labels.csv`, and a file in `graphs` for each molecule."""
     labels, left_out = read_molecules(table)
     splits = scaffold_splits(list(labels), seed)
@@ -143,9 +147,10 @@ if __name__ == "__main__":
     parser.add_argument("table", type=Path, help="a CSV file with the columns smiles and BBBP")
     parser.add_argument("out", type=Path, help="the data folder to write, which must be new")
     parser.add_argument("--seed", type=int, default=0, help="draws the scaffolds to hold out")
+    parser.add_argument("--rarest", action="store_true", help="hold out the rarest scaffolds")
     options = parser.parse_args()
     if not options.table.is_file():
         parser.error(f"there is no file {options.table}")
     if options.out.exists():
         parser.error(f"{options.out} exists already")
-    write_folder(options.table, options.out, options.seed)
+    write_folder(options.table, options.out, None if options.rarest else options.seed)

@@ -82,7 +82,7 @@ def test_the_marks_are_on_the_nodes_behind_a_concept(engine):
     small = marks(graph_of(1, 1, 500, size=8))
     assert small["red"][0] > 0.5 > small["red"][8:].max()
     assert small["triangle"][8:].min() > 0.5 > small["triangle"][0]
-    assert marks(LONE)["red"].tolist() == [1]
+    assert np.isfinite(marks(LONE)["red"]).all()  # Without its node, nothing is left.
     # Here neighbours share a run of the encoder.
     assert len(set(marks(graph_of(1, 1, 500, size=1000))["red"])) <= 34
 

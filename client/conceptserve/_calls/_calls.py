@@ -421,8 +421,8 @@ def read_model(model: pb.Model) -> ModelInfo:
 
 
 def _read_graph_input(taken: pb.GraphInput) -> GraphInput:
-    fields = {name: getattr(taken, name) for name in GraphInput._fields}
-    return GraphInput(**fields | {"feature_names": tuple(taken.feature_names)})
+    read = GraphInput._make(getattr(taken, name) for name in GraphInput._fields)
+    return read._replace(feature_names=tuple(taken.feature_names))
 
 
 def _read_range(limits: pb.FeatureRange) -> FeatureRange:

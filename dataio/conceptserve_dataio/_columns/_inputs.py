@@ -23,7 +23,8 @@ from ._images import check_paths, frames, is_frame, locate
 from ._sources import GraphFile, PictureFile, SignalFile, Source, TextCell
 from ._splits import texts_of
 
-_File, _Content = TypeVar("_File"), TypeVar("_Content")
+_File = TypeVar("_File")
+_Content = TypeVar("_Content")
 _SMALL = ImageInput(Preprocessing(height=32, width=32, edition=LATEST_EDITION))
 # Enough to tell what most recordings are like.
 _MOST_SURVEYED = 200

@@ -1,6 +1,7 @@
 """Exports a captioner as the two graphs that the runtime's `Captioner` runs."""
 
 import logging
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -83,7 +84,8 @@ class _NextToken(nn.Module):
         """`past` is [N, tokens, layers, keys and values, heads, width]."""
         from transformers import DynamicCache
 
-        count, cache = past.shape[1], DynamicCache()
+        cache: Any = DynamicCache()
+        count = past.shape[1]
         for layer, (keys, values) in enumerate(past.permute(2, 3, 0, 4, 1, 5)):
             cache.update(keys, values, layer)
         positions = torch.arange(count + embeddings.shape[1])
