@@ -56,9 +56,11 @@ nav:
       - Images: images.md
       - Texts: texts.md
       - Signals: signals.md
+      - Graphs: graphs.md
       - Few concept labels: few-labels.md
       - Phrases: phrases.md
       - Discovery: discovery.md
+      - A sentence as the explanation: sentences.md
       - Rules and graphs: knowledge.md
       - Training: training.md
       - Model families: families.md
@@ -77,6 +79,9 @@ nav:
       - Serving: serving.md
       - Operating a server: operating.md
       - Performance: performance.md
+  - Worked examples:
+      - An agent: agent.md
+      - Breadth-first search: search.md
   - Reference:
       - The command: reference/command.md
       - Python: reference/python.md

@@ -2,7 +2,7 @@
 //
 //   npm install && node review.js localhost:50051 digits.png first=9
 //
-// The file is a picture, a text, or a signal that is one file: EDF, CSV or NumPy.
+// The file is a picture, a text, a graph, or a signal that is one file: EDF, CSV or NumPy.
 // Set CONCEPTSERVE_API_KEY and CONCEPTSERVE_TLS_CA for a server that needs them.
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";

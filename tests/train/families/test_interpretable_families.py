@@ -12,8 +12,9 @@ from conceptserve_dataio import read_data
 from conceptserve_export import export
 from conceptserve_export._bundling._rules import collect_rules, simplify
 from conceptserve_runtime import ConceptError, ConceptModel, Schema
-from conceptserve_train import Datasets, TrainConfig, train
+from conceptserve_train import Datasets, TrainConfig, load_run, register_family, train
 from conceptserve_train._data._samples import folder_samples
+from conceptserve_train._families import CBM
 from tests.support.servers import server_process
 from tests.support.tools import ROOT
 from tests.support.training import (
@@ -123,6 +124,20 @@ def installed_package(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     yield
     sys.modules.pop("deep_cbm", None)
+
+
+def test_a_script_registers_a_family_but_not_under_a_name_that_is_built_in(table_data, tmp_path):
+    class Own(CBM):
+        pass
+
+    register_family("own", Own)
+    run = train(
+        table_data, tmp_path / "run", TrainConfig(family="own", features=FEATURES, epochs=1)
+    )
+    assert type(load_run(run.path)._network.family) is Own
+    for name, family, cause in (("cbm", Own, "is built in"), ("other", dict, "not a subclass")):
+        with pytest.raises(ConceptError, match=cause):
+            register_family(name, family)
 
 
 def test_a_family_from_another_package_trains_and_exports(installed_package, table_data, tmp_path):
