@@ -2,19 +2,20 @@
 
     python -m benchmarks.explanation_bottleneck CUB [--work FOLDER] [--seeds 3] [--develop]
 
-An expert's edit is played by a sentence that names the species' true main colours. `--develop`
-takes the validation split: only that may guide a change.
+The sentences are the captioner's own, or those after `--tune`. `--develop` takes the validation
+split: only that may guide a change.
 """
 
 import argparse
 import csv
+import re
 import time
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
-from conceptserve_dataio import read_data
+from conceptserve_dataio import LabelledData, read_data
 from conceptserve_evaluate import evaluate
 from conceptserve_export import export
 from conceptserve_export._bundling import export_run
@@ -24,7 +25,6 @@ from conceptserve_train import TrainConfig, train
 
 CAPTIONER = "HuggingFaceTB/SmolVLM-256M-Instruct"
 PROMPT = "Describe the appearance of the bird."
-_MAIN_COLOURS = "has_primary_color"
 _SPECIES, _SERVED = 6, 10
 
 
@@ -43,6 +43,25 @@ def few_species(cub: Path, out: Path) -> Path:
     return out
 
 
+def true_colours(cub: Path) -> dict[str, set[str]]:
+    """The colours that each species has on any part. CUB's concepts know seven."""
+    data = read_data(cub)
+    colours = [name.partition("_color::")[2] for name in data.schema.concepts]
+    return {
+        species: {*compress(colours, data.concepts[data.labels == label][0])} - {""}
+        for label, species in enumerate(data.schema.classes)
+    }
+
+
+def share_of_true_colours(texts: LabelledData, truth: dict[str, set[str]]) -> float:
+    """Of the colours that the sentences name, the share that the bird's species has."""
+    known, named = set.union(*truth.values()), []
+    for text, label in zip(texts.texts, texts.labels, strict=True):
+        words = {*re.findall(r"\w+", text.lower().replace("gray", "grey"))}
+        named += [colour in truth[texts.schema.classes[label]] for colour in words & known]
+    return float(np.mean(named))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cub", type=Path)
@@ -51,34 +70,28 @@ def main() -> None:
     parser.add_argument("--develop", action="store_true")
     options = parser.parse_args()
     work, split = options.work, "val" if options.develop else "test"
-    pictures, sentences = few_species(options.cub, work / "pictures"), work / "sentences"
-    if not sentences.exists():
-        caption_folder(pictures, sentences, CAPTIONER, PROMPT)
-    texts, photos = (read_data(each).split(split) for each in (sentences, pictures))
-    print(f"{len(texts)} {split} pictures of {', '.join(texts.schema.classes)}")
+    pictures, truth = few_species(options.cub, work / "pictures"), true_colours(options.cub)
 
-    for data in (sentences, pictures):
-        accuracies = []
+    for data in (work / "tuned", work / "sentences", pictures):
+        if not data.exists():
+            caption_folder(pictures, data, CAPTIONER, PROMPT, tune=data.name == "tuned")
+        accuracies, tested = [], read_data(data).split(split)
         for seed in range(options.seeds):
             config = TrainConfig(freeze_backbone=True, seed=seed)
             run = train(data, work / "runs" / f"{data.name}-{seed}", config)
             bundle = export_run(run, work / "bundles" / run.path.name, data.name, "fp32", None).path
             accuracies.append(evaluate(bundle, data, split=split).task_accuracy)
-        print(f"From the {data.name}: {np.mean(accuracies):.1%} right", np.round(accuracies, 3))
+        print(f"{data.name}: {np.mean(accuracies):.1%} of {len(tested)}", np.round(accuracies, 3))
+        if tested.texts:
+            print(f"  {share_of_true_colours(tested, truth):.1%} of the named colours are true.")
 
-    model = ConceptModel(export(work / "runs" / "sentences-0", work / "birds").path)
-    rows = np.random.default_rng(0).permutation(len(photos))[:_SERVED]
-    started = time.perf_counter()
+    model = ConceptModel(export(work / "runs" / "tuned-0", work / "birds").path)
+    texts, photos = (read_data(each).split(split) for each in (work / "tuned", pictures))
+    rows, started = np.random.default_rng(0).permutation(len(photos))[:_SERVED], time.perf_counter()
     answers = [model.predict(photos.images[row]) for row in rows]
     seconds = (time.perf_counter() - started) / len(rows)
     same = sum(each.sentence == texts.texts[row] for each, row in zip(answers, rows, strict=True))
     print(f"The bundle writes {same} of {len(rows)} sentences as PyTorch did, in {seconds:.1f} s.")
-    for label, species in enumerate(texts.schema.classes):
-        true = texts.concepts[texts.labels == label][0] == 1
-        present = (name.partition("::") for name in compress(texts.schema.concepts, true))
-        colours = " and ".join(member for group, _, member in present if group == _MAIN_COLOURS)
-        answer = model.predict(text=f"The bird is {colours} in color.")
-        print(f"{species}: {answer.sentence!r} gives {answer.label}")
 
 
 if __name__ == "__main__":

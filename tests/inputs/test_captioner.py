@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import onnx
 import pandas
 import pytest
@@ -10,9 +11,11 @@ from PIL import Image
 
 from conceptserve import Client, ConceptServeError
 from conceptserve_dataio import read_data
+from conceptserve_dataio._datasets import read_captioning
 from conceptserve_export import export
-from conceptserve_export._captioner import _graphs
+from conceptserve_export._captioner import _graphs, _tuning
 from conceptserve_runtime import ConceptError, ConceptModel
+from conceptserve_studies._label import caption_folder
 from conceptserve_train import TrainConfig, train
 from tests.support.captioner import PROMPT, SENTENCES, captioned, picture_of
 from tests.support.inputs import text_encoder, write_labels
@@ -115,7 +118,7 @@ def test_export_refuses_a_captioner_that_no_longer_writes_what_it_did(built, tmp
     assert not (tmp_path / "bundle").exists()
 
 
-def test_class_folders_are_captioned_and_a_second_pass_reads_the_cache(
+def test_class_folders_are_captioned_and_no_picture_is_looked_at_twice(
     built, run_command, tmp_path, monkeypatch
 ):
     for name, red in (("hot", 1), ("cold", 0)):
@@ -124,14 +127,47 @@ def test_class_folders_are_captioned_and_a_second_pass_reads_the_cache(
     monkeypatch.setenv("CONCEPTSERVE_CACHE", str(tmp_path / "cache"))
     command = "data", "caption", tmp_path / "in", "--captioner", built.captioner, "--prompt", PROMPT
     assert "2 sentences, of which 2 differ" in run_command(*command, "--out", tmp_path / "a").out
-    for cached in (tmp_path / "cache/sentences").glob("*/*"):
-        cached.write_text("=from the cache")
+    one, other = (tmp_path / "cache/features").iterdir()
+    swapped = other.read_bytes(), one.read_bytes()
+    one.write_bytes(swapped[0])
+    other.write_bytes(swapped[1])
     run_command(*command, "--out", tmp_path / "b")
-    assert (tmp_path / "b/labels.csv").read_text("utf-8-sig").splitlines() == [
-        "text,label",
-        "'=from the cache,cold",
-        "'=from the cache,hot",
-    ]
+    rows = (tmp_path / "b/labels.csv").read_text("utf-8-sig").splitlines()
+    assert rows == ["text,label", f"{WELL},cold", f"{SENTENCES[0, 0]},hot"]
+    assert "--tune needs a label" in run_command(*command, "--tune", "--out", tmp_path / "c").err
+
+
+def test_the_most_telling_sentence_names_what_the_class_shares_and_not_what_is_rare():
+    labels = np.arange(40) % 2
+    telling = [f"a {('red', 'blue')[label]} bird" for label in labels]
+    drawn = [["", f"bird number{at}", said] for at, said in enumerate(telling)]
+    drawn[7][0] = "a red bird"
+    assert _tuning.most_telling(np.array(drawn), labels) == telling
+
+
+def test_a_captioner_learns_the_chosen_sentences_and_moves_with_its_folder(
+    built, tmp_path, monkeypatch
+):
+    # This captioner draws only the sentence that it knows, so the test chooses another for it.
+    monkeypatch.setattr(_tuning, "_RATE", 0.02)
+    monkeypatch.setattr(_tuning, "_EPOCHS", 15)
+    learned, learn = [], _tuning._learn
+
+    def with_new_sentences(captioner, seen, drawn):
+        learned.append(len(drawn))
+        said = captioner.write(seen)
+        learn(captioner, seen, ["a fever at night" if each == ILL else each for each in said])
+
+    monkeypatch.setattr(_tuning, "_learn", with_new_sentences)
+    out = tmp_path / "tuned"
+    sentences = caption_folder(built.pictures, out, str(built.captioner), PROMPT, tune=True)
+    assert learned == [len(read_data(out).split("train"))] == [40]
+    assert sentences[:4] == [*list(SENTENCES.values())[:3], "a fever at night"]
+
+    moved = read_captioning(out.rename(tmp_path / "moved"))
+    assert (
+        caption_folder(built.pictures, tmp_path / "again", moved.model, moved.prompt) == sentences
+    )
 
 
 def test_what_cannot_be_captioned_is_refused_by_name(built, run_command, tmp_path):

@@ -106,6 +106,7 @@ def caption_command(
     out: _NewData,
     captioner: str = optional("NAME", "A Hugging Face name, or a folder.", default=_CAPTIONER),
     prompt: str = optional("TEXT", "What it is asked about each picture.", default=_PROMPT),
+    tune: bool = switch("--tune", "First train the captioner to say what tells the classes apart."),
     encoding: Encoding = None,
 ) -> None:
     """Write a copy of a data folder with a sentence in place of each picture.
@@ -115,7 +116,7 @@ def caption_command(
     """
     from conceptserve_studies._label import caption_folder
 
-    sentences = caption_folder(data, out, captioner, prompt, encoding)
+    sentences = caption_folder(data, out, captioner, prompt, encoding, tune=tune)
     print(f"Wrote {out}: {len(sentences):,} sentences, of which {len({*sentences}):,} differ.")
     print(*(f"  {each}" for each in sentences[:: len(sentences) // 4 + 1]), sep="\n")
     print(

@@ -15,10 +15,12 @@ def read_captioning(folder: Path) -> Captioning | None:
     if not (path := folder / CAPTIONING_FILE).is_file():
         return None
     try:
-        return Captioning.model_validate_json(read_file(path))
+        captioning = Captioning.model_validate_json(read_file(path))
     except ValidationError as error:
         raise InvalidInputError(
             f"{path} is damaged, or from a later release: {describe_invalid(error)}. "
             "Run `conceptserve data caption` again.",
             reason="CAPTIONER_UNREADABLE",
         ) from None
+    own = folder.resolve() / captioning.model  # A tuned one lies in the folder, and moves with it.
+    return captioning.model_copy(update={"model": str(own)} if own.is_dir() else {})

@@ -12,6 +12,7 @@ from conceptserve_dataio._datasets import (
     LABELS_FILE,
     LabelledData,
     class_concepts_file,
+    read_captioning,
 )
 from conceptserve_dataio._tables import Table, csv_bytes, name_key
 from conceptserve_runtime._common import read_file, replace_folder, require_new_folder
@@ -33,10 +34,10 @@ def write_copy(data: LabelledData, out: Path, cells: Mapping[str, Mapping[int, s
         column = columns.setdefault(spelt.setdefault(name_key(name), name), [""] * len(table))
         for at, text in by_row.items():
             column[at] = text
-    beside = filter(
-        None, [class_concepts_file(folder), folder / CASES_FILE, folder / CAPTIONING_FILE]
-    )
+    beside = (path for path in (class_concepts_file(folder), folder / CASES_FILE) if path)
     files = {path.name: read_file(path) for path in beside if path.is_file()}
+    if captioning := read_captioning(folder):
+        files[CAPTIONING_FILE] = captioning.model_dump_json(indent=2).encode()
     replace_folder(out, files | {LABELS_FILE: table_bytes(columns, table)})
 
 

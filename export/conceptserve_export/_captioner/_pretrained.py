@@ -1,6 +1,5 @@
 """Loads a captioner of SmolVLM's kind, and runs it in PyTorch on batches of pictures."""
 
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,13 @@ from torch import Tensor
 from conceptserve_runtime._bundle import LATEST_EDITION, Captioning, Preprocessing
 from conceptserve_runtime._common import InvalidInputError, Pixels
 from conceptserve_runtime._inputs import ImageInput
+from conceptserve_runtime._onnx import on_one_line
 from conceptserve_train._backbones import BUILD, loading, quietly
 
 _ARCHITECTURE, _FLAG = "idefics3", "--captioner"
 _MOST_TOKENS = 48
+# Freer draws make things up, such as the name of a species.
+_DRAWS = {"temperature": 0.7, "top_p": 0.9}
 # A picture has a thousand patches, on which plain attention takes half as long again.
 _BUILD = BUILD | {"attn_implementation": "sdpa"}
 # An ONNX file holds under 2 GiB.
@@ -60,17 +62,22 @@ class PretrainedCaptioner:
         """Its tokenizer."""
         return self.processor.tokenizer
 
-    @cached_property
     def captioning(self) -> Captioning:
-        """What a data folder keeps, for export to build the same captioner."""
+        """Returns what a data folder keeps, for export to build the same captioner."""
         return Captioning(
             model=self._name,
             prompt=self._prompt,
             preprocessing=self.preprocessing,
             max_tokens=_MOST_TOKENS,
             end_token=self.tokenizer.eos_token_id,
-            test_sentence=" ".join(self.write(synthetic_picture(self.preprocessing))[0].split()),
+            test_sentence=self.write(self.see(synthetic_picture(self.preprocessing)))[0],
         )
+
+    def save(self, folder: str) -> None:
+        """Writes it as a folder that `transformers` can load."""
+        with quietly():
+            self.net.save_pretrained(folder)
+            self.processor.save_pretrained(folder)
 
     def normalised(self, pixels: Tensor) -> Tensor:
         """Turns uint8 [N, H, W, 3] into what the network takes."""
@@ -79,25 +86,38 @@ class PretrainedCaptioner:
         return ((pixels.float() / 255 - mean) / spread).permute(0, 3, 1, 2)
 
     @torch.no_grad()
-    def write(self, pictures: Pixels) -> list[str]:
-        """Returns what it writes about each prepared picture."""
-        device = self.net.device
-        prompts = self.prompt_tokens.expand(len(pictures), -1).to(device)
-        # The library takes a picture of zeros for padding, but no pixel is normalised to 0.
-        given = self.normalised(torch.from_numpy(pictures))[:, None].to(device)
+    def see(self, pictures: Pixels) -> Tensor:
+        """Returns the embeddings [N, places, width] of prepared pictures. This is the slow part."""
+        given = self.normalised(torch.from_numpy(pictures)).to(self.net.device)
+        seen: Tensor = self.net.model.connector(
+            self.net.model.vision_model(given).last_hidden_state
+        )
+        return seen.cpu()
+
+    def prompts(self, seen: Tensor) -> Tensor:
+        """Returns the embeddings of the whole prompt for each picture that it has `seen`."""
+        tokens = self.prompt_tokens.to(self.net.device)
+        prompts: Tensor = self.net.get_input_embeddings()(tokens).repeat(len(seen), 1, 1)
+        prompts[:, tokens == self.net.config.image_token_id] = seen.to(prompts.device)
+        return prompts
+
+    @torch.no_grad()
+    def write(self, seen: Tensor, draws: int = 0) -> list[str]:
+        """Returns each picture's likeliest sentence, or so many random `draws` for each in turn."""
+        prompts, end = self.prompts(seen), self.tokenizer.eos_token_id
+        sampling = {"num_return_sequences": draws, **_DRAWS} if draws else {}
         with quietly():
             tokens = self.net.generate(
-                input_ids=prompts,
-                attention_mask=torch.ones_like(prompts),
-                pixel_values=given,
+                inputs_embeds=prompts,
+                attention_mask=torch.ones_like(prompts[..., 0], dtype=torch.int64),
                 max_new_tokens=_MOST_TOKENS,
-                do_sample=False,
-                eos_token_id=self.tokenizer.eos_token_id,
-                pad_token_id=self.tokenizer.eos_token_id,
+                do_sample=bool(draws),
+                eos_token_id=end,
+                pad_token_id=end,
+                **sampling,
             )
-        written = tokens[:, prompts.shape[1] :].tolist()
-        sentences: list[str] = self.tokenizer.backend_tokenizer.decode_batch(written)
-        return sentences
+        written = self.tokenizer.backend_tokenizer.decode_batch(tokens.tolist())
+        return list(map(on_one_line, written))
 
 
 def synthetic_picture(preprocessing: Preprocessing) -> Pixels:

@@ -18,7 +18,7 @@ class Captioning(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: Literal[1] = 1
-    #: Its name on the Hugging Face hub, or its folder.
+    #: Its name on the Hugging Face hub, or its folder, which may be within the data folder.
     model: str
     prompt: str
     preprocessing: Preprocessing

@@ -36,15 +36,15 @@ class Captioner:
                 break
             tokens.append(token.item())
             past = np.concatenate([past, new], axis=1)
-        return as_sentence(self._tokenizer.decode(tokens))
+        if not (sentence := on_one_line(self._tokenizer.decode(tokens))):
+            raise InvalidInputError(
+                "The captioner wrote nothing about the picture. Describe it yourself, as a text.",
+                reason="EMPTY_TEXT",
+                field="image",
+            )
+        return sentence
 
 
-def as_sentence(written: str) -> str:
-    """Puts what a captioner wrote on one line. Raises if it wrote nothing."""
-    if not (sentence := " ".join(written.replace("\0", "").split())):
-        raise InvalidInputError(
-            "The captioner wrote nothing about the picture. Describe it yourself, as a text.",
-            reason="EMPTY_TEXT",
-            field="image",
-        )
-    return sentence
+def on_one_line(written: str) -> str:
+    """Tidies what a captioner wrote, alike for training and for serving."""
+    return " ".join(written.replace("\0", "").split())

@@ -17,8 +17,9 @@ from ._graph import LEADING, Graph
 from ._node_link import MAX_EDGES, MAX_GRAPH_BYTES, MAX_NODES, read_graph, refusal
 
 _QUICK_BYTES = 100_000
-# Marks run the encoder once for each node. Past this many rows in all, neighbours share a run.
-_MARKED_ROWS, _LEAST_RUNS = 100_000, 8
+# Marks run the encoder once for each node. Past this many rows or values in all, neighbours share
+# a run.
+_MARKED_ROWS, _MARKED_VALUES, _LEAST_RUNS = 100_000, 10_000_000, 8
 
 
 class GraphInput(InputKind):
@@ -93,7 +94,8 @@ class GraphInput(InputKind):
         from scipy.sparse.csgraph import reverse_cuthill_mckee
 
         graph = self.graph_of(prepared.array)
-        runs = min(len(graph), max(_MARKED_ROWS // len(prepared.array), _LEAST_RUNS))
+        affordable = min(_MARKED_ROWS // len(prepared.array), _MARKED_VALUES // prepared.array.size)
+        runs = min(len(graph), max(affordable, _LEAST_RUNS))
         # In this order, nodes that are near in the graph are near in the list.
         order = reverse_cuthill_mckee(graph.adjacency(), symmetric_mode=True)
         run_of = order.argsort() * runs // len(graph)
