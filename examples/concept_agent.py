@@ -124,9 +124,8 @@ def played(agent: PPO, reader: Reader, size: int, draws: np.random.Generator) ->
         while not any(ended):
             if draws.random() < KEPT:
                 yield picture, info["concepts"]
-            picture, _, *ended, info = world.step(
-                agent.predict(reader.perceive(picture[None])[0])[0]
-            )
+            move, _ = agent.predict(reader.perceive(picture[None])[0])
+            picture, _, *ended, info = world.step(move)
 
 
 def fit_reader(agent: PPO, labelled: list[Seen], reader: Reader, folder: Path, seed: int) -> Run:
@@ -135,9 +134,8 @@ def fit_reader(agent: PPO, labelled: list[Seen], reader: Reader, folder: Path, s
     torch.save(actor.state_dict(), folder / "actor.pt")
     items = [(*seen, int(agent.predict(seen[1], deterministic=True)[0])) for seen in labelled]
     schema = schema_of(len(labelled[0][0]) // CELL)
-    data = Datasets(
-        schema=schema, train=[e for at, e in enumerate(items) if at % 5], val=items[::5]
-    )
+    others = [item for at, item in enumerate(items) if at % 5]
+    data = Datasets(schema=schema, train=others, val=items[::5])
     config = TrainConfig(
         family="policy",
         options={"actor": str(folder / "actor.pt")},
@@ -177,9 +175,8 @@ def build(
                     for member in members:
                         fit_reader(agent, labelled, member, scratch, int(draws.integers(2**31)))
                     pictures = np.stack([picture for picture, _ in pool])
-                    doubt = np.var([each.perceive(pictures) for each in members], axis=0).sum(
-                        axis=1
-                    )
+                    opinions = np.stack([each.perceive(pictures) for each in members])
+                    doubt = opinions.var(axis=0).sum(axis=1)
                 chosen = (-doubt).argsort()[: min(asked_at_once, budget - len(labelled))]
                 labelled += [pool.pop(at) for at in sorted(chosen, reverse=True)]
             fit_reader(agent, labelled, reader, scratch, seed)

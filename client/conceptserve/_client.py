@@ -149,12 +149,7 @@ class Client(_BaseClient):
         Returns:
             The answer, which `intervene` can correct.
         """
-        arguments = (
-            Input(image, frame, features, text, signal, graph),
-            model,
-            corrections,
-            options,
-        )
+        arguments = Input(image, frame, features, text, signal, graph), model, corrections, options
         return self._run(self._builder.predict(*arguments), timeout)
 
     def intervene(
@@ -436,12 +431,7 @@ class AsyncClient(_BaseClient):
         **options: Unpack[Options],
     ) -> Prediction:
         """Predicts for one input, as `Client.predict` does."""
-        arguments = (
-            Input(image, frame, features, text, signal, graph),
-            model,
-            corrections,
-            options,
-        )
+        arguments = Input(image, frame, features, text, signal, graph), model, corrections, options
         return await self._run(await self._builder.predict_async(*arguments), timeout)
 
     async def intervene(

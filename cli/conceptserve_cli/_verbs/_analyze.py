@@ -31,18 +31,8 @@ def analyze_command(
     from conceptserve_studies._compare import report_path
 
     report = report_path(out)
-    analysis = analyze(
-        bundle,
-        data,
-        report,
-        split,
-        limit,
-        encoding,
-        ace_pictures,
-        ace_classes or (),
-        pairs,
-        clusters,
-    )
+    of_ace = ace_pictures, ace_classes or ()
+    analysis = analyze(bundle, data, report, split, limit, encoding, *of_ace, pairs, clusters)
     print(*conclusion(analysis), "", sep="\n")
     by_method = {"Correcting": analysis.cace, "TCAV": analysis.tcav, "CAR": analysis.car}
     for method, findings in by_method.items():

@@ -41,8 +41,8 @@ def preview_command(
     )
 
     kind = None
-    if bundle and (manifest := read_manifest(bundle)):
-        captioner = manifest.captioner
+    if bundle:
+        captioner = (manifest := read_manifest(bundle)).captioner
         kind = ImageInput(captioner.preprocessing) if captioner else input_kind(manifest).parts[0]
     if kind is None and file.suffix.lower() in SIGNAL_SUFFIXES:
         kind = SignalInput(fit_format([read_channels(Recording.read(file))]))

@@ -167,12 +167,7 @@ class AsyncReviewStream:
         **options: Unpack[Options],
     ) -> Prediction:
         """Predicts, with the arguments, result and errors of `Client.predict`."""
-        arguments = (
-            Input(image, frame, features, text, signal, graph),
-            model,
-            corrections,
-            options,
-        )
+        arguments = Input(image, frame, features, text, signal, graph), model, corrections, options
         return await self._send(await self._builder.predict_async(*arguments))
 
     async def intervene(

@@ -16,7 +16,7 @@ from conceptserve_train._backbones import BUILD, loading, quietly
 _ARCHITECTURE, _FLAG = "idefics3", "--captioner"
 _MOST_TOKENS = 48
 # Freer draws make things up, such as the name of a species.
-_DRAWS = {"temperature": 0.7, "top_p": 0.9}
+_SAMPLING = {"temperature": 0.7, "top_p": 0.9}
 # A picture has a thousand patches, on which plain attention takes half as long again.
 _BUILD = BUILD | {"attn_implementation": "sdpa"}
 # An ONNX file holds under 2 GiB.
@@ -29,10 +29,8 @@ class PretrainedCaptioner:
     def __init__(self, name: str, prompt: str) -> None:
         from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
-        self._name, self._prompt = (
-            str(Path(name).resolve()) if Path(name).is_dir() else name,
-            prompt,
-        )
+        self._name = str(Path(name).resolve()) if Path(name).is_dir() else name
+        self._prompt = prompt
         with loading("captioner", name, _FLAG):
             config = AutoConfig.from_pretrained(name, trust_remote_code=False)
             if config.model_type != _ARCHITECTURE:
@@ -89,9 +87,8 @@ class PretrainedCaptioner:
     def see(self, pictures: Pixels) -> Tensor:
         """Returns the embeddings [N, places, width] of prepared pictures. This is the slow part."""
         given = self.normalised(torch.from_numpy(pictures)).to(self.net.device)
-        seen: Tensor = self.net.model.connector(
-            self.net.model.vision_model(given).last_hidden_state
-        )
+        states = self.net.model.vision_model(given).last_hidden_state
+        seen: Tensor = self.net.model.connector(states)
         return seen.cpu()
 
     def prompts(self, seen: Tensor) -> Tensor:
@@ -105,7 +102,7 @@ class PretrainedCaptioner:
     def write(self, seen: Tensor, draws: int = 0) -> list[str]:
         """Returns each picture's likeliest sentence, or so many random `draws` for each in turn."""
         prompts, end = self.prompts(seen), self.tokenizer.eos_token_id
-        sampling = {"num_return_sequences": draws, **_DRAWS} if draws else {}
+        sampling = {"num_return_sequences": draws, **_SAMPLING} if draws else {}
         with quietly():
             tokens = self.net.generate(
                 inputs_embeds=prompts,

@@ -3,8 +3,8 @@
 After Yamaguchi and Nishida, "Explanation Bottleneck Models", AAAI 2025, whose loss is the
 classifier's, plus a term that keeps the sentences near the pretrained captioner's. They pass the
 gradient through Gumbel samples. Here the captioner draws several sentences for a picture, and
-learns the one from which a classifier best reads the label. So all that it learns, it could have
-said before.
+learns the one from which a classifier best reads the label. So it learns only sentences that it
+could have written before.
 """
 
 import numpy as np
@@ -35,7 +35,7 @@ def tune_captioner(captioner: PretrainedCaptioner, seen: Tensor, labels: Indices
 def most_telling(drawn: np.ndarray, labels: Indices) -> list[str]:
     """Chooses, of each picture's sentences [N, draws], the one that speaks most for its class."""
     pictures = np.arange(len(drawn)).repeat(drawn.shape[1])
-    words = TfidfVectorizer(token_pattern=r"\w+|^$", ngram_range=(1, 2), binary=True)
+    words = TfidfVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), binary=True)
     bags, truth, scores = words.fit_transform(drawn.ravel()), labels[pictures], np.zeros(drawn.size)
     # A reader that had learned from this picture's own sentences would prize their rarest words.
     for known, unseen in GroupKFold(min(_FOLDS, len(drawn))).split(bags, groups=pictures):
@@ -59,9 +59,8 @@ def _learn(captioner: PretrainedCaptioner, seen: Tensor, sentences: list[str]) -
         tokens = pad_sequence([targets[row] for row in rows], True, _NO_TOKEN).to(net.device)
         prompts = captioner.prompts(seen[rows])
         written = net.get_input_embeddings()(tokens[:, :-1].clamp(min=0))
-        states = net.model.text_model(
-            inputs_embeds=torch.cat([prompts, written], dim=1), use_cache=False
-        )[0]
+        whole = torch.cat([prompts, written], dim=1)
+        states = net.model.text_model(inputs_embeds=whole, use_cache=False).last_hidden_state
         is_token = tokens != _NO_TOKEN
         logits = net.lm_head(states[:, -tokens.shape[1] :][is_token])
         optimizer.zero_grad()

@@ -140,7 +140,7 @@ def test_a_frame_describes_its_signals_as_a_table_does():
     assert "`signal_rate` is samples a second" in found["error"][2]
 
 
-@pytest.mark.parametrize("name", ["number", "text", "signal", "image-row"])
+@pytest.mark.parametrize("name", ["number", "text", "signal", "graph", "image-row"])
 def test_bench_makes_up_each_kind_of_input(run_command, every_kind, name):
     flags = (
         "--rate",

@@ -30,7 +30,8 @@ export async function isTable(model, { file, path }) {
 const picturesAmong = (files) =>
   files.filter(({ path }) => !DOCUMENT.test(path)).map((each) => ({ ...each, parts: [each] }));
 
-const graphsAmong = (files) => files.filter(({ path }) => /\.json$/i.test(path)).map((each) => ({ ...each, parts: [each] }));
+const graphsAmong = (files) =>
+  files.filter(({ path }) => /\.json$/i.test(path)).map((each) => ({ ...each, parts: [each] }));
 
 async function textsAmong(files, model) {
   const read = async (each) => {

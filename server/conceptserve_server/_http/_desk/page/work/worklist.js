@@ -163,7 +163,8 @@ export class Worklist extends EventTarget {
     if (isFetched(item)) return (await call("GetCase", { key: item.key, withInput: true })).input;
     const row = item.row && { [this.model.row ? "row" : "features"]: readRow(this.model, item) };
     // Once a captioner has described a picture, its sentence is the input.
-    const given = item.fileId && typeof item.text !== "string" ? await this.fileOf(item) : { text: item.text ?? undefined };
+    const isFile = item.fileId && typeof item.text !== "string";
+    const given = isFile ? await this.fileOf(item) : { text: item.text ?? undefined };
     return { model: this.model.name, ...given, caseId: item.caseId, ...row };
   }
 
