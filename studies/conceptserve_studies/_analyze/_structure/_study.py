@@ -48,7 +48,7 @@ def structure_of(
 ) -> Structure:
     """Fits on the first of `splits`, and measures on the second. `logits` takes features."""
     manifest = model.engine.manifest
-    if (graph := states_graph(model.backbone)) is None:
+    if not (graph := (manifest.graph or manifest.signal) and states_graph(model.backbone)):
         if clusters:
             raise InvalidInputError(
                 "--clusters goes with a model of graphs, or one of signals with the backbone gru.",
