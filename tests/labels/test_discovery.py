@@ -89,16 +89,19 @@ def test_its_bundle_answers_alike_in_int8_too_and_is_measured_on_test_rows_only(
 
 def test_senn_shows_its_places_too(spots, tmp_path):
     table = pd.read_csv(spots / "labels.csv")
-    table.assign(label=table.red, image=[spots / p for p in table.image]).to_csv(
-        tmp_path / "labels.csv", index=False
-    )
+    # A drawn split would follow the paths, which differ in every run.
+    split = np.where(table.index % 5, "train", "val")
+    table = table.assign(label=table.red, split=split, image=[spots / p for p in table.image])
+    table.to_csv(tmp_path / "labels.csv", index=False)
     config = TrainConfig(
         family="senn", discover=1, image_size=SIDE, epochs=12, learning_rate=0.02, augment="none"
     )
     run = train(tmp_path, tmp_path / "run", config, backbone=cells_backbone())
     ((name, auc),) = write_examples(run, tmp_path).values()
     assert (name.removeprefix("not "), auc > 0.95) == ("red", True)
-    assert 'class="place"' in (run.path / "concepts.html").read_text()
+    # Of the pictures with a spot: on the others, a concept that means "not red" can be flat.
+    with_red = read_data(tmp_path, concepts=(), discover=1).take(np.flatnonzero(table.red)[:8])
+    assert all(places_of(run, with_red, 0))
 
 
 def test_senns_penalty_makes_the_concepts_carry_the_answer(table_data, tmp_path):

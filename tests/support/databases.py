@@ -27,7 +27,7 @@ class Postgres:
 
     def __init__(self, folder):
         self._programs = Path(require_tool("initdb")).resolve().parent
-        self._data, self.port, self._numbers = folder / "data", free_port(), itertools.count()
+        self._data, self._numbers = folder / "data", itertools.count()
         self._options = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         (password := folder / "password").write_text(PASSWORD)
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
@@ -40,7 +40,8 @@ class Postgres:
         flags = ["--username=cases", f"--pwfile={password}", "--auth=scram-sha-256", "--no-sync"]
         command = [self._programs / "initdb", self._data, *flags, "--encoding=UTF8", "--locale=C"]
         subprocess.run(command, check=True, **self._options | {"stderr": None})
-        self._process = None
+        # Only now, or another test could take the port while initdb runs.
+        self.port, self._process = free_port(), None
 
     def start(self):
         command = [self._programs / "postgres", "-D", self._data, "-p", str(self.port)]
