@@ -10,7 +10,6 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
-from sklearn.cluster import KMeans
 from sklearn.tree import DecisionTreeClassifier
 
 from conceptserve_runtime._common import Floats, Indices, Pixels
@@ -51,10 +50,8 @@ class Nodes:
 
     def _surroundings(self, nodes: Indices) -> Iterable[tuple[Graph, np.ndarray]]:
         for node in nodes.tolist():
-            graph, first = (
-                self.graphs[self.owners[node]],
-                self.owners.searchsorted(self.owners[node]),
-            )
+            owner = self.owners[node]
+            graph, first = self.graphs[owner], self.owners.searchsorted(owner)
             is_centre = np.arange(len(graph)) == node - first
             adjacency, nearness = graph.adjacency(), is_centre.astype(int)
             for _ in range(_HOPS):
@@ -68,7 +65,8 @@ def find_motifs(
 ) -> tuple[Motifs, list[list[Pixels]]]:
     """Clusters the training nodes. Also returns pictures of each cluster's most central nodes."""
     method = clustered(train.states, count)
-    own, counts = method.predict(train.states), _counts(method, train)
+    own = method.predict(train.states)
+    counts = _counts(train, own, method.n_clusters)
     tree = DecisionTreeClassifier(max_depth=_DEPTH, min_samples_leaf=_LEAF, random_state=0)
     tree.fit(counts, train.labels)
     distances, motifs, pictures = method.transform(train.states), [], []
@@ -82,12 +80,13 @@ def find_motifs(
         importance = float(tree.feature_importances_[cluster])
         motifs.append(Motif(len(members) / len(own), importance, present))
         pictures.append(train.examples(members[distances[members, cluster].argsort()]))
-    completeness = float(tree.score(_counts(method, held_out), held_out.labels))
+    held_out_counts = _counts(held_out, method.predict(held_out.states), method.n_clusters)
+    completeness = float(tree.score(held_out_counts, held_out.labels))
     of_none = float((held_out.labels == np.bincount(train.labels).argmax()).mean())
     return Motifs(completeness, of_none, motifs), pictures
 
 
-def _counts(method: KMeans, nodes: Nodes) -> Floats:
-    counts = np.zeros((len(nodes.graphs), method.n_clusters), np.float32)
-    np.add.at(counts, (nodes.owners, method.predict(nodes.states)), 1)
+def _counts(nodes: Nodes, clusters: Indices, cluster_count: int) -> Floats:
+    counts = np.zeros((len(nodes.graphs), cluster_count), np.float32)
+    np.add.at(counts, (nodes.owners, clusters), 1)
     return counts
